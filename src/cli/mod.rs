@@ -1,0 +1,53 @@
+//! The command line: a file per command, and the only code that prints or exits.
+
+mod exit;
+pub mod output;
+pub mod reading;
+
+mod on_experiments;
+mod on_files;
+mod on_inputs;
+mod on_model;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+pub use exit::Exit;
+
+/// Did this build of a numerical model change the answer by more than rounding can explain?
+#[derive(Parser)]
+#[command(name = "probe", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit status: 0 passed, 1 the candidate differs, 2 probe could not judge.\n\nExample:\n  probe demo"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    OnExperiments(on_experiments::Command),
+    #[command(flatten)]
+    OnFiles(on_files::Command),
+    #[command(flatten)]
+    OnInputs(on_inputs::Command),
+    #[command(flatten)]
+    OnModel(on_model::Command),
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::OnExperiments(command) => command.run(),
+        Command::OnFiles(command) => command.run(),
+        Command::OnInputs(command) => command.run(),
+        Command::OnModel(command) => command.run(),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        Exit::CannotJudge
+    });
+    ExitCode::from(exit as u8)
+}

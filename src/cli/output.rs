@@ -1,0 +1,47 @@
+//! Results go to standard output, progress to standard error.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+
+use anyhow::{Context, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Format {
+    /// Prints `result` as JSON, or else as `render` has it.
+    pub fn print<T: serde::Serialize>(
+        self,
+        result: &T,
+        render: impl FnOnce(&T) -> String,
+    ) -> Result<()> {
+        match self {
+            Self::Text => print(&render(result)),
+            Self::Json => print(&(serde_json::to_string_pretty(result)? + "\n")),
+        }
+    }
+}
+
+/// Writes to standard output. A closed pipe is no error, so the verdict still sets the status.
+pub fn print(text: &str) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a line to standard error.
+pub fn note(line: impl std::fmt::Display) {
+    // There is nowhere left to report a failure to.
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+/// Whether standard output may have colour.
+pub fn colour() -> bool {
+    std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

@@ -1,0 +1,64 @@
+//! The flags that say how to read a run, shared by every command that takes one.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::formats::run::{Output, Reading};
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Reading runs (all inferred unless given)")]
+pub struct ReadingArgs {
+    /// Read only the files of a folder that match (repeatable)
+    #[arg(long, value_name = "PATTERN")]
+    files: Vec<String>,
+    /// The time dimension, or "none"
+    #[arg(long, value_name = "DIM")]
+    time: Option<String>,
+    /// The horizontal grids, such as lat:lon,ncells
+    #[arg(long, value_name = "DIMS", value_delimiter = ',')]
+    horizontal: Vec<String>,
+    /// Read only the variables that match
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    include: Vec<String>,
+    /// Leave out the variables that match
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    exclude: Vec<String>,
+    /// Leave out cells at the edges: 3 for every horizontal dimension, lat=3, or ncells=500:0
+    #[arg(long, value_name = "CELLS", value_delimiter = ',', value_parser = halo)]
+    halo: Vec<(String, [usize; 2])>,
+    /// Values that mark a missing cell although the files do not say so
+    #[arg(long, value_name = "VALUE", value_delimiter = ',', allow_hyphen_values = true, value_parser = marker)]
+    missing: Vec<f64>,
+}
+
+impl ReadingArgs {
+    pub fn is_given(&self) -> bool {
+        *self != Self::default()
+    }
+
+    pub fn reading(&self) -> Reading {
+        let Self { files, time, horizontal, include, exclude, halo, missing } = self.clone();
+        let halo = BTreeMap::from_iter(halo);
+        Reading {
+            inferred: Output { files, time, horizontal, include, exclude, halo, missing },
+            ..Reading::default()
+        }
+    }
+}
+
+fn halo(text: &str) -> Result<(String, [usize; 2])> {
+    let (dimension, widths) = text.split_once('=').unwrap_or(("*", text));
+    let (start, end) = widths.split_once(':').unwrap_or((widths, widths));
+    let cells =
+        |width: &str| width.trim().parse().ok().context("expected N, DIM=N or DIM=START:END");
+    Ok((dimension.trim().to_owned(), [cells(start)?, cells(end)?]))
+}
+
+fn marker(text: &str) -> Result<f64> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite())
+        .context("expected a finite number")
+}

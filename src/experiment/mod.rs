@@ -1,0 +1,3 @@
+//! Experiment files.
+
+pub mod acceptance;

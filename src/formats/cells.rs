@@ -1,0 +1,78 @@
+//! What a stored value means: missing, non-finite, or a physical value.
+
+use super::{Attribute, Number, Variable};
+
+/// Values that models write for "no data" without declaring them. Either sign counts, in either
+/// float width.
+pub const UNDECLARED_MARKERS: [f64; 6] = [1e20, 1e30, 9e33, 1e34, 1e35, 1e36];
+
+/// The stored values of one variable that mark a missing cell.
+#[derive(Clone, Debug)]
+pub struct Missing<T> {
+    /// Every marker but NaN.
+    pub markers: Vec<T>,
+    /// Whether NaN is the variable's fill, and so missing instead of non-finite.
+    pub nan: bool,
+}
+
+impl<T: Number> Missing<T> {
+    /// `declared` are the user's own markers, as stored values.
+    pub fn of(variable: &Variable, declared: &[f64]) -> Self {
+        // A marker such as -999.5 must not turn into the valid integer next to it.
+        let stored = |&value: &f64| {
+            let narrow = T::narrow(value);
+            (T::FLOAT || narrow.widen() == value).then_some(narrow)
+        };
+        let mut markers: Vec<T> = declared.iter().filter_map(stored).collect();
+        for name in ["_FillValue", "missing_value"] {
+            match variable.attribute(name) {
+                Some(Attribute::Integers(values)) => {
+                    markers.extend(values.iter().map(|&v| T::wrap(v)))
+                }
+                Some(Attribute::Floats(values)) => markers.extend(values.iter().filter_map(stored)),
+                Some(Attribute::Text(_)) => {
+                    markers.extend(variable.number(name).as_ref().and_then(stored))
+                }
+                None => {}
+            }
+        }
+        // Packed integers with a fill of their own may use the default one as a value.
+        if T::FLOAT || variable.attribute("_FillValue").is_none() {
+            markers.push(T::DEFAULT_FILL);
+        }
+        if T::FLOAT {
+            let widths = UNDECLARED_MARKERS.iter().flat_map(|&m| [m, f64::from(m as f32)]);
+            markers.extend(widths.flat_map(|m| [T::narrow(m), T::narrow(-m)]));
+        }
+        let nan = markers.iter().any(|marker| marker.widen().is_nan());
+        markers.retain(|marker| !marker.widen().is_nan());
+        markers.sort_by(|a, b| a.widen().total_cmp(&b.widen()));
+        markers.dedup();
+        Self { markers, nan }
+    }
+
+    pub fn contains(&self, value: T) -> bool {
+        self.markers.contains(&value) || (self.nan && value.widen().is_nan())
+    }
+}
+
+/// `physical = stored × scale + offset`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Packing {
+    pub scale: f64,
+    pub offset: f64,
+}
+
+impl Packing {
+    /// `None` where the stored values are the physical ones.
+    pub fn of(variable: &Variable) -> Option<Self> {
+        let scale = variable.number("scale_factor").unwrap_or(1.0);
+        let offset = variable.number("add_offset").unwrap_or(0.0);
+        (scale != 1.0 || offset != 0.0).then_some(Self { scale, offset })
+    }
+
+    #[inline(always)]
+    pub fn unpack(self, stored: f64) -> f64 {
+        stored * self.scale + self.offset
+    }
+}

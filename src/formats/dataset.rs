@@ -1,0 +1,140 @@
+//! What every file format looks like to the rest of probe.
+//!
+//! A [`Dataset`] is a parsed header: plain data about [`Variable`]s, with no open file, so a run
+//! may have thousands. [`Dataset::open`] gives a [`Reader`], which many threads can ask for
+//! rectangular [`Region`]s of a variable, in the stored type.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Scalar;
+
+/// The header of one file.
+pub struct Dataset {
+    pub path: PathBuf,
+    pub variables: Vec<Variable>,
+    pub source: Box<dyn Source>,
+}
+
+impl Dataset {
+    pub fn open(&self) -> Result<Box<dyn Reader + '_>> {
+        self.source.open(self)
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.variables.iter().position(|variable| variable.name == name)
+    }
+}
+
+/// Whatever a format has to remember of a header in order to find the values.
+pub trait Source: Send + Sync {
+    fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>>;
+}
+
+/// An open file. Variables are given by their position in [`Dataset::variables`].
+pub trait Reader: Sync {
+    /// The shape of what must be decoded as a whole, such as a compressed chunk or a GRIB
+    /// message. Regions made of whole units decode nothing twice. `None`: any region is cheap.
+    fn unit(&self, variable: usize) -> Option<Vec<usize>>;
+
+    /// Fills `bytes` with the region's values: row-major, stored type, the host's byte order.
+    /// `bytes` has exactly the region's size and is aligned for any scalar.
+    fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    /// `group/name` for a variable in a group.
+    pub name: String,
+    pub scalar: Scalar,
+    pub dimensions: Vec<Dimension>,
+    /// With their CF meanings: `units`, `_FillValue`, `scale_factor` and so on.
+    pub attributes: Vec<(String, Attribute)>,
+    pub encoding: Encoding,
+}
+
+impl Variable {
+    pub fn shape(&self) -> Vec<usize> {
+        self.dimensions.iter().map(|dimension| dimension.len).collect()
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.attribute(name)? {
+            Attribute::Text(text) => {
+                Some(text.trim_matches(|c: char| c == '\0' || c.is_whitespace()))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn number(&self, name: &str) -> Option<f64> {
+        match self.attribute(name)? {
+            Attribute::Floats(values) => values.first().copied(),
+            Attribute::Integers(values) => values.first().map(|&value| value as f64),
+            Attribute::Text(text) => text.trim().parse().ok(),
+        }
+    }
+
+    /// The name without its group.
+    pub fn short_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether this holds the labels of its own, single dimension, as `lev(lev)` does.
+    pub fn is_coordinate(&self) -> bool {
+        matches!(&self.dimensions[..], [only] if only.name == self.short_name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Attribute {
+    Text(String),
+    Floats(Vec<f64>),
+    Integers(Vec<i128>),
+}
+
+/// How finely the file holds a variable's values.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Encoding {
+    /// As finely as the scalar type, or `scale_factor` on integers, says.
+    Binary,
+    /// Decoded to float64 from GRIB packing. It has the distance between neighbouring packed
+    /// values for each (step, level), levels varying fastest.
+    Grib(Vec<f64>),
+    /// Parsed to float64 from decimal text. It has the value of the last printed digit for each
+    /// (step, level), levels varying fastest.
+    Text(Vec<f64>),
+    /// Like `Text`, for a field that the model reduced itself: the single horizontal dimension
+    /// holds its mean, minimum and maximum, in that order.
+    Summary(Vec<f64>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Dimension {
+    pub name: String,
+    pub len: usize,
+    pub unlimited: bool,
+    /// Set where the format itself says what the dimension is; nothing overrides that.
+    pub axis: Option<Axis>,
+}
+
+impl Dimension {
+    pub fn along(axis: Axis, name: &str, len: usize) -> Self {
+        Self { name: name.to_owned(), len, unlimited: false, axis: Some(axis) }
+    }
+}
+
+/// What a dimension means to the statistics: horizontal ones are reduced, the others make rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Axis {
+    Time,
+    Level,
+    Horizontal,
+}

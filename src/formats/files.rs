@@ -1,0 +1,68 @@
+//! Reading text, and writing files so that a crash leaves the old one or the new one.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// The whole of a UTF-8 file of at most `limit` bytes, without a byte order mark.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let file = File::open(path).with_context(unreadable)?;
+    let len = file.metadata().with_context(unreadable)?.len();
+    let too_large = || {
+        format!("{} is larger than the limit of {} MB for such a file", path.display(), limit >> 20)
+    };
+    ensure!(len <= limit, too_large());
+    let mut bytes = Vec::with_capacity(len as usize);
+    file.take(limit + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+    ensure!(bytes.len() as u64 <= limit, too_large());
+    let mut text = String::from_utf8(bytes)
+        .ok()
+        .with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+/// Has `fill` write a hidden neighbour of `path`, given by name, and then renames it to `path`.
+/// The folder is made if need be.
+pub fn replace(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let folder = folder_of(path);
+    (|| {
+        fs::create_dir_all(folder)?;
+        let draft = tempfile::Builder::new()
+            .prefix(".probe-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        fill(draft.path())?;
+        draft.persist(path).map_err(|error| error.error)?;
+        anyhow::Ok(())
+    })()
+    .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// [`replace`] for content that is written as a stream.
+pub fn write_with(
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
+) -> Result<()> {
+    replace(path, |draft| {
+        let mut out = BufWriter::with_capacity(1 << 16, File::create(draft)?);
+        fill(&mut out)?;
+        Ok(out.flush()?)
+    })
+}
+
+/// [`replace`] for content that is in memory.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    write_with(path, |out| Ok(out.write_all(content.as_ref())?))
+}
+
+/// The folder that holds `path`; `.` for a bare name.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

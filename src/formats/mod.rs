@@ -1,0 +1,19 @@
+//! File formats: model output behind one reader interface, and Fortran namelists.
+
+mod cells;
+mod dataset;
+pub mod files;
+pub mod grib;
+pub mod namelist;
+pub mod netcdf;
+mod region;
+pub mod run;
+mod scalar;
+pub mod text;
+pub mod unformatted;
+pub mod yuprtest;
+
+pub use cells::{Missing, Packing, UNDECLARED_MARKERS};
+pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source, Variable};
+pub use region::{Buffer, Region, unravel};
+pub use scalar::{Number, Scalar};

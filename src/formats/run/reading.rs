@@ -1,0 +1,95 @@
+//! How a run is to be read. Whatever is left open is inferred.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Serialize};
+
+/// Stored with every table, so that a candidate is read as its reference was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reading {
+    /// The streams by name. With none, they are inferred from the folder.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub streams: BTreeMap<String, Output>,
+    /// For inferred streams. Its `files` narrow the folder, unless there are none.
+    pub inferred: Output,
+    /// Files and folders, relative to the run, that are not output: staged inputs, the log.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<String>,
+}
+
+/// One `[output.NAME]` table of an experiment, or the same settings from the command line.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Output {
+    /// Patterns for the files of the stream, relative to the run folder.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
+    pub files: Vec<String>,
+    /// The time dimension, or "none".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    /// The horizontal grids, each as its dimensions joined by colons: ["lat:lon", "ncells"].
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
+    pub horizontal: Vec<String>,
+    /// Patterns for the variables to read. With none, all are read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub include: Vec<String>,
+    /// Patterns for the variables to leave out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    /// Cells to leave out at the [start, end] of horizontal dimensions, by name or "*" for all.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub halo: BTreeMap<String, [usize; 2]>,
+    /// Stored values that mark a missing cell although the file does not say so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<f64>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    Ok(match OneOrMany::deserialize(input)? {
+        OneOrMany::One(one) => vec![one],
+        OneOrMany::Many(many) => many,
+    })
+}
+
+/// Shell-like patterns (`*`, `?`, `[ab]`, `{a,b}`).
+#[derive(Clone, Debug)]
+pub struct Patterns(GlobSet);
+
+impl Patterns {
+    /// For names of variables or streams: `*` matches anything.
+    pub fn names<S: AsRef<str>>(patterns: &[S]) -> Result<Self> {
+        Self::new(patterns, false)
+    }
+
+    /// For relative paths: `*` stays within a folder, and `**` crosses folders.
+    pub fn paths<S: AsRef<str>>(patterns: &[S]) -> Result<Self> {
+        Self::new(patterns, true)
+    }
+
+    fn new<S: AsRef<str>>(patterns: &[S], literal_separator: bool) -> Result<Self> {
+        let mut set = GlobSetBuilder::new();
+        for pattern in patterns.iter().map(AsRef::as_ref) {
+            let glob = GlobBuilder::new(pattern.trim_start_matches("./"))
+                .literal_separator(literal_separator)
+                .build();
+            set.add(glob.with_context(|| format!("'{pattern}' is not a valid pattern"))?);
+        }
+        Ok(Self(set.build()?))
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.is_match(name)
+    }
+}

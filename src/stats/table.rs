@@ -1,0 +1,141 @@
+//! A run reduced to one [`Row`] per (stream, variable, step, level).
+
+use std::fmt;
+
+use crate::formats::run::Reading;
+use crate::formats::{Axis, Scalar};
+
+/// How many weighted sums a row's sketch has.
+pub const SKETCH: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Table {
+    pub reading: Reading,
+    /// Sorted by stream, then by variable.
+    pub series: Vec<Series>,
+    /// Files in the run's folder that hold data but were not taken for output.
+    pub unread: Vec<String>,
+}
+
+/// One variable of one stream, through time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    pub stream: String,
+    pub variable: String,
+    pub units: String,
+    pub role: Role,
+    pub storage: Storage,
+    /// In stored order, without the time dimension, and with any halo taken off.
+    pub dimensions: Vec<Extent>,
+    pub timing: Timing,
+    pub steps: Vec<Step>,
+    /// Step by step, with levels varying fastest.
+    pub rows: Vec<Row>,
+}
+
+impl Series {
+    pub fn extents(&self, axis: Axis) -> impl Iterator<Item = &Extent> {
+        self.dimensions.iter().filter(move |extent| extent.axis == axis)
+    }
+
+    pub fn levels(&self) -> usize {
+        self.extents(Axis::Level).map(|extent| extent.len).product()
+    }
+
+    /// The cells of one row, valid or not.
+    pub fn cells(&self) -> usize {
+        self.extents(Axis::Horizontal).map(|extent| extent.len).product()
+    }
+
+    /// The rows of one step, by level.
+    pub fn at(&self, step: usize) -> &[Row] {
+        let levels = self.levels();
+        &self.rows[step * levels..][..levels]
+    }
+
+    /// The largest magnitude among the valid cells of a step.
+    pub fn magnitude(&self, step: usize) -> f64 {
+        self.at(step).iter().map(Row::magnitude).fold(0.0, f64::max)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub name: String,
+    pub len: usize,
+    pub axis: Axis,
+}
+
+/// What a variable is to the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Field,
+    /// Says where cells are: latitudes, bounds and the like.
+    Coordinate,
+    /// The values along the time or a level dimension. They have to agree, whatever the spread.
+    Label,
+}
+
+/// How a variable's values were stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Plain(Scalar),
+    /// Integers with a `scale_factor` or `add_offset`.
+    Packed(Scalar),
+    Grib,
+    Text,
+}
+
+impl fmt::Display for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain(scalar) => write!(f, "{scalar}"),
+            Self::Packed(scalar) => write!(f, "packed {scalar}"),
+            Self::Grib => f.write_str("grib"),
+            Self::Text => f.write_str("text"),
+        }
+    }
+}
+
+/// How a series' steps relate to time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// No time dimension in a stream that has one. It has a single step if every file holds the
+    /// same values, and else one step per file.
+    Static,
+    /// Steps without time values.
+    Counted,
+    /// Steps with time values. `units` ends with the calendar in brackets, unless that is standard.
+    Timed { units: String, scalar: Scalar },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step {
+    pub time: Option<f64>,
+    /// A hash of the bits of the step's values, with every NaN as one.
+    pub digest: u64,
+}
+
+/// One level of one step. Statistics are physical values over the valid cells; `mean`, `min` and
+/// `max` are NaN where there are none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Row {
+    pub mean: f64,
+    pub min: f64,
+    pub max: f64,
+    /// The distance between neighbouring stored values at this row's magnitude; 0 for plain integers.
+    pub resolution: f64,
+    /// Each valid cell adds `weight(cell) × value` to one of these.
+    pub sketch: [f64; SKETCH],
+    pub valid: u64,
+    pub missing: u64,
+    pub nonfinite: u64,
+}
+
+impl Row {
+    /// The largest magnitude among the valid cells, or 0 if there are none.
+    pub fn magnitude(&self) -> f64 {
+        if self.valid == 0 { 0.0 } else { self.min.abs().max(self.max.abs()) }
+    }
+}
