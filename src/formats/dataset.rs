@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Scalar;
+use super::{Region, Scalar};
 
 /// The header of one file.
 pub struct Dataset {
