@@ -1,1 +1,118 @@
+//! Fortran namelists, edited in place.
+//!
+//! A [`Namelist`] is a file's bytes and an index of where its values lie. An edit replaces one
+//! value and keeps every other byte. The file may be a plain namelist, a shell script with
+//! namelists in here-documents, or assignments without groups, like CAM's `user_nl_cam`.
+//!
+//! ```
+//! # use probe::formats::namelist::Namelist;
+//! let mut namelist = Namelist::parse("&run\n  DT = 60.0, ! seconds\n/\n")?;
+//! namelist.set("run/dt", "30.0")?;
+//! assert_eq!(namelist.text(), "&run\n  DT = 30.0, ! seconds\n/\n");
+//! # anyhow::Ok(())
+//! ```
 
+mod edit;
+mod key;
+mod scan;
+mod script;
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use key::Key;
+use scan::{Entry, Group};
+
+const LARGEST_FILE: usize = 16 << 20;
+
+/// Keys ignore case and are written `key`, `key(2)`, `group/key`, or `group(2)/key` for the second
+/// of several groups of one name.
+#[derive(Clone, Debug)]
+pub struct Namelist {
+    bytes: Vec<u8>,
+    groups: Vec<Group>,
+    script: bool,
+}
+
+impl Namelist {
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::from_bytes(text.into())
+    }
+
+    /// Comments and strings may be in any encoding that extends ASCII.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        let limit = LARGEST_FILE >> 20;
+        ensure!(bytes.len() <= LARGEST_FILE, "it is over the limit of {limit} MB for a namelist");
+        ensure!(!bytes.contains(&0), "it is binary or UTF-16; save it as plain text");
+        let (groups, script) = scan::scan(&bytes)?;
+        Ok(Self { bytes, groups, script })
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
+            .map_err(anyhow::Error::from)
+            .and_then(|_| Self::from_bytes(bytes))
+            .with_context(|| format!("cannot read the namelist {}", path.display()))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The whole file. Use [`Self::bytes`] unless it is known to be UTF-8.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+
+    /// Each key once, in lower case and in the file's order: `group/key`, or `key` without groups.
+    pub fn keys(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let all = self.groups.iter().flat_map(|g| g.entries.iter().map(|e| qualified(g, e)));
+        all.filter(|key| seen.insert(key.clone())).collect()
+    }
+
+    /// The text of the value last assigned to `key`, with quotes and commas as they stand.
+    /// `a(2)` finds only an assignment to `a(2)`.
+    pub fn get(&self, key: &str) -> Result<Option<&str>> {
+        let parsed = Key::parse(key)?;
+        let mut values = self.holders(&parsed)?.into_iter().filter_map(|group| {
+            let entry = group.entries.iter().rfind(|entry| entry.key == parsed.name)?;
+            Some((&group.name, &self.bytes[entry.value.clone()]))
+        });
+        let Some((group, value)) = values.next() else { return Ok(None) };
+        ensure!(
+            values.all(|(_, other)| other == value),
+            "'{key}' has different values in several groups &{group}; choose one, as in \
+             {group}(1)/{}",
+            parsed.name
+        );
+        str::from_utf8(value).map(Some).with_context(|| format!("'{key}' is not UTF-8 text"))
+    }
+
+    /// The groups that `key` names, whether they have it or not.
+    fn named(&self, key: &Key) -> Vec<&Group> {
+        let named = |group: &&Group| key.group.is_none_or(|g| g.eq_ignore_ascii_case(&group.name));
+        let groups = self.groups.iter().filter(named).zip(1..);
+        groups.filter(|&(_, n)| key.occurrence.is_none_or(|o| o == n)).map(|(g, _)| g).collect()
+    }
+
+    /// The groups, all of one name, that assign to `key` or to a part of it.
+    fn holders(&self, key: &Key) -> Result<Vec<&Group>> {
+        let mut groups = self.named(key);
+        groups.retain(|group| group.entries.iter().any(|entry| key.overlaps(&entry.key)));
+        if let Some(other) = groups.iter().find(|group| group.name != groups[0].name) {
+            let (name, first, second) = (key.spelling, &groups[0].name, &other.name);
+            bail!("'{name}' is in more than one group; write {first}/{name} or {second}/{name}");
+        }
+        Ok(groups)
+    }
+}
+
+fn qualified(group: &Group, entry: &Entry) -> String {
+    if group.name.is_empty() { entry.key.clone() } else { format!("{}/{}", group.name, entry.key) }
+}

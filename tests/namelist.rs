@@ -1,0 +1,159 @@
+//! Namelist edits change one value and nothing else.
+
+use probe::formats::namelist::Namelist;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const PLAIN: &str = "\
+Title, which isn't read: dt = 1
+&RUN  ! dt = 2
+  title = 'dt = 3 / it''s ! &end', DT = 60.0,  ! it's in seconds
+  !seed = 4
+  levels = 1, 2, ! low
+           3,
+  lat(1:2) = 90.0, -65.0
+  w( 1 ) = 1, w(2) = 2
+  tracer(1)%name = \"q\"
+  seed=
+/END
+$old n = 1 $end
+&out file = 'a' n = 2/ &out file = 'b' /
+";
+
+const SCRIPT: &str = "\
+#!/bin/bash
+# don't << EOF
+nproma=8; shift=$((1 << 3))
+$START model &
+cat > NAMELIST << 'EOF'
+&parallel_nml
+ nproma = ${nproma//x/y}
+ blocks = $((n / 2))
+ ${more}
+EOF
+if [ $gpu ]; then echo it\\'s /gpu; fi
+cat >> NAMELIST <<-END
+ pinit_seed = 0
+/
+\tEND
+";
+
+fn set(text: &str, key: &str, value: &str) -> String {
+    let mut namelist = Namelist::parse(text).unwrap();
+    namelist.set(key, value).unwrap();
+    namelist.text()
+}
+
+fn add(text: &str, key: &str, value: &str) -> String {
+    let mut namelist = Namelist::parse(text).unwrap();
+    namelist.add(key, value).unwrap();
+    namelist.text()
+}
+
+#[test]
+fn an_edit_keeps_every_other_byte() {
+    for (text, key, value, old, new) in [
+        (PLAIN, "dt", "30", "DT = 60.0", "DT = 30"),
+        (PLAIN, "Run/Title", "'x'", "'dt = 3 / it''s ! &end'", "'x'"),
+        (PLAIN, "levels", "7", "1, 2, ! low\n           3,", "7 ! low\n"),
+        (PLAIN, "W(1)", "5", "w( 1 ) = 1", "w( 1 ) = 5"),
+        (PLAIN, "lat(2)", "0", "-65.0", "-65.0, lat(2) = 0"),
+        (PLAIN, "tracer(1)%name", "'o3'", "\"q\"", "'o3'"),
+        (PLAIN, "seed", "9", "seed=\n", "seed=9\n"),
+        (PLAIN, "old/n", "5", "n = 1 $", "n = 5 $"),
+        (PLAIN, "out/n", "5", "n = 2/", "n = 5/"),
+        (PLAIN, "out(2)/file", "'c'", "'b'", "'c'"),
+        (PLAIN, "file", "'c'", "'a' n = 2/ &out file = 'b'", "'c' n = 2/ &out file = 'c'"),
+        (SCRIPT, "nproma", "17", "${nproma//x/y}", "17"),
+        (SCRIPT, "blocks", "1", "$((n / 2))", "1"),
+        (SCRIPT, "parallel_nml/pinit_seed", "3", "seed = 0", "seed = 3"),
+        ("a = 1\nA = 2\nit's prose\n", "a", "3", "1\nA = 2", "3\nA = 3"),
+    ] {
+        assert_eq!(set(text, key, value), text.replace(old, new), "{key}");
+        let crlf = |text: &str| text.replace('\n', "\r\n");
+        assert_eq!(set(&crlf(text), key, value), crlf(&text.replace(old, new)), "{key}");
+    }
+}
+
+#[test]
+fn other_encodings_survive() {
+    let mut namelist = Namelist::from_bytes(b"&a t = 1 ! \xb0C\n/".to_vec()).unwrap();
+    namelist.set("t", "2").unwrap();
+    assert_eq!(namelist.bytes(), b"&a t = 2 ! \xb0C\n/");
+    assert_eq!(set("\u{feff}&a t = 1 /", "a/t", "2"), "\u{feff}&a t = 2 /");
+}
+
+#[test]
+fn keys_and_values_are_listed() {
+    let namelist = Namelist::parse(SCRIPT).unwrap();
+    let keys = ["nproma", "blocks", "pinit_seed"].map(|key| format!("parallel_nml/{key}"));
+    assert_eq!(namelist.keys(), keys);
+    assert_eq!(namelist.get("pinit_seed").unwrap(), Some("0"));
+    assert_eq!(namelist.get("shift").unwrap(), None);
+    let repeated = Namelist::parse(PLAIN).unwrap().get("file").unwrap_err();
+    assert!(repeated.to_string().contains("out(1)/file"));
+}
+
+#[test]
+fn keys_are_added_on_request() {
+    assert_eq!(add("! user_nl_cam", "pertlim", "1e-14"), "! user_nl_cam\npertlim = 1e-14\n");
+    assert_eq!(add("pertlim = 0\n", "pertlim", "1e-14"), "pertlim = 1e-14\n");
+    assert_eq!(add("&a\r\n\tx = 1\r\n/\r\n", "y", "2"), "&a\r\n\tx = 1\r\n\ty = 2\r\n/\r\n");
+    assert_eq!(add("&a x=1/", "a/y", "2"), "&a x=1 y = 2 /");
+    assert_eq!(add("&a x=1/", "b/y", "2"), "&a x=1/\n&b\n  y = 2\n/\n");
+    assert_eq!(add(SCRIPT, "y", "2"), SCRIPT.replace("= 0\n", "= 0\n y = 2\n"));
+}
+
+#[test]
+fn a_doubtful_edit_is_refused_and_changes_nothing() {
+    for (key, value, cause) in [
+        ("level", "1", "did you mean 'run/levels'"),
+        ("out/dt", "1", "did you mean 'run/dt'"),
+        ("w(3)", "1", "no key 'w(3)'"),
+        ("n", "1", "old/n or out/n"),
+        ("w", "1", "as in 'w(2)'"),
+        ("title", "/scratch/run", "single quotes"),
+        ("title", "it's", "single quotes"),
+        ("dt", "1, seed = 2", "not a Fortran value"),
+        ("dt", "", "not a Fortran value"),
+        ("d t", "1", "not a namelist key"),
+    ] {
+        let mut namelist = Namelist::parse(PLAIN).unwrap();
+        let error = format!("{:#}", namelist.set(key, value).unwrap_err());
+        assert!(error.contains(cause), "{key}: {error}");
+        assert_eq!(namelist.text(), PLAIN);
+    }
+    assert!(Namelist::parse(PLAIN).unwrap().add("new", "1").is_err());
+    for (text, cause) in [
+        ("&a x = 1\n&b y = 2 /", "line 2: the group &a is not closed"),
+        ("&a x = 1\n", "&a is not closed"),
+        ("&a\nx = 'b /\n", "line 2: a string"),
+    ] {
+        let error = Namelist::parse(text).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn cut_and_mutated_files_are_edited_or_refused() {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let alphabet = b"&$/!#'\"`(){}%=,<\n\r a1\xff";
+    for round in 0..3000 {
+        let mut bytes = [PLAIN, SCRIPT][round % 2].as_bytes().to_vec();
+        for _ in 0..random.random_range(0..6) {
+            let at = random.random_range(0..bytes.len());
+            bytes[at] = alphabet[random.random_range(0..alphabet.len())];
+        }
+        if round % 3 == 0 {
+            bytes.truncate(random.random_range(0..bytes.len()));
+        }
+        let Ok(namelist) = Namelist::from_bytes(bytes) else { continue };
+        for key in namelist.keys().iter().map(String::as_str).chain(["run/new"]) {
+            let mut edited = namelist.clone();
+            match edited.add(key, "42") {
+                Ok(()) => assert_eq!(edited.get(key).unwrap(), Some("42")),
+                Err(_) => assert_eq!(edited.bytes(), namelist.bytes()),
+            }
+        }
+    }
+}
