@@ -1,0 +1,106 @@
+//! The time loop: when radiation is called and when files are written.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use super::cpu::Cpu;
+use super::files::{self, History};
+use super::{Device, Precision, Settings, State, initial, radiation};
+
+/// Holds a copy of the state, and advances it.
+pub trait Engine {
+    /// What does the work, for people.
+    fn name(&self) -> String;
+    /// Returns once the steps are done.
+    fn advance(&mut self, steps: u32) -> Result<()>;
+    /// Each row's sum of the lower layer's thickness.
+    fn zonal_sums(&mut self) -> Result<Vec<f64>>;
+    fn set_cooling(&mut self, cooling: &[f64]) -> Result<()>;
+    /// Copies the fields into `state`.
+    fn read(&mut self, state: &mut State) -> Result<()>;
+}
+
+/// What a run did.
+pub struct Summary {
+    pub steps: u32,
+    /// The threads or the card.
+    pub engine: String,
+    /// The wall time of the steps alone, without set-up and output.
+    pub stepping: Duration,
+}
+
+/// Writes the built-in initial state for the settings' grid, as their output file.
+pub fn write_initial(settings: &Settings) -> Result<()> {
+    files::write_state(&settings.output, &initial::generate(settings.grid), settings)
+}
+
+/// Runs the model, and writes its output and, if asked, a restart file.
+pub fn run(settings: &Settings) -> Result<Summary> {
+    let mut state = match &settings.initial {
+        Some(path) => files::read_state(path, settings)?,
+        None => initial::generate(settings.grid),
+    };
+    let first = state.step;
+    ensure!(
+        first <= settings.nsteps,
+        "the initial state is at step {first}; raise nsteps beyond it"
+    );
+    let mut engine: Box<dyn Engine> = match (settings.device, settings.precision) {
+        (Device::Cpu, Precision::Double) => Box::new(Cpu::<f64>::new(settings, &state)?),
+        (Device::Cpu, Precision::Single) => Box::new(Cpu::<f32>::new(settings, &state)?),
+        (Device::Cuda, _) => bail!("this build has no CUDA port"),
+    };
+    let mut stepping = Duration::ZERO;
+    History::write(settings, |history| {
+        stepping = integrate(settings, engine.as_mut(), &mut state, history)?;
+        Ok(())
+    })?;
+    if let Some(field) = state.non_finite() {
+        let ([name, ..], step) = (field.description(), state.step);
+        bail!("the model blew up: {name} is not finite at step {step}; try a shorter dt");
+    }
+    Ok(Summary { steps: state.step - first, engine: engine.name(), stepping })
+}
+
+/// Steps until the end, or until an output is not finite. Returns the time that the steps took.
+fn integrate(
+    settings: &Settings,
+    engine: &mut dyn Engine,
+    state: &mut State,
+    history: &mut History,
+) -> Result<Duration> {
+    let is_output = |step| step == settings.nsteps || settings.output_steps.contains(&step);
+    let is_restart = |step| settings.restart_step == Some(step);
+    let first = state.step;
+    let mut stepping = Duration::ZERO;
+    loop {
+        if is_output(state.step) {
+            engine.read(state)?;
+            history.append(state)?;
+            if state.non_finite().is_some() {
+                return Ok(stepping);
+            }
+        }
+        // A run that starts from the restart file does not write it again.
+        if is_restart(state.step) && state.step > first {
+            engine.read(state)?;
+            files::write_state(&settings.restart, state, settings)?;
+        }
+        if state.step == settings.nsteps {
+            return Ok(stepping);
+        }
+
+        let started = Instant::now();
+        if radiation::is_due(state.step, settings) {
+            state.cooling = radiation::cooling(&engine.zonal_sums()?, settings);
+            engine.set_cooling(&state.cooling)?;
+        }
+        let pause = (state.step + 1..settings.nsteps)
+            .find(|&step| is_output(step) || is_restart(step) || radiation::is_due(step, settings))
+            .unwrap_or(settings.nsteps);
+        engine.advance(pause - state.step)?;
+        state.step = pause;
+        stepping += started.elapsed();
+    }
+}
