@@ -1,0 +1,61 @@
+//! Values that are known once a header is parsed: all of a text file's, and made-up coordinates.
+
+use anyhow::Result;
+
+use crate::formats::{
+    Axis, Dataset, Dimension, Encoding, Number, Reader, Region, Scalar, Source, Variable,
+};
+
+/// All values of one variable.
+pub struct Known {
+    bytes: Vec<u8>,
+    size: usize,
+}
+
+impl Known {
+    pub fn of<T: Number>(values: impl IntoIterator<Item = T>) -> Self {
+        let values: Vec<T> = values.into_iter().collect();
+        Self { bytes: bytemuck::cast_slice(&values).to_vec(), size: size_of::<T>() }
+    }
+
+    pub fn read(&self, shape: &[usize], region: &Region, bytes: &mut [u8]) {
+        region.copy(self.size, (&Region::whole(shape), &self.bytes), (region, bytes));
+    }
+}
+
+/// The variable that labels a new dimension of its own name.
+pub fn coordinate(axis: Axis, name: &str, values: impl Iterator<Item = f64>) -> (Variable, Known) {
+    let values = Known::of(values);
+    let dimensions = vec![Dimension::along(axis, name, values.bytes.len() / values.size)];
+    let (name, scalar, encoding) = (name.to_owned(), Scalar::F64, Encoding::Binary);
+    (Variable { name, scalar, dimensions, attributes: Vec::new(), encoding }, values)
+}
+
+pub fn sorted_distinct<T: Ord>(values: impl Iterator<Item = T>) -> Vec<T> {
+    std::collections::BTreeSet::from_iter(values).into_iter().collect()
+}
+
+/// A dataset that needs its file no more.
+pub fn dataset(path: &std::path::Path, parts: Vec<(Variable, Known)>) -> Dataset {
+    let (variables, values): (_, Vec<_>) = parts.into_iter().unzip();
+    Dataset { path: path.to_owned(), variables, source: Box::new(values) }
+}
+
+impl Source for Vec<Known> {
+    fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {
+        Ok(Box::new(InMemory(dataset, self)))
+    }
+}
+
+struct InMemory<'a>(&'a Dataset, &'a [Known]);
+
+impl Reader for InMemory<'_> {
+    fn unit(&self, _: usize) -> Option<Vec<usize>> {
+        None
+    }
+
+    fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        self.1[variable].read(&self.0.variables[variable].shape(), region, bytes);
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! One line of a table: how it splits into cells, and what each cell is.
+
+use super::number::Printed;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell {
+    Number(Printed),
+    /// Nothing, or `NA`.
+    Empty,
+    /// A name or a date.
+    Word,
+    /// Fortran's stars, for a number that did not fit its field.
+    Stars,
+    /// Holds a number, but is not one: `1.0-2.0`, `E=1.5`.
+    Garbled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dialect {
+    /// With none, any run of blanks.
+    pub separator: Option<char>,
+    /// The decimal mark.
+    pub point: u8,
+}
+
+impl Dialect {
+    pub const BLANKS: Self = Self { separator: None, point: b'.' };
+
+    /// The likeliest dialect in which `line` is a row of values.
+    pub fn of_row(line: &str) -> Option<Self> {
+        let separators = [Some(';'), Some('\t'), Some(','), None].into_iter();
+        let mut present = separators.filter(|separator| separator.is_none_or(|s| line.contains(s)));
+        present.find_map(|separator| {
+            let dialect = Self { separator, point: b'.' }.with_point_of(line);
+            dialect.is_row(line).then_some(dialect)
+        })
+    }
+
+    /// Where commas do not separate cells, they may be decimal marks.
+    pub fn with_point_of(self, line: &str) -> Self {
+        let commas = Self { point: b',', ..self };
+        let has_one = |text: &str| text.contains(',') && Printed::parse(text, b',').is_some();
+        let possible = matches!(self.separator, Some(';' | '\t')) && line.contains(',');
+        if possible && self.split(line).any(has_one) { commas } else { self }
+    }
+
+    /// A title or header has few numbers. NaN and stars count as numbers, so that a row that has
+    /// blown up is never taken for one.
+    pub fn is_row(self, line: &str) -> bool {
+        let (mut numbers, mut words, mut labels) = (0, 0, 0);
+        for (position, text) in self.split(line).enumerate() {
+            match self.cell(text) {
+                Cell::Number(_) | Cell::Stars => numbers += 1,
+                Cell::Garbled if !text.contains(char::is_whitespace) && is_numeric(text) => {
+                    numbers += 1;
+                }
+                Cell::Word if position == 0 || is_date(text) => labels += 1,
+                Cell::Word | Cell::Garbled => words += 1,
+                Cell::Empty => {}
+            }
+        }
+        numbers > words + usize::from(labels > 0 && words > 0 && self.separator.is_none())
+            || (numbers > 0 && numbers == words && self.separator.is_some())
+    }
+
+    /// The cells' texts, without blanks or quotes around them.
+    pub fn split(self, line: &str) -> impl Iterator<Item = &str> {
+        let mut quoted = false;
+        line.split(move |c: char| {
+            quoted ^= c == '"';
+            !quoted && self.separator.map_or(c.is_whitespace(), |separator| c == separator)
+        })
+        .filter(move |text| self.separator.is_some() || !text.is_empty())
+        .map(|text| text.trim().trim_matches('"').trim())
+    }
+
+    pub fn cell(self, text: &str) -> Cell {
+        if let Some(number) = Printed::parse(text, self.point) {
+            Cell::Number(number)
+        } else if ["", "NA", "N/A", "n/a", "null", "NULL"].contains(&text) {
+            Cell::Empty
+        } else if text.contains("**") || text == "*" {
+            Cell::Stars
+        } else if !is_date(text) && (is_numeric(text) || has_fraction(text)) {
+            Cell::Garbled
+        } else {
+            Cell::Word
+        }
+    }
+}
+
+/// The text of a comment line, after its mark.
+pub fn comment(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    line.starts_with(['#', '!', '%']).then(|| line.trim_start_matches(['#', '!', '%']))
+}
+
+/// Whether a line holds only blanks, separators or a ruler.
+pub fn is_blank(line: &str) -> bool {
+    line.chars().all(|c| c.is_whitespace() || ",;\"-=_+|\u{1a}".contains(c))
+}
+
+/// Made of nothing but what numbers are made of.
+fn is_numeric(text: &str) -> bool {
+    let bare = ["NaN", "Infinity", "Inf"].iter().fold(text.to_owned(), |t, w| t.replace(w, "0"));
+    let part = |c: char| c.is_ascii_digit() || c.is_whitespace() || "+-.,*eEdD\u{2212}".contains(c);
+    let start = |c: char| c.is_ascii_digit() || "+-.\u{2212}".contains(c);
+    bare.chars().all(part) && bare.starts_with(start) && bare.contains(|c: char| c.is_ascii_digit())
+}
+
+fn has_fraction(text: &str) -> bool {
+    text.as_bytes()
+        .windows(3)
+        .any(|w| w[0].is_ascii_digit() && b".,".contains(&w[1]) && w[2].is_ascii_digit())
+}
+
+/// Such as `2024-01-31`, `31.01.2024`, `2024-01` or `12:00:00.5`.
+fn is_date(text: &str) -> bool {
+    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let parts = |mark: char| text.split(mark).all(digits).then(|| text.split(mark).count());
+    let clock = text.contains(':') && text.starts_with(|c: char| c.is_ascii_digit());
+    clock || matches!(parts('-'), Some(2 | 3)) || parts('/') == Some(3) || parts('.') == Some(3)
+}

@@ -1,0 +1,196 @@
+//! Text tables, YUPRTEST and Fortran records.
+
+mod common;
+
+use common::Scratch;
+use probe::formats::{Dataset, Encoding, Number, Region, Scalar, text, unformatted, yuprtest};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const YUPRTEST: &str = "\
+#    Experiment:    Model
+#    var    nt  lev     min imin jmin     max imax jmax    mean
+       T     0    2  2.500E+02   1   1  3.000E+02   2   2  2.800E+02
+       T     0    1  2.000E+02   1   1  2.200E+02   2   2  2.100E+02
+      QV     0    1  1.000-103   1   1  1.000D-03   2   2  5.000E-04
+       T    10    1  2.010E+02   1   1   Infinity   2   2        NaN
+       T    10    2  2.510E+02   1   1  3.010E+02   2   2  2.810E+02
+";
+
+fn values<T: Number>(dataset: &Dataset, name: &str) -> Vec<T> {
+    let at = dataset.position(name).unwrap_or_else(|| panic!("{:?}", dataset.variables));
+    let region = Region::whole(&dataset.variables[at].shape());
+    let mut values = vec![T::DEFAULT_FILL; region.cells()];
+    dataset.open().unwrap().read(at, &region, bytemuck::cast_slice_mut(&mut values)).unwrap();
+    values
+}
+
+fn table(content: &str) -> anyhow::Result<Dataset> {
+    text::open(&Scratch::new().write("table.txt", content))
+}
+
+/// Each column as `name=[values]`.
+fn listed(content: &str) -> String {
+    assert!(text::recognise(content.as_bytes()), "{content}");
+    let dataset = table(content).unwrap_or_else(|error| panic!("{content}: {error:#}"));
+    let numeric = dataset.variables.iter().filter(|variable| variable.scalar == Scalar::F64);
+    let column = |name: &str| format!("{name}={:?}", values::<f64>(&dataset, name));
+    numeric.map(|variable| column(&variable.name)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    for content in [
+        "step energy\n1 0.5\n2 -0.001\n",
+        "step energy\n1 0.5\n2 -0.001",
+        "step energy\r1 0.5\r2 -0.001\r",
+        "\u{feff}step,energy\r\n1,0.5\r\n\r\n2,-1e-3\r\n,\r\n",
+        "\"step\", \"energy\",\n\"1\", \"0.5\",\n2, -0.001,\n",
+        "sep=;\nstep;energy\n1;0,5\n2;-1,0E-03\n",
+        "step\tenergy\n1\t0.5\n2\t-0.001\n",
+        "step\tenergy\n1\t\t0.5\n2\t-0.001\n",
+        "Budget of run 12 in 2024\n\n step  energy [J m-2]\n ----  ------\n 1  5.0D-01\n 2 -1.0d-3\n",
+        "*** Budget ***\nstep energy\n[1] [J]\n1 .5\nstep energy\n! restarted\n2 -.001\n",
+        "Budget,\nstep,energy\n1,0.5\n2,-0.001\n",
+        "# made on day 3\n# step energy\n1 +0.5\n2 -0.001\n",
+        "step,date,energy\n1,2024-01-01 00:00,0.5\n2,2024-01-02 00:00,-0.001\n",
+    ] {
+        assert_eq!(listed(content), "step=[1.0, 2.0] energy=[0.5, -0.001]", "{content}");
+    }
+}
+
+#[test]
+fn fortran_numbers_and_non_finite_values_are_values() {
+    assert_eq!(
+        listed("NaN -Infinity\n1.0-103 0.25+101\n+Inf NaNQ\n"),
+        "column1=[NaN, 1e-103, inf] column2=[-inf, 2.5e100, NaN]"
+    );
+    assert_eq!(listed("a,a\n1,\n2,3\n"), "a=[1.0, 2.0] a#2=[9.969209968386869e36, 3.0]");
+    let words = |content| values::<u32>(&table(content).unwrap(), "site");
+    assert_ne!(words("site,t\nBern,1\nBasel,2\n"), words("site,t\nBasel,1\nBern,2\n"));
+}
+
+#[test]
+fn a_flawed_row_is_an_error_that_names_its_line() {
+    for (content, cause) in [
+        ("a b\n1 2.0\n2 ****\n", "line 3: '****' stands for a number that did not fit"),
+        ("a b\n**** ****\n2 1.0\n", "line 2: '****'"),
+        ("a b\n1 2.0****\n2 1.0\n", "line 2: '2.0****'"),
+        ("a b c\n1 2.0-3.0\n2 1.0-2.0\n", "line 2: '2.0-3.0' in column 2"),
+        ("a b c\n1 2.0 3.0\n2 1.0\n", "line 3 has 2 columns"),
+        ("a b\n1 2.0\n2 1.0 7\n", "line 3 has 3 columns"),
+        ("a b\n1 2.0\nSTOP here\n", "line 3: 'STOP' in column 1"),
+        ("a b c\n0.5 oops oops\n1 2 3\n", "line 2 mixes numbers and text"),
+        ("a,b\n1,oops\n2,3\n", "line 3: column 2 has the number 3 below text"),
+        ("1,5 2,5\n3,5 4,5\n", "line 1: '5 2'"),
+        ("a;b\n1,5;2\n1.5;2\n", "line 3: '1.5'"),
+        ("  1  1.25\n  2  1.25\n  3  1.2", "line 3 is cut short"),
+        ("a b\n", "no row of numbers"),
+    ] {
+        let error = format!("{:#}", table(content).err().unwrap_or_else(|| panic!("{content}")));
+        assert!(error.contains(cause) && error.contains("table.txt"), "{error}");
+    }
+}
+
+#[test]
+fn the_resolution_is_the_formats_not_the_shortest_numbers() {
+    let resolutions = |content: &str| {
+        let Encoding::Text(steps) = table(content).unwrap().variables.remove(0).encoding else {
+            panic!("{content}")
+        };
+        steps.iter().map(|step| format!("{step:.0e}")).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(resolutions("1.250\n120.125\n0.000\n"), "1e-3 1e-3 1e-3");
+    assert_eq!(resolutions("1.250E+02\n1.234E-10\n0.000E+00\n"), "1e-1 1e-13 0e0");
+    assert_eq!(resolutions("0.0000E+00\n0.0000E+00\n"), "0e0 0e0");
+    assert_eq!(resolutions("0\n1.5\n1.23456789012\n2\n"), "0e0 1e-11 1e-11 1e-11");
+    assert_eq!(resolutions("1.5 1.23456789012\n0.0 1\n"), "1e-11 0e0");
+    assert_eq!(resolutions("1.5\n2.5\n"), "1e-5 1e-5");
+    assert_eq!(resolutions("3\n4\n"), "0e0 0e0");
+    assert_eq!(resolutions("1.00000000000000000000E+00\n"), "2e-16");
+}
+
+#[test]
+fn logs_and_namelists_are_not_tables() {
+    for content in [
+        "&run\n dt = 60\n levels = 1, 2, 3\n n = 4\n/\n",
+        "starting\n step 1 of 10, time 0.5\n step 2 of 10, time 1.0\ndone\n",
+        "1 2\n\0\0\0\n",
+        "",
+    ] {
+        assert!(!text::recognise(content.as_bytes()), "{content}");
+    }
+}
+
+#[test]
+fn yuprtest_gives_mean_min_and_max_by_step_and_level() {
+    let scratch = Scratch::new();
+    let open = |content: &str| yuprtest::open(&scratch.write("YUPRTEST", content));
+    assert!(yuprtest::recognise(YUPRTEST.as_bytes()));
+    let dataset = open(&YUPRTEST.replace('\n', "\r\n")).unwrap();
+    assert_eq!(values::<f64>(&dataset, "nt"), [0.0, 10.0]);
+    assert_eq!(
+        format!("{:?}", values::<f64>(&dataset, "T")),
+        "[210.0, 200.0, 220.0, 280.0, 250.0, 300.0, NaN, 201.0, inf, 281.0, 251.0, 301.0]"
+    );
+    assert_eq!(values::<f64>(&dataset, "QV")[..4], [5e-4, 1e-103, 1e-3, f64::DEFAULT_FILL]);
+    assert_eq!(dataset.variables.last().unwrap().encoding, Encoding::Summary(vec![0.1; 4]));
+    for (content, cause) in [
+        (&YUPRTEST[..YUPRTEST.len() - 5], "line 7 is cut short"),
+        (&YUPRTEST.replace("2.800E+02", "*********"), "line 3: '*********'"),
+        (&YUPRTEST.replace("10    2", "10    1"), "line 7 repeats step 10"),
+    ] {
+        let error = format!("{:#}", open(content).err().unwrap());
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn records_read_alike_in_every_layout_that_gfortran_writes() {
+    let scratch = Scratch::new();
+    let program = "open(1, file='dump', form='unformatted'); write(1) 'abc'; write(1)\n\
+                   write(1) [(dble(i), i = 1, 9)]; end\n";
+    scratch.write("dump.f90", program);
+    for flag in ["-O0", "-fconvert=big-endian", "-frecord-marker=8", "-fmax-subrecord-length=20"] {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &format!("gfortran {flag} dump.f90 && ./a.out")]);
+        common::Ended::of(shell.current_dir(scratch.root())).exits(0);
+        assert!(unformatted::recognise(&scratch.path("dump")));
+        let dataset = unformatted::open_as(&scratch.path("dump"), Scalar::F64).unwrap();
+        assert_eq!(values::<u8>(&dataset, "record1"), b"abc");
+        assert_eq!(values::<f64>(&dataset, "record3"), (1..=9).map(f64::from).collect::<Vec<_>>());
+        let bytes = std::fs::read(scratch.path("dump")).unwrap();
+        for lost in 1..72 {
+            let cut = unformatted::open(&scratch.write("cut", &bytes[..bytes.len() - lost]));
+            assert!(format!("{:#}", cut.err().unwrap()).contains("record 3 is cut short"));
+        }
+    }
+    assert!(!unformatted::recognise(&scratch.path("dump.f90")));
+    assert!(!unformatted::recognise(&scratch.write("zeros", [0; 400])));
+}
+
+#[test]
+fn cut_and_mutated_text_is_read_or_refused() {
+    let scratch = Scratch::new();
+    let mut random = ChaCha8Rng::seed_from_u64(4);
+    let csv = "Title\ntime [s],\"e (J)\",site\n1,1.5e-3,Bern\n2,NaN,Chur\n3,,Sion\n";
+    let alphabet: Vec<char> = "\n\r\t ,;\"#*.-+eD09[(]é\u{2212}".chars().collect();
+    let mut read = 0;
+    for round in 0..4000 {
+        let mut content: Vec<char> = [csv, YUPRTEST][round % 2].chars().collect();
+        for _ in 0..random.random_range(1..5) {
+            let at = random.random_range(0..content.len());
+            content[at] = alphabet[random.random_range(0..alphabet.len())];
+        }
+        content.truncate(random.random_range(0..3 * content.len()));
+        let content = String::from_iter(content);
+        text::recognise(content.as_bytes());
+        let path = scratch.write("mutant", content);
+        for dataset in [text::open(&path), yuprtest::open(&path)].into_iter().flatten() {
+            for variable in dataset.variables.iter().filter(|v| v.scalar == Scalar::F64) {
+                read += values::<f64>(&dataset, &variable.name).len();
+            }
+        }
+    }
+    assert!(read > 1000);
+}
