@@ -13,6 +13,7 @@
 mod build;
 mod constants;
 mod cpu;
+pub mod cuda;
 mod dynamics;
 mod files;
 mod initial;

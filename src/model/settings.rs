@@ -205,7 +205,7 @@ impl Given {
             threads: self.integer("threads", 1..=1024)? as usize,
             nproma: self.integer("nproma", 1..=1_000_000)? as usize,
             device: self.choice("device")?,
-            block_size: self.integer("block_size", 1..=1024)?,
+            block_size: self.integer("block_size", 1..=512)?,
             graph: self.logical("graph")?,
         })
     }

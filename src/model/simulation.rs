@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::cpu::Cpu;
+use super::cuda::Cuda;
 use super::files::{self, History};
 use super::{Device, Precision, Settings, State, initial, radiation};
 
@@ -17,7 +18,7 @@ pub trait Engine {
     /// Each row's sum of the lower layer's thickness.
     fn zonal_sums(&mut self) -> Result<Vec<f64>>;
     fn set_cooling(&mut self, cooling: &[f64]) -> Result<()>;
-    /// Copies the fields into `state`.
+    /// Copies the fields that change into `state`.
     fn read(&mut self, state: &mut State) -> Result<()>;
 }
 
@@ -49,11 +50,15 @@ pub fn run(settings: &Settings) -> Result<Summary> {
     let mut engine: Box<dyn Engine> = match (settings.device, settings.precision) {
         (Device::Cpu, Precision::Double) => Box::new(Cpu::<f64>::new(settings, &state)?),
         (Device::Cpu, Precision::Single) => Box::new(Cpu::<f32>::new(settings, &state)?),
-        (Device::Cuda, _) => bail!("this build has no CUDA port"),
+        (Device::Cuda, Precision::Double) => Box::new(Cuda::<f64>::new(settings, &state)?),
+        (Device::Cuda, Precision::Single) => Box::new(Cuda::<f32>::new(settings, &state)?),
     };
     let mut stepping = Duration::ZERO;
     History::write(settings, |history| {
-        stepping = integrate(settings, engine.as_mut(), &mut state, history)?;
+        stepping =
+            integrate(settings, engine.as_mut(), &mut state, history).with_context(|| {
+                format!("the run failed at step {} on {}", state.step, engine.name())
+            })?;
         Ok(())
     })?;
     if let Some(field) = state.non_finite() {

@@ -22,6 +22,10 @@ impl Grid {
         self.nlon + 2
     }
 
+    pub(super) fn cells_with_halo(self) -> usize {
+        self.stride() * (self.nlat + 2)
+    }
+
     /// For each place in an array with a halo, the cell that it holds.
     pub(super) fn sources(self) -> impl Iterator<Item = usize> {
         let wrapped = |len: usize| [len - 1].into_iter().chain(0..len).chain([0]);

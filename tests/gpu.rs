@@ -1,0 +1,115 @@
+//! The CUDA port, without a GPU: NVRTC compiles its kernels, and a mock driver (tests/gpu/) runs
+//! the same source on the host, under the port's own host code.
+
+mod common;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use common::{Ended, Scratch};
+use probe::model::{Bug, Precision, cuda};
+
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu");
+/// As NVRTC does, the compiler fuses what it can, if the host has the instruction.
+const FUSED: &str = "-march=native -ffp-contract=fast";
+const STRICT: &str = "-ffp-contract=off";
+
+/// The folder of the mock libraries.
+static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mock-cuda");
+    let _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir_all(&folder).unwrap();
+    for (source, library) in [("driver.cpp", "libcuda.so"), ("nvrtc.cpp", "libnvrtc.so")] {
+        let mut compiler = Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
+        compiler.args(["-std=c++17", "-shared", "-fPIC", source, "-ldl", "-o"]);
+        Ended::of(compiler.arg(folder.join(library)).current_dir(SOURCES)).exits(0);
+    }
+    folder
+});
+
+fn on_mock(scratch: &Scratch, rounding: &str, line: &str) -> Command {
+    let others = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let path = [MOCK.clone()].into_iter().chain(std::env::split_paths(&others));
+    let mut command = scratch.command(line.split_whitespace());
+    command.env("LD_LIBRARY_PATH", std::env::join_paths(path).unwrap());
+    command.env("MOCK_FOLDER", &*MOCK).env("MOCK_HEADERS", SOURCES).env("MOCK_FLAGS", rounding);
+    command.env_remove("CUDA_VISIBLE_DEVICES");
+    command
+}
+
+/// The bytes of a run's output.
+fn output(scratch: &Scratch, rounding: &str, flags: &str) -> Vec<u8> {
+    Ended::of(&mut on_mock(scratch, rounding, &format!("model {flags}"))).exits(0);
+    std::fs::read(scratch.path("output.nc")).unwrap()
+}
+
+#[test]
+fn nvrtc_compiles_the_kernels_without_warnings_or_spills() {
+    // SAFETY: this only loads the library.
+    if !unsafe { cudarc::nvrtc::sys::is_culib_present() } {
+        let required = std::env::var_os("PROBE_REQUIRE_NVRTC").is_some();
+        assert!(!required, "NVRTC is not in LD_LIBRARY_PATH");
+        return eprintln!("skipped: set LD_LIBRARY_PATH=$(scripts/gpu-nvrtc)");
+    }
+    for (precision, capability) in [(Precision::Double, 90), (Precision::Single, 80)] {
+        let cuda::Compiled { image, log } =
+            cuda::compile(precision, Bug::None, capability).unwrap();
+        assert!(image.starts_with(b"\x7fELF") && !log.contains("warning"), "{log}");
+        let mut frames = log.lines().filter(|line| line.contains("stack frame"));
+        assert!(frames.all(|line| line.contains(" 0 bytes stack")), "{log}");
+    }
+
+    // A card that is newer than the compiler gets PTX, which also shows the instructions.
+    let ptx = |precision, bug| {
+        String::from_utf8(cuda::compile(precision, bug, 999).unwrap().image).unwrap()
+    };
+    let (double, single) = (ptx(Precision::Double, Bug::None), ptx(Precision::Single, Bug::None));
+    assert!(double.ends_with('\0') && double.contains("fma.rn.f64") && !single.contains(".f64"));
+    let narrows = |ptx: &str| ptx.contains("cvt.rn.f32.f64");
+    assert!(!narrows(&double) && narrows(&ptx(Precision::Double, Bug::SingleIntrinsic)));
+}
+
+#[test]
+fn unfused_dynamics_give_the_bits_of_the_cpu() {
+    let scratch = Scratch::new();
+    for precision in ["double", "single"] {
+        let case =
+            format!("--nlon 37 --nlat 13 --nsteps 20 --physics false --precision {precision}");
+        let port = output(&scratch, STRICT, &format!("{case} --device cuda --block-size 16"));
+        assert!(port == output(&scratch, STRICT, &case), "{precision}");
+    }
+}
+
+#[test]
+fn block_size_graphs_and_restarts_change_no_bit() {
+    let scratch = Scratch::new();
+    for precision in ["double", "single"] {
+        let case = format!("--device cuda --nsteps 45 --output-steps 32 --precision {precision}");
+        let base = output(&scratch, FUSED, &format!("{case} --restart-step 15"));
+        for mode in ["", "--block-size 7", "--block-size 512", "--graph", "--initial restart.nc"] {
+            assert!(
+                output(&scratch, FUSED, &format!("{case} {mode}")) == base,
+                "{precision} {mode}"
+            );
+        }
+    }
+}
+
+#[test]
+fn trouble_with_the_device_is_an_error_and_never_a_run_on_the_cpu() {
+    let scratch = Scratch::new();
+    for (variable, value, message) in [
+        ("CUDA_VISIBLE_DEVICES", "", "no usable CUDA device"),
+        ("MOCK_FULL", "1", "cannot hold the grid on the GPU"),
+        ("MOCK_NO_GRAPHS", "1", "CUDA_ERROR_INVALID_VALUE"),
+        ("MOCK_FLAGS", "--no-such-flag", "NVRTC cannot compile"),
+    ] {
+        let mut command = on_mock(&scratch, FUSED, "model --device cuda --graph");
+        Ended::of(command.env(variable, value)).exits(2).says(message);
+    }
+    if let Err(reason) = cuda::card() {
+        scratch.probe("model --device cuda").exits(2).says(&reason.to_string());
+    }
+    assert!(!scratch.path("output.nc").exists());
+}
