@@ -1,3 +1,32 @@
 //! Experiment files.
+//!
+//! An [`Experiment`] is a validated TOML file. A [`Variant`] of it is `[model]` with the
+//! [`Settings`] of a build and a mode laid over it, and perhaps a member's seed. A [`Resolver`]
+//! turns a variant into a [`Recipe`]: the command, environment and files of one run, with the
+//! [`Fingerprint`] of their content.
 
 pub mod acceptance;
+mod definition;
+mod digests;
+mod edits;
+mod inputs;
+mod load;
+mod modes;
+mod recipe;
+mod shell;
+mod template;
+mod validate;
+mod value;
+mod variant;
+
+pub use definition::{
+    Definition, Ensemble, Executor, Finished, MOST_MEMBERS, Noise, Resources, Settings, Slurm,
+};
+pub use digests::{Stamp, digest_of};
+pub use inputs::Staged;
+pub use load::Experiment;
+pub use modes::{Comparison, Mode};
+pub use recipe::{Fingerprint, Recipe, Resolver};
+pub use shell::{find_program, quote};
+pub use value::{Input, Span, Value};
+pub use variant::Variant;

@@ -1,1 +1,5 @@
+//! What the commands on experiments do, from the file to the verdict.
 
+pub mod derive;
+pub mod judge;
+pub mod service;

@@ -1,0 +1,237 @@
+//! What an experiment file may hold. The comments on fields are the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::acceptance::Acceptance;
+use super::{Comparison, Input, Span, Value};
+use crate::formats::run::Output;
+
+/// The limit on an ensemble's size.
+pub const MOST_MEMBERS: usize = 100_000;
+
+/// Values by namelist file, then by key.
+pub type Namelists = BTreeMap<String, BTreeMap<String, Value>>;
+
+/// A probe experiment: how to run one model case, what it writes, and how to perturb it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "probe experiment")]
+pub struct Definition {
+    /// What the case is for.
+    pub description: String,
+    /// Commands take this experiment when none is named.
+    pub default: bool,
+    /// `probe suite --tag` chooses experiments by these.
+    pub tags: Vec<String>,
+    /// Where runs go.
+    pub executor: Executor,
+    /// The most runs at once. Locally, the default is as many as the cores hold.
+    pub jobs: Option<usize>,
+    /// How to run the trusted build.
+    pub model: Settings,
+    /// The streams of output files, by name. With none, they are inferred.
+    pub output: BTreeMap<String, Output>,
+    /// How to perturb the model.
+    pub ensemble: Ensemble,
+    /// Builds to test, each as its changes to `model`.
+    pub builds: BTreeMap<String, Settings>,
+    /// Identity modes, each as its changes to the base run.
+    pub modes: BTreeMap<String, Settings>,
+    /// What a candidate is allowed.
+    pub check: Acceptance,
+    /// What jobs ask of Slurm.
+    pub slurm: Slurm,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Executor {
+    /// As processes on this machine
+    #[default]
+    Local,
+    /// As Slurm jobs
+    Slurm,
+}
+
+/// How to run the model, or how a build or a mode changes that.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// A shell command, run in a fresh folder. In a build or mode, `{command}` is the one it replaces.
+    pub command: Option<String>,
+    /// Files, folders and patterns, relative to the experiment file, to stage into the run folder.
+    pub inputs: Vec<Input>,
+    /// Patterns for the large staged files that the model writes to. Each run gets its own copy.
+    pub writable: Vec<String>,
+    /// Further files and folders that decide the result, such as libraries or what a script starts.
+    pub depends: Vec<String>,
+    /// Values for `{name}` placeholders. They may hold `${ENV}` and `${ENV:-default}`.
+    pub vars: BTreeMap<String, Value>,
+    /// Environment variables for the command.
+    pub env: BTreeMap<String, Value>,
+    /// Keys to set in staged namelist files. Each has to be there already.
+    pub namelist: Namelists,
+    /// Like `namelist`, but a key that is not there is added.
+    pub namelist_add: Namelists,
+    /// A run is stopped, and fails, after this long: "90s", "10min", "2h".
+    pub timeout: Option<Span>,
+    /// What marks the end of a run whose command only submits a job and returns.
+    pub finished: Option<Finished>,
+    /// A regular expression. A log line that matches fails the run, whatever its exit status.
+    pub failed: Option<String>,
+    /// "gpu", or the names of programs. Where one is missing, the run is skipped.
+    pub needs: Vec<String>,
+    /// Builds and modes: do not run this one, for the reason given here.
+    pub skip: Option<String>,
+    /// Resources that differ from those in the top-level `slurm` table.
+    pub slurm: Resources,
+    /// Modes: what is compared. The standard modes know; for others the default is "exact".
+    pub compare: Option<Comparison>,
+    /// Modes: the build to test, unless `--build` names one. The default is `model`.
+    pub build: Option<String>,
+    /// Modes: patterns for files to copy from the base run's folder, such as its restart file.
+    pub from_base: Vec<String>,
+    /// Restart modes: the time of the restart, as a value of the output's time variable.
+    pub after: Option<f64>,
+    /// Timing modes: a regular expression whose first group is a time in seconds in the log.
+    pub timer: Option<String>,
+    /// Timing modes: the reference's time in seconds, in place of a run of the reference build.
+    pub seconds: Option<f64>,
+}
+
+/// With `file` alone, the run is over once that exists. With `line`, once a line matches.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Finished {
+    /// A pattern for a file in the run folder.
+    pub file: Option<String>,
+    /// A regular expression for a line of `file`, or else of the command's own output.
+    pub line: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ensemble {
+    /// How many perturbed runs to make.
+    pub members: usize,
+    /// The relative size of the noise. The default is 1e-14, or 1e-7 for float32 `fields`.
+    pub amplitude: Option<f64>,
+    pub noise: Noise,
+    /// The variables to perturb, by staged NetCDF file.
+    pub fields: BTreeMap<String, Vec<String>>,
+    /// Namelist keys that take `{seed}`, `{amplitude}` or `{pertlim}`, for a model that perturbs itself.
+    pub namelist: Namelists,
+    /// Like `namelist`, but a key that is not there is added.
+    pub namelist_add: Namelists,
+    /// Environment variables that take `{seed}`, `{amplitude}` or `{pertlim}`.
+    pub env: BTreeMap<String, Value>,
+    /// Another number gives the members other seeds.
+    pub seed: u32,
+    /// Builds known to be sound, whose runs count as members.
+    pub builds: Vec<String>,
+    /// Keep each member's run folder once it is reduced to its table.
+    pub keep_output: bool,
+}
+
+impl Default for Ensemble {
+    fn default() -> Self {
+        Self {
+            members: 10,
+            amplitude: None,
+            noise: Noise::Uniform,
+            fields: BTreeMap::new(),
+            namelist: BTreeMap::new(),
+            namelist_add: BTreeMap::new(),
+            env: BTreeMap::new(),
+            seed: 0,
+            builds: Vec::new(),
+            keep_output: false,
+        }
+    }
+}
+
+/// How the values of `fields` are moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Noise {
+    /// By a fraction of the value, uniform within the amplitude.
+    Uniform,
+    /// By a fraction of the value, with the amplitude as its standard deviation.
+    Normal,
+    /// By up to `amplitude` units in the last place.
+    Ulps,
+}
+
+// serde cannot both flatten a table and refuse unknown keys, so the shared fields are pasted in.
+macro_rules! with_resources {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            /// The account to charge.
+            pub account: Option<String>,
+            /// The partition to run in.
+            pub partition: Option<String>,
+            /// Nodes per run.
+            pub nodes: Option<u32>,
+            /// Tasks (MPI ranks) per run.
+            pub tasks: Option<u32>,
+            /// Cores per task.
+            pub cpus_per_task: Option<u32>,
+            /// GPUs per run. The default is 1 for a run that needs "gpu".
+            pub gpus: Option<u32>,
+            /// The job's time limit: "30min" or "00:30:00". The default follows from `timeout`.
+            pub time: Option<Span>,
+            /// Any other options of sbatch, one each: ["--qos=debug", "--mem=8G"].
+            pub options: Vec<String>,
+            $($(#[$field_doc])* pub $field: $kind,)*
+        }
+    };
+}
+
+with_resources! {
+    /// What one job asks of Slurm.
+    Resources {}
+}
+
+with_resources! {
+    /// What jobs ask of Slurm, and how they are followed.
+    Slurm {
+        /// Run one short job first, to see that a node can start probe and the model. Default: true.
+        preflight: Option<bool>,
+        /// The time between two looks at the queue. By default it grows from 1 s to 60 s.
+        poll: Option<Span>,
+        /// How late the shared file system may show a file. Default: 90 s.
+        file_delay: Option<Span>,
+        /// How long the controller may be away. Default: 10 min.
+        patience: Option<Span>,
+    }
+}
+
+impl Slurm {
+    pub(super) fn resources(&self) -> Resources {
+        let Self { account, partition, nodes, tasks, cpus_per_task, gpus, time, options, .. } =
+            self.clone();
+        Resources { account, partition, nodes, tasks, cpus_per_task, gpus, time, options }
+    }
+}
+
+impl Resources {
+    pub(super) fn under(self, top: &Self) -> Self {
+        let top = top.clone();
+        Self {
+            account: top.account.or(self.account),
+            partition: top.partition.or(self.partition),
+            nodes: top.nodes.or(self.nodes),
+            tasks: top.tasks.or(self.tasks),
+            cpus_per_task: top.cpus_per_task.or(self.cpus_per_task),
+            gpus: top.gpus.or(self.gpus),
+            time: top.time.or(self.time),
+            options: [self.options, top.options].concat(),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! From TOML values to changes in Fortran namelists.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::Value;
+use super::template::{Scope, Text};
+use crate::formats::namelist::Namelist;
+
+/// Numbers and logicals, with repeat counts, in a list. `1.d-14` and `3*0.5` are Fortran already.
+static LITERALS: LazyLock<Regex> = LazyLock::new(|| {
+    let one =
+        r"([0-9]+\*)?([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([ed][+-]?[0-9]+)?|\.?(t|f|true|false)\.?)";
+    Regex::new(&format!(r"(?i-u)^ *{one}([ ,]+{one})*[ ,]*$")).expect("the pattern is valid")
+});
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Edit {
+    key: String,
+    items: Vec<Item>,
+    /// The key need not be there.
+    add: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Item {
+    Fortran(String),
+    /// A TOML string, which may or may not stand for a Fortran one.
+    Text(String),
+}
+
+impl Edit {
+    /// Appends the edits that `key = value` asks for, each with its value for the fingerprint.
+    pub fn collect(
+        key: &str,
+        value: &Value,
+        add: bool,
+        scope: &Scope,
+        edits: &mut Vec<(Self, Text)>,
+    ) -> Result<()> {
+        let values = match value {
+            Value::Group(keys) => {
+                return keys.iter().try_for_each(|(inner, value)| {
+                    Self::collect(&format!("{key}/{inner}"), value, add, scope, edits)
+                });
+            }
+            Value::List(values) if values.is_empty() => bail!("the list for {key} is empty"),
+            Value::List(values) => values.as_slice(),
+            one => std::slice::from_ref(one),
+        };
+        let texts = values.iter().map(|value| scope.text(value)).collect::<Result<Vec<_>>>()?;
+        let items = values.iter().zip(&texts).map(|(value, text)| match value {
+            Value::Logical(value) => Item::Fortran(format!(".{value}.")),
+            Value::Text(_) => Item::Text(text.real.clone()),
+            _ => Item::Fortran(text.real.clone()),
+        });
+        let edit = Self { key: key.to_lowercase(), items: items.collect(), add };
+        edits.push((edit, Text::joined(&texts, ",")));
+        Ok(())
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub fn apply(&self, namelist: &mut Namelist) -> Result<()> {
+        let old = namelist.get(&self.key).ok().flatten().map(str::to_owned);
+        let quote =
+            old.as_ref().and_then(|old| old.chars().next()).filter(|c| ['\'', '"'].contains(c));
+        let items: Vec<_> = self.items.iter().map(|item| item.fortran(quote)).collect();
+        let value = items.join(", ");
+        // Another spelling of the same value would pass for a change.
+        if old.is_some_and(|old| meaning(&old) == meaning(&value)) {
+            return Ok(());
+        }
+        if self.add { namelist.add(&self.key, &value) } else { namelist.set(&self.key, &value) }
+    }
+}
+
+impl Item {
+    /// `quote` is the one around the value that this replaces.
+    fn fortran(&self, quote: Option<char>) -> String {
+        match self {
+            Self::Fortran(text) => text.clone(),
+            Self::Text(text) => {
+                let quoted =
+                    |mark| text.len() > 1 && text.starts_with(mark) && text.ends_with(mark);
+                if quoted('\'') || quoted('"') || (quote.is_none() && LITERALS.is_match(text)) {
+                    return match text.as_str() {
+                        "true" | "false" => format!(".{text}."),
+                        _ => text.clone(),
+                    };
+                }
+                let mark = quote.unwrap_or('\'');
+                format!("{mark}{}{mark}", text.replace(mark, &format!("{mark}{mark}")))
+            }
+        }
+    }
+}
+
+/// One spelling for equal numbers and for equal logicals.
+fn meaning(value: &str) -> String {
+    if !LITERALS.is_match(value) {
+        return value.to_owned();
+    }
+    let items = value.split([' ', ',']).filter(|item| !item.is_empty()).map(|item| {
+        let item = item.to_lowercase().replace('d', "e");
+        match (item.parse::<i64>(), item.parse::<f64>()) {
+            (Ok(whole), _) => whole.to_string(),
+            (_, Ok(real)) => real.to_string(),
+            _ => item.trim_matches('.').replace("true", "t").replace("false", "f"),
+        }
+    });
+    items.collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,142 @@
+//! The identity modes that ICON and CIME have names for.
+
+use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::validate::suggestion;
+use super::{Experiment, Settings};
+
+/// What a mode compares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Comparison {
+    /// The run ends well.
+    Status,
+    /// Every bit of its output equals the base run's.
+    Exact,
+    /// The same, at the times after the restart.
+    AfterRestart,
+    /// Every bit of the base run equals the reference's.
+    Reference,
+    /// The run passes the tolerance check.
+    Tolerance,
+    /// The run takes at most (reference + 2 s) × 1.04.
+    Timing,
+}
+
+struct Standard {
+    /// probe's name, then other tools' names, in lower case.
+    names: &'static [&'static str],
+    comparison: Comparison,
+    /// For a mode that cannot run undeclared, what its table might hold.
+    example: Option<&'static str>,
+}
+
+const fn standard(
+    names: &'static [&'static str],
+    comparison: Comparison,
+    example: Option<&'static str>,
+) -> Standard {
+    Standard { names, comparison, example }
+}
+
+const RESTART: Option<&str> =
+    Some("from_base = [\"restart.nc\"] and the key that makes it restart");
+const NPROMA: Option<&str> = Some("namelist = { \"model.nml\" = { nproma = 17 } }");
+const SANITIZER: Option<&str> = Some("command = \"compute-sanitizer {command}\"");
+
+const STANDARD: [Standard; 12] = [
+    standard(&["base", "b", "sms"], Comparison::Status, None),
+    standard(&["repeat", "rep"], Comparison::Exact, None),
+    standard(&["update", "u", "baseline"], Comparison::Reference, None),
+    standard(&["restart", "r", "ers"], Comparison::AfterRestart, RESTART),
+    standard(&["nproma", "n"], Comparison::Exact, NPROMA),
+    standard(&["mpi", "m", "pem"], Comparison::Exact, Some("vars = { ranks = 2 }")),
+    standard(&["openmp", "o", "pet", "omp"], Comparison::Exact, Some("env.OMP_NUM_THREADS = 1")),
+    standard(&["restart-layout", "erp"], Comparison::AfterRestart, RESTART),
+    standard(&["graph", "g", "graphs"], Comparison::Exact, Some("the key that turns graphs on")),
+    standard(&["sanitizer", "c", "compute-sanitizer"], Comparison::Status, SANITIZER),
+    standard(&["tolerance", "t"], Comparison::Tolerance, None),
+    standard(&["performance", "p"], Comparison::Timing, None),
+];
+
+fn standard_named(name: &str) -> Option<&'static Standard> {
+    STANDARD.iter().find(|mode| mode.names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+}
+
+/// probe's name for a standard mode, and any other as it is.
+pub(super) fn canonical(name: &str) -> &str {
+    standard_named(name).map_or(name, |mode| mode.names[0])
+}
+
+/// One identity mode of an experiment.
+#[derive(Clone, Debug)]
+pub struct Mode {
+    pub name: String,
+    pub comparison: Comparison,
+    pub settings: Settings,
+}
+
+impl Mode {
+    pub(super) fn new(name: &str, mut settings: Settings) -> Self {
+        let usual = standard_named(name).map_or(Comparison::Exact, |mode| mode.comparison);
+        let name = canonical(name).to_owned();
+        if name == "sanitizer" {
+            // compute-sanitizer passes on the model's exit status, whatever it found.
+            settings.failed.get_or_insert_with(|| "SUMMARY: [1-9][0-9]* (error|hazard)".into());
+        }
+        Self { name, comparison: settings.compare.unwrap_or(usual), settings }
+    }
+}
+
+impl Experiment {
+    /// The modes that the file declares: the standard ones in their usual order, then the others.
+    pub fn modes(&self) -> Vec<Mode> {
+        let declared = self.definition.modes.iter();
+        let mut modes: Vec<_> = declared.map(|(name, own)| Mode::new(name, own.clone())).collect();
+        let place = |mode: &Mode| STANDARD.iter().position(|known| known.names[0] == mode.name);
+        modes.sort_by_key(|mode| place(mode).unwrap_or(usize::MAX));
+        modes
+    }
+
+    /// The modes that `words` ask for, each once. A word is a name or a row of ICON's letters.
+    pub fn modes_named(&self, words: &[String]) -> Result<Vec<Mode>> {
+        let declared = self.modes();
+        let mut modes: Vec<Mode> = Vec::new();
+        for word in words.iter().map(|word| word.trim()) {
+            ensure!(!word.is_empty(), "a mode's name is empty");
+            let known = standard_named(word).is_some() || declared.iter().any(|m| m.name == word);
+            let letters: Vec<_> = word.chars().map(String::from).collect();
+            let are_letters = letters.iter().all(|letter| standard_named(letter).is_some());
+            for name in if !known && are_letters { letters } else { vec![word.to_owned()] } {
+                let mode = self.mode(&name, &declared)?;
+                if modes.iter().all(|earlier| earlier.name != mode.name) {
+                    modes.push(mode);
+                }
+            }
+        }
+        Ok(modes)
+    }
+
+    fn mode(&self, name: &str, declared: &[Mode]) -> Result<Mode> {
+        if let Some(mode) = declared.iter().find(|mode| mode.name == canonical(name)) {
+            return Ok(mode.clone());
+        }
+        let file = self.path.display();
+        match standard_named(name) {
+            Some(Standard { example: None, .. }) => Ok(Mode::new(name, Settings::default())),
+            Some(Standard { names: [name, ..], example: Some(example), .. }) => bail!(
+                "{file} does not declare the mode {name}; add [modes.{name}] with {example}, or \
+                 with skip = \"REASON\""
+            ),
+            _ => {
+                let own = declared.iter().map(|mode| mode.name.as_str());
+                let mut known: Vec<_> = own.chain(STANDARD.iter().map(|m| m.names[0])).collect();
+                known.sort_unstable();
+                known.dedup();
+                bail!("{file} has no mode '{name}'; {}", suggestion(name, known))
+            }
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! Filling placeholders into a shell command, so that their values stay text.
+//!
+//! A value with anything but harmless characters never enters the command: it travels in an
+//! environment variable, which the shell expands but does not parse. Following the command's
+//! quotes only decides how that variable has to be quoted to stay one word.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::template::{Scope, Text, escaped_at, name_at, placeholder_at};
+
+/// `text` as one word of a shell command.
+pub fn quote(text: &str) -> String {
+    if is_harmless(text) { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn is_harmless(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:@%".contains(c))
+}
+
+pub(super) fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Where a shell finds `name` on `search_path`, which by default is `$PATH`.
+pub fn find_program(name: &str, search_path: Option<&str>) -> Option<PathBuf> {
+    let folders = search_path.map(Into::into).or_else(|| std::env::var_os("PATH"))?;
+    let places = std::env::split_paths(&folders).map(|folder| folder.join(name));
+    places.filter(|path| path.is_absolute()).find(|path| is_executable(path))
+}
+
+/// A word of the command, as far as can be told without running it.
+#[derive(Default)]
+pub(super) struct Word {
+    pub text: String,
+    /// It holds a placeholder or a variable, or is the first: it may well be the model.
+    pub chosen: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Command {
+    pub text: Text,
+    /// The environment variables that carry values.
+    pub carried: BTreeMap<String, String>,
+    /// The variables that it reads from probe's own environment.
+    pub outside: BTreeMap<String, Text>,
+    /// Without the targets of redirections.
+    pub words: Vec<Word>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Within {
+    Single,
+    Double,
+    /// Brackets or backticks, inside which quoting starts afresh.
+    Nested(char),
+    Comment,
+    HereDocument {
+        end: String,
+        expands: bool,
+    },
+}
+
+struct Filler<'a> {
+    scope: &'a Scope<'a>,
+    env: &'a BTreeMap<String, Text>,
+    is_staged: &'a dyn Fn(&str) -> bool,
+    command: Command,
+    stack: Vec<Within>,
+    /// The here-document that starts on the next line.
+    announced: Option<Within>,
+    /// The word being read, and where it starts in the command.
+    word: Option<(Word, usize)>,
+    redirected: bool,
+    moved: bool,
+}
+
+pub(super) fn fill(
+    template: &str,
+    scope: &Scope,
+    env: &BTreeMap<String, Text>,
+    is_staged: &dyn Fn(&str) -> bool,
+) -> Result<Command> {
+    let mut filler = Filler {
+        scope,
+        env,
+        is_staged,
+        command: Command::default(),
+        stack: Vec::new(),
+        announced: None,
+        word: None,
+        redirected: false,
+        moved: false,
+    };
+    let mut rest = template;
+    while let Some(next) = rest.chars().next() {
+        rest = &rest[filler.step(next, rest)?..];
+        ensure!(filler.command.text.real.len() < 100_000, "it is longer than 100 kB; use a script");
+    }
+    filler.end_word();
+    Ok(filler.command)
+}
+
+impl Filler<'_> {
+    /// Takes in what `rest` starts with, and returns its length.
+    fn step(&mut self, next: char, rest: &str) -> Result<usize> {
+        if let Some(braced) = escaped_at(rest) {
+            self.take(braced, braced);
+            return Ok(braced.len() + 2);
+        }
+        if let Some(name) = placeholder_at(rest) {
+            self.place(name)?;
+            return Ok(name.len() + 2);
+        }
+        let this = &rest[..next.len_utf8()];
+        let within = self.stack.last().cloned();
+        Ok(match (&within, next) {
+            (_, '$') if rest.starts_with("${") || within != Some(Within::Single) => {
+                self.dollar(rest)
+            }
+            (Some(Within::Single), '\'') | (Some(Within::Double), '"') => {
+                self.stack.pop();
+                self.take(this, "")
+            }
+            (Some(Within::Comment), '\n') => {
+                self.stack.pop();
+                0
+            }
+            (Some(Within::Comment), _) => self.emit(this),
+            (Some(Within::HereDocument { end, .. }), '\n') => {
+                self.end_word();
+                if rest[1..].lines().next().is_some_and(|line| line.trim() == end) {
+                    self.stack.pop();
+                }
+                self.emit(this)
+            }
+            (Some(Within::Single | Within::HereDocument { .. }), _) => self.take(this, this),
+            (_, '\\') => {
+                let len = rest[1..].chars().next().map_or(0, char::len_utf8);
+                let escaped = &rest[1..][..len];
+                if escaped == "\n" { self.emit("\\\n") } else { self.take(&rest[..=len], escaped) }
+            }
+            (Some(Within::Nested(close)), _) if *close == next => {
+                self.end_word();
+                self.stack.pop();
+                self.emit(this)
+            }
+            (_, '`') => self.nest('`', this),
+            (Some(Within::Double), _) => self.take(this, this),
+            (_, '\'' | '"') => {
+                self.stack.push(if next == '"' { Within::Double } else { Within::Single });
+                self.take(this, "")
+            }
+            (_, '(') => self.nest(')', this),
+            (_, '#') if self.word.is_none() => {
+                self.stack.push(Within::Comment);
+                self.emit(this)
+            }
+            (_, ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | ')') => {
+                self.separator(next, rest)
+            }
+            _ => self.take(this, this),
+        })
+    }
+
+    fn separator(&mut self, next: char, rest: &str) -> usize {
+        self.end_word();
+        self.redirected |= next == '>';
+        if rest.starts_with("<<<") {
+            return self.emit("<<<");
+        }
+        if let Some(after) = rest.strip_prefix("<<") {
+            let marker = after.trim_start_matches(['-', ' ']);
+            let bare = marker.trim_start_matches(['\'', '"', '\\']);
+            let (end, expands) = (name_at(bare).to_owned(), bare.len() == marker.len());
+            self.announced = (!end.is_empty()).then_some(Within::HereDocument { end, expands });
+            return self.emit("<<");
+        }
+        if next == '\n' {
+            self.stack.extend(self.announced.take());
+        }
+        self.emit(&rest[..1])
+    }
+
+    fn nest(&mut self, close: char, opening: &str) -> usize {
+        self.end_word();
+        self.stack.push(Within::Nested(close));
+        self.emit(opening)
+    }
+
+    /// The shell expands its own variables. Their values are noted, since they decide the run too.
+    fn dollar(&mut self, rest: &str) -> usize {
+        let braced = rest.starts_with("${");
+        let start = 1 + usize::from(braced);
+        let name = name_at(&rest[start..]);
+        if rest.starts_with("$(")
+            && !matches!(self.stack.last(), Some(Within::Comment | Within::HereDocument { .. }))
+        {
+            return self.nest(')', "$(");
+        }
+        let volatile = name.starts_with("SLURM") || ["", "PWD", "OLDPWD", "TMPDIR"].contains(&name);
+        let mut value = self.env.get(name).map(|text| text.real.clone());
+        if value.is_none() && !volatile {
+            value = std::env::var(name).ok();
+            self.command.outside.extend(value.clone().map(|v| (name.to_owned(), Text::outside(v))));
+        }
+        let mut end = start + name.len();
+        if braced && rest[end..].starts_with('}') {
+            end += 1;
+        } else if let Some(tail) = rest[end..].strip_prefix(":-").filter(|_| braced) {
+            // The default counts only where the variable is not set.
+            if let Some(close) =
+                tail.find(['}', '{', '$', '\'', '"']).filter(|&at| tail[at..].starts_with('}'))
+            {
+                value = value.or(Some(tail[..close].to_owned()));
+                end += 2 + close + 1;
+            }
+        }
+        self.take(&rest[..end], value.as_deref().unwrap_or("$"));
+        self.current().chosen = true;
+        end
+    }
+
+    fn place(&mut self, name: &str) -> Result<()> {
+        let words = self.scope.words(name)?;
+        let within = self.stack.last().cloned();
+        let apart = matches!(within, None | Some(Within::Nested(_)));
+        let words = if apart { words } else { vec![Text::joined(&words, " ")] };
+        for (n, word) in words.iter().enumerate() {
+            if n > 0 {
+                self.end_word();
+                self.emit(" ");
+            }
+            let real = match within {
+                Some(Within::HereDocument { expands: false, .. }) => {
+                    ensure!(!word.real.contains('\n'), "{{{name}}} would break its here-document");
+                    word.real.clone()
+                }
+                _ => self.carry(&word.real, within.as_ref()),
+            };
+            let current = self.current();
+            current.text += &word.real;
+            current.chosen = true;
+            self.command.text.push(&Text { real, portable: quote(&word.portable) });
+        }
+        Ok(())
+    }
+
+    fn carry(&mut self, value: &str, within: Option<&Within>) -> String {
+        if is_harmless(value) {
+            return value.to_owned();
+        }
+        let name = format!("PROBE_VALUE_{}", self.command.carried.len() + 1);
+        self.command.carried.insert(name.clone(), value.to_owned());
+        match within {
+            Some(Within::Single) => format!("'\"${{{name}}}\"'"),
+            Some(Within::Double | Within::HereDocument { .. }) => format!("${{{name}}}"),
+            _ => format!("\"${{{name}}}\""),
+        }
+    }
+
+    fn current(&mut self) -> &mut Word {
+        let start = self.command.text.real.len();
+        &mut self.word.get_or_insert_with(|| (Word::default(), start)).0
+    }
+
+    /// Copies `source` into the command, where it adds `meaning` to the current word.
+    fn take(&mut self, source: &str, meaning: &str) -> usize {
+        self.current().text += meaning;
+        self.emit(source)
+    }
+
+    fn emit(&mut self, source: &str) -> usize {
+        self.command.text.push(&Text::plain(source));
+        source.len()
+    }
+
+    fn end_word(&mut self) {
+        let Some((mut word, start)) = self.word.take() else { return };
+        if std::mem::take(&mut self.redirected) {
+            return;
+        }
+        self.moved |= word.text == "cd" && !word.chosen;
+        let is_bare = matches!(self.stack.last(), None | Some(Within::Nested(_)));
+        if is_bare && self.is_beside_experiment(&word) {
+            let folder = format!("{}/", self.scope.folder.display());
+            let prefix = self.carry(&folder, None);
+            self.command.text.real.insert_str(start, &prefix);
+            word.text.insert_str(0, &folder);
+        }
+        word.chosen |= self.command.words.is_empty();
+        self.command.words.push(word);
+    }
+
+    /// Whether a relative path can only mean a file of the user's: a program that is not staged,
+    /// or a file above the run folder. After a `cd`, there is no telling.
+    fn is_beside_experiment(&self, Word { text, .. }: &Word) -> bool {
+        if self.moved || text.starts_with('/') || !text.contains('/') || (self.is_staged)(text) {
+            return false;
+        }
+        let path = self.scope.folder.join(text);
+        is_executable(&path) || (text.starts_with("../") && path.is_file())
+    }
+}

@@ -1,0 +1,283 @@
+//! What can be checked of an experiment without its inputs or its environment.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use regex::Regex;
+use toml::de::{DeTable, DeValue};
+
+use super::template::{BUILT_IN, is_name, placeholders};
+use super::{Comparison, Experiment, MOST_MEMBERS, Mode, Noise, Resources, Settings, Value, modes};
+use crate::formats::run::Patterns;
+
+/// sbatch options that probe sets itself, to find its jobs again.
+const RESERVED_OPTIONS: [&str; 14] = [
+    "--array",
+    "-a",
+    "--job-name",
+    "-J",
+    "--output",
+    "-o",
+    "--wrap",
+    "--wait",
+    "-W",
+    "--chdir",
+    "-D",
+    "--dependency",
+    "-d",
+    "--clusters",
+];
+
+pub(super) fn validate(experiment: &Experiment, text: &str) -> Result<()> {
+    let checker = Checker { experiment, text };
+    let definition = &experiment.definition;
+    let has_command = definition.model.command.is_some();
+    checker.demand(has_command, &["model"], "give the model's command, as command = \"...\"")?;
+    checker.demand(definition.jobs != Some(0), &["jobs"], "it has to be 1 or more")?;
+    checker.at(&["check"], definition.check.validate())?;
+    for build in definition.check.builds() {
+        checker.at(&["check"], checker.declared(build))?;
+    }
+    for (name, output) in &definition.output {
+        checker.demand(!output.files.is_empty(), &["output", name], "give files = \"PATTERN\"")?;
+        checker.at(&["output", name, "files"], Patterns::paths(&output.files))?;
+        checker.at(&["output", name, "include"], Patterns::names(&output.include))?;
+        checker.at(&["output", name, "exclude"], Patterns::names(&output.exclude))?;
+    }
+    checker.at(&["slurm"], resources(&definition.slurm.resources()))?;
+    checker.ensemble()?;
+    checker.settings(&["model"], &definition.model)?;
+    checker.demand(
+        definition.model.skip.is_none(),
+        &["model", "skip"],
+        "only builds and modes can be skipped",
+    )?;
+    for (name, build) in &definition.builds {
+        checker.demand(
+            name != "reference",
+            &["builds", name],
+            "that is [model]'s name; choose another",
+        )?;
+        checker.settings(&["builds", name], build)?;
+    }
+    for (name, settings) in &definition.modes {
+        checker.settings(&["modes", name], settings)?;
+        checker.mode(name, &Mode::new(name, settings.clone()))?;
+    }
+    Ok(())
+}
+
+struct Checker<'a> {
+    experiment: &'a Experiment,
+    text: &'a str,
+}
+
+impl Checker<'_> {
+    /// Puts the file, line and key before an error.
+    fn at<T>(&self, key: &[&str], result: Result<T>) -> Result<T> {
+        result.with_context(|| {
+            let line = line_of(self.text, key).map(|line| format!(", line {line}"));
+            let file = self.experiment.path.display();
+            format!("{file}{}: {}", line.unwrap_or_default(), key.join("."))
+        })
+    }
+
+    fn demand(&self, holds: bool, key: &[&str], otherwise: &str) -> Result<()> {
+        self.at(key, if holds { Ok(()) } else { Err(anyhow!("{otherwise}")) })
+    }
+
+    fn declared(&self, build: &str) -> Result<()> {
+        let builds = &self.experiment.definition.builds;
+        let advice = || suggestion(build, builds.keys().map(String::as_str));
+        ensure!(builds.contains_key(build), "there is no [builds.{build}]; {}", advice());
+        Ok(())
+    }
+
+    fn ensemble(&self) -> Result<()> {
+        let ensemble = &self.experiment.definition.ensemble;
+        let range = format!("it has to be from 1 to {MOST_MEMBERS}");
+        let members = (1..=MOST_MEMBERS).contains(&ensemble.members);
+        self.demand(members, &["ensemble", "members"], &range)?;
+        let in_ulps = ensemble.noise == Noise::Ulps;
+        let fits = ensemble.amplitude.is_none_or(|a| a > 0.0 && (a < 1.0 || in_ulps));
+        self.demand(fits, &["ensemble", "amplitude"], "it is a fraction above 0 and below 1")?;
+        let has_fields = ensemble.noise == Noise::Uniform || !ensemble.fields.is_empty();
+        self.demand(
+            has_fields,
+            &["ensemble", "noise"],
+            "it applies to fields, and there are none",
+        )?;
+        for (file, variables) in &ensemble.fields {
+            self.demand(!variables.is_empty(), &["ensemble", "fields", file], "name a variable")?;
+        }
+        for (n, build) in ensemble.builds.iter().enumerate() {
+            self.at(&["ensemble", "builds"], self.declared(build))?;
+            let once = !ensemble.builds[..n].contains(build);
+            self.demand(once, &["ensemble", "builds"], &format!("{build} is named twice"))?;
+        }
+        self.settings(&["ensemble"], &ensemble.settings())
+    }
+
+    fn settings(&self, table: &[&str], settings: &Settings) -> Result<()> {
+        let key = |rest: &[&'static str]| [table, rest].concat();
+        if let [_, name] = table {
+            let plain =
+                !name.is_empty() && !name.starts_with('.') && !name.contains(['/', ',', '\0']);
+            self.demand(plain, table, "a name has no '/' or ',', and no '.' at its start")?;
+        }
+        if let Some(command) = &settings.command {
+            self.demand(!command.trim().is_empty(), &key(&["command"]), "it is empty")?;
+            self.at(&key(&["command"]), self.known(command, table.len() == 2))?;
+        }
+        for name in settings.vars.keys() {
+            let free = !BUILT_IN.contains(&name.as_str()) && name != "command";
+            self.demand(
+                free,
+                &[table, &["vars", name]].concat(),
+                "probe sets that one; choose another name",
+            )?;
+        }
+        for (kind, values) in [("vars", &settings.vars), ("env", &settings.env)] {
+            for (name, value) in values {
+                let key = [table, &[kind, name]].concat();
+                self.demand(is_name(name), &key, "a name has only letters, digits and '_'")?;
+                self.demand(!matches!(value, Value::Group(_)), &key, "it cannot be a table")?;
+                self.at(&key, self.value(value))?;
+            }
+        }
+        for (kind, files) in
+            [("namelist", &settings.namelist), ("namelist_add", &settings.namelist_add)]
+        {
+            for (file, values) in files {
+                for (name, value) in values {
+                    self.at(&[table, &[kind, file, name]].concat(), self.value(value))?;
+                }
+            }
+        }
+        self.at(&key(&["writable"]), Patterns::paths(&settings.writable))?;
+        self.at(&key(&["from_base"]), Patterns::paths(&settings.from_base))?;
+        self.at(&key(&["failed"]), expression(settings.failed.as_deref()))?;
+        if let Some(finished) = &settings.finished {
+            let key = key(&["finished"]);
+            self.demand(*finished != Default::default(), &key, "give it a file, a line, or both")?;
+            self.at(&key, Patterns::paths(finished.file.as_slice()))?;
+            self.at(&key, expression(finished.line.as_deref()))?;
+        }
+        let explained = settings.skip.as_ref().is_none_or(|reason| !reason.trim().is_empty());
+        self.demand(explained, &key(&["skip"]), "give the reason, which reports will show")?;
+        self.at(&key(&["slurm"]), resources(&settings.slurm))?;
+        for (name, given) in [
+            ("compare", settings.compare.is_some()),
+            ("build", settings.build.is_some()),
+            ("from_base", !settings.from_base.is_empty()),
+            ("after", settings.after.is_some()),
+            ("timer", settings.timer.is_some()),
+            ("seconds", settings.seconds.is_some()),
+        ] {
+            self.demand(!given || table[0] == "modes", &key(&[name]), "only a mode has this key")?;
+        }
+        Ok(())
+    }
+
+    fn mode(&self, name: &str, Mode { settings, comparison, name: own }: &Mode) -> Result<()> {
+        let key = |last| ["modes", name, last];
+        let mut others = self.experiment.definition.modes.keys().filter(|other| *other != name);
+        let single = others.all(|other| modes::canonical(other) != own);
+        self.demand(single, &["modes", name], &format!("the mode {own} is declared twice"))?;
+        if let Some(build) = &settings.build {
+            self.at(&key("build"), self.declared(build))?;
+        }
+        if let Some(timer) = self.at(&key("timer"), expression(settings.timer.as_deref()))? {
+            let advice = "put the number in brackets, as in 'total: +([0-9.]+)'";
+            self.demand(timer.captures_len() > 1, &key("timer"), advice)?;
+        }
+        let (timing, restart) =
+            (*comparison == Comparison::Timing, *comparison == Comparison::AfterRestart);
+        for (last, given) in
+            [("timer", settings.timer.is_some()), ("seconds", settings.seconds.is_some())]
+        {
+            self.demand(!given || timing, &key(last), "it needs compare = \"timing\"")?;
+        }
+        let seconds = settings.seconds.is_none_or(|seconds| seconds.is_finite() && seconds >= 0.0);
+        self.demand(seconds, &key("seconds"), "it has to be a finite number, 0 or more")?;
+        let after = settings.after.is_none_or(|time| restart && time.is_finite());
+        self.demand(after, &key("after"), "it is a finite time, for compare = \"after-restart\"")
+    }
+
+    fn value(&self, value: &Value) -> Result<()> {
+        match value {
+            Value::Text(text) => self.known(text, false),
+            Value::List(items) => items.iter().try_for_each(|item| self.value(item)),
+            Value::Group(keys) => keys.values().try_for_each(|item| self.value(item)),
+            _ => Ok(()),
+        }
+    }
+
+    /// A mode may use a variable that only some builds set, so any table's variables will do here.
+    fn known(&self, text: &str, may_wrap: bool) -> Result<()> {
+        ensure!(!text.contains('\0'), "it holds a NUL character");
+        let definition = &self.experiment.definition;
+        let tables = || {
+            definition.builds.values().chain(definition.modes.values()).chain([&definition.model])
+        };
+        for name in placeholders(text).filter(|name| !(may_wrap && *name == "command")) {
+            if !BUILT_IN.contains(&name) && !tables().any(|table| table.vars.contains_key(name)) {
+                let vars = tables().flat_map(|table| table.vars.keys()).map(String::as_str);
+                let advice = suggestion(name, vars.chain(BUILT_IN));
+                bail!(
+                    "{{{name}}} is not in vars (write {{{{{name}}}}} for the braces themselves); {advice}"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn expression(text: Option<&str>) -> Result<Option<Regex>> {
+    ensure!(text != Some(""), "an empty pattern matches every line");
+    text.map(Regex::new).transpose().context("it is not a regular expression")
+}
+
+fn resources(resources: &Resources) -> Result<()> {
+    let counts = [resources.nodes, resources.tasks, resources.cpus_per_task];
+    ensure!(!counts.contains(&Some(0)), "nodes, tasks and cpus_per_task have to be 1 or more");
+    for option in &resources.options {
+        let flag = option.split('=').next().unwrap_or_default();
+        ensure!(
+            flag.starts_with('-') && !flag.contains(' '),
+            "write each of the options as \"--name\" or \"--name=value\", not \"{option}\""
+        );
+        let reserved = |own: &&str| flag == *own || (own.len() == 2 && flag.starts_with(own));
+        ensure!(
+            !RESERVED_OPTIONS.iter().any(reserved),
+            "probe cannot follow jobs with {flag}; take it out"
+        );
+    }
+    Ok(())
+}
+
+/// The nearest of `known`, or else all of them.
+pub(super) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let word: String = word.to_lowercase().chars().take(100).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&word, &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        None => "it declares none".to_owned(),
+        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean '{nearest}'?"),
+        Some(_) => format!("choose from {}", known.join(", ")),
+    }
+}
+
+/// The line, from 1, that holds the byte at `offset`.
+pub(super) fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
+
+/// The line of the deepest part of `key` that the file has.
+fn line_of(text: &str, key: &[&str]) -> Option<usize> {
+    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
+    let found = key.iter().scan(&root, |table, part| {
+        let value = table.get(*part)?;
+        *table = value.get_ref();
+        Some(value.span().start)
+    });
+    found.last().map(|offset| line_at(text, offset))
+}

@@ -1,0 +1,1 @@
+//! Deriving a baseline from an ensemble.
