@@ -27,23 +27,24 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant)]
 enum Command {
     #[command(flatten)]
-    OnExperiments(on_experiments::Command),
+    Experiments(on_experiments::Command),
     #[command(flatten)]
-    OnFiles(on_files::Command),
+    Files(on_files::Command),
     #[command(flatten)]
-    OnInputs(on_inputs::Command),
+    Inputs(on_inputs::Command),
     #[command(flatten)]
-    OnModel(on_model::Command),
+    Model(on_model::Command),
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::OnExperiments(command) => command.run(),
-        Command::OnFiles(command) => command.run(),
-        Command::OnInputs(command) => command.run(),
-        Command::OnModel(command) => command.run(),
+        Command::Experiments(command) => command.run(),
+        Command::Files(command) => command.run(),
+        Command::Inputs(command) => command.run(),
+        Command::Model(command) => command.run(),
     };
     let exit = result.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));

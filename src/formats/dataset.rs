@@ -113,6 +113,8 @@ pub enum Encoding {
     /// Like `Text`, for a field that the model reduced itself: the single horizontal dimension
     /// holds its mean, minimum and maximum, in that order.
     Summary(Vec<f64>),
+    /// Of a type that probe cannot read, named here. Reports list such a variable as unchecked.
+    Unsupported(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

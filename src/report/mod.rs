@@ -1,1 +1,4 @@
+//! Renderings of results. Each writer formats plain data and decides nothing.
 
+pub mod diff;
+pub mod identity;

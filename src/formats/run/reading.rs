@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
+use crate::formats::Axis;
+
 /// Stored with every table, so that a candidate is read as its reference was.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,6 +20,10 @@ pub struct Reading {
     /// Files and folders, relative to the run, that are not output: staged inputs, the log.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<String>,
+    /// What was inferred: by declared stream (or ""), then by a variable's dimensions joined by
+    /// commas, the meaning of each.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub axes: BTreeMap<String, BTreeMap<String, Vec<Axis>>>,
 }
 
 /// One `[output.NAME]` table of an experiment, or the same settings from the command line.
