@@ -28,7 +28,7 @@ pub struct ReadingArgs {
     #[arg(long, value_name = "CELLS", value_delimiter = ',', value_parser = halo)]
     halo: Vec<(String, [usize; 2])>,
     /// Values that mark a missing cell although the files do not say so
-    #[arg(long, value_name = "VALUE", value_delimiter = ',', allow_hyphen_values = true, value_parser = marker)]
+    #[arg(long, value_name = "VALUE", value_delimiter = ',', allow_hyphen_values = true)]
     missing: Vec<f64>,
 }
 
@@ -55,10 +55,3 @@ fn halo(text: &str) -> Result<(String, [usize; 2])> {
     Ok((dimension.trim().to_owned(), [cells(start)?, cells(end)?]))
 }
 
-fn marker(text: &str) -> Result<f64> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite())
-        .context("expected a finite number")
-}

@@ -2,6 +2,7 @@
 
 mod cells;
 mod dataset;
+mod detect;
 pub mod files;
 pub mod grib;
 pub mod namelist;
@@ -15,5 +16,6 @@ pub mod yuprtest;
 
 pub use cells::{Missing, Packing, UNDECLARED_MARKERS};
 pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source, Variable};
+pub use detect::{Format, MAX_RANK, Sniffed, open};
 pub use region::{Buffer, Region, unravel};
 pub use scalar::{Number, Scalar};

@@ -77,6 +77,8 @@ pub trait Number: bytemuck::Pod + PartialOrd + Send + Sync + fmt::Debug {
     const FLOAT: bool;
     /// What libnetcdf leaves in a cell that was never written.
     const DEFAULT_FILL: Self;
+    /// One fixed NaN to stand for all; 0 for integers.
+    const NAN: Self;
     fn widen(self) -> f64;
     /// As an `as` cast does it.
     fn narrow(value: f64) -> Self;
@@ -85,10 +87,11 @@ pub trait Number: bytemuck::Pod + PartialOrd + Send + Sync + fmt::Debug {
 }
 
 macro_rules! numbers {
-    ($($type:ty: $float:expr, $fill:expr;)*) => {$(
+    ($($type:ty: $float:expr, $fill:expr, $nan:expr;)*) => {$(
         impl Number for $type {
             const FLOAT: bool = $float;
             const DEFAULT_FILL: Self = $fill;
+            const NAN: Self = $nan;
             #[inline(always)]
             fn widen(self) -> f64 {
                 self as f64
@@ -105,14 +108,14 @@ macro_rules! numbers {
 }
 
 numbers! {
-    i8: false, -127;
-    u8: false, u8::MAX;
-    i16: false, -32767;
-    u16: false, u16::MAX;
-    i32: false, -2147483647;
-    u32: false, u32::MAX;
-    i64: false, i64::MIN + 2;
-    u64: false, u64::MAX - 1;
-    f32: true, 9.969_21e36;
-    f64: true, 9.969_209_968_386_869e36;
+    i8: false, -127, 0;
+    u8: false, u8::MAX, 0;
+    i16: false, -32767, 0;
+    u16: false, u16::MAX, 0;
+    i32: false, -2147483647, 0;
+    u32: false, u32::MAX, 0;
+    i64: false, i64::MIN + 2, 0;
+    u64: false, u64::MAX - 1, 0;
+    f32: true, 9.969_21e36, f32::from_bits(0x7fc0_0000);
+    f64: true, 9.969_209_968_386_869e36, f64::from_bits(0x7ff8 << 48);
 }

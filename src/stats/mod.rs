@@ -1,5 +1,12 @@
-//! Reducing a run to its stats table.
+//! Reducing a run to its stats table, and pairing one table with another.
 
+mod align;
+mod kernel;
+mod reduce;
+mod slabs;
 mod table;
+mod weights;
 
+pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align, pair_streams};
+pub use reduce::{MAX_ROWS, reduce, reduce_run};
 pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};

@@ -13,8 +13,15 @@ pub struct Table {
     pub reading: Reading,
     /// Sorted by stream, then by variable.
     pub series: Vec<Series>,
-    /// Files in the run's folder that hold data but were not taken for output.
+    /// The files and variables that hold data but were not read, each with the reason.
     pub unread: Vec<String>,
+}
+
+impl Table {
+    /// The series of each stream.
+    pub fn streams(&self) -> Vec<&[Series]> {
+        self.series.chunk_by(|a, b| a.stream == b.stream).collect()
+    }
 }
 
 /// One variable of one stream, through time.
@@ -25,7 +32,7 @@ pub struct Series {
     pub units: String,
     pub role: Role,
     pub storage: Storage,
-    /// In stored order, without the time dimension, and with any halo taken off.
+    /// The level dimensions, then the horizontal ones with any halo taken off.
     pub dimensions: Vec<Extent>,
     pub timing: Timing,
     pub steps: Vec<Step>,
@@ -45,6 +52,17 @@ impl Series {
     /// The cells of one row, valid or not.
     pub fn cells(&self) -> usize {
         self.extents(Axis::Horizontal).map(|extent| extent.len).product()
+    }
+
+    /// Whether the values are counts or indices, and not packed reals.
+    pub fn is_integer(&self) -> bool {
+        matches!(self.storage, Storage::Plain(scalar) if !scalar.is_float())
+    }
+
+    /// Such as `(lev=3, lat=12, lon=16)`.
+    pub fn shape(&self) -> String {
+        let extents: Vec<_> = self.dimensions.iter().map(|extent| format!("{}={}", extent.name, extent.len)).collect();
+        format!("({})", extents.join(", "))
     }
 
     /// The rows of one step, by level.
@@ -131,6 +149,8 @@ pub struct Row {
     pub valid: u64,
     pub missing: u64,
     pub nonfinite: u64,
+    /// A hash of which cells are missing, NaN or infinite; 0 if all are valid.
+    pub mask: u64,
 }
 
 impl Row {

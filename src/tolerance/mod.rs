@@ -1,1 +1,154 @@
+//! From a reference and its perturbed members to a baseline.
+//!
+//! Each member is reduced to its [`Deviation`]s from the reference (`deviation`), and the ensemble
+//! is vetted (`vetting`). The largest deviations, smoothed and floored, are the spread (`rule`).
+//! `reliability`, `sight` and `selection` say what that spread can promise.
+//!
+//! ```no_run
+//! use probe::formats::run::Reading;
+//! use probe::tolerance::{Ensemble, Member, Provenance};
+//! use probe::{check, stats};
+//!
+//! let read = |run: &str| stats::reduce(run.as_ref(), &Reading::default());
+//! let members = ["member1", "member2", "member3"].map(Member::named).to_vec();
+//! let provenance = Provenance::new(members, 1e-14);
+//! let ensemble = Ensemble::measure(read("reference")?, provenance, |_, member| read(&member.name))?;
+//! let baseline = ensemble.derive()?.baseline;
+//! let verdict = check::judge(&baseline, "gpu", &read("gpu")?, &Default::default())?;
+//! println!("passed: {}", verdict.passed);
+//! # anyhow::Ok(())
+//! ```
 
+mod deviation;
+mod measures;
+mod reliability;
+mod rule;
+mod scale;
+mod selection;
+mod sight;
+mod vetting;
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::experiment::Fingerprint;
+use crate::experiment::acceptance::DEFAULT_FACTOR;
+use crate::stats::{Table, align};
+pub use deviation::{Deviation, Located, deviations, row_deviation};
+pub use measures::{Measures, Statistic, ratio};
+pub use reliability::{FalseAlarms, Reliability, Weakness, members_for};
+pub use rule::{Rule, is_exact};
+pub use scale::Scale;
+pub use selection::Selection;
+pub use sight::{Sight, sight};
+
+/// A value for each step of each series of the reference, in the table's order.
+pub type ByStep<T> = Vec<Vec<T>>;
+
+/// All that a check needs.
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    pub reference: Table,
+    pub spread: ByStep<Measures>,
+    pub provenance: Provenance,
+    pub reliability: Reliability,
+}
+
+/// A baseline with each member's deviations, from which any rule can derive it again.
+#[derive(Clone, Debug)]
+pub struct Derived {
+    pub baseline: Baseline,
+    pub deviations: Vec<ByStep<Deviation>>,
+}
+
+/// What a baseline was made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The relative size of the noise in the members' input.
+    pub amplitude: f64,
+    /// The factor that the reliability is stated for, and that a check uses unless told another.
+    pub factor: f64,
+    pub members: Vec<Member>,
+    /// Of the executable, inputs and settings, if an experiment ran them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Fingerprint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+}
+
+impl Member {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), seed: None }
+    }
+}
+
+impl Provenance {
+    pub fn new(members: Vec<Member>, amplitude: f64) -> Self {
+        Self { amplitude, factor: DEFAULT_FACTOR, members, fingerprint: None }
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        // The amplitude is a floor of every limit, so a slip such as 1e14 would pass anything.
+        ensure!(self.amplitude > 0.0 && self.amplitude <= 1e-2, "the amplitude must be above 0 and at most 1e-2, not {:e}", self.amplitude);
+        ensure!(self.factor > 0.0 && self.factor.is_finite(), "the factor must be a finite number above 0, not {}", self.factor);
+        ensure!(!self.members.is_empty(), "an ensemble needs at least one member; 10 are usual");
+        Ok(())
+    }
+}
+
+/// A reference, and how far each member is from it.
+#[derive(Clone, Debug)]
+pub struct Ensemble {
+    pub reference: Table,
+    pub provenance: Provenance,
+    /// In the order of the members.
+    pub deviations: Vec<ByStep<Deviation>>,
+}
+
+impl Ensemble {
+    /// `load` gives the table of a member, by position. Only a few are in memory at a time.
+    /// A member that is incomplete or turned non-finite is an error.
+    pub fn measure(reference: Table, provenance: Provenance, load: impl Fn(usize, &Member) -> Result<Table> + Sync) -> Result<Self> {
+        provenance.validate()?;
+        vetting::reference(&reference)?;
+        let scales: Vec<_> = reference.series.par_iter().map(Scale::of).collect();
+        let measure = |(position, member): (usize, &Member)| {
+            let table = load(position, member).with_context(|| format!("member {}", member.name))?;
+            let alignment = align(&reference, &table).with_context(|| format!("member {}", member.name))?;
+            let partners = vetting::complete(&member.name, &reference, alignment)?;
+            let series = reference.series.iter().zip(&scales).zip(partners);
+            Ok(series.map(|((ours, scales), theirs)| deviations(ours, scales, theirs).iter().map(|found| found.deviation).collect()).collect())
+        };
+        let numbered: Vec<_> = provenance.members.iter().enumerate().collect();
+        let mut deviations = Vec::new();
+        // A waiting thread takes up other work, so without groups it could start every member.
+        for group in numbered.chunks(4 * rayon::current_num_threads()) {
+            let measured: Vec<Result<_>> = group.par_iter().copied().map(measure).collect();
+            deviations.extend(measured.into_iter().collect::<Result<Vec<_>>>()?);
+        }
+        Ok(Self { reference, provenance, deviations })
+    }
+
+    /// Applies the rule. An ensemble that could not catch a wrong build is an error.
+    pub fn derive(self) -> Result<Derived> {
+        let weaknesses = vetting::ensemble(&self)?;
+        let rule = Rule::new(&self.reference, self.provenance.amplitude);
+        let spread = rule.spread(&rule.envelope(&self.deviations));
+        vetting::sighted(&self, &spread)?;
+        let reliability = Reliability::of(&self, &rule, weaknesses);
+        let Self { reference, provenance, deviations } = self;
+        Ok(Derived { baseline: Baseline { reference, spread, provenance, reliability }, deviations })
+    }
+}
+
+impl From<Derived> for Ensemble {
+    fn from(Derived { baseline, deviations }: Derived) -> Self {
+        Self { reference: baseline.reference, provenance: baseline.provenance, deviations }
+    }
+}

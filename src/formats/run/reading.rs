@@ -50,8 +50,9 @@ pub struct Output {
     /// Cells to leave out at the [start, end] of horizontal dimensions, by name or "*" for all.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub halo: BTreeMap<String, [usize; 2]>,
-    /// Stored values that mark a missing cell although the file does not say so.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// Stored values that mark a missing cell although the file does not say so; `nan` is one.
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "markers")]
+    #[schemars(with = "Vec<f64>")]
     pub missing: Vec<f64>,
 }
 
@@ -67,6 +68,30 @@ fn one_or_many<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>
         OneOrMany::One(one) => vec![one],
         OneOrMany::Many(many) => many,
     })
+}
+
+/// JSON has no NaN or infinity, so markers are stored as text.
+mod markers {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a number")]
+    enum Marker {
+        Number(f64),
+        Text(String),
+    }
+
+    pub fn serialize<S: Serializer>(markers: &[f64], output: S) -> Result<S::Ok, S::Error> {
+        output.collect_seq(markers.iter().map(|marker| format!("{marker:e}")))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<f64>, D::Error> {
+        let number = |marker| match marker {
+            Marker::Number(number) => Ok(number),
+            Marker::Text(text) => text.parse().map_err(D::Error::custom),
+        };
+        Vec::deserialize(input)?.into_iter().map(number).collect()
+    }
 }
 
 /// Shell-like patterns (`*`, `?`, `[ab]`, `{a,b}`).

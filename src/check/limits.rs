@@ -1,0 +1,86 @@
+//! A variable's limits: factor × spread, and whatever the user has loosened.
+
+use anyhow::Result;
+
+use super::StepVerdict;
+use crate::experiment::acceptance::{Acceptance, Override};
+use crate::formats::run::Patterns;
+use crate::stats::{Series, Storage};
+use crate::tolerance::{Measures, Scale, Statistic};
+
+const SINGLE_EPSILON: f64 = f32::EPSILON as f64;
+
+/// A pattern for `VARIABLE` or `STREAM:VARIABLE`.
+pub struct Selector(Patterns, bool);
+
+impl Selector {
+    pub fn new(pattern: &str) -> Result<Self> {
+        Ok(Self(Patterns::names(&[pattern])?, pattern.contains(':')))
+    }
+
+    pub fn matches(&self, stream: &str, variable: &str) -> bool {
+        self.0.matches(variable) || self.1 && self.0.matches(&format!("{stream}:{variable}"))
+    }
+}
+
+pub struct Allowances<'a> {
+    factor: f64,
+    waived: Vec<Selector>,
+    single_precision: Vec<Selector>,
+    overrides: Vec<(Selector, &'a Override)>,
+}
+
+impl<'a> Allowances<'a> {
+    pub fn new(acceptance: &'a Acceptance, factor: f64) -> Result<Self> {
+        Ok(Self {
+            factor,
+            waived: acceptance.waive.iter().map(|waiver| Selector::new(&waiver.variable)).collect::<Result<_>>()?,
+            single_precision: acceptance.single_precision.iter().map(|pattern| Selector::new(pattern)).collect::<Result<_>>()?,
+            overrides: acceptance.overrides.iter().map(|loosened| Ok((Selector::new(&loosened.variable)?, loosened))).collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn waives(&self, stream: &str, variable: &str) -> bool {
+        self.waived.iter().any(|selector| selector.matches(stream, variable))
+    }
+
+    /// For each step of the reference.
+    pub fn limits(&self, ours: &Series, scales: &[Scale], spread: &[Measures], theirs: &Series) -> Vec<Measures> {
+        let applies = |selector: &Selector| selector.matches(&ours.stream, &ours.variable);
+        let overrides: Vec<_> = self.overrides.iter().filter(|(selector, _)| applies(selector)).map(|(_, loosened)| *loosened).collect();
+        let largest = |value: fn(&Override) -> Option<f64>| overrides.iter().filter_map(|loosened| value(loosened)).fold(0.0, f64::max);
+        let factor = self.factor.max(largest(|loosened| loosened.factor));
+        let (absolute, relative) = (largest(|loosened| loosened.absolute), largest(|loosened| loosened.relative));
+        let rounding = match theirs.storage {
+            _ if self.single_precision.iter().any(applies) && !ours.is_integer() => SINGLE_EPSILON,
+            // Only coordinates get this far in another type.
+            Storage::Plain(scalar) if theirs.storage != ours.storage => scalar.epsilon().max(SINGLE_EPSILON),
+            _ => 0.0,
+        };
+        let limit = |(step, (spread, scale)): (usize, (&Measures, &Scale))| {
+            let allowed = absolute.max(relative * scale.magnitude);
+            let smallest_level = || ours.at(step).iter().map(|row| scale.of_level(row)).fold(f64::INFINITY, f64::min);
+            let overridden = uniform(allowed, if allowed > 0.0 { allowed / smallest_level() } else { 0.0 });
+            let limit = spread.max(uniform(rounding * scale.magnitude, rounding)).scaled(factor).max(overridden);
+            // A deviation that overflowed is the largest float, and must stay above every limit.
+            Measures(limit.0.map(|limit| limit.min(1e300)))
+        };
+        spread.iter().zip(scales).enumerate().map(limit).collect()
+    }
+}
+
+/// The same amount for every statistic that has units, and nothing for `cells`.
+fn uniform(in_units: f64, level: f64) -> Measures {
+    let mut measures = Measures::default();
+    Statistic::IN_UNITS.into_iter().for_each(|statistic| measures[statistic] = in_units);
+    measures[Statistic::Level] = level;
+    measures
+}
+
+/// Whether a failure in a variable that is stored as float32 stays below one of its steps.
+pub fn within_single_precision(ours: &Series, scales: &[Scale], steps: &[StepVerdict]) -> bool {
+    let within = |(step, scale): (&StepVerdict, &Scale)| {
+        step.deviation.worst(&step.limit.max(uniform(SINGLE_EPSILON * scale.magnitude, SINGLE_EPSILON))).1 <= 1.0
+    };
+    ours.storage == Storage::Plain(crate::formats::Scalar::F32) && steps.iter().zip(scales).all(within)
+}

@@ -1,0 +1,100 @@
+//! Telling a file's format by its content.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Dataset, grib, netcdf, text, unformatted, yuprtest};
+
+/// The most dimensions that a variable may have.
+pub const MAX_RANK: usize = 32;
+/// A file may hold this many values whatever its size, since unwritten ones take no room.
+const FREE_VALUES: u64 = 1 << 32;
+/// Beyond that, this many for each of its bytes: twice what deflate can reach.
+const VALUES_PER_BYTE: u64 = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Netcdf,
+    Grib,
+    Yuprtest,
+    Text,
+    Unformatted,
+    /// One of probe's own CSV files, or any Parquet file.
+    Table,
+}
+
+/// A file and what its first bytes say it is.
+pub struct Sniffed<'a> {
+    path: &'a Path,
+    head: Vec<u8>,
+    pub format: Option<Format>,
+}
+
+impl<'a> Sniffed<'a> {
+    pub fn new(path: &'a Path) -> Result<Self> {
+        let mut head = Vec::with_capacity(4096);
+        let unreadable = || format!("cannot read {}", path.display());
+        // Opening a pipe would wait for a writer.
+        ensure!(path.metadata().with_context(unreadable)?.is_file(), "{} is not a plain file", path.display());
+        File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).with_context(unreadable)?;
+        let format = match () {
+            () if netcdf::recognise(&head) => Some(Format::Netcdf),
+            () if is_table(&head) => Some(Format::Table),
+            () if grib::recognise(&head) => Some(Format::Grib),
+            () if yuprtest::recognise(&head) => Some(Format::Yuprtest),
+            () if text::recognise(&head) => Some(Format::Text),
+            () if unformatted::recognise(path) => Some(Format::Unformatted),
+            () => None,
+        };
+        Ok(Self { path, head, format })
+    }
+
+    pub fn open(&self) -> Result<Dataset> {
+        let path = self.path;
+        let dataset = match self.format {
+            Some(Format::Netcdf) => netcdf::open(path, &self.head).with_context(|| format!("cannot read {}", path.display())),
+            Some(Format::Grib) => grib::open(path),
+            Some(Format::Yuprtest) => yuprtest::open(path),
+            Some(Format::Text) => text::open(path),
+            Some(Format::Unformatted) => unformatted::open(path),
+            Some(Format::Table) => bail!("{} is a table of statistics, not model output", path.display()),
+            None if self.head.is_empty() => bail!("{} is empty; did the run or the copy finish?", path.display()),
+            None => bail!(
+                "{} is corrupt, or in a format that probe does not read. It reads NetCDF, GRIB2, \
+                 UTF-8 text tables of numbers, YUPRTEST and Fortran unformatted sequential files",
+                path.display()
+            ),
+        }?;
+        plausible(&dataset).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(dataset)
+    }
+}
+
+/// Reads the header of a file in any format.
+pub fn open(path: &Path) -> Result<Dataset> {
+    Sniffed::new(path)?.open()
+}
+
+fn is_table(head: &[u8]) -> bool {
+    let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
+    let text = text.trim_ascii_start();
+    let text = text.strip_prefix(b"\"").unwrap_or(text);
+    head.starts_with(b"PAR1") || text.starts_with(b"# probe ") || text.starts_with(b"stream,variable,step,")
+}
+
+fn plausible(dataset: &Dataset) -> Result<()> {
+    let len = dataset.path.metadata()?.len();
+    let mut room = len.saturating_mul(VALUES_PER_BYTE).max(FREE_VALUES);
+    for variable in &dataset.variables {
+        let (name, rank) = (&variable.name, variable.dimensions.len());
+        ensure!(rank <= MAX_RANK, "variable {name} has {rank} dimensions, and the limit is {MAX_RANK}");
+        let values = variable.dimensions.iter().fold(1u64, |values, d| values.saturating_mul(d.len.max(1) as u64));
+        room = room.checked_sub(values).with_context(|| {
+            format!("its header gives {name} the shape {:?}, far more than {len} bytes can hold; it is corrupt or was never filled", variable.shape())
+        })?;
+    }
+    Ok(())
+}

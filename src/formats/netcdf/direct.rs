@@ -1,0 +1,219 @@
+//! The fast path: values straight from their byte offsets, on any thread.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
+use hdf5_reader::{FileStorage, Storage};
+
+use super::filters::{Decoder, Filter, swap_bytes};
+use super::library::Library;
+use super::{fill, fill_bytes, hdf5};
+use crate::formats::{Dataset, Reader, Region, Source};
+
+/// Below this, reading bytes that are not needed is cheaper than a second system call.
+const SMALL_READ: usize = 1 << 16;
+
+/// Where a variable's values lie. A contiguous variable is one chunk, and a classic record
+/// variable has a chunk per record.
+pub struct Layout {
+    /// What was written of the variable's shape.
+    pub extent: Vec<usize>,
+    pub chunk: Vec<usize>,
+    pub index: Index,
+    /// In the order in which they were applied.
+    pub filters: Vec<Filter>,
+    pub big_endian: bool,
+    /// The value, in the host's byte order, of cells within the extent that have no chunk.
+    pub unwritten: Vec<u8>,
+}
+
+pub enum Index {
+    Empty,
+    Regular { first: u64, stride: u64 },
+    /// The address of a version 1 B-tree.
+    Tree(u64),
+}
+
+#[derive(Clone, Copy)]
+struct Chunk {
+    address: u64,
+    len: u32,
+    /// A bit for each filter that was skipped.
+    skipped: u32,
+}
+
+impl Layout {
+    fn chunk_bytes(&self) -> usize {
+        self.chunk.iter().product::<usize>() * self.unwritten.len()
+    }
+
+    /// The row-major number of the chunk that starts at `start`.
+    fn number(&self, start: impl Iterator<Item = usize>) -> usize {
+        let grid = start.zip(self.chunk.iter().zip(&self.extent));
+        grid.fold(0, |number, (start, (chunk, extent))| number * extent.div_ceil(*chunk) + start / chunk)
+    }
+
+    /// The chunks of a B-tree, sorted by number.
+    fn list_chunks(&self, storage: &FileStorage, root: u64) -> Result<Vec<(usize, Chunk)>> {
+        let shape: Vec<_> = self.chunk.iter().map(|&len| len as u32).collect();
+        let leaves = collect_btree_v1_leaves_storage(storage, root, 8, 8, Some(shape.len() as u32), &shape, None);
+        let mut chunks = Vec::new();
+        for (key, address) in leaves.map_err(hdf5::corrupt)? {
+            let BTreeV1Key::RawData { chunk_size: len, filter_mask: skipped, offsets } = key else { bail!(BAD_INDEX) };
+            let start = || offsets.iter().map(|&offset| offset as usize);
+            ensure!(start().zip(self.chunk.iter().zip(&self.extent)).all(|(at, (chunk, extent))| at % chunk == 0 && at < *extent), BAD_INDEX);
+            ensure!(address.saturating_add(len.into()) <= storage.len(), BAD_INDEX);
+            ensure!(!self.filters.is_empty() || len as usize == self.chunk_bytes(), BAD_INDEX);
+            chunks.push((self.number(start()), Chunk { address, len, skipped }));
+        }
+        ensure!(chunks.is_sorted_by(|a, b| a.0 < b.0), BAD_INDEX);
+        Ok(chunks)
+    }
+}
+
+const BAD_INDEX: &str = "its index of chunks is corrupt; write the file again";
+
+pub struct Direct {
+    pub layouts: Vec<Option<Layout>>,
+}
+
+impl Source for Direct {
+    fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {
+        let file = File::open(&dataset.path)?;
+        let storage = FileStorage::from_file(file.try_clone()?)?;
+        let chunks = self.layouts.iter().map(|_| OnceLock::new()).collect();
+        Ok(Box::new(Open { dataset, layouts: &self.layouts, file, storage, chunks, library: OnceLock::new() }))
+    }
+}
+
+/// Done once, by whichever thread needs it first.
+type Shared<T> = OnceLock<Result<T, String>>;
+
+fn shared<T>(cell: &Shared<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(|| make().map_err(|error| format!("{error:#}"))).as_ref().map_err(|message| anyhow!("{message}"))
+}
+
+struct Open<'a> {
+    dataset: &'a Dataset,
+    layouts: &'a [Option<Layout>],
+    file: File,
+    storage: FileStorage,
+    chunks: Vec<Shared<Vec<(usize, Chunk)>>>,
+    library: Shared<Library>,
+}
+
+thread_local! {
+    static DECODER: RefCell<Decoder> = RefCell::default();
+}
+
+impl Reader for Open<'_> {
+    fn unit(&self, variable: usize) -> Option<Vec<usize>> {
+        match &self.layouts[variable] {
+            Some(layout) => {
+                let whole = !layout.filters.is_empty() || layout.chunk_bytes() <= SMALL_READ;
+                whole.then(|| layout.chunk.clone())
+            }
+            None => self.library().ok()?.chunk(&self.dataset.variables[variable]),
+        }
+    }
+
+    fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        let described = &self.dataset.variables[variable];
+        let Some(layout) = &self.layouts[variable] else { return self.library()?.read(described, region, bytes) };
+        let size = layout.unwritten.len();
+        // Fills are put in the file's byte order, since everything is swapped at the end.
+        let stored = |mut value: Vec<u8>| {
+            if layout.big_endian {
+                value.reverse();
+            }
+            value
+        };
+        let written = region.intersection(&Region::whole(&layout.extent));
+        if written != *region {
+            fill(bytes, &stored(fill_bytes(described)));
+        }
+        for tile in written.tiles(&layout.chunk) {
+            let part = tile.intersection(&written);
+            match self.locate(variable, layout, &tile)? {
+                None => {
+                    let value = stored(layout.unwritten.clone());
+                    part.runs(region, region, |_, at, len| fill(&mut bytes[at * size..][..len * size], &value));
+                }
+                Some(chunk) if layout.filters.is_empty() => self.read_plain(chunk.address, size, &tile, &part, region, bytes)?,
+                Some(chunk) => self.read_filtered(layout, chunk, &tile, &part, region, bytes)?,
+            }
+        }
+        if layout.big_endian {
+            swap_bytes(bytes, size);
+        }
+        Ok(())
+    }
+}
+
+impl Open<'_> {
+    fn library(&self) -> Result<&Library> {
+        shared(&self.library, || Library::open(&self.dataset.path))
+    }
+
+    fn locate(&self, variable: usize, layout: &Layout, tile: &Region) -> Result<Option<Chunk>> {
+        let number = layout.number(tile.start.iter().copied());
+        Ok(match layout.index {
+            Index::Empty => None,
+            Index::Regular { first, stride } => Some(Chunk { address: first + number as u64 * stride, len: 0, skipped: 0 }),
+            Index::Tree(root) => {
+                let chunks = shared(&self.chunks[variable], || layout.list_chunks(&self.storage, root))?;
+                chunks.binary_search_by_key(&number, |entry| entry.0).ok().map(|found| chunks[found].1)
+            }
+        })
+    }
+
+    fn read_at(&self, bytes: &mut [u8], address: u64) -> Result<()> {
+        self.file.read_exact_at(bytes, address).context("it is cut short or unreadable")
+    }
+
+    fn read_plain(&self, address: u64, size: usize, tile: &Region, part: &Region, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        let last: Vec<_> = (0..part.start.len()).map(|d| part.end(d) - 1).collect();
+        let span = |within: &Region| within.offset_of(&last) + 1 - within.offset_of(&part.start);
+        let (first, cells) = (tile.offset_of(&part.start), part.cells());
+        let place = |cell: usize| address.saturating_add((cell * size) as u64);
+        let one_run = span(tile) == cells && span(region) == cells;
+        if !one_run && span(tile) * size <= (4 * cells * size).max(SMALL_READ) {
+            return DECODER.with_borrow_mut(|decoder| {
+                let spanned = decoder.input(span(tile) * size);
+                self.read_at(spanned, place(first))?;
+                part.runs(tile, region, |from, to, len| {
+                    bytes[to * size..][..len * size].copy_from_slice(&spanned[(from - first) * size..][..len * size]);
+                });
+                Ok(())
+            });
+        }
+        if one_run {
+            return self.read_at(&mut bytes[region.offset_of(&part.start) * size..][..cells * size], place(first));
+        }
+        let mut result = Ok(());
+        part.runs(tile, region, |from, to, len| {
+            if result.is_ok() {
+                result = self.read_at(&mut bytes[to * size..][..len * size], place(from));
+            }
+        });
+        result
+    }
+
+    fn read_filtered(&self, layout: &Layout, chunk: Chunk, tile: &Region, part: &Region, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        let size = layout.unwritten.len();
+        let applied = layout.filters.iter().zip(0..32).filter(|(_, bit)| chunk.skipped >> bit & 1 == 0);
+        let filters: Vec<_> = applied.map(|(filter, _)| *filter).collect();
+        DECODER.with_borrow_mut(|decoder| {
+            self.read_at(decoder.input(chunk.len as usize), chunk.address)?;
+            let decoded = decoder
+                .decode(&filters, chunk.len as usize, layout.chunk_bytes(), size)
+                .map_err(|error| anyhow!("the chunk at {:?} is corrupt ({error}); write the file again", tile.start))?;
+            part.runs(tile, region, |from, to, len| decoded.copy(from, &mut bytes[to * size..][..len * size]));
+            Ok(())
+        })
+    }
+}

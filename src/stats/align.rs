@@ -1,0 +1,231 @@
+//! Pairing two tables' streams and variables, and naming what keeps them from being compared.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Role, Series, Storage, Table, Timing};
+use crate::formats::Axis;
+
+/// Sound builds differ by this much, relatively, even where no noise reaches.
+pub const ROUNDING: f64 = 1024.0 * f64::EPSILON;
+
+pub struct Alignment<'a> {
+    /// For each series of the reference, the other run's, if its rows can be compared.
+    pub partners: Vec<Option<&'a Series>>,
+    /// What the other run lacks or has otherwise. Each is a failure.
+    pub mismatches: Vec<Mismatch>,
+    /// What only the other run has.
+    pub extras: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mismatch {
+    pub stream: String,
+    pub variable: String,
+    pub kind: MismatchKind,
+    /// What is wrong, to follow the variable's name.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MismatchKind {
+    Stream,
+    Variable,
+    Steps,
+    Times,
+    Shape,
+    Units,
+    Precision,
+    /// Other values along the time or a level dimension.
+    Labels,
+    NonFinite,
+    /// Other bits in integers that no member moves.
+    Bits,
+    Invariant,
+}
+
+impl Mismatch {
+    pub fn of(series: &Series, kind: MismatchKind, detail: String) -> Self {
+        Self { stream: series.stream.clone(), variable: series.variable.clone(), kind, detail }
+    }
+}
+
+pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
+    let (ours, theirs) = (reference.streams(), other.streams());
+    let pairs = pair_streams(&ours, &theirs)?;
+    let mut alignment = Alignment { partners: Vec::new(), mismatches: Vec::new(), extras: Vec::new() };
+    for (stream, pair) in ours.iter().zip(&pairs) {
+        for series in *stream {
+            let partner = pair.and_then(|pair| find(theirs[pair], &series.variable));
+            let comparable = match partner {
+                Some(partner) => compare(series, partner, &mut alignment),
+                None => {
+                    let (kind, detail) = match pair {
+                        Some(_) => (MismatchKind::Variable, "is missing".to_owned()),
+                        None => (MismatchKind::Stream, format!("is missing, with all of stream {}", series.stream)),
+                    };
+                    alignment.mismatches.push(Mismatch::of(series, kind, detail));
+                    false
+                }
+            };
+            alignment.partners.push(partner.filter(|_| comparable));
+        }
+        let added = pair.iter().flat_map(|&pair| theirs[pair]).filter(|series| find(stream, &series.variable).is_none());
+        alignment.extras.extend(added.map(|series| format!("variable {}", series.variable)));
+    }
+    let paired: HashSet<_> = pairs.iter().flatten().collect();
+    let unpaired = theirs.iter().enumerate().filter(|(position, _)| !paired.contains(position));
+    alignment.extras.extend(unpaired.map(|(_, stream)| format!("stream {}", stream[0].stream)));
+    Ok(alignment)
+}
+
+fn find<'a>(stream: &'a [Series], variable: &str) -> Option<&'a Series> {
+    stream.binary_search_by(|series| series.variable.as_str().cmp(variable)).ok().map(|at| &stream[at])
+}
+
+/// For each of `ours`, the position of its partner among `theirs`. Inferred names often hold the
+/// run's own name, so streams that find no namesake are paired by what they hold.
+pub fn pair_streams(ours: &[&[Series]], theirs: &[&[Series]]) -> Result<Vec<Option<usize>>> {
+    let mut free: BTreeMap<&str, usize> = theirs.iter().enumerate().map(|(at, stream)| (stream[0].stream.as_str(), at)).collect();
+    let mut pairs: Vec<_> = ours.iter().map(|stream| free.remove(stream[0].stream.as_str())).collect();
+    let lone: Vec<_> = (0..ours.len()).filter(|&our| pairs[our].is_none()).collect();
+    let mut offers = Vec::new();
+    // With a file for each of very many ranks, order has to do: it is the same on both sides.
+    let by_order = lone.len() * free.len() > 250_000;
+    for (rank, &our) in lone.iter().enumerate() {
+        let (skip, take) = if by_order { (rank, 1) } else { (0, free.len()) };
+        for &their in free.values().skip(skip).take(take) {
+            let (shared, alike) = likeness(ours[our], theirs[their]);
+            if shared > 0.0 {
+                offers.push(([shared, alike, strsim::normalized_levenshtein(&ours[our][0].stream, &theirs[their][0].stream)], our, their));
+            }
+        }
+    }
+    offers.sort_by(|a, b| b.0.partial_cmp(&a.0).expect("scores are finite"));
+    for (_, our, their) in offers {
+        if pairs[our].is_none() && free.remove(theirs[their][0].stream.as_str()).is_some() {
+            pairs[our] = Some(their);
+        }
+    }
+    // A copy of the reference's output beside the real one must not be what gets judged.
+    for (spare, &their) in free.iter().take(500) {
+        let is_twin = |our: &usize| likeness(ours[*our], theirs[their]) == (1.0, 1.0);
+        if let Some(paired) = (0..ours.len()).find(is_twin).and_then(|our| pairs[our]) {
+            bail!(
+                "{} and {spare} hold the same variables, so either could be the output to judge; \
+                 move one away, or name the right one with a file pattern",
+                theirs[paired][0].stream
+            );
+        }
+    }
+    Ok(pairs)
+}
+
+/// Of the fields of both streams, the share that they have in common; and of those, the share
+/// with the same shape and start.
+fn likeness(ours: &[Series], theirs: &[Series]) -> (f64, f64) {
+    let any_fields = ours.iter().any(|series| series.role == Role::Field);
+    let counts = |series: &&Series| series.role == Role::Field || !any_fields;
+    let shared: Vec<_> = ours.iter().filter(counts).filter_map(|series| Some((series, find(theirs, &series.variable)?))).collect();
+    let all = ours.iter().chain(theirs).filter(counts).count().saturating_sub(shared.len());
+    let alike = shared.iter().filter(|(a, b)| a.dimensions == b.dimensions && a.steps[0].time == b.steps[0].time).count();
+    (shared.len() as f64 / all.max(1) as f64, alike as f64 / shared.len().max(1) as f64)
+}
+
+/// Notes every mismatch, and tells whether the rows can be compared all the same.
+fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
+    let mut note = |kind, detail| alignment.mismatches.push(Mismatch::of(ours, kind, detail));
+    if let Some((kind, detail)) = ours.unlike(theirs) {
+        note(kind, detail);
+        return false;
+    }
+    let (wanted, found) = (ours.steps.len(), theirs.steps.len());
+    let repeats = ours.repeats_for(theirs) || theirs.repeats_for(ours);
+    if found < wanted && !repeats {
+        note(MismatchKind::Steps, format!("has {found} of {wanted} steps"));
+    }
+    if let Some(detail) = other_times(ours, theirs) {
+        note(MismatchKind::Times, detail);
+    } else if ours.role == Role::Label
+        && let Some(detail) = other_labels(ours, theirs)
+    {
+        note(MismatchKind::Labels, detail);
+    }
+    if found > wanted && !repeats && ours.role == Role::Field {
+        let extra = format!("steps {wanted} to {} of stream {}", found - 1, ours.stream);
+        if alignment.extras.last() != Some(&extra) {
+            alignment.extras.push(extra);
+        }
+    }
+    true
+}
+
+impl Series {
+    /// Why the other's rows cannot be set against these at all.
+    pub fn unlike(&self, other: &Self) -> Option<(MismatchKind, String)> {
+        let lengths = |series: &Self| series.dimensions.iter().map(|extent| (extent.axis, extent.len)).collect::<Vec<_>>();
+        let names = |series: &Self| series.dimensions.iter().map(|extent| extent.name.clone()).collect::<Vec<_>>();
+        let is_static = |series: &Self| series.timing == Timing::Static;
+        match () {
+            () if lengths(self) != lengths(other) || names(self) != names(other) => {
+                let levels = if self.extents(Axis::Level).eq(other.extents(Axis::Level)) { "" } else { "other levels: " };
+                Some((MismatchKind::Shape, format!("has {levels}{} instead of {}", other.shape(), self.shape())))
+            }
+            () if is_static(other) && !is_static(self) => Some((MismatchKind::Shape, "has lost its time dimension".into())),
+            () if is_static(self) && !is_static(other) => Some((MismatchKind::Shape, "has gained a time dimension".into())),
+            () if self.units != other.units => Some((MismatchKind::Units, format!("has units '{}' instead of '{}'", other.units, self.units))),
+            () if self.storage != other.storage && self.role == Role::Field => {
+                Some((MismatchKind::Precision, format!("is stored as {} instead of {}", other.storage, self.storage)))
+            }
+            () => None,
+        }
+    }
+
+    /// Whether this is a static field whose one step stands for each of the other's.
+    fn repeats_for(&self, other: &Self) -> bool {
+        self.timing == Timing::Static && self.steps.len() == 1 && other.steps.len() > 1
+    }
+
+    /// The steps to compare, as (this one's, the other's).
+    pub fn step_pairs(&self, other: &Self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let (ours, theirs) = (self.steps.len(), other.steps.len());
+        let count = if self.repeats_for(other) || other.repeats_for(self) { ours.max(theirs) } else { ours.min(theirs) };
+        (0..count).map(move |step| (step.min(ours - 1), step.min(theirs - 1)))
+    }
+}
+
+fn other_times(ours: &Series, theirs: &Series) -> Option<String> {
+    let Timing::Timed { units, scalar } = &ours.timing else { return None };
+    let Timing::Timed { units: their_units, scalar: their_scalar } = &theirs.timing else { return Some("has no times".into()) };
+    if units != their_units {
+        return Some(format!("has times in '{their_units}' instead of '{units}'"));
+    }
+    let rounding = scalar.epsilon().max(their_scalar.epsilon()).max(ROUNDING);
+    // In float32, the rounding of a large time can be more than the distance between steps.
+    let gaps = ours.steps.windows(2).filter_map(|pair| Some((pair[1].time? - pair[0].time?).abs()));
+    let most = gaps.filter(|gap| *gap > 0.0).fold(f64::INFINITY, f64::min) / 2.0;
+    let show = |time: Option<f64>| time.map_or("no time".into(), |time| format!("time {time}"));
+    ours.steps.iter().zip(&theirs.steps).enumerate().find_map(|(step, (a, b))| {
+        let same = match (a.time, b.time) {
+            (Some(a), Some(b)) => (a - b).abs() <= (rounding * a.abs().max(b.abs())).min(most),
+            (a, b) => a == b,
+        };
+        (!same).then(|| format!("has {} instead of {} at step {step}", show(b.time), show(a.time)))
+    })
+}
+
+fn other_labels(ours: &Series, theirs: &Series) -> Option<String> {
+    // A printed label is exact, or a run with other times would pass: 10 is not 11.
+    let resolution = |series: &Series, resolution: f64| if series.storage == Storage::Text { resolution / 2.0 } else { resolution };
+    ours.step_pairs(theirs).find_map(|(our_step, their_step)| {
+        ours.at(our_step).iter().zip(theirs.at(their_step)).enumerate().find_map(|(level, (a, b))| {
+            let rounding = resolution(ours, a.resolution).max(resolution(theirs, b.resolution)).max(ROUNDING * a.magnitude());
+            let same = a.valid == b.valid && (a.valid == 0 || (a.mean - b.mean).abs() <= rounding);
+            let place = if ours.levels() > 1 { format!("level {level}") } else { format!("step {our_step}") };
+            (!same).then(|| format!("is {} instead of {} at {place}", b.mean, a.mean))
+        })
+    })
+}

@@ -1,0 +1,194 @@
+//! Reducing one variable of one file, a slab at a time, on all threads.
+//!
+//! A slab is what a thread reads at once: some rows, and a stretch of their cells that is
+//! unbroken by index. A task is the slabs of the same rows in turn, over whole segments.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+use super::kernel::{Feed, Meaning, Partial, SEGMENT};
+use crate::formats::run::Field;
+use crate::formats::{Axis, Buffer, Number, Reader, Region, unravel};
+
+/// A slab of this size is still in the core's cache when it is reduced.
+const SLAB_BYTES: usize = 1 << 18;
+/// Beyond this a slab is cut, even if chunks then have to be inflated more than once.
+const LARGEST_SLAB_BYTES: usize = 1 << 25;
+const LARGEST_CHUNK_BYTES: usize = 1 << 32;
+/// Each unfinished row holds back up to a block.
+const MOST_UNFINISHED_ROWS: usize = 2048;
+
+thread_local! {
+    static BUFFER: Cell<Buffer> = Cell::default();
+}
+
+/// The field's rows, step by step with levels varying fastest.
+pub fn reduce<T: Number>(reader: &dyn Reader, field: &Field, meaning: &Meaning<T>) -> Result<Vec<Partial>> {
+    let mut rows = vec![Partial::EMPTY; field.len(Axis::Time) * field.len(Axis::Level)];
+    if field.region.cells() == 0 {
+        return Ok(rows);
+    }
+    let plan = Plan::new(field, reader.unit(field.variable), size_of::<T>())?;
+    let done: Vec<_> = plan.tasks().into_par_iter().map(|task| plan.run(reader, meaning, &task)).collect();
+    for segments in done {
+        segments?.iter().for_each(|(row, segment)| rows[*row].merge(segment));
+    }
+    Ok(rows)
+}
+
+struct Plan<'a> {
+    field: &'a Field,
+    horizontal: Vec<usize>,
+    /// Time first, then the level dimensions.
+    across: Vec<usize>,
+    slab: Vec<usize>,
+}
+
+struct Task {
+    /// Its rows, with all their cells.
+    region: Region,
+    cells: Range<usize>,
+}
+
+impl<'a> Plan<'a> {
+    fn new(field: &'a Field, unit: Option<Vec<usize>>, size: usize) -> Result<Self> {
+        let horizontal: Vec<_> = field.dimensions(Axis::Horizontal).collect();
+        let across: Vec<_> = field.dimensions(Axis::Time).chain(field.dimensions(Axis::Level)).collect();
+        let full: Vec<_> = (0..field.axes.len()).map(|d| field.region.end(d)).collect();
+        let bytes = |slab: &[usize]| slab.iter().product::<usize>() * size;
+        let mut slab = unit.unwrap_or_else(|| vec![1; full.len()]);
+        slab.iter_mut().zip(&full).for_each(|(len, full)| *len = (*len).clamp(1, *full));
+        ensure!(bytes(&slab) <= LARGEST_CHUNK_BYTES, "its chunks are larger than the limit of 4 GiB");
+        let largest = bytes(&slab).max(LARGEST_SLAB_BYTES);
+
+        // Cells must come in order, so below the first horizontal dimension to be cut, none is.
+        let leading = horizontal.iter().position(|&d| slab[d] > 1).unwrap_or(horizontal.len());
+        horizontal.iter().skip(leading + 1).for_each(|&d| slab[d] = full[d]);
+        for d in (0..slab.len()).rev() {
+            slab[d] = full[d].min(slab[d] * (SLAB_BYTES / bytes(&slab)).max(1));
+            if slab[d] < full[d] {
+                break;
+            }
+        }
+        loop {
+            let rows: usize = across.iter().map(|&d| slab[d]).product();
+            let crowded = rows > MOST_UNFINISHED_ROWS && horizontal.iter().any(|&d| slab[d] < full[d]);
+            if !crowded && bytes(&slab) <= largest {
+                return Ok(Self { field, horizontal, across, slab });
+            }
+            let leading = horizontal.iter().find(|&&d| !crowded && slab[d] > 1);
+            let longest = across.iter().chain(leading).max_by_key(|&&d| slab[d]).expect("something is too long");
+            slab[*longest] = slab[*longest].div_ceil(2);
+        }
+    }
+
+    fn tasks(&self) -> Vec<Task> {
+        let whole = &self.field.region;
+        let cells = self.field.len(Axis::Horizontal);
+        // A slab that two tasks share is read by both, so a task is several slabs long.
+        let slab_cells: usize = self.horizontal.iter().map(|&d| self.slab[d]).product();
+        let span = (4 * slab_cells).next_multiple_of(SEGMENT);
+        let mut band = self.slab.clone();
+        self.horizontal.iter().for_each(|&d| band[d] = whole.end(d));
+        let spans = |region: Region| (0..cells).step_by(span).map(move |first| Task { region: region.clone(), cells: first..cells.min(first + span) });
+        whole.tiles(&band).flat_map(|tile| spans(tile.intersection(whole))).collect()
+    }
+
+    /// The row-major position of `index` in the field, counting only `dimensions`.
+    fn position(&self, dimensions: &[usize], index: impl Fn(usize) -> usize) -> usize {
+        let whole = &self.field.region;
+        dimensions.iter().fold(0, |position, &d| position * whole.count[d] + index(d) - whole.start[d])
+    }
+
+    /// The slab of the task's rows that holds `cell`.
+    fn slab_at(&self, task: &Task, cell: usize) -> Region {
+        let whole = &self.field.region;
+        let shape: Vec<_> = self.horizontal.iter().map(|&d| whole.count[d]).collect();
+        let mut slab = task.region.clone();
+        for (&d, index) in self.horizontal.iter().zip(unravel(cell, &shape)) {
+            slab.start[d] = (whole.start[d] + index) / self.slab[d] * self.slab[d];
+            slab.count[d] = self.slab[d];
+        }
+        slab.intersection(whole)
+    }
+
+    /// Each finished segment, with the number of its row.
+    fn run<T: Number>(&self, reader: &dyn Reader, meaning: &Meaning<T>, task: &Task) -> Result<Vec<(usize, Partial)>> {
+        let whole = &self.field.region;
+        let first_row = self.position(&self.across, |d| task.region.start[d]);
+        let row_numbers = offsets(&self.across, &task.region.count, &strides(&self.across, &whole.count));
+        let mut buffer = BUFFER.take();
+        let mut feeds: Vec<Feed<T>> = Vec::new();
+        let mut segments = Vec::with_capacity(row_numbers.len());
+        let mut cell = task.cells.start;
+        while cell < task.cells.end {
+            let slab = self.slab_at(task, cell);
+            let bytes = buffer.bytes(slab.cells() * size_of::<T>());
+            reader.read(self.field.variable, &slab, bytes)?;
+            let values: &[T] = bytemuck::cast_slice(bytes);
+
+            let strides = strides(&Vec::from_iter(0..slab.count.len()), &slab.count);
+            let lines = Lines::of(&self.horizontal, &slab.count, &strides);
+            let first = self.position(&self.horizontal, |d| slab.start[d]);
+            let end = task.cells.end.min(first + lines.starts.len() * lines.len);
+            let is_last = end == task.cells.end;
+            // Rows that one slab holds whole take turns with a single feed.
+            let in_turn = is_last && cell == task.cells.start;
+            feeds.resize_with(if in_turn { 1 } else { row_numbers.len() }, || Feed::new(task.cells.start));
+            for (row, offset) in offsets(&self.across, &slab.count, &strides).into_iter().enumerate() {
+                let feed = &mut feeds[if in_turn { 0 } else { row }];
+                let mut done = |segment| segments.push((first_row + row_numbers[row], segment));
+                for (line, start) in lines.starts.iter().enumerate() {
+                    let line_first = first + line * lines.len;
+                    let (from, to) = (cell.max(line_first), end.min(line_first + lines.len));
+                    if from < to {
+                        let at = offset + start + (from - line_first) * lines.stride;
+                        feed.take(&values[at..], lines.stride, to - from, meaning, &mut done);
+                    }
+                }
+                if is_last {
+                    feed.finish(task.cells.start, meaning, &mut done);
+                }
+            }
+            cell = end;
+        }
+        BUFFER.set(buffer);
+        Ok(segments)
+    }
+}
+
+/// The row-major stride of each of `dimensions` among themselves; 0 for the others.
+fn strides(dimensions: &[usize], shape: &[usize]) -> Vec<usize> {
+    let mut strides = vec![0; shape.len()];
+    dimensions.iter().rev().fold(1, |stride, &d| {
+        strides[d] = stride;
+        stride * shape[d]
+    });
+    strides
+}
+
+/// The offset of every index along `dimensions`, in row-major order.
+fn offsets(dimensions: &[usize], shape: &[usize], strides: &[usize]) -> Vec<usize> {
+    dimensions.iter().fold(vec![0], |outer, &d| outer.iter().flat_map(|offset| (0..shape[d]).map(move |i| offset + i * strides[d])).collect())
+}
+
+/// Where a row's cells lie in a slab: in lines of evenly spaced values.
+struct Lines {
+    starts: Vec<usize>,
+    len: usize,
+    stride: usize,
+}
+
+impl Lines {
+    fn of(horizontal: &[usize], shape: &[usize], strides: &[usize]) -> Self {
+        let mut outer: Vec<_> = horizontal.iter().copied().filter(|&d| shape[d] > 1).collect();
+        let (mut len, stride) = (1, outer.last().map_or(1, |&d| strides[d]));
+        while let Some(d) = outer.pop_if(|d| strides[*d] == len * stride) {
+            len *= shape[d];
+        }
+        Self { starts: offsets(&outer, shape, strides), len, stride }
+    }
+}

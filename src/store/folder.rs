@@ -1,0 +1,72 @@
+//! Replacing a folder of probe's files as a whole.
+//!
+//! Cluster file systems cannot swap two folders in one step. So the old one is first renamed to a
+//! hidden neighbour, where readers still find it, and the next writer finishes or undoes whatever
+//! a crash left.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::formats::files::folder_of;
+
+fn neighbour(path: &Path, purpose: &str) -> PathBuf {
+    folder_of(path).join(format!(".{}.probe-{purpose}", path.file_name().unwrap_or_default().to_string_lossy()))
+}
+
+/// Where the folder's content is now.
+pub fn current(path: &Path) -> PathBuf {
+    let old = neighbour(path, "old");
+    if !path.exists() && old.is_dir() { old } else { path.to_owned() }
+}
+
+/// Has `fill` write the files named in `ours` into an empty folder, which then becomes `path`.
+/// Any other file in the old folder is kept.
+pub fn replace(path: &Path, ours: &[&str], fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    // A link to the folder stays a link.
+    let path = &path.canonicalize().unwrap_or(path.to_owned());
+    let (new, old) = (neighbour(path, "new"), neighbour(path, "old"));
+    let settle = || match (old.is_dir(), path.exists()) {
+        (true, true) => dissolve(&old, ours, Some(path)),
+        (true, false) => Ok(fs::rename(&old, path)?),
+        (false, _) => Ok(()),
+    };
+    (|| {
+        fs::create_dir_all(folder_of(path))?;
+        let parent = File::open(folder_of(path))?;
+        // Not every file system locks folders; those that do keep two writers apart.
+        let _ = parent.lock();
+        settle()?;
+        if new.exists() {
+            fs::remove_dir_all(&new)?;
+        }
+        fs::create_dir(&new)?;
+        let filled = fill(&new).and_then(|()| fs::read_dir(&new)?.try_for_each(|file| Ok(File::open(file?.path())?.sync_all()?)));
+        if let Err(error) = filled {
+            fs::remove_dir_all(&new)?;
+            return Err(error);
+        }
+        if path.exists() {
+            fs::rename(path, &old)?;
+        }
+        fs::rename(&new, path)?;
+        settle()
+    })()
+    .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Deletes the files named in `ours`, moves any others to `heir`, and removes the folder if that
+/// leaves it empty.
+pub fn dissolve(folder: &Path, ours: &[&str], heir: Option<&Path>) -> Result<()> {
+    for name in ours.iter().filter(|name| folder.join(name).exists()) {
+        fs::remove_file(folder.join(name))?;
+    }
+    let others: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
+    match heir {
+        Some(heir) => others.iter().try_for_each(|other| fs::rename(other.path(), heir.join(other.file_name())))?,
+        None if others.is_empty() => {}
+        None => return Ok(()),
+    }
+    Ok(fs::remove_dir(folder)?)
+}

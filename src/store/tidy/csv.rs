@@ -1,0 +1,136 @@
+//! Tidy tables as CSV: a comment line with the label, a header, then the rows.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use csv::ByteRecord;
+use rayon::prelude::*;
+
+use super::{BATCH, Batch, Column, Label, Maker, Schema};
+
+const LABEL_PREFIX: &str = "# probe ";
+const LONGEST_LABEL: u64 = 1 << 28;
+/// A spreadsheet runs a cell that starts with one of the others as a formula, unless the first
+/// is put before it.
+const NEEDS_GUARD: [char; 8] = ['\'', '=', '+', '-', '@', '\t', '\r', '#'];
+
+pub fn write(out: &mut BufWriter<File>, schema: &Schema, label: &str, batches: &[Range<usize>], make: Maker) -> Result<()> {
+    let names: Vec<_> = schema.columns.iter().map(|(name, _)| *name).collect();
+    // A spreadsheet splits the label at its commas too, and no piece of it may be a formula.
+    let label = NEEDS_GUARD[1..5].iter().fold(label.to_owned(), |label, c| label.replace(&format!(",{c}"), &format!(",\\u{:04x}", *c as u32)));
+    writeln!(out, "{LABEL_PREFIX}{label}\n{}", names.join(","))?;
+    for group in batches.chunks(2 * rayon::current_num_threads()) {
+        let texts: Vec<_> = group.par_iter().map(|rows| format(rows.len(), make(rows.clone()))).collect();
+        texts.iter().try_for_each(|text| out.write_all(text))?;
+    }
+    Ok(())
+}
+
+fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {
+    for column in &mut columns {
+        if let Column::Text(runs) = column {
+            runs.iter_mut().for_each(|(text, _)| *text = quoted(text));
+            runs.reverse();
+        }
+    }
+    let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
+    let mut text = Vec::with_capacity(rows * columns.len() * 16);
+    for row in 0..rows {
+        for column in &mut columns {
+            match column {
+                Column::Integer(values) => text.extend_from_slice(integer.format(values[row]).as_bytes()),
+                Column::Float(values) if values[row].is_nan() => {}
+                Column::Float(values) => text.extend_from_slice(float.format(values[row]).as_bytes()),
+                Column::Text(runs) => {
+                    runs.pop_if(|(_, left)| *left == 0);
+                    let (value, left) = runs.last_mut().expect("the runs cover the rows");
+                    text.extend_from_slice(value.as_bytes());
+                    *left -= 1;
+                }
+            }
+            text.push(b',');
+        }
+        text.pop();
+        text.push(b'\n');
+    }
+    text
+}
+
+fn quoted(text: &str) -> String {
+    let guard = if text.starts_with(NEEDS_GUARD) { "'" } else { "" };
+    if text.contains([',', '"', '\n', '\r', '#', ';']) { format!("\"{guard}{}\"", text.replace('"', "\"\"")) } else { format!("{guard}{text}") }
+}
+
+pub fn read<T: Send>(path: &Path, schema: &Schema, take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync)) -> Result<(Label, Vec<T>)> {
+    let mut input = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let (mut first, mut lines) = (Vec::new(), 0);
+    while first.trim_ascii().is_empty() && input.by_ref().take(LONGEST_LABEL).read_until(b'\n', &mut first)? > 0 {
+        lines += 1;
+    }
+    let first = String::from_utf8_lossy(&first);
+    let label = schema.accept(first.trim_start_matches('\u{feff}').trim().strip_prefix(LABEL_PREFIX))?;
+
+    let mut reader = csv::ReaderBuilder::new().flexible(true).from_reader(input);
+    let header = reader.byte_headers()?.clone();
+    let mut record = ByteRecord::new();
+    let batches = std::iter::from_fn(|| {
+        let mut records = Vec::with_capacity(BATCH);
+        while records.len() < BATCH {
+            match reader.read_byte_record(&mut record) {
+                Ok(true) if record.iter().all(|cell| cell.trim_ascii().is_empty()) => {}
+                Ok(true) => records.push(record.clone()),
+                Ok(false) => break,
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        (!records.is_empty()).then_some(Ok(Records { header: &header, records, lines_before: lines }))
+    });
+    let mut parts: Vec<_> = batches.enumerate().par_bridge().map(|(at, batch)| (at, batch.map_err(Into::into).and_then(|batch| take(&batch)))).collect();
+    parts.sort_by_key(|(at, _)| *at);
+    Ok((label, parts.into_iter().map(|(_, part)| part).collect::<Result<_>>()?))
+}
+
+struct Records<'a> {
+    header: &'a ByteRecord,
+    records: Vec<ByteRecord>,
+    lines_before: u64,
+}
+
+impl Records<'_> {
+    fn parse<T>(&self, column: &str, rows: impl Iterator<Item = usize>, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
+        let at = self.header.iter().position(|name| name.trim_ascii().eq_ignore_ascii_case(column.as_bytes()));
+        let at = at.with_context(|| format!("it has no column '{column}'; use the file as probe wrote it, with commas between columns"))?;
+        let cell = |record: &ByteRecord| {
+            record.get(at).and_then(|cell| parse(str::from_utf8(cell).ok()?)).with_context(|| {
+                let line = record.position().map_or(0, |position| position.line()) + self.lines_before;
+                let found = String::from_utf8_lossy(record.get(at).unwrap_or(b"nothing"));
+                format!("line {line} has '{found}' for {column}, so the file was cut or edited; restore it or write it again")
+            })
+        };
+        rows.map(|row| cell(&self.records[row])).collect()
+    }
+}
+
+impl Batch for Records<'_> {
+    fn rows(&self) -> usize {
+        self.records.len()
+    }
+
+    fn floats(&self, column: &str) -> Result<Vec<f64>> {
+        self.parse(column, 0..self.rows(), |cell| match cell.trim_ascii() {
+            "" => Some(f64::NAN),
+            number => number.parse().ok(),
+        })
+    }
+
+    fn integers(&self, column: &str) -> Result<Vec<i64>> {
+        self.parse(column, 0..self.rows(), |cell| cell.trim_ascii().parse().ok())
+    }
+
+    fn texts(&self, column: &str, rows: &[usize]) -> Result<Vec<String>> {
+        self.parse(column, rows.iter().copied(), |cell| Some(cell.strip_prefix('\'').unwrap_or(cell).to_owned()))
+    }
+}

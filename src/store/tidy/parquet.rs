@@ -1,0 +1,167 @@
+//! Tidy tables as Parquet, with a row group for each batch.
+//!
+//! Floats are stored plain: their digits are close to random, so compression would only cost time.
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use parquet::basic::{LogicalType, Repetition, Type as Physical};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::reader::{ChunkReader, FileReader, Length, RowGroupReader, SerializedFileReader};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types;
+use rayon::prelude::*;
+
+use super::{Batch, Column, Label, Maker, Schema, Type};
+
+const LABEL_KEY: &str = "probe";
+const DAMAGED: &str = "it is cut short or corrupt; restore it or write it again";
+/// The most rows in a row group, which bounds memory whatever a damaged footer claims.
+const LARGEST_GROUP: usize = 1 << 24;
+
+pub fn write(out: &mut BufWriter<File>, schema: &Schema, label: &str, batches: &[Range<usize>], make: Maker) -> Result<()> {
+    // No version in `created_by`: the same table gives the same bytes after an upgrade.
+    let mut properties = WriterProperties::builder()
+        .set_created_by("probe".into())
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true)
+        .set_key_value_metadata(Some(vec![KeyValue::new(LABEL_KEY.into(), label.to_owned())]));
+    let mut fields = Vec::new();
+    for &(name, kind) in schema.columns {
+        let (physical, logical) = match kind {
+            Type::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+            Type::Integer => (Physical::INT64, None),
+            Type::Float => (Physical::DOUBLE, None),
+        };
+        properties = properties.set_column_dictionary_enabled(name.into(), kind != Type::Float);
+        let field = types::Type::primitive_type_builder(name, physical).with_repetition(Repetition::REQUIRED);
+        fields.push(Arc::new(field.with_logical_type(logical).build()?));
+    }
+    let root = types::Type::group_type_builder(schema.kind).with_fields(fields).build()?;
+    let mut writer = SerializedFileWriter::new(out, Arc::new(root), Arc::new(properties.build()))?;
+    for rows in batches {
+        let mut group = writer.next_row_group()?;
+        for column in make(rows.clone()) {
+            let mut slot = group.next_column()?.expect("as many columns as the schema has");
+            match column {
+                Column::Integer(values) => slot.typed::<Int64Type>().write_batch(&values, None, None)?,
+                Column::Float(values) => slot.typed::<DoubleType>().write_batch(&values, None, None)?,
+                Column::Text(runs) => {
+                    let values = runs.into_iter().flat_map(|(text, count)| std::iter::repeat_n(ByteArray::from(text.into_bytes()), count));
+                    slot.typed::<ByteArrayType>().write_batch(&Vec::from_iter(values), None, None)?
+                }
+            };
+            slot.close()?;
+        }
+        group.close()?;
+    }
+    writer.close()?;
+    Ok(())
+}
+
+pub fn read<T: Send>(file: File, schema: &Schema, take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync)) -> Result<(Label, Vec<T>)> {
+    let len = file.metadata()?.len();
+    let reader = SerializedFileReader::new(Positioned { file: Arc::new(file), at: 0, len }).context(DAMAGED)?;
+    let notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+    let label = schema.accept(notes.filter(|note| note.key == LABEL_KEY).find_map(|note| note.value.as_deref()))?;
+    let group = |at| {
+        let group = reader.get_row_group(at).context(DAMAGED)?;
+        let rows = usize::try_from(group.metadata().num_rows()).ok().filter(|&rows| rows <= label.rows.min(LARGEST_GROUP));
+        take(&Group { rows: rows.context(DAMAGED)?, reader: group })
+    };
+    let parts: Vec<_> = (0..reader.num_row_groups()).into_par_iter().map(group).collect();
+    Ok((label.clone(), parts.into_iter().collect::<Result<_>>()?))
+}
+
+struct Group<'a> {
+    rows: usize,
+    reader: Box<dyn RowGroupReader + 'a>,
+}
+
+impl Group<'_> {
+    fn column<D: DataType>(&self, name: &str) -> Result<ColumnReaderImpl<D>> {
+        let columns = self.reader.metadata().columns();
+        let at = columns.iter().position(|column| column.column_descr().name() == name).with_context(|| format!("it has no column '{name}'"))?;
+        let column = &columns[at];
+        ensure!(column.data_page_offset().min(column.dictionary_page_offset().unwrap_or(0)).min(column.compressed_size()) >= 0, DAMAGED);
+        D::get_column_reader(self.reader.get_column_reader(at).context(DAMAGED)?).context(DAMAGED)
+    }
+
+    fn values<D: DataType>(&self, name: &str) -> Result<Vec<D::T>> {
+        let mut values = Vec::with_capacity(self.rows);
+        self.column::<D>(name)?.read_records(self.rows, Some(&mut Vec::new()), None, &mut values).context(DAMAGED)?;
+        ensure!(values.len() == self.rows, DAMAGED);
+        Ok(values)
+    }
+}
+
+impl Batch for Group<'_> {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn floats(&self, column: &str) -> Result<Vec<f64>> {
+        self.values::<DoubleType>(column)
+    }
+
+    fn integers(&self, column: &str) -> Result<Vec<i64>> {
+        self.values::<Int64Type>(column)
+    }
+
+    fn texts(&self, column: &str, rows: &[usize]) -> Result<Vec<String>> {
+        let mut reader = self.column::<ByteArrayType>(column)?;
+        let (mut values, mut next) = (Vec::with_capacity(rows.len()), 0);
+        for run in rows.chunk_by(|a, b| a + 1 == *b) {
+            reader.skip_records(run[0] - next).context(DAMAGED)?;
+            reader.read_records(run.len(), Some(&mut Vec::new()), None, &mut values).context(DAMAGED)?;
+            next = run[0] + run.len();
+        }
+        ensure!(values.len() == rows.len(), DAMAGED);
+        values.iter().map(|value| Ok(value.as_utf8().context(DAMAGED)?.to_owned())).collect()
+    }
+}
+
+/// A file that threads can read at once. The library's own reader shares one file position.
+#[derive(Clone)]
+struct Positioned {
+    file: Arc<File>,
+    at: u64,
+    len: u64,
+}
+
+impl Read for Positioned {
+    fn read(&mut self, bytes: &mut [u8]) -> std::io::Result<usize> {
+        self.file.read_at(bytes, self.at).inspect(|&count| self.at += count as u64)
+    }
+}
+
+impl Length for Positioned {
+    fn len(&self) -> u64 {
+        self.len
+    }
+}
+
+impl ChunkReader for Positioned {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, at: u64) -> parquet::errors::Result<Self::T> {
+        // Only page headers are read this way.
+        Ok(BufReader::with_capacity(256, Self { at, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, at: u64, len: usize) -> parquet::errors::Result<bytes::Bytes> {
+        if at.saturating_add(len as u64) > self.len {
+            return Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
+        }
+        let mut bytes = vec![0; len];
+        self.file.read_exact_at(&mut bytes, at)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,39 @@
+//! What a variable's limits are able to reveal.
+
+use serde::Serialize;
+
+use super::Statistic::{Field, Max, Mean};
+use super::{Measures, Scale};
+use crate::stats::Series;
+
+/// A check is blind once it allows every cell to be off by this share of the field's range.
+const BLIND: f64 = 0.1;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Sight {
+    /// The smallest relative change of the whole field that fails, at the sharpest step after the
+    /// first. `None` for a field that is zero.
+    pub reveals: Option<f64>,
+    /// The step from which on the check is blind.
+    pub blind_from: Option<usize>,
+}
+
+pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
+    let scales = Scale::of(series);
+    let reveals = |step: usize| {
+        let mean = series.at(step).iter().map(|row| row.mean.abs()).fold(0.0, f64::max);
+        (limits[step][Mean] / mean).min(limits[step][Max] / series.magnitude(step))
+    };
+    let is_blind = |step: usize| {
+        let range = series.at(step).iter().map(|row| row.max - row.min).fold(0.0, f64::max);
+        let magnitude = scales[step].magnitude;
+        // An almost uniform field is not blind merely because it has no pattern.
+        let pattern = if range > 0.0 { range.max(0.01 * magnitude) } else { magnitude };
+        // Where masks move, `mean` is the sharper one.
+        limits[step][Field].min(limits[step][Mean]) >= BLIND * pattern
+    };
+    let steps = 0..limits.len();
+    let blind = steps.clone().rev().take_while(|&step| is_blind(step));
+    let later = steps.skip(usize::from(limits.len() > 1));
+    Sight { reveals: later.map(reveals).filter(|change| change.is_finite()).reduce(f64::min), blind_from: blind.last() }
+}
