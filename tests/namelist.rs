@@ -1,5 +1,7 @@
 //! Namelist edits change one value and nothing else.
 
+mod common;
+
 use probe::formats::namelist::Namelist;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -156,4 +158,28 @@ fn cut_and_mutated_files_are_edited_or_refused() {
             }
         }
     }
+}
+
+#[test]
+fn gfortran_reads_what_was_set() {
+    let scratch = common::Scratch::new();
+    let mut namelist = Namelist::parse(
+        "&run\n levels = 1, ! low\n 2, 3,\n lat = 3*5, title = 'a/b'\n seed =\n/\n&b n=1/\n",
+    )
+    .unwrap();
+    for (key, value) in [("levels", "7"), ("lat(2)", "6"), ("title", "'it''s'"), ("seed", "4")] {
+        namelist.set(key, value).unwrap();
+    }
+    namelist.add("b/m", "2").unwrap();
+    scratch.write("in.nml", namelist.bytes());
+    scratch.write(
+        "show.f90",
+        "integer :: levels(3) = 0, lat(3), seed; character(4) :: title
+         namelist /run/ levels, lat, title, seed /b/ n, m
+         open(1, file='in.nml'); read(1, run); read(1, b)
+         print *, levels, lat, seed, n, m, title; end",
+    );
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "gfortran show.f90 && ./a.out"]).current_dir(scratch.root());
+    common::Ended::of(&mut shell).exits(0).says("7 0 0 5 6 5 4 1 2 it's");
 }

@@ -1,1 +1,118 @@
+//! Whether two runs are the same, bit for bit or within bounds for each cell.
+//!
+//! [`runs`] reads both and compares every cell. [`tables`] decides from the digests in two stats
+//! tables. Either names what differs in structure (`structure`), and gives a [`Diff`].
 
+mod allowance;
+mod cells;
+mod compare;
+mod digests;
+mod figures;
+mod kernel;
+mod outline;
+mod stretch;
+mod structure;
+mod write;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use crate::stats::{Mismatch, Table};
+pub use allowance::{Allowance, Allowances, Bound};
+pub use compare::runs;
+pub use digests::{Glimpse, tables};
+pub use figures::{Cell, Figures, Value};
+pub use write::write_differences;
+
+/// How run B differs from run A.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Diff {
+    pub verdict: Outcome,
+    /// Whether digests decided, which leave out variables that hold text.
+    pub by_digest: bool,
+    /// How many variables had their values compared.
+    pub compared: usize,
+    /// Other variables, shapes, types, times or units, each told of B.
+    pub mismatches: Vec<Mismatch>,
+    /// The variables whose values differ, in the order in which they began to. Those that stay
+    /// within their bounds come last.
+    pub variables: Vec<Differing>,
+    /// Files and variables that hold data but were not read, each with the reason.
+    pub unread: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Identical,
+    WithinBounds,
+    Different,
+}
+
+/// A variable whose values differ.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Differing {
+    /// As run A names it.
+    pub stream: String,
+    pub variable: String,
+    pub units: String,
+    /// The first step, from 0, with a difference that is not allowed. None if all are.
+    pub first_step: Option<usize>,
+    /// That step's time, in the units of run A.
+    pub first_time: Option<f64>,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "method", rename_all = "snake_case")]
+pub enum Evidence {
+    Cells {
+        /// The names that go with a [`Cell`]'s index.
+        dimensions: Vec<String>,
+        allowance: Allowance,
+        #[serde(flatten)]
+        figures: Box<Figures>,
+    },
+    Digests(Glimpse),
+}
+
+impl Diff {
+    fn new(
+        sides: [&Table; 2],
+        compared: usize,
+        mismatches: Vec<Mismatch>,
+        mut variables: Vec<Differing>,
+    ) -> Result<Self> {
+        ensure!(
+            compared > 0 || !mismatches.is_empty(),
+            "the runs hold no values to compare; see whether the model wrote any"
+        );
+        variables.sort_by_key(|variable| variable.first_step.unwrap_or(usize::MAX));
+        let verdict = match variables.first() {
+            _ if !mismatches.is_empty() => Outcome::Different,
+            Some(Differing { first_step: Some(_), .. }) => Outcome::Different,
+            Some(_) => Outcome::WithinBounds,
+            None => Outcome::Identical,
+        };
+        let mut unread = [&sides[0].unread[..], &sides[1].unread].concat();
+        unread.sort();
+        unread.dedup();
+        Ok(Self { verdict, by_digest: false, compared, mismatches, variables, unread })
+    }
+
+    /// Gives each cell its indices as the model's Fortran code has them, too.
+    pub fn add_fortran_indices(&mut self) {
+        for variable in &mut self.variables {
+            let Evidence::Cells { figures, .. } = &mut variable.evidence else { continue };
+            for cell in figures.first.iter_mut().chain(&mut figures.worst) {
+                let reversed = cell.index.iter().rev().chain([&cell.step]);
+                cell.fortran_index = Some(reversed.map(|index| index + 1).collect());
+            }
+        }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.verdict != Outcome::Different
+    }
+}

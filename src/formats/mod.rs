@@ -10,6 +10,7 @@ pub mod netcdf;
 mod region;
 pub mod run;
 mod scalar;
+mod slabs;
 pub mod text;
 pub mod unformatted;
 pub mod yuprtest;

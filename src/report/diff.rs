@@ -1,1 +1,184 @@
+//! A [`Diff`] for the terminal. Its length does not grow with the number of cells that differ.
 
+use std::fmt::Write;
+
+use crate::diff::{Cell, Diff, Differing, Evidence, Figures, Glimpse, Outcome, Value};
+use crate::stats::Mismatch;
+
+const WIDTH: usize = 100;
+
+/// Of variables, of kinds of mismatch, and of names in a list.
+const MOST_LISTED: usize = 10;
+
+/// With `all`, no list is cut short.
+pub fn text(diff: &Diff, all: bool) -> String {
+    let most = if all { usize::MAX } else { MOST_LISTED };
+    let mut lines = mismatches(&diff.mismatches, most);
+    let several_streams = diff.variables.iter().any(|v| v.stream != diff.variables[0].stream);
+    for variable in diff.variables.iter().take(most) {
+        let mut title = variable.variable.clone();
+        if !variable.units.is_empty() {
+            let _ = write!(title, " [{}]", variable.units);
+        }
+        if several_streams {
+            let _ = write!(title, " in {}", variable.stream);
+        }
+        match &variable.evidence {
+            Evidence::Cells { dimensions, figures, .. } => {
+                lines.extend(cells(&title, dimensions, figures))
+            }
+            Evidence::Digests(glimpse) => lines.extend(digests(&title, variable, glimpse)),
+        }
+    }
+    if diff.variables.len() > most {
+        lines.push(format!("and {} more variables; --all lists them", diff.variables.len() - most));
+    }
+    if !diff.unread.is_empty() {
+        lines.push(format!("not compared: {}", list(diff.unread.iter().map(String::as_str), most)));
+    }
+    if !lines.is_empty() {
+        lines.push(String::new());
+    }
+    lines.push(summary(diff));
+    lines.iter().map(|line| wrapped(line)).collect()
+}
+
+/// One line for all the variables that differ in the same way.
+fn mismatches(all: &[Mismatch], most: usize) -> Vec<String> {
+    let mut sorted: Vec<_> = all.iter().collect();
+    sorted.sort_by_key(|mismatch| (mismatch.kind as u8, &mismatch.detail));
+    let groups: Vec<_> = sorted.chunk_by(|a, b| a.detail == b.detail).collect();
+    let line = |group: &&[&Mismatch]| {
+        let names = list(group.iter().map(|mismatch| mismatch.variable.as_str()), most);
+        format!("{names}{} {}", if group.len() > 1 { ": each" } else { "" }, group[0].detail)
+    };
+    let mut lines: Vec<_> = groups.iter().take(most).map(line).map(|l| format!("  {l}")).collect();
+    if groups.len() > most {
+        lines.push(format!("  and {} more such lines; --all lists them", groups.len() - most));
+    }
+    if !lines.is_empty() {
+        lines.insert(0, "B is not laid out like A:".into());
+    }
+    lines
+}
+
+fn list<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
+    let more = names.len().saturating_sub(most);
+    let listed = names.take(most).collect::<Vec<_>>().join(", ");
+    if more > 0 { format!("{listed} and {more} more") } else { listed }
+}
+
+fn cells(title: &str, dimensions: &[String], figures: &Figures) -> Vec<String> {
+    let Figures { cells, differing, beyond, mask, nonfinite, .. } = *figures;
+    let mut counts = format!("{title}: {differing} of {cells} cells differ");
+    if beyond == 0 {
+        counts += ", all within bounds";
+    } else if beyond < differing {
+        let _ = write!(counts, ", {beyond} beyond bounds");
+    }
+    for (count, how) in [(mask, "in being missing"), (nonfinite, "by NaN or infinity")] {
+        if count > 0 {
+            let _ = write!(counts, ", {count} {how}");
+        }
+    }
+    let mut lines = vec![counts];
+    if let Some(digits) = figures.digits {
+        let Figures { max_difference, max_relative, rms, normalized_rms, .. } = figures;
+        let ulps = figures.max_ulps.map_or(String::new(), |ulps| match ulps {
+            ..1_000_000 => format!(", {ulps} ULP"),
+            _ => format!(", {:.1e} ULP", ulps as f64),
+        });
+        lines.push(format!(
+            "  max    {max_difference:.3e} (relative {max_relative:.1e}{ulps})   \
+             RMS {rms:.3e} (normalized {normalized_rms:.1e})   {digits:.1} digits"
+        ));
+    }
+    let worst = figures.worst.as_ref().filter(|&worst| Some(worst) != figures.first.as_ref());
+    for (label, cell) in [("first", figures.first.as_ref()), ("worst", worst)] {
+        lines.extend(cell.map(|cell| {
+            format!(
+                "  {label}  {}: {} -> {}",
+                place(cell, dimensions),
+                value(cell.a),
+                value(cell.b)
+            )
+        }));
+    }
+    lines
+}
+
+fn place(cell: &Cell, dimensions: &[String]) -> String {
+    let mut names: Vec<_> =
+        ["step"].into_iter().chain(dimensions.iter().map(String::as_str)).collect();
+    let indices = match &cell.fortran_index {
+        Some(indices) => {
+            names.reverse();
+            indices.clone()
+        }
+        None => [&[cell.step], &cell.index[..]].concat(),
+    };
+    let pairs: Vec<_> =
+        names.iter().zip(indices).map(|(name, at)| format!("{name}={at}")).collect();
+    let [open, close] = if cell.fortran_index.is_some() { ['(', ')'] } else { ['[', ']'] };
+    format!("{open}{}{close}", pairs.join(", "))
+}
+
+fn value(value: Value) -> String {
+    match value {
+        Value::Missing => "missing".into(),
+        Value::Physical(number) => format!("{number:?}"),
+    }
+}
+
+fn digests(title: &str, variable: &Differing, glimpse: &Glimpse) -> [String; 2] {
+    let Glimpse { steps, differing_steps, max_statistic_difference: largest, .. } = *glimpse;
+    let step = variable.first_step.unwrap_or(0);
+    let level = glimpse.first_level.map_or(String::new(), |level| format!(", level {level}"));
+    let mask = if glimpse.mask_differs { "; other cells are missing or non-finite" } else { "" };
+    [
+        format!("{title}: {differing_steps} of {steps} steps differ, first step {step}{level}"),
+        format!("  a level's mean, min or max differs by up to {largest:.3e}{mask}"),
+    ]
+}
+
+fn summary(diff: &Diff) -> String {
+    let variables = |count: usize| format!("{count} variable{}", if count == 1 { "" } else { "s" });
+    let compared = variables(diff.compared);
+    match diff.verdict {
+        Outcome::Identical if diff.by_digest => format!("IDENTICAL  {compared}, by their digests"),
+        Outcome::Identical => format!("IDENTICAL  {compared}, bit for bit"),
+        Outcome::WithinBounds => {
+            format!("WITHIN BOUNDS  {} of {compared} not bit for bit", diff.variables.len())
+        }
+        Outcome::Different => {
+            let failing = diff.variables.iter().filter(|v| v.first_step.is_some()).count();
+            let mut parts = Vec::new();
+            if let Some(Differing { variable, first_step: Some(step), first_time, .. }) =
+                diff.variables.first()
+            {
+                let time = first_time.map_or(String::new(), |time| format!(" (time {time})"));
+                parts.push(format!(
+                    "in {failing} of {compared}, first in {variable} at step {step}{time}"
+                ));
+            }
+            if !diff.mismatches.is_empty() {
+                parts.push("in layout".into());
+            }
+            format!("DIFFERENT  {}", parts.join(", and "))
+        }
+    }
+}
+
+/// Breaks at blanks where it can. Control characters in users' names must not reach the terminal.
+fn wrapped(line: &str) -> String {
+    const INDENT: usize = 9;
+    let all: Vec<_> = line.chars().map(|c| if c.is_control() { '?' } else { c }).collect();
+    let (mut out, mut rest, mut room) = (String::new(), &all[..], WIDTH);
+    while rest.len() > room {
+        let blank = rest[..=room].iter().rposition(|&c| c == ' ').filter(|&at| at > INDENT);
+        out.extend(rest[..blank.unwrap_or(room)].iter().chain(&['\n']).chain(&[' '; INDENT]));
+        (rest, room) = (&rest[blank.map_or(room, |at| at + 1)..], WIDTH - INDENT);
+    }
+    out.extend(rest.iter().chain(&['\n']));
+    out
+}

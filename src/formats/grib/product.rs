@@ -37,7 +37,7 @@ impl Template {
             40..=43 => 2,
             76..=79 => 3,
             70..=73 => 5,
-            55 | 59 | 62 | 63 | 40455 | 40456 => 6,
+            55 | 59 | 62 | 63 => 6,
             45 | 46 => 13,
             48 | 49 => 24,
             57 | 58 | 67 | 68 => 9 + 5 * section.unsigned(20, 1)?,
@@ -46,7 +46,7 @@ impl Template {
                  `grib_copy -w productDefinitionTemplateNumber!={number}`"
             ),
         };
-        let member = [1, 11, 41, 43, 45, 49, 58, 59, 60, 61, 63, 68, 71, 73, 77, 79, 40456];
+        let member = [1, 11, 41, 43, 45, 49, 58, 59, 60, 61, 63, 68, 71, 73, 77, 79];
         let member = member.contains(&number);
         let appended = match number {
             6 | 10 => 1,

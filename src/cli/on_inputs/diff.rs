@@ -1,0 +1,168 @@
+//! `probe diff`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cli::Exit;
+use crate::cli::output::Format;
+use crate::cli::reading::ReadingArgs;
+use crate::diff::{self, Allowances, Bound, Diff};
+use crate::formats::run::{NoOutput, Reading, Run};
+use crate::formats::{Scalar, unformatted};
+use crate::stats::{self, Table};
+use crate::{report, store};
+
+/// Compare two runs cell by cell: bit for bit, or within bounds
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  probe diff reference/ candidate/
+  probe diff a.nc b.nc --ulps 4 --atol 'Q*=1e-20' -o differences.nc")]
+pub struct Args {
+    /// The reference: a file, a folder, a stats table or a baseline
+    a: PathBuf,
+    /// What to compare with it, likewise
+    b: PathBuf,
+    /// Allow |a - b| <= ATOL + RTOL * |a|; for some variables only as PATTERN=ATOL (repeatable)
+    #[arg(long, value_delimiter = ',', value_parser = real_bound, allow_negative_numbers = true)]
+    atol: Vec<Bound<f64>>,
+    /// The relative part of that bound, given in the same way
+    #[arg(long, value_delimiter = ',', value_parser = real_bound, allow_negative_numbers = true)]
+    rtol: Vec<Bound<f64>>,
+    /// Also allow so many units in the last place, given in the same way
+    #[arg(long, value_delimiter = ',', value_parser = ulps_bound)]
+    ulps: Vec<Bound<u64>>,
+    /// Write B - A of the variables that differ to this NetCDF file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Give indices from 1 and in Fortran's order
+    #[arg(long)]
+    fortran: bool,
+    /// What the records of Fortran unformatted files hold [default: bytes]
+    #[arg(long, value_enum, value_name = "TYPE")]
+    records: Option<Records>,
+    /// List every variable that differs, not only the first few
+    #[arg(long)]
+    all: bool,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Records {
+    Float64,
+    Float32,
+    Int64,
+    Int32,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let Self { atol, rtol, ulps, .. } = &self;
+        let allowances = Allowances { atol: atol.clone(), rtol: rtol.clone(), ulps: ulps.clone() };
+        let mut diff = match [stored(&self.a)?, stored(&self.b)?] {
+            [None, None] => self.cells(&allowances)?,
+            tables => {
+                ensure!(
+                    allowances.is_empty() && self.output.is_none() && self.records.is_none(),
+                    "a table or baseline holds no cells, so it only tells identity; compare the \
+                     output itself, or use `probe check` for a tolerance"
+                );
+                ensure!(
+                    !self.reading.is_given(),
+                    "a table or baseline says itself how runs are read; leave those options out"
+                );
+                self.digests(tables)?
+            }
+        };
+        if self.fortran {
+            diff.add_fortran_indices();
+        }
+        self.format.print(&diff, |diff| report::diff::text(diff, self.all))?;
+        Ok(Exit::passed_if(diff.passed()))
+    }
+
+    fn cells(&self, allowances: &Allowances) -> Result<Diff> {
+        let mut a = Run::open(&self.a, &self.reading.reading())?;
+        let mut b = candidate(&self.b, &a.reading)?;
+        if let Some(records) = self.records {
+            let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
+            ensure!(retyped > 0, "--records is for Fortran unformatted files, and these are none");
+        }
+        let diff = diff::runs(&a, &b, allowances)?;
+        if let Some(path) = &self.output {
+            diff::write_differences([&a, &b], &diff, path)?;
+        }
+        Ok(diff)
+    }
+
+    /// A side that is not a table yet is reduced as the other one was.
+    fn digests(&self, [a, b]: [Option<Table>; 2]) -> Result<Diff> {
+        let reading =
+            a.iter().chain(&b).next().map(|table| table.reading.clone()).unwrap_or_default();
+        let a = a.map_or_else(|| stats::reduce(&self.a, &reading), Ok)?;
+        let b = b.map_or_else(|| stats::reduce_run(&candidate(&self.b, &reading)?), Ok)?;
+        diff::tables(&a, &b)
+    }
+}
+
+fn stored(path: &Path) -> Result<Option<Table>> {
+    if store::baseline::is_baseline(path) {
+        return Ok(Some(store::baseline::read(path)?.reference));
+    }
+    store::is_table(path).then(|| store::table::read(path)).transpose()
+}
+
+/// A candidate that wrote nothing differs from its reference; that is no error.
+fn candidate(path: &Path, reading: &Reading) -> Result<Run> {
+    Run::open(path, reading).or_else(|error| match error.is::<NoOutput>() {
+        true => Ok(Run { streams: Vec::new(), reading: reading.clone(), unread: Vec::new() }),
+        false => Err(error),
+    })
+}
+
+impl Records {
+    /// Gives the number of files that it applied to.
+    fn apply(self, run: &mut Run) -> Result<usize> {
+        let scalar = match self {
+            Self::Float64 => Scalar::F64,
+            Self::Float32 => Scalar::F32,
+            Self::Int64 => Scalar::I64,
+            Self::Int32 => Scalar::I32,
+        };
+        let mut count = 0;
+        let files = run.streams.iter_mut().flat_map(|stream| &mut stream.files);
+        for file in files.filter(|file| unformatted::is_unformatted(&file.dataset)) {
+            let typed = unformatted::open_as(&file.dataset.path, scalar)?;
+            for field in &mut file.fields {
+                let shapes = [&file.dataset, &typed]
+                    .map(|d| d.variables.get(field.variable).map(|v| v.shape()));
+                ensure!(
+                    shapes[0].as_ref() == Some(&field.region.count),
+                    "--records cannot go with --halo"
+                );
+                field.region.count =
+                    shapes[1].clone().context("a file changed while it was read")?;
+            }
+            file.dataset = typed;
+            count += 1;
+        }
+        Ok(count)
+    }
+}
+
+fn real_bound(text: &str) -> Result<Bound<f64>> {
+    bound(text, |value| value.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0))
+}
+
+fn ulps_bound(text: &str) -> Result<Bound<u64>> {
+    bound(text, |value| value.parse().ok())
+}
+
+fn bound<T>(text: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Bound<T>> {
+    let (pattern, value) = text.rsplit_once('=').map_or((None, text), |(p, v)| (Some(p.trim()), v));
+    Bound::new(pattern, parse(value.trim()).context("expected N or PATTERN=N, with N from 0 up")?)
+}

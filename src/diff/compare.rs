@@ -1,0 +1,184 @@
+//! Comparing every cell of two runs, on all threads.
+
+use std::cell::Cell;
+
+use anyhow::{Result, bail};
+use rayon::prelude::*;
+
+use super::cells::{Comparer, Meaning};
+use super::figures::Tally;
+use super::kernel::Stored;
+use super::outline::{Outline, Piece};
+use super::stretch::Stretch;
+use super::{Allowance, Allowances, Diff, Differing, Evidence, structure};
+use crate::formats::run::Run;
+use crate::formats::{Buffer, Packing, Reader, Region, Scalar};
+use crate::stats::{MismatchKind, ROUNDING, Series};
+use crate::with_scalar;
+
+/// A thread takes slabs of about this many cells in all. Sums are formed in the order of these
+/// tasks, so no figure depends on the number of threads.
+const TASK_CELLS: usize = 1 << 19;
+
+thread_local! {
+    static BUFFERS: Cell<[Buffer; 2]> = Cell::default();
+}
+
+struct Work<'a> {
+    /// The position of its variable among the pairs.
+    pair: usize,
+    stretch: Stretch<'a>,
+    allowance: Allowance,
+}
+
+/// Compares all values of two runs that were opened with the same reading.
+pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
+    let outlines = [Outline::of(a), Outline::of(b)];
+    let tables = [&outlines[0].table, &outlines[1].table];
+    let names: Vec<_> = tables[0].series.iter().map(|series| &*series.variable).collect();
+    if let Some(pattern) = allowances.unused(&names) {
+        bail!("a bound is given for '{pattern}', but no variable of run A has that name");
+    }
+    let structure::Structure { pairs, mut mismatches } = structure::of(tables[0], tables[1])?;
+    let mut works = Vec::new();
+    for (pair, series) in pairs.iter().enumerate() {
+        let pieces = [0, 1].map(|side| outlines[side].pieces(series[side]));
+        let allowance = allowance(&pieces[0][0], allowances);
+        for stretch in Stretch::all(pieces) {
+            let mismatch = stretch.mismatch();
+            if mismatch.as_ref().is_none_or(|mismatch| mismatch.kind != MismatchKind::Shape) {
+                works.push(Work { pair, stretch, allowance });
+            }
+            mismatches.extend(mismatch);
+        }
+    }
+    let files = |run: &Run| run.streams.iter().map(|stream| stream.files.len()).sum::<usize>();
+    let mut totals = vec![(Tally::default(), true); pairs.len()];
+    for (work, tally) in by_files(&mut works, usize::from(files(b) < files(a)))? {
+        totals[work.pair].0.add(tally);
+        totals[work.pair].1 &= stored_alike(&work.stretch);
+    }
+    let compared = totals.iter().filter(|(tally, _)| tally.cells > 0).count();
+    let differing = pairs.iter().zip(totals).filter(|(_, (tally, _))| tally.differing > 0);
+    let differing = differing.map(|([series, _], (tally, alike))| {
+        describe(series, &outlines[0].pieces(series)[0], allowances, tally, alike)
+    });
+    Diff::new(tables, compared, structure::distinct(mismatches), differing.collect())
+}
+
+/// A bound that suits the fields must not let other text, counts, times or levels pass.
+fn allowance(piece: &Piece, allowances: &Allowances) -> Allowance {
+    let (variable, given) = (piece.variable(), allowances.of(&piece.variable().name));
+    if !variable.scalar.is_float() && Packing::of(variable).is_none() {
+        let is_text = variable.scalar == Scalar::Char;
+        return if is_text { Allowance::default() } else { allowances.named(&variable.name) };
+    }
+    if !piece.is_label() {
+        return given;
+    }
+    let rounding = ROUNDING.max(variable.scalar.epsilon());
+    let rtol = given.atol.map(|_| rounding).or(given.rtol.map(|rtol| rtol.min(rounding)));
+    Allowance { atol: None, rtol, ..given }
+}
+
+fn describe(
+    series: &Series,
+    piece: &Piece,
+    allowances: &Allowances,
+    tally: Tally,
+    alike: bool,
+) -> Differing {
+    let first_step = tally.first.as_ref().map(|cell| cell.step);
+    Differing {
+        stream: series.stream.clone(),
+        variable: series.variable.clone(),
+        units: series.units.clone(),
+        first_step,
+        first_time: first_step.and_then(|step| series.steps.get(step)?.time),
+        evidence: Evidence::Cells {
+            dimensions: piece.space_names(),
+            allowance: allowance(piece, allowances),
+            figures: Box::new(tally.figures(alike)),
+        },
+    }
+}
+
+/// Opens each file of the side `outer` once, and each of the other side once for it.
+fn by_files<'w, 'a>(works: &'w mut [Work<'a>], outer: usize) -> Result<Vec<(&'w Work<'a>, Tally)>> {
+    let number = |work: &Work, side: usize| work.stretch.pieces[side].number;
+    let open = |works: &[Work<'a>], side: usize| works[0].stretch.pieces[side].file.dataset.open();
+    let split = |works: &'w [Work<'a>], side: usize| {
+        works.chunk_by(|a, b| number(a, side) == number(b, side)).collect::<Vec<_>>()
+    };
+    works.sort_by_key(|work| (number(work, outer), number(work, 1 - outer)));
+    let tallies = each(&split(works, outer), |works| {
+        let first = open(works, outer)?;
+        each(&split(works, 1 - outer), |works| {
+            let second = open(works, 1 - outer)?;
+            let mut readers = [&*first, &*second];
+            readers.rotate_left(outer);
+            each(works, |work| work.tally(readers))
+        })
+    })?;
+    Ok(works.iter().zip(tallies.into_iter().flatten().flatten()).collect())
+}
+
+/// In parallel, with the results in order and always the same error.
+fn each<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    let results: Vec<_> = items.par_iter().with_max_len(1).map(&work).collect();
+    results.into_iter().collect()
+}
+
+fn stored_alike(stretch: &Stretch) -> bool {
+    let [a, b] = stretch.pieces.map(Piece::variable);
+    a.scalar == b.scalar && Packing::of(a) == Packing::of(b)
+}
+
+impl Work<'_> {
+    fn tally(&self, readers: [&dyn Reader; 2]) -> Result<Tally> {
+        let slabs = self.stretch.slabs(readers);
+        let largest = slabs.iter().map(Region::cells).max().unwrap_or(1);
+        let tasks: Vec<_> = slabs.chunks(TASK_CELLS.div_ceil(largest)).collect();
+        let tallies = each(&tasks, |slabs| match stored_alike(&self.stretch) {
+            true => with_scalar!(self.stretch.pieces[0].variable().scalar, T => {
+                self.stored::<T>(readers, slabs)
+            }),
+            false => self.physical(readers, slabs),
+        })?;
+        let mut total = Tally::default();
+        tallies.into_iter().for_each(|tally| total.add(tally));
+        Ok(total)
+    }
+
+    fn stored<T: Stored>(&self, readers: [&dyn Reader; 2], slabs: &[Region]) -> Result<Tally> {
+        let meaning = |piece: &Piece| Meaning::<T>::of(piece.variable(), &piece.stream.missing);
+        let mut comparer = Comparer::new(self.stretch.pieces.map(meaning), self.allowance);
+        let ([mut ours, mut theirs], mut total) = (BUFFERS.take(), Tally::default());
+        for slab in slabs {
+            let a = self.stretch.read(0, readers[0], slab, &mut ours)?;
+            let b = self.stretch.read(1, readers[1], slab, &mut theirs)?;
+            self.add(slab, comparer.compare([&*a, &*b].map(bytemuck::cast_slice)), &mut total);
+        }
+        BUFFERS.set([ours, theirs]);
+        Ok(total)
+    }
+
+    /// For other types or packings, between which there is no distance in ULPs.
+    fn physical(&self, readers: [&dyn Reader; 2], slabs: &[Region]) -> Result<Tally> {
+        let allowance = Allowance { ulps: None, ..self.allowance };
+        let mut comparer = Comparer::new([Meaning::physical(), Meaning::physical()], allowance);
+        let mut total = Tally::default();
+        for slab in slabs {
+            let [a, b] = [0, 1].map(|side| self.stretch.physical(side, readers[side], slab));
+            self.add(slab, comparer.compare([&a?, &b?]), &mut total);
+        }
+        Ok(total)
+    }
+
+    fn add(&self, slab: &Region, mut tally: Tally, total: &mut Tally) {
+        for cell in tally.first.iter_mut().chain(&mut tally.worst) {
+            self.stretch.locate(slab, cell);
+        }
+        total.add(tally);
+    }
+}

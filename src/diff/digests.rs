@@ -1,0 +1,58 @@
+//! Bit identity from stats tables alone, so that no old output has to be kept.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Diff, Differing, Evidence, structure};
+use crate::stats::{Row, Series, Table};
+
+/// What two tables can tell of a variable's differences.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Glimpse {
+    pub steps: usize,
+    pub differing_steps: usize,
+    /// The first level whose statistics differ in the first differing step. None if the variable
+    /// has one level, or the difference is too small to move them.
+    pub first_level: Option<usize>,
+    /// The largest difference in a level's mean, minimum or maximum, at any step.
+    pub max_statistic_difference: f64,
+    /// Whether other cells are missing or non-finite.
+    pub mask_differs: bool,
+}
+
+/// Compares each step's digest, which every bit of its values goes into.
+pub fn tables(a: &Table, b: &Table) -> Result<Diff> {
+    let structure = structure::of(a, b)?;
+    let differing = structure.pairs.iter().filter_map(|&[a, b]| series(a, b)).collect();
+    let diff = Diff::new([a, b], structure.pairs.len(), structure.mismatches, differing)?;
+    Ok(Diff { by_digest: true, ..diff })
+}
+
+fn series(a: &Series, b: &Series) -> Option<Differing> {
+    let rows = |&(i, j): &(usize, usize)| a.at(i).iter().zip(b.at(j));
+    // The same bits are other values if the files declare other markers.
+    let differs = |steps: &(usize, usize)| {
+        a.steps[steps.0].digest != b.steps[steps.1].digest
+            || rows(steps).any(|(x, y)| x.valid != y.valid)
+    };
+    let differing: Vec<_> = a.step_pairs(b).filter(differs).collect();
+    let first = differing.first()?;
+    let moved = |(x, y): (&Row, &Row)| bytemuck::bytes_of(x) != bytemuck::bytes_of(y);
+    let distances = |(x, y): (&Row, &Row)| [x.mean - y.mean, x.min - y.min, x.max - y.max];
+    let all = || differing.iter().flat_map(rows);
+    let glimpse = Glimpse {
+        steps: a.step_pairs(b).count(),
+        differing_steps: differing.len(),
+        first_level: rows(first).position(moved).filter(|_| a.levels() > 1),
+        max_statistic_difference: all().flat_map(distances).map(f64::abs).fold(0.0, f64::max),
+        mask_differs: all().any(|(x, y)| x.mask != y.mask),
+    };
+    Some(Differing {
+        stream: a.stream.clone(),
+        variable: a.variable.clone(),
+        units: a.units.clone(),
+        first_step: Some(first.0.max(first.1)),
+        first_time: a.steps[first.0].time,
+        evidence: Evidence::Digests(glimpse),
+    })
+}

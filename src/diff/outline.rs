@@ -1,0 +1,134 @@
+//! A run as a table without rows, with the files that hold each variable's steps.
+
+use std::collections::BTreeMap;
+
+use crate::formats::run::{Field, File, Run, Stream};
+use crate::formats::{Axis, Encoding, Packing, Variable};
+use crate::stats::{Extent, Role, Series, Step, Storage, Table, Timing};
+
+/// CESM writes the wall clock into these.
+const IGNORED: [&str; 2] = ["date_written", "time_written"];
+
+pub struct Outline<'a> {
+    pub table: Table,
+    pieces: BTreeMap<(&'a str, &'a str), Vec<Piece<'a>>>,
+}
+
+/// What one file holds of one variable.
+pub struct Piece<'a> {
+    pub stream: &'a Stream,
+    pub file: &'a File,
+    /// The file's position in the run.
+    pub number: usize,
+    pub field: &'a Field,
+    pub header: Series,
+}
+
+impl<'a> Piece<'a> {
+    pub fn variable(&self) -> &'a Variable {
+        &self.file.dataset.variables[self.field.variable]
+    }
+
+    pub fn steps(&self) -> usize {
+        self.field.len(Axis::Time)
+    }
+
+    /// The position of the time dimension.
+    pub fn time(&self) -> Option<usize> {
+        self.field.dimensions(Axis::Time).next()
+    }
+
+    /// The positions of the other dimensions.
+    pub fn space(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.field.axes.len()).filter(|&d| self.field.axes[d] != Axis::Time)
+    }
+
+    pub fn space_names(&self) -> Vec<String> {
+        self.space().map(|d| self.variable().dimensions[d].name.clone()).collect()
+    }
+
+    /// Whether it holds the times, or the values along a level dimension.
+    pub fn is_label(&self) -> bool {
+        let variable = self.variable();
+        (variable.is_coordinate() && self.field.axes != [Axis::Horizontal])
+            || self.field.clock.is_some_and(|clock| self.file.clocks[clock].name == variable.name)
+    }
+}
+
+impl<'a> Outline<'a> {
+    pub fn of(run: &'a Run) -> Self {
+        let mut pieces = BTreeMap::<_, Vec<_>>::new();
+        let files =
+            run.streams.iter().flat_map(|stream| stream.files.iter().map(move |f| (stream, f)));
+        for (number, (stream, file)) in files.enumerate() {
+            for field in file.fields.iter().filter(|field| field.len(Axis::Time) > 0) {
+                let variable = &file.dataset.variables[field.variable];
+                if IGNORED.contains(&variable.short_name()) {
+                    continue;
+                }
+                // No label, since their values are compared as cells and not from rows.
+                let role = if variable.is_coordinate() { Role::Coordinate } else { Role::Field };
+                let header = header(stream, file, field, role);
+                let piece = Piece { stream, file, number, field, header };
+                pieces.entry((&*stream.name, &*variable.name)).or_default().push(piece);
+            }
+        }
+        let series = pieces.values().map(|pieces| joined(pieces)).collect();
+        let table = Table { reading: run.reading.clone(), series, unread: run.unread.clone() };
+        Self { table, pieces }
+    }
+
+    /// In order of time; there is at least one.
+    pub fn pieces<'s>(&'s self, series: &'s Series) -> &'s [Piece<'s>] {
+        let pieces: &BTreeMap<(&str, &str), Vec<Piece>> = &self.pieces;
+        &pieces[&(&*series.stream, &*series.variable)]
+    }
+}
+
+fn joined(pieces: &[Piece]) -> Series {
+    let timed = pieces.iter().find(|piece| piece.header.timing != Timing::Static);
+    let mut series = pieces[0].header.clone();
+    if let Some(timed) = timed {
+        series.timing = timed.header.timing.clone();
+        series.steps = pieces.iter().flat_map(|piece| piece.header.steps.iter().copied()).collect();
+    }
+    series
+}
+
+fn header(stream: &Stream, file: &File, field: &Field, role: Role) -> Series {
+    let variable = &file.dataset.variables[field.variable];
+    let clock = field.clock.map(|clock| &file.clocks[clock]);
+    let time = |step: usize| clock.map(|clock| clock.values[step]).filter(|time| time.is_finite());
+    let extent = |d: usize| Extent {
+        name: variable.dimensions[d].name.clone(),
+        len: field.region.count[d],
+        axis: field.axes[d],
+    };
+    let is_packed = Packing::of(variable).is_some() && !variable.scalar.is_float();
+    Series {
+        stream: stream.name.clone(),
+        variable: variable.name.clone(),
+        units: variable.text("units").unwrap_or_default().to_owned(),
+        role,
+        storage: match variable.encoding {
+            Encoding::Grib(_) => Storage::Grib,
+            Encoding::Text(_) | Encoding::Summary(_) => Storage::Text,
+            _ if is_packed => Storage::Packed(variable.scalar),
+            _ => Storage::Plain(variable.scalar),
+        },
+        dimensions: field
+            .dimensions(Axis::Level)
+            .chain(field.dimensions(Axis::Horizontal))
+            .map(extent)
+            .collect(),
+        timing: match clock {
+            Some(clock) => Timing::Timed { units: clock.units.clone(), scalar: clock.scalar },
+            None if file.has_steps && !field.axes.contains(&Axis::Time) => Timing::Static,
+            None => Timing::Counted,
+        },
+        steps: (0..field.len(Axis::Time))
+            .map(|step| Step { time: time(step), digest: 0 })
+            .collect(),
+        rows: Vec::new(),
+    }
+}

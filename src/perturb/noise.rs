@@ -1,0 +1,98 @@
+//! The random numbers. Stored baselines name only a seed, so nothing here may ever change.
+
+use std::f64::consts::TAU;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use crate::formats::{Packing, Scalar, Variable};
+
+/// How values are moved.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Noise {
+    /// By a fraction of the value, uniform between plus and minus the amplitude
+    #[default]
+    Uniform,
+    /// By a fraction of the value, normal with the amplitude as its standard deviation
+    Normal,
+    /// By at least one and at most `amplitude` units in the last place, up or down
+    Ulps,
+}
+
+impl Noise {
+    /// Moves a run of stored `values` that starts at the row-major position `first`.
+    ///
+    /// Cell n takes the n-th 64-bit word of ChaCha8, keyed with the seed and the XXH3 hash of the
+    /// variable's name. So its noise does not depend on the order in which a file is walked.
+    pub(super) fn apply(
+        self,
+        seed: u64,
+        amplitude: f64,
+        variable: &Variable,
+        first: usize,
+        values: &mut [f64],
+    ) {
+        let key = [seed, XxHash3_64::oneshot(variable.name.as_bytes()), 0, 0];
+        let mut words = ChaCha8Rng::from_seed(bytemuck::cast(key));
+        words.set_word_pos(2 * first as u128);
+        let origin = stored_origin(variable);
+        for value in values {
+            let word = words.next_u64();
+            // The increment is formed first, since 1 + noise would itself be rounded.
+            *value = match self {
+                Self::Uniform => *value + (*value - origin) * amplitude * uniform(word),
+                Self::Normal => *value + (*value - origin) * amplitude * normal(word),
+                Self::Ulps if *value == origin => *value,
+                Self::Ulps => stepped(*value, steps(word, amplitude), variable.scalar),
+            };
+        }
+    }
+}
+
+/// The stored value that stands for a physical zero.
+pub(super) fn stored_origin(variable: &Variable) -> f64 {
+    Packing::of(variable).map_or(0.0, |packing| -packing.offset / packing.scale)
+}
+
+/// In (-1, 1), symmetric about 0.
+fn uniform(word: u64) -> f64 {
+    ((word >> 12) as f64 + 0.5) / (1u64 << 51) as f64 - 1.0
+}
+
+/// Box and Muller's transform of the word's halves. `libm` rounds alike on every machine.
+fn normal(word: u64) -> f64 {
+    let [radius, angle] =
+        [word >> 32, word & 0xffff_ffff].map(|half| (half as f64 + 0.5) / (1u64 << 32) as f64);
+    (-2.0 * libm::log(radius)).sqrt() * libm::cos(TAU * angle)
+}
+
+/// One of ±1, ..., ±most.
+fn steps(word: u64, most: f64) -> i64 {
+    let size = 1 + (word >> 1) % most as u64;
+    if word & 1 == 0 { size as i64 } else { -(size as i64) }
+}
+
+/// A step past zero or the largest float gives a non-finite value, which the caller discards.
+fn stepped(value: f64, steps: i64, scalar: Scalar) -> f64 {
+    match scalar {
+        Scalar::F64 => f64::from_bits(value.to_bits().wrapping_add_signed(steps)),
+        Scalar::F32 => {
+            f32::from_bits((value as f32).to_bits().wrapping_add_signed(steps as i32)).into()
+        }
+        _ => value + steps as f64,
+    }
+}
