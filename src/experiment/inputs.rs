@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Stamp;
+use super::{Stamp, digest_of};
 use crate::formats::run::Patterns;
 
 const MOST_FILES: usize = 100_000;
@@ -17,6 +17,19 @@ pub struct Staged {
     pub source: PathBuf,
     pub stamp: Stamp,
     pub digest: u64,
+}
+
+impl Staged {
+    /// Fails if the file's content is no longer what was planned with.
+    pub fn verify(&self) -> Result<()> {
+        let untouched = self.source.metadata().is_ok_and(|file| Stamp::from(&file) == self.stamp);
+        ensure!(
+            untouched || digest_of(&self.source)? == self.digest,
+            "{} changed after this run was planned; run again",
+            self.source.display()
+        );
+        Ok(())
+    }
 }
 
 /// A file, or with `None` a folder, and its name in the run folder.

@@ -15,6 +15,8 @@ pub enum Comparison {
     Status,
     /// Every bit of its output equals the base run's.
     Exact,
+    /// The same, for a mode that is meant to change nothing.
+    Repeat,
     /// The same, at the times after the restart.
     AfterRestart,
     /// Every bit of the base run equals the reference's.
@@ -48,7 +50,7 @@ const SANITIZER: Option<&str> = Some("command = \"compute-sanitizer {command}\""
 
 const STANDARD: [Standard; 12] = [
     standard(&["base", "b", "sms"], Comparison::Status, None),
-    standard(&["repeat", "rep"], Comparison::Exact, None),
+    standard(&["repeat", "rep"], Comparison::Repeat, None),
     standard(&["update", "u", "baseline"], Comparison::Reference, None),
     standard(&["restart", "r", "ers"], Comparison::AfterRestart, RESTART),
     standard(&["nproma", "n"], Comparison::Exact, NPROMA),

@@ -66,6 +66,13 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// The command as one could type it, after the variables that carry its awkward values.
+    pub fn command_shown(&self) -> String {
+        let carried = self.env.iter().filter(|(name, _)| name.starts_with(shell::CARRIER));
+        let carried = carried.map(|(name, value)| format!("{name}={}; ", shell::quote(value)));
+        carried.collect::<String>() + self.command.trim()
+    }
+
     /// The content of each staged namelist that has keys to set.
     pub fn namelists(&self) -> Result<BTreeMap<&str, Vec<u8>>> {
         let mut edited = BTreeMap::new();

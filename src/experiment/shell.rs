@@ -12,6 +12,9 @@ use anyhow::{Result, ensure};
 
 use super::template::{Scope, Text, escaped_at, name_at, placeholder_at};
 
+/// How the names of the variables that carry values begin.
+pub(super) const CARRIER: &str = "PROBE_VALUE_";
+
 /// `text` as one word of a shell command.
 pub fn quote(text: &str) -> String {
     if is_harmless(text) { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
@@ -253,7 +256,7 @@ impl Filler<'_> {
         if is_harmless(value) {
             return value.to_owned();
         }
-        let name = format!("PROBE_VALUE_{}", self.command.carried.len() + 1);
+        let name = format!("{CARRIER}{}", self.command.carried.len() + 1);
         self.command.carried.insert(name.clone(), value.to_owned());
         match within {
             Some(Within::Single) => format!("'\"${{{name}}}\"'"),

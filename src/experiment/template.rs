@@ -201,7 +201,7 @@ impl<'a> Scope<'a> {
         let inside = &text[2..end];
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(a, b)| (a, Some(b)));
         ensure!(is_name(name), "write ${{{inside}}} as ${{NAME}} or ${{NAME:-default}}");
-        ensure!(depth < DEEPEST, "the defaults in ${{{name}}} nest too deeply");
+        ensure!(depth < DEEPEST, "${{{name}}} refers to itself, or too deeply to others");
         let value = match (std::env::var(name).ok().filter(|value| !value.is_empty()), default) {
             (Some(value), _) => Text::outside(value),
             (None, Some(default)) => self.expand_at(default, depth + 1)?,

@@ -9,7 +9,7 @@ use super::{Comparison, Experiment, MOST_MEMBERS, Mode, Noise, Resources, Settin
 use crate::formats::run::Patterns;
 
 /// sbatch options that probe sets itself, to find its jobs again.
-const RESERVED_OPTIONS: [&str; 14] = [
+const RESERVED_OPTIONS: [&str; 15] = [
     "--array",
     "-a",
     "--job-name",
@@ -24,6 +24,7 @@ const RESERVED_OPTIONS: [&str; 14] = [
     "--dependency",
     "-d",
     "--clusters",
+    "-M",
 ];
 
 pub(super) fn validate(experiment: &Experiment, text: &str) -> Result<()> {

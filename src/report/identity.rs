@@ -1,1 +1,163 @@
+//! The result of `probe identity`.
 
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use crate::experiment::Comparison;
+
+/// How many differences of one mode the terminal shows.
+const SHOWN: usize = 5;
+const WIDTH: usize = 100;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Identity {
+    pub experiment: String,
+    pub modes: Vec<ModeResult>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ModeResult {
+    pub mode: String,
+    /// `None` for `[model]` itself.
+    pub build: Option<String>,
+    pub comparison: Comparison,
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// The wall time of the run that was judged.
+    pub seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub status: Status,
+    /// Its first line stands alone.
+    pub summary: String,
+    /// Every variable that differs, the earliest first.
+    pub differences: Vec<Difference>,
+    /// What was not compared.
+    pub notes: Vec<String>,
+    /// The command that tells more.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Passed,
+    Failed,
+    /// probe could not judge.
+    Error,
+    /// The experiment waives it, or this machine lacks what it needs.
+    Skipped,
+    /// It waits for Slurm, or for a baseline. That is not a pass.
+    Pending,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Difference {
+    pub stream: String,
+    pub variable: String,
+    /// The base run's first step with other bits, from 0. `None`: the variable differs in kind.
+    pub step: Option<usize>,
+    pub time: Option<f64>,
+    /// Reads on from the variable's name.
+    pub detail: String,
+}
+
+impl Finding {
+    pub fn new(status: Status, summary: impl Into<String>) -> Self {
+        Self {
+            status,
+            summary: summary.into(),
+            differences: Vec::new(),
+            notes: Vec::new(),
+            next: None,
+        }
+    }
+
+    /// A failure that is summed up by its first difference.
+    pub fn failed(differences: Vec<Difference>) -> Self {
+        let summary = differences.first().map(Difference::to_string).unwrap_or_default();
+        Self { differences, ..Self::new(Status::Failed, summary) }
+    }
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} in {} {}", self.variable, self.stream, self.detail)
+    }
+}
+
+impl Identity {
+    pub fn count(&self, status: Status) -> usize {
+        self.modes.iter().filter(|mode| mode.finding.status == status).count()
+    }
+}
+
+pub fn render(identity: &Identity) -> String {
+    let mut text = String::new();
+    let label = |ModeResult { mode, build, .. }: &ModeResult| {
+        build.as_ref().map_or_else(|| mode.clone(), |build| format!("{mode} ({build})"))
+    };
+    let width =
+        identity.modes.iter().map(|mode| label(mode).chars().count()).max().unwrap_or(0).min(30);
+    for mode in &identity.modes {
+        let Finding { status, summary, differences, notes, next } = &mode.finding;
+        let mut lines = summary.lines();
+        let head = format!("{:>7}  {:<width$}  ", word(*status), label(mode));
+        text += &wrapped(&head, lines.next().unwrap_or_default(), width + 11);
+        let indent = " ".repeat(9);
+        let others = differences.iter().skip(1).take(SHOWN - 1).map(Difference::to_string);
+        let more = differences.len().checked_sub(SHOWN).filter(|&more| more > 0);
+        let more = more.map(|more| format!("and {more} more; --format json lists all"));
+        for line in lines
+            .map(|line| line.trim_start().to_owned())
+            .chain(others)
+            .chain(more)
+            .chain(notes.clone())
+        {
+            text += &wrapped(&indent, &line, 11);
+        }
+        if let Some(next) = next {
+            // Not wrapped, so that it can be pasted.
+            let _ = writeln!(text, "{indent}next: {next}");
+        }
+    }
+    let statuses =
+        [Status::Passed, Status::Failed, Status::Error, Status::Skipped, Status::Pending];
+    let counts = statuses
+        .into_iter()
+        .filter(|&status| status == Status::Passed || identity.count(status) > 0);
+    let counts: Vec<_> = counts
+        .map(|status| format!("{} {}", identity.count(status), word(status).to_lowercase()))
+        .collect();
+    text + &format!("{}: {}\n", identity.experiment, counts.join(", "))
+}
+
+fn word(status: Status) -> &'static str {
+    match status {
+        Status::Passed => "passed",
+        Status::Failed => "FAILED",
+        Status::Error => "ERROR",
+        Status::Skipped => "skipped",
+        Status::Pending => "pending",
+    }
+}
+
+fn wrapped(head: &str, body: &str, indent: usize) -> String {
+    let (mut text, mut column) = (head.to_owned(), head.chars().count());
+    for (n, word) in body.split(' ').enumerate() {
+        let len = word.chars().count();
+        if n > 0 && column + 1 + len > WIDTH {
+            text += &format!("\n{:indent$}", "");
+            column = indent;
+        } else if n > 0 {
+            text.push(' ');
+            column += 1;
+        }
+        text += word;
+        column += len;
+    }
+    text + "\n"
+}

@@ -2,4 +2,6 @@
 
 pub mod derive;
 pub mod judge;
+pub mod runs;
 pub mod service;
+pub mod stable;

@@ -1,4 +1,7 @@
+pub mod ensemble;
+pub mod execution;
 pub mod service;
+mod work;
 
 use anyhow::Result;
 
@@ -6,6 +9,9 @@ use super::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Ensemble(ensemble::Args),
+    #[command(hide = true)]
+    Work(work::Args),
     #[command(flatten)]
     Service(service::Command),
 }
@@ -13,6 +19,8 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<Exit> {
         match self {
+            Self::Ensemble(args) => args.run(),
+            Self::Work(args) => args.run(),
             Self::Service(command) => command.run(),
         }
     }

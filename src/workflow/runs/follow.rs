@@ -1,0 +1,210 @@
+//! Following Slurm's jobs to their end. A job's record decides; the queue only explains its absence.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::plan::{Plan, Task};
+use super::slot::{Ticket, remove_file};
+use super::submit::{PREFLIGHT_PASSED, fail, job_folder};
+use super::{Crash, Runner, State};
+use crate::experiment::{Executor, Experiment};
+use crate::runner::slurm::{self, End, Queue, output_name};
+use crate::runner::{interrupt, log};
+
+/// How long the controller may be away.
+pub(super) fn patience(experiment: &Experiment) -> Duration {
+    experiment.definition.slurm.patience.map_or(Duration::from_secs(600), |span| span.0)
+}
+
+/// A tenth of the time waited so far: short jobs are seen soon, and long ones cost few queries.
+fn interval(experiment: &Experiment, waited: Duration) -> Duration {
+    let growing = (waited / 10).clamp(Duration::from_secs(1), Duration::from_secs(60));
+    experiment.definition.slurm.poll.map_or(growing, |span| span.0)
+}
+
+impl Ticket {
+    /// As Slurm's commands take it.
+    pub fn job_id(&self) -> Option<String> {
+        let id = self.id.as_ref()?;
+        Some(self.task.map_or_else(|| id.clone(), |task| format!("{id}_{task}")))
+    }
+
+    pub fn output_name(&self) -> String {
+        output_name(&self.name, self.task)
+    }
+
+    /// What its job recorded, once all of that can be seen.
+    pub fn result(&self) -> Option<State> {
+        let slot = &self.job.slot;
+        slot.state(slot.record().filter(|record| record.attempt == self.job.attempt)?, false)
+    }
+}
+
+fn tickets<'p, 'a>(plan: &'p Plan<'a>) -> impl Iterator<Item = (usize, &'p Task<'a>, &'p Ticket)> {
+    plan.open_on(Executor::Slurm)
+        .filter_map(|(place, task, _)| Some((place, task, task.ticket.as_ref()?)))
+}
+
+fn names<'t>(tickets: impl Iterator<Item = &'t Ticket>) -> Vec<&'t str> {
+    let names = tickets.flat_map(|ticket| ticket.preflight.iter().chain([&ticket.name]));
+    names.map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// What the queue has for the open tasks, in one query. Waits for a controller that is away.
+pub(super) fn look(plan: &Plan, runner: &Runner) -> Result<Queue> {
+    let Some((_, task, ticket)) = tickets(plan).next() else { return Ok(Queue::default()) };
+    let (experiment, start) = (task.request.experiment, Instant::now());
+    let names = names(tickets(plan).map(|(_, _, ticket)| ticket));
+    let mut told = false;
+    loop {
+        let error = match Queue::of(&names) {
+            Ok(queue) => return Ok(queue),
+            Err(error) => error,
+        };
+        if error.is::<std::io::Error>() || start.elapsed() > patience(experiment) {
+            return Err(error).with_context(|| {
+                format!(
+                    "cannot follow the jobs that Slurm was given; call again to collect them, or forget them by \
+                     removing the files like {}",
+                    super::shown(&ticket.job.slot.ticket_file()).display()
+                )
+            });
+        }
+        if !std::mem::replace(&mut told, true) {
+            runner.progress.note(&format!("waiting for Slurm's controller: {error}"));
+        }
+        interrupt::pause(interval(experiment, start.elapsed() * 5))?;
+    }
+}
+
+pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
+    let followed: Vec<_> = tickets(plan).map(|(place, ..)| place).collect();
+    let start = Instant::now();
+    let mut ended_at = HashMap::new();
+    let mut shown_states = String::new();
+    loop {
+        let queue = match look(plan, runner) {
+            Ok(queue) => queue,
+            Err(error) => {
+                let open: Vec<_> = tickets(plan).map(|(place, ..)| place).collect();
+                return fail(plan, &open, &error, runner);
+            }
+        };
+        let (mut settled, mut live, mut late) = (Vec::new(), Vec::new(), false);
+        let mut doomed = BTreeSet::new();
+        for (place, task, ticket) in tickets(plan) {
+            let job = queue.job(&ticket.name, ticket.task);
+            let end = job.map(slurm::Job::end);
+            if let Some(message) = preflight_failure(task, ticket, &queue) {
+                doomed.insert(ticket.name.clone());
+                settled.push((place, State::Error { message }));
+            } else if let Some(job) = job.filter(|job| job.end().is_none()) {
+                ended_at.remove(&place);
+                live.push(job.state.to_lowercase());
+            } else if let Some(state) = ticket.result() {
+                settled.push((place, state));
+            } else {
+                let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
+                match end.flatten() {
+                    None | Some(End::Returned) if since < ticket.job.file_delay => late = true,
+                    end => settled.push((place, without_record(task, ticket, end))),
+                }
+            }
+        }
+        // Slurm would cancel them too, but only when it next looks at their dependencies.
+        doomed.iter().for_each(|name| drop(slurm::cancel(name)));
+        settled.into_iter().for_each(|(place, state)| plan.settle(place, state, runner));
+        let Some((_, task, _)) = tickets(plan).next() else { break };
+        if runner.options.detach && !late {
+            // Until all have ended, every ticket stays, or the next call would submit its run again.
+            return Ok(());
+        }
+        let states = Vec::from_iter(BTreeSet::from_iter(live)).join(", ");
+        if states != shown_states && !states.is_empty() && start.elapsed().as_secs() >= 10 {
+            runner.progress.note(&format!("Slurm's jobs are {states}"));
+            shown_states = states;
+        }
+        interrupt::pause(interval(task.request.experiment, start.elapsed()))?;
+    }
+    followed.iter().for_each(|&place| tidy(&plan.tasks[place]));
+    Ok(())
+}
+
+fn preflight_failure(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<String> {
+    let name = ticket.preflight.as_ref()?;
+    let log = job_folder(task.request.experiment).join(output_name(name, None::<usize>));
+    let cause = match queue.job(name, None) {
+        Some(job) if job.end().is_none() || job.state == "COMPLETED" => return None,
+        Some(job) => format!("ended as {}", job.state),
+        // Slurm has forgotten it. Only a job that left no trace can have been held back by it.
+        None if queue
+            .job(&ticket.name, ticket.task)
+            .is_some_and(|job| job.state != "CANCELLED") =>
+        {
+            return None;
+        }
+        None if !log.exists() || log::tail(&log).iter().any(|line| line == PREFLIGHT_PASSED) => {
+            return None;
+        }
+        None => "failed".to_owned(),
+    };
+    let advice = "the nodes have to see probe, the model and the experiment's folder";
+    let crash = Crash { cause: format!("{cause}; {advice}"), tail: log::tail(&log), log };
+    Some(format!("the preflight job {crash}"))
+}
+
+/// The state of a job that is over and left no record.
+fn without_record(task: &Task, ticket: &Ticket, end: Option<End>) -> State {
+    let slot = &ticket.job.slot;
+    let tail = log::tail(&job_folder(task.request.experiment).join(ticket.output_name()));
+    // Once the controller has forgotten a job, only what the node wrote is left.
+    let said = |words: &str| tail.iter().any(|line| line.contains(words));
+    let end =
+        end.or(said("DUE TO TIME LIMIT").then_some(End::Exceeded("timed out at Slurm's limit")));
+    let id = ticket.job_id().unwrap_or_default();
+    let cause = match end {
+        Some(End::Exceeded(cause)) => return slot.crash(format!("{cause} (job {id})"), slot.log()),
+        Some(End::Lost(cause)) => cause,
+        Some(End::Returned) => "ended without a result",
+        None if said("CANCELLED AT") => "was cancelled",
+        None => "vanished from the queue without a result",
+    };
+    let cause = format!("{cause}; call again to submit it anew");
+    State::Error { message: format!("job {id} {}", Crash { cause, log: slot.slurm_log(), tail }) }
+}
+
+/// Ends the life of a collected ticket. Should that fail, the next call collects it again.
+fn tidy(task: &Task) {
+    let Some(ticket) = &task.ticket else { return };
+    let (folder, slot) = (job_folder(task.request.experiment), &ticket.job.slot);
+    let _ = remove_file(&slot.ticket_file());
+    let output = folder.join(ticket.output_name());
+    if task.state.as_ref().is_some_and(State::is_failure) {
+        let _ = std::fs::rename(output, slot.slurm_log());
+    } else {
+        let _ = remove_file(&output);
+        let _ = ticket
+            .preflight
+            .as_ref()
+            .map(|name| remove_file(&folder.join(output_name(name, None::<usize>))));
+    }
+}
+
+/// After Ctrl-C. Members that have finished keep their records.
+pub(super) fn cancel(plan: &Plan, runner: &Runner) {
+    let names = names(tickets(plan).map(|(_, _, ticket)| ticket));
+    if names.is_empty() {
+        return;
+    }
+    match names.iter().try_for_each(|name| slurm::cancel(name)) {
+        Ok(()) => {
+            plan.tasks.iter().filter(|task| task.job.is_some()).for_each(tidy);
+            runner.progress.note("cancelled Slurm's jobs");
+        }
+        Err(error) => runner
+            .progress
+            .note(&format!("cannot cancel the jobs named {}: {error:#}", names.join(", "))),
+    }
+}

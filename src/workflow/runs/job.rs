@@ -1,0 +1,259 @@
+//! One run from start to end, wherever it takes place.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::slot::{Outcome, Record, Slot};
+use super::stage::{Stage, ensure_space};
+use crate::experiment::{self, Recipe, digest_of, find_program};
+use crate::formats::run::{NoOutput, Patterns, Reading};
+use crate::perturb::{Noise, Perturbation, perturb_file};
+use crate::runner::{Ending, Process, files_matching, interrupt, log};
+use crate::{stats, store};
+
+/// A planned run. It holds all that it needs, so the experiment file may change meanwhile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Job {
+    pub slot: Slot,
+    pub attempt: String,
+    pub recipe: Recipe,
+    /// `None` where the run only has to end well.
+    pub reading: Option<Reading>,
+    /// The programs that have to be on the search path.
+    pub needs: Vec<String>,
+    pub seed: u32,
+    pub noise: experiment::Noise,
+    /// As the experiment gives it.
+    pub amplitude: Option<f64>,
+    /// What `{amplitude}` is, if the model perturbs itself, and else 0.
+    pub own_amplitude: f64,
+    pub base: Option<Base>,
+    pub keep_output: bool,
+    /// Where the experiment's shared copies of large inputs lie.
+    pub shared: PathBuf,
+    /// How late the file system may show what another machine wrote.
+    pub file_delay: Duration,
+}
+
+/// The run that a mode takes files from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Base {
+    pub slot: Slot,
+    pub attempt: String,
+    pub patterns: Vec<String>,
+}
+
+/// Does the job that waits in `folder`, as a Slurm job's script does. Tells whether it went well.
+pub fn work(folder: &Path, attempt: &str, file_delay: Duration) -> Result<bool> {
+    let _guard = interrupt::Guard::new()?;
+    let slot = Slot(folder.to_owned());
+    let ticket =
+        appearing(file_delay, || slot.ticket().filter(|ticket| ticket.job.attempt == attempt))?;
+    let ticket = ticket.with_context(|| {
+        format!(
+            "{} is not this job's; it was replaced, or this node cannot see it",
+            slot.ticket_file().display()
+        )
+    })?;
+    Ok(matches!(ticket.job.perform(None)?.outcome, Outcome::Done { .. }))
+}
+
+fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
+    let start = Instant::now();
+    loop {
+        match look() {
+            None if start.elapsed() < delay => interrupt::pause(Duration::from_millis(250))?,
+            found => return Ok(found),
+        }
+    }
+}
+
+impl Job {
+    /// Makes the run and writes its record. `device` is an environment variable and its value.
+    /// An interrupted run leaves no record.
+    pub fn perform(&self, device: Option<(&str, &str)>) -> Result<Record> {
+        self.slot.clear()?;
+        let outcome = self.attempt(device);
+        interrupt::check()?;
+        let outcome = outcome.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")));
+        let record =
+            Record { key: self.recipe.key.clone(), attempt: self.attempt.clone(), outcome };
+        let is_done = matches!(record.outcome, Outcome::Done { .. });
+        if is_done && !self.keep_output {
+            self.slot.drop_output();
+        }
+        match self.slot.write_record(&record) {
+            // Why the run failed matters more than that its failure could not be noted.
+            Err(error) if is_done => Err(error),
+            _ => Ok(record),
+        }
+    }
+
+    /// Why this machine cannot make the run, if it lacks a program.
+    pub fn lacking(&self) -> Option<String> {
+        let search_path = self.recipe.env.get("PATH").map(String::as_str);
+        let program = self.needs.iter().find(|name| find_program(name, search_path).is_none())?;
+        Some(format!("it needs {program}, which is not on the search path"))
+    }
+
+    /// The perturbation of each staged file.
+    pub fn perturbations(&self) -> impl Iterator<Item = (&String, Perturbation)> {
+        let noise = match self.noise {
+            experiment::Noise::Uniform => Noise::Uniform,
+            experiment::Noise::Normal => Noise::Normal,
+            experiment::Noise::Ulps => Noise::Ulps,
+        };
+        let streams = self.reading.iter().flat_map(|reading| reading.streams.values());
+        let missing: Vec<_> = streams.flat_map(|stream| stream.missing.clone()).collect();
+        self.recipe.fields.iter().zip(0..).map(move |((name, variables), place): (_, u64)| {
+            // Two files, such as a domain's and its nest's, must not get the same noise.
+            let seed = u64::from(self.seed) + (place << 32);
+            let (variables, missing) = (variables.clone(), missing.clone());
+            (name, Perturbation { variables, amplitude: self.amplitude, noise, seed, missing })
+        })
+    }
+
+    fn attempt(&self, device: Option<(&str, &str)>) -> Result<Outcome> {
+        if let Some(reason) = self.lacking() {
+            return Ok(Outcome::Skipped(reason));
+        }
+        let (recipe, folder) = (&self.recipe, self.slot.run_folder(&self.attempt));
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        // The link is a convenience, which not every file system has.
+        let _ =
+            std::os::unix::fs::symlink(folder.file_name().unwrap_or_default(), self.slot.output());
+        let mut stage = Stage::new(&folder, &self.shared, &recipe.writable)?;
+        let amplitude = self.stage_inputs(&mut stage, &folder)?;
+        let from_base =
+            self.base.as_ref().map(|base| self.stage_from(base, &mut stage)).transpose()?;
+
+        let mut env = recipe.env.clone();
+        if let Some((variable, id)) = device {
+            env.entry(variable.to_owned()).or_insert_with(|| id.to_owned());
+        }
+        let (ending, took) = Process {
+            command: recipe.command.clone(),
+            folder: folder.clone(),
+            env,
+            log: self.slot.log(),
+            timeout: recipe.timeout.map(|span| span.0),
+            finished: recipe.finished.clone(),
+            failed: recipe.failed.clone(),
+        }
+        .run()?;
+        ensure_space(&folder)?;
+        recipe.programs.iter().try_for_each(|program| program.verify())?;
+        let untouched = stage.untouched()?;
+        if ending != Ending::Succeeded {
+            return Ok(Outcome::Crashed(format!(
+                "{ending}{}",
+                stage.hint(&log::tail(&self.slot.log()))
+            )));
+        }
+
+        let mut tables = Vec::new();
+        if let Some(reading) = &self.reading {
+            match self.reduce(&folder, reading, untouched, &self.slot.table()) {
+                Err(error) if error.is::<NoOutput>() => {
+                    return Ok(Outcome::Crashed(format!("ended without output ({error:#})")));
+                }
+                table => tables.push(table?),
+            }
+            if let Some((folder, untouched)) = from_base {
+                let table = self.reduce(&folder, reading, untouched, &self.slot.base_table());
+                tables.push(
+                    table.context("cannot read the base run without the files in from_base")?,
+                );
+            }
+        }
+        Ok(Outcome::Done { seconds: took.as_secs_f64(), amplitude, tables })
+    }
+
+    /// Returns the perturbation's relative amplitude.
+    fn stage_inputs(&self, stage: &mut Stage, folder: &Path) -> Result<f64> {
+        let recipe = &self.recipe;
+        for name in &recipe.folders {
+            fs::create_dir_all(folder.join(name))
+                .with_context(|| format!("cannot stage {name}"))?;
+        }
+        let namelists = recipe.namelists()?;
+        let perturbations: Vec<_> = self.perturbations().collect();
+        let mut amplitude = if perturbations.is_empty() { self.own_amplitude } else { 0.0 };
+        for (name, input) in &recipe.inputs {
+            let source = &input.source;
+            let staged = if let Some(bytes) = namelists.get(name.as_str()) {
+                stage.put(name, source, |target| Ok(fs::write(target, bytes)?))
+            } else if let Some((_, noise)) = perturbations.iter().find(|(file, _)| *file == name) {
+                stage.put(name, source, |target| {
+                    amplitude =
+                        perturb_file(source, target, noise)?.amplitude.relative.max(amplitude);
+                    Ok(())
+                })
+            } else {
+                stage.input(name, input)
+            };
+            staged.with_context(|| format!("cannot stage {}", source.display()))?;
+            input.verify()?;
+        }
+        Ok(amplitude)
+    }
+
+    /// Returns the base run's folder, and the inputs that it left untouched.
+    fn stage_from(&self, base: &Base, stage: &mut Stage) -> Result<(PathBuf, Vec<String>)> {
+        let record = appearing(self.file_delay, || {
+            base.slot.record().filter(|record| record.attempt == base.attempt)
+        })?;
+        ensure!(
+            record.is_some_and(|record| matches!(record.outcome, Outcome::Done { .. })),
+            "the base run did not end well"
+        );
+        let untouched = store::table::read(&base.slot.table())?.reading.ignore;
+        let folder = base.slot.run_folder(&base.attempt);
+        for pattern in &base.patterns {
+            let mut names = files_matching(&folder, std::slice::from_ref(pattern))?;
+            names.retain(|name| !untouched.contains(name));
+            ensure!(
+                !names.is_empty(),
+                "from_base: the base run wrote no {pattern}; see {}",
+                super::shown(&base.slot.output()).display()
+            );
+            for name in names {
+                stage
+                    .copy(&name, &folder.join(&name))
+                    .with_context(|| format!("cannot take {name} from the base run"))?;
+            }
+        }
+        Ok((folder, untouched))
+    }
+
+    /// Returns the table's name and hash.
+    fn reduce(
+        &self,
+        folder: &Path,
+        reading: &Reading,
+        mut ignore: Vec<String>,
+        table: &Path,
+    ) -> Result<(String, u64)> {
+        if let Some(base) = &self.base {
+            // Restart files are no answer of the model's, unless the experiment declares them so.
+            let declared: Vec<_> =
+                reading.streams.values().flat_map(|stream| &stream.files).collect();
+            let declared = Patterns::paths(&declared)?;
+            ignore.extend(
+                files_matching(folder, &base.patterns)?
+                    .into_iter()
+                    .filter(|name| !declared.matches(name)),
+            );
+        }
+        let reading = Reading { ignore, ..reading.clone() };
+        store::table::write(table, &stats::reduce(folder, &reading)?)?;
+        Ok((
+            table.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            digest_of(table)?,
+        ))
+    }
+}

@@ -1,0 +1,264 @@
+//! Which requests have an answer already, and the jobs for the rest.
+
+use std::cell::LazyCell;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::job::{Base, Job};
+use super::lock::Lock;
+use super::slot::{Slot, Ticket, unique};
+use super::{Options, Request, Run, Runner, State};
+use crate::experiment::{Comparison, Executor, Experiment, Resolver, Span};
+use crate::runner::devices::Devices;
+
+const GPU: &str = "gpu";
+/// NFS caches what it knows of a folder for 60 s by default.
+const FILE_DELAY: Duration = Duration::from_secs(90);
+/// What a Slurm job gets beyond the model's timeout, to stage and to reduce.
+const MARGIN: Duration = Duration::from_secs(300);
+
+pub(super) struct Plan<'a> {
+    pub tasks: Vec<Task<'a>>,
+    /// The task of each request.
+    places: Vec<usize>,
+    pub devices: LazyCell<Devices>,
+}
+
+pub(super) struct Task<'a> {
+    pub request: Request<'a>,
+    pub executor: Executor,
+    pub needs_gpu: bool,
+    /// The task whose files it takes.
+    pub after: Option<usize>,
+    /// `None` if it was settled when it was planned.
+    pub job: Option<Job>,
+    /// What Slurm has for this run, from an earlier call or from this one.
+    pub ticket: Option<Ticket>,
+    /// `None` while it is open.
+    pub state: Option<State>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(requests: &[Request<'a>], options: &Options) -> Self {
+        let mut plan =
+            Self { tasks: Vec::new(), places: Vec::new(), devices: LazyCell::new(Devices::detect) };
+        let mut resolvers: HashMap<&Path, Resolver> = HashMap::new();
+        let mut by_slot: HashMap<Slot, usize> = HashMap::new();
+        for request in requests {
+            let place = *by_slot.entry(request.slot()).or_insert(plan.tasks.len());
+            plan.places.push(place);
+            if let Some(earlier) = plan.tasks.get_mut(place) {
+                earlier.request.alone |= request.alone;
+                continue;
+            }
+            let experiment = request.experiment;
+            let takes_files = request
+                .variant
+                .mode
+                .as_ref()
+                .is_some_and(|mode| !mode.settings.from_base.is_empty());
+            let mut task = Task {
+                request: request.clone(),
+                executor: options.executor_of(experiment),
+                needs_gpu: false,
+                after: by_slot.get(&request.base_slot()).copied().filter(|_| takes_files),
+                job: None,
+                ticket: None,
+                state: None,
+            };
+            let resolver =
+                resolvers.entry(&experiment.path).or_insert_with(|| Resolver::new(experiment));
+            task.state = plan
+                .prepare(&mut task, resolver, options)
+                .unwrap_or_else(|error| Some(State::error(&error)));
+            plan.tasks.push(task);
+        }
+        plan.hold_back_faulty_ensembles();
+        plan
+    }
+
+    /// Settles the task, or gives it its job.
+    fn prepare(
+        &self,
+        task: &mut Task,
+        resolver: &mut Resolver,
+        options: &Options,
+    ) -> Result<Option<State>> {
+        let Request { experiment, variant, name, in_ensemble, .. } = &task.request;
+        let (slot, ensemble) = (task.request.slot(), &experiment.definition.ensemble);
+        if let Some(reason) = variant.skip(experiment)? {
+            return Ok(Some(State::Skipped { reason }));
+        }
+        task.ticket = slot.ticket();
+        // What an earlier call submitted is collected, whatever this one was told.
+        if task.ticket.is_some()
+            || task.after.is_some_and(|base| self.tasks[base].executor == Executor::Slurm)
+        {
+            task.executor = Executor::Slurm;
+        }
+        let is_local = task.executor == Executor::Local;
+        ensure!(
+            !(options.detach && is_local),
+            "only Slurm can be left with runs; add --executor slurm"
+        );
+        let mut needs = variant.needs(experiment)?;
+        task.needs_gpu = needs.iter().any(|need| need.eq_ignore_ascii_case(GPU));
+        needs.retain(|need| !need.eq_ignore_ascii_case(GPU));
+        let no_gpu = is_local && task.needs_gpu && self.devices.ids.is_empty();
+        let no_gpu = no_gpu
+            .then(|| State::Skipped { reason: "it needs a GPU, and this machine has none".into() });
+
+        let attempt = unique();
+        let mut recipe = match resolver.resolve(variant, name, &slot.run_folder(&attempt)) {
+            // A machine without a GPU has no GPU build either.
+            Err(_) if no_gpu.is_some() => return Ok(no_gpu),
+            recipe => recipe?,
+        };
+        ensure!(
+            variant.member == 0 || recipe.seeded || !recipe.fields.is_empty(),
+            "{} does not say how to perturb the model; give [ensemble] fields = {{ \"FILE\" = [\"VARIABLE\"] }}, \
+             or pass {{seed}} in the command, env or a namelist",
+            experiment.path.display()
+        );
+        if *in_ensemble && !options.fresh && task.ticket.is_none() {
+            let stored = slot.record().filter(|record| record.key == recipe.key);
+            if let Some(done @ State::Done(_)) = stored.and_then(|record| slot.state(record, true))
+            {
+                return Ok(Some(done));
+            }
+        }
+        if no_gpu.is_some() {
+            return Ok(no_gpu);
+        }
+        let resources = &mut recipe.resources;
+        resources.time = resources.time.or(recipe.timeout.map(|limit| Span(limit.0 + MARGIN)));
+        if task.needs_gpu
+            && !resources.options.iter().any(|option| {
+                ["--gres", "--gpus", "-G"].iter().any(|flag| option.starts_with(flag))
+            })
+        {
+            resources.gpus.get_or_insert(1);
+        }
+        let mut base = None;
+        if let Some(mode) = variant.mode.as_ref().filter(|mode| !mode.settings.from_base.is_empty())
+        {
+            let planned = task.after.and_then(|base| self.tasks[base].job.as_ref());
+            let Job { slot, attempt, .. } =
+                planned.cloned().context("the base run cannot be made")?;
+            base = Some(Base { slot, attempt, patterns: mode.settings.from_base.clone() });
+        }
+        let only_status =
+            variant.mode.as_ref().is_some_and(|mode| mode.comparison == Comparison::Status);
+        let file_delay = experiment.definition.slurm.file_delay.map_or(FILE_DELAY, |span| span.0);
+        let job = Job {
+            slot,
+            attempt,
+            recipe,
+            reading: (!only_status).then(|| experiment.reading()),
+            needs,
+            seed: ensemble.seed_of(variant.member),
+            noise: ensemble.noise,
+            amplitude: ensemble.amplitude,
+            own_amplitude: if variant.member == 0 { 0.0 } else { ensemble.nominal_amplitude() },
+            base,
+            keep_output: variant.member == 0 || ensemble.keep_output || options.keep_output,
+            shared: experiment.ensemble_folder().join(".inputs"),
+            file_delay: if is_local { Duration::ZERO } else { file_delay },
+        };
+        if let Some(reason) = job.lacking().filter(|_| is_local) {
+            return Ok(Some(State::Skipped { reason }));
+        }
+        // Members differ only in their numbers, so the first one's files speak for all.
+        let same_kind = |other: &Task| {
+            other.job.is_some()
+                && other.request.variant.member > 0
+                && other.request.experiment.path == experiment.path
+        };
+        if variant.member == 0 || !self.tasks.iter().rev().any(same_kind) {
+            job.recipe.namelists()?;
+            for (name, perturbation) in job.perturbations() {
+                perturbation.resolve(&job.recipe.inputs[name].source)?;
+            }
+        }
+        task.job = Some(job);
+        Ok(None)
+    }
+
+    /// Nothing of an ensemble starts if a part of it cannot even be planned.
+    fn hold_back_faulty_ensembles(&mut self) {
+        let faulty = |task: &&Task| {
+            task.request.in_ensemble && task.state.as_ref().is_some_and(State::is_failure)
+        };
+        let mut faulty: Vec<_> =
+            self.tasks.iter().filter(faulty).map(|task| &task.request.experiment.path).collect();
+        faulty.dedup();
+        for task in
+            self.tasks.iter_mut().filter(|task| task.request.in_ensemble && task.state.is_none())
+        {
+            if faulty.contains(&&task.request.experiment.path) {
+                task.state = Some(task.missing());
+            }
+        }
+    }
+
+    /// The tasks that are still to be settled, with their jobs.
+    pub fn open(&self) -> impl Iterator<Item = (usize, &Task<'a>, &Job)> {
+        let tasks = self.tasks.iter().enumerate().filter(|(_, task)| task.state.is_none());
+        tasks.filter_map(|(place, task)| Some((place, task, task.job.as_ref()?)))
+    }
+
+    pub fn open_on(&self, executor: Executor) -> impl Iterator<Item = (usize, &Task<'a>, &Job)> {
+        self.open().filter(move |(_, task, _)| task.executor == executor)
+    }
+
+    pub fn settle(&mut self, place: usize, state: State, runner: &Runner) {
+        runner.progress.ended(&self.tasks[place].request.label(), &state);
+        self.tasks[place].state = Some(state);
+    }
+
+    pub fn into_runs(self, locks: Vec<Arc<Lock>>) -> Vec<Run> {
+        let mut locks = locks.into_iter();
+        let runs = self.places.iter().map(|&place| {
+            let task = &self.tasks[place];
+            let Request { experiment, variant, name, .. } = &task.request;
+            Run {
+                name: name.clone(),
+                seed: experiment.definition.ensemble.seed_of(variant.member),
+                folder: task.request.slot().0,
+                state: task
+                    .state
+                    .clone()
+                    .or_else(|| task.submitted())
+                    .unwrap_or_else(|| task.missing()),
+                _lock: locks.next(),
+            }
+        });
+        runs.collect()
+    }
+}
+
+impl Task<'_> {
+    pub fn missing(&self) -> State {
+        let command = self.job.as_ref().map(|job| job.recipe.command_shown()).unwrap_or_default();
+        State::Missing { command }
+    }
+
+    /// The state of an open task whose job Slurm has, as far as the files tell.
+    fn submitted(&self) -> Option<State> {
+        let (ticket, job) = self.ticket.as_ref().zip(self.job.as_ref())?;
+        let id = ticket.job_id().filter(|_| ticket.job.recipe.key == job.recipe.key)?;
+        let finished =
+            ticket.result().filter(|state| self.request.in_ensemble && !state.is_failure());
+        finished.or(Some(State::Queued { job: id }))
+    }
+}
+
+impl Options {
+    pub fn executor_of(&self, experiment: &Experiment) -> Executor {
+        self.executor.unwrap_or(experiment.definition.executor)
+    }
+}

@@ -1,0 +1,95 @@
+//! What to run, and where it lives.
+//!
+//! ```text
+//! ensembles/EXPERIMENT/reference, member-001, build-NAME     the ensemble
+//!                      builds/NAME                           a build under test
+//!                      modes/BUILD/NAME                      its identity modes
+//! ```
+
+use std::path::PathBuf;
+
+use super::slot::Slot;
+use crate::experiment::{Experiment, Mode, Variant};
+
+const REFERENCE: &str = "reference";
+
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    pub experiment: &'a Experiment,
+    pub variant: Variant,
+    pub name: String,
+    /// It is timed, so nothing else runs beside it on this machine.
+    pub alone: bool,
+    pub(in crate::workflow) in_ensemble: bool,
+}
+
+impl<'a> Request<'a> {
+    /// The reference first, then members 1 to `members`, then the sound builds that are not skipped.
+    pub fn ensemble(experiment: &'a Experiment, members: usize) -> Vec<Self> {
+        let definition = &experiment.definition;
+        let sound = definition
+            .ensemble
+            .builds
+            .iter()
+            .filter(|name| definition.builds[*name].skip.is_none());
+        let sound = sound.map(|build| Self {
+            name: format!("build-{build}"),
+            in_ensemble: true,
+            ..Self::build(experiment, Some(build))
+        });
+        (0..=members).map(|member| Self::member(experiment, member)).chain(sound).collect()
+    }
+
+    /// Member 0 is the reference.
+    pub fn member(experiment: &'a Experiment, member: usize) -> Self {
+        let name = if member == 0 { REFERENCE.to_owned() } else { format!("member-{member:03}") };
+        Self { experiment, variant: Variant::member(member), name, alone: false, in_ensemble: true }
+    }
+
+    /// A fresh run of a build, or with `None` of `[model]`. It is its modes' base run too.
+    pub fn build(experiment: &'a Experiment, build: Option<&str>) -> Self {
+        let name = build.unwrap_or(REFERENCE).to_owned();
+        Self { experiment, variant: Variant::build(build), name, alone: false, in_ensemble: false }
+    }
+
+    /// A fresh run of a mode. If it takes files from the base run, request that before it.
+    pub fn mode(experiment: &'a Experiment, build: Option<&str>, mode: &Mode) -> Self {
+        let variant = Variant { mode: Some(mode.clone()), ..Variant::build(build) };
+        Self { variant, name: mode.name.clone(), ..Self::build(experiment, build) }
+    }
+
+    fn build_name(&self) -> &str {
+        self.variant.build.as_deref().unwrap_or(REFERENCE)
+    }
+
+    pub(super) fn slot(&self) -> Slot {
+        let home = self.experiment.ensemble_folder();
+        match &self.variant.mode {
+            _ if self.in_ensemble => Slot(home.join(&self.name)),
+            None => self.base_slot(),
+            Some(_) => Slot(home.join("modes").join(self.build_name()).join(&self.name)),
+        }
+    }
+
+    pub(super) fn base_slot(&self) -> Slot {
+        Slot(self.experiment.ensemble_folder().join("builds").join(self.build_name()))
+    }
+
+    /// Each build has a lock of its own, so that separate CI jobs can test builds side by side.
+    pub(super) fn lock_file(&self) -> PathBuf {
+        let name = if self.in_ensemble {
+            ".lock".to_owned()
+        } else {
+            format!(".lock-{}", self.build_name())
+        };
+        self.experiment.ensemble_folder().join(name)
+    }
+
+    /// Tells it from the runs of other experiments and builds.
+    pub(super) fn label(&self) -> String {
+        match (&self.variant.mode, &self.variant.build) {
+            (Some(_), Some(build)) => format!("{} {build} {}", self.experiment.name, self.name),
+            _ => format!("{} {}", self.experiment.name, self.name),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The folder of one run.
+//!
+//! Every attempt gets a run folder of its own, so that what is left of a killed one, such as a
+//! job that its script submitted, cannot write into the next. The record is written last.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::job::Job;
+use super::{Crash, Done, State};
+use crate::experiment::digest_of;
+use crate::formats::files;
+use crate::runner::log;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Slot(pub PathBuf);
+
+/// How an attempt ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub key: String,
+    pub attempt: String,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Outcome {
+    /// `tables` has the name and hash of each table.
+    Done {
+        seconds: f64,
+        amplitude: f64,
+        tables: Vec<(String, u64)>,
+    },
+    Crashed(String),
+    Error(String),
+    Skipped(String),
+}
+
+/// A job that Slurm has been given, or is about to be.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Ticket {
+    pub job: Job,
+    /// The submission's name, and the place in it if it is an array.
+    pub name: String,
+    pub task: Option<usize>,
+    /// Set once sbatch has answered.
+    pub id: Option<String>,
+    /// The name of the job that has to succeed first.
+    pub preflight: Option<String>,
+    /// The call that submitted it meant to leave.
+    pub detached: bool,
+}
+
+/// Sixteen hexadecimal digits that no other call gets.
+pub(super) fn unique() -> String {
+    use std::hash::BuildHasher;
+    format!("{:016x}", std::hash::RandomState::new().hash_one(std::time::SystemTime::now()))
+}
+
+impl Slot {
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    pub fn table(&self) -> PathBuf {
+        self.0.join("table.parquet")
+    }
+
+    pub fn base_table(&self) -> PathBuf {
+        self.0.join("base.parquet")
+    }
+
+    /// A link to the last attempt's run folder.
+    pub fn output(&self) -> PathBuf {
+        self.0.join("run")
+    }
+
+    pub fn run_folder(&self, attempt: &str) -> PathBuf {
+        self.0.join(format!("run.{attempt}"))
+    }
+
+    /// What Slurm itself said about a job that did not end well.
+    pub fn slurm_log(&self) -> PathBuf {
+        self.0.join("slurm.log")
+    }
+
+    pub fn ticket_file(&self) -> PathBuf {
+        self.0.join("job.json")
+    }
+
+    fn record_file(&self) -> PathBuf {
+        self.0.join("record.json")
+    }
+
+    pub fn record(&self) -> Option<Record> {
+        read(&self.record_file())
+    }
+
+    pub fn ticket(&self) -> Option<Ticket> {
+        read(&self.ticket_file())
+    }
+
+    pub fn write_record(&self, record: &Record) -> Result<()> {
+        files::write(&self.record_file(), serde_json::to_vec_pretty(record)?)
+    }
+
+    pub fn write_ticket(&self, ticket: &Ticket) -> Result<()> {
+        files::write(&self.ticket_file(), serde_json::to_vec(ticket)?)
+    }
+
+    /// What `record` says, unless a table that it names is not there in full.
+    pub fn state(&self, record: Record, reused: bool) -> Option<State> {
+        Some(match record.outcome {
+            Outcome::Done { seconds, amplitude, tables } => {
+                let whole = |(name, digest): &(String, u64)| {
+                    digest_of(&self.0.join(name)).ok() == Some(*digest)
+                };
+                let done = Done { table: self.table(), seconds, amplitude, reused };
+                tables.iter().all(whole).then_some(State::Done(done))?
+            }
+            Outcome::Crashed(cause) => self.crash(cause, self.log()),
+            Outcome::Error(message) => State::Error { message },
+            Outcome::Skipped(reason) => State::Skipped { reason },
+        })
+    }
+
+    pub fn crash(&self, cause: String, log: PathBuf) -> State {
+        State::Crashed(Crash { cause, tail: log::tail(&log), log })
+    }
+
+    /// Removes what earlier attempts left, the record first. Anything else here is the user's.
+    pub fn clear(&self) -> Result<()> {
+        fs::create_dir_all(&self.0).with_context(|| format!("cannot make {}", self.0.display()))?;
+        for file in
+            [self.record_file(), self.table(), self.base_table(), self.log(), self.slurm_log()]
+        {
+            remove_file(&file)?;
+        }
+        self.drop_output();
+        Ok(())
+    }
+
+    /// What cannot be removed now, because something still writes to it, goes with the next attempt.
+    pub fn drop_output(&self) {
+        if self.output().is_symlink() {
+            let _ = fs::remove_file(self.output());
+        }
+        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let is_attempt = |id: &str| id.len() == 16 && id.bytes().all(|c| c.is_ascii_hexdigit());
+            if name.strip_prefix("run.").is_some_and(is_attempt) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+}
+
+pub(super) fn remove_file(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+/// A file that is missing, cut or of another version counts as none, and its run is made again.
+fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}

@@ -1,0 +1,170 @@
+//! Putting inputs into a run folder, so that the model cannot reach the user's own files.
+//!
+//! Each run gets a copy, which costs nothing where the file system can share blocks. Elsewhere a
+//! large file is copied once for the experiment, made read-only, and linked into each run.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail, ensure};
+use twox_hash::XxHash3_64;
+
+use crate::experiment::Staged;
+use crate::formats::files;
+use crate::formats::run::Patterns;
+
+const WORTH_SHARING: u64 = 32 << 20;
+
+/// Held while a shared copy is made, so that the first slots do not all make it.
+static SHARING: Mutex<()> = Mutex::new(());
+
+/// A file's length and date. Staged files are dated back, so that any write changes this.
+type Look = (u64, SystemTime);
+
+pub(super) struct Stage<'a> {
+    folder: &'a Path,
+    /// Where the experiment's shared copies lie.
+    shared: &'a Path,
+    writable: Patterns,
+    /// Each file as it was staged, and the shared copy that it is a link to.
+    files: BTreeMap<String, (Look, Option<PathBuf>)>,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(folder: &'a Path, shared: &'a Path, writable: &[String]) -> Result<Self> {
+        Ok(Self { folder, shared, writable: Patterns::paths(writable)?, files: BTreeMap::new() })
+    }
+
+    /// Has `make` write the file `name`, which takes its permissions from `source`.
+    pub fn put(
+        &mut self,
+        name: &str,
+        source: &Path,
+        make: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let target = self.vacate(name)?;
+        make(&target)?;
+        let original = fs::metadata(source)?;
+        fs::set_permissions(
+            &target,
+            Permissions::from_mode(original.permissions().mode() & 0o777 | 0o600),
+        )?;
+        File::open(&target)?.set_modified(dated_back(original.modified()?))?;
+        self.files.insert(name.to_owned(), (look(&target)?, None));
+        Ok(())
+    }
+
+    pub fn copy(&mut self, name: &str, source: &Path) -> Result<()> {
+        self.put(
+            name,
+            source,
+            |target| Ok(reflink_copy::reflink_or_copy(source, target).map(drop)?),
+        )
+    }
+
+    pub fn input(&mut self, name: &str, input: &Staged) -> Result<()> {
+        let source = &input.source;
+        if input.stamp.len < WORTH_SHARING || self.writable.matches(name) {
+            return self.copy(name, source);
+        }
+        if self.put(name, source, |target| Ok(reflink_copy::reflink(source, target)?)).is_ok() {
+            return Ok(());
+        }
+        let (copy, target) = (self.share(input)?, self.vacate(name)?);
+        fs::hard_link(&copy, &target).or_else(|_| std::os::unix::fs::symlink(&copy, &target))?;
+        self.files.insert(name.to_owned(), (look(&target)?, Some(copy)));
+        Ok(())
+    }
+
+    fn vacate(&self, name: &str) -> Result<PathBuf> {
+        let target = self.folder.join(name);
+        fs::create_dir_all(files::folder_of(&target))?;
+        super::slot::remove_file(&target)?;
+        Ok(target)
+    }
+
+    fn share(&self, input: &Staged) -> Result<PathBuf> {
+        let _turn = SHARING.lock();
+        let place = XxHash3_64::oneshot(input.source.as_os_str().as_encoded_bytes());
+        let folder = self.shared.join(format!("{place:016x}"));
+        let copy = folder.join(format!("{:016x}", input.digest));
+        let original = fs::metadata(&input.source)?;
+        let date = dated_back(original.modified()?);
+        // Some file systems keep whole seconds.
+        let same_date =
+            |other: SystemTime| date.duration_since(other).is_ok_and(|by| by.as_secs() < 1);
+        if look(&copy).is_ok_and(|(len, other)| len == input.stamp.len && same_date(other)) {
+            return Ok(copy);
+        }
+        for older in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            // Another job may be writing its hidden draft.
+            if older.file_name().len() == 16 && older.path() != copy {
+                let _ = fs::remove_file(older.path());
+            }
+        }
+        files::replace(&copy, |draft| {
+            fs::copy(&input.source, draft)?;
+            input.verify()?;
+            File::open(draft)?.set_modified(date)?;
+            Ok(fs::set_permissions(
+                draft,
+                Permissions::from_mode(original.permissions().mode() & 0o555),
+            )?)
+        })?;
+        Ok(copy)
+    }
+
+    /// What to add to the cause of a crash, if read-only files may be behind it.
+    pub fn hint(&self, log_tail: &[String]) -> &'static str {
+        let denied = log_tail.iter().any(|line| line.to_lowercase().contains("permission denied"));
+        if denied && self.files.values().any(|(_, shared)| shared.is_some()) {
+            " (large inputs are read-only unless they are named in `writable`)"
+        } else {
+            ""
+        }
+    }
+
+    /// The staged files that the run left as they were: they are no output. One that it wrote to is.
+    pub fn untouched(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (name, (before, shared)) in &self.files {
+            let path = self.folder.join(name);
+            if look(&path).is_ok_and(|now| now == *before) {
+                names.push(name.clone());
+            } else if shared.as_ref().is_some_and(|copy| look(copy).is_ok_and(|now| now != *before))
+            {
+                // Root, or a chmod, gets past the permissions.
+                bail!(
+                    "the model wrote to {name}, which all runs share; add writable = [\"{name}\"] to [model]"
+                );
+            }
+        }
+        Ok(names)
+    }
+}
+
+fn dated_back(date: SystemTime) -> SystemTime {
+    date.checked_sub(Duration::from_secs(10)).unwrap_or(date)
+}
+
+fn look(path: &Path) -> Result<Look> {
+    let file = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok((file.len(), file.modified()?))
+}
+
+/// Models seldom notice a full disk, and leave files that look whole.
+pub(super) fn ensure_space(folder: &Path) -> Result<()> {
+    let path = std::ffi::CString::new(folder.as_os_str().as_encoded_bytes())?;
+    // SAFETY: statvfs is plain data, for which zeros are valid, and the path ends with a NUL.
+    let disk = unsafe {
+        let mut disk: libc::statvfs = std::mem::zeroed();
+        (libc::statvfs(path.as_ptr(), &mut disk) == 0).then_some(disk)
+    };
+    let full = disk.is_some_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0);
+    ensure!(!full, "the disk that holds {} is full; make room and run again", folder.display());
+    Ok(())
+}

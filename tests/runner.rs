@@ -1,0 +1,267 @@
+//! The runner, on shell scripts that stand in for a model.
+
+mod common;
+mod shell_model;
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+
+use common::{Ended, Scratch};
+use shell_model::{Case, SOLVE, alive, eventually, signal};
+
+#[test]
+fn a_rerun_makes_only_what_is_missing_or_damaged() {
+    let case = Case::new(SOLVE, "");
+    case.probe("ensemble").exits(0).says("4 run now");
+    case.probe("ensemble").exits(0).says("0 run now, 4 stored");
+    case.probe("ensemble --members 5").exits(0).says("2 run now");
+    let table = case.path("ensembles/case/member-002/table.parquet");
+    let whole = std::fs::read(&table).unwrap();
+    std::fs::write(&table, &whole[..whole.len() / 2]).unwrap();
+    case.write("ensembles/case/member-003/record.json", "{\"key\":");
+    let notes = case.write("ensembles/case/member-003/notes.txt", "mine");
+    case.take_calls();
+    case.probe("ensemble").exits(0);
+    assert_eq!(case.take_calls(), ["member-002", "member-003"]);
+    assert_eq!(std::fs::read(&table).unwrap(), whole);
+    assert!(notes.exists());
+    case.probe("ensemble --fresh").exits(0).says("4 run now");
+}
+
+#[test]
+fn whatever_decides_the_result_invalidates_the_members() {
+    let extra = "inputs = ['data', 'run.nml']\nvars.exe = 'bin/model'\ndepends = ['lib']\n\
+                 env = { HELPER = '{dir}/helper', STEPS = '${STEPS:-3}' }\nnamelist.'run.nml'.dt = 1";
+    let case = Case::new(&format!("{{exe}} ${{DEPTH:-1}}; on-path; {SOLVE}"), extra);
+    let programs = ["experiments/bin/model", "experiments/helper", "tools/on-path"];
+    programs.iter().for_each(|name| case.script(name, "true"));
+    let files = ["experiments/data/deep/table", "experiments/lib/libm.so"];
+    files.iter().for_each(|name| drop(case.write(name, "1")));
+    case.write("experiments/run.nml", "&run dt = 2 /");
+    let mut env = vec![("PATH", case.search_path("tools"))];
+    let expect = |env: &[(&str, String)], words: &str| {
+        Ended::of(case.command(["ensemble", "-n1"]).envs(env.to_vec())).exits(0).says(words);
+    };
+    expect(&env, "2 run now");
+    for name in programs.iter().chain(&files) {
+        // A new date alone is no change; new content under the old date is one.
+        let text = case.read(name);
+        let path = case.write(name, &text);
+        expect(&env, "0 run now");
+        let date = path.metadata().unwrap().modified().unwrap();
+        case.write(name, text.replace("true", ":   ").replace('1', "2"));
+        std::fs::File::open(&path).unwrap().set_modified(date).unwrap();
+        expect(&env, "2 run now");
+    }
+    for name in ["STEPS", "DEPTH"] {
+        env.push((name, "4".into()));
+        expect(&env, "2 run now");
+    }
+    case.edit("dt = 1", "dt = 3");
+    expect(&env, "2 run now");
+    case.edit("members = 3", "members = 3\namplitude = 1e-12");
+    expect(&env, "1 run now");
+    case.edit("[model]", "# A comment.\n[model]\ntimeout = '1h'");
+    expect(&env, "0 run now");
+}
+
+#[test]
+fn a_failed_member_is_named_with_the_end_of_its_log() {
+    let fail = "if [ {member} = 2 ] && [ ! -e {dir}/mended ]; then seq 500; echo CFL violated; exit 3; fi | cat";
+    let case = Case::new(&format!("{fail}; {SOLVE}"), "");
+    let ended = case
+        .probe("ensemble")
+        .exits(2)
+        .says("member-002 exited with status 3")
+        .says("| CFL violated");
+    assert!(ended.stdout.lines().count() < 20 && ended.stdout.contains("3 of 4 runs are done"));
+    assert!(!ended.stderr.contains(['\r', '\x1b']), "no bar belongs in a log");
+    case.edit("[ ! -e {dir}/mended ]", "false");
+    case.probe("ensemble").exits(0);
+}
+
+#[test]
+fn every_way_to_fail_is_noticed() {
+    for (command, extra, words) in [
+        (format!("{SOLVE}; kill -SEGV $$"), "", "was killed by SIGSEGV"),
+        (format!("false\n{SOLVE}"), "", "exited with status 1"),
+        ("no-such-model {seed}".into(), "", "a program was not found"),
+        ("echo {seed}".into(), "", "ended without output"),
+        (
+            format!("{SOLVE}; echo ' STOP blew up'"),
+            "failed = '^ *STOP'",
+            "reported a failure: STOP blew up",
+        ),
+        (SOLVE.into(), "needs = ['no-such-tool']", "it needs no-such-tool"),
+    ] {
+        let case = Case::new(&command, extra);
+        case.probe("ensemble --members 30 --jobs 1").exits(2).says(words);
+        assert!(case.take_calls().len() <= 3, "a hopeless ensemble is given up");
+    }
+}
+
+#[test]
+fn a_timeout_stops_even_children_that_ignore_sigterm() {
+    let stubborn =
+        "(trap '' TERM; echo $BASHPID > {dir}/pid-{name}; exec sleep 300) & wait; echo {seed}";
+    let case = Case::new(stubborn, "timeout = '1s'");
+    case.probe("ensemble -n1 -j2").exits(2).says("timed out after 1s");
+    case.pids().into_iter().for_each(|pid| eventually("the child is gone", || !alive(pid)));
+}
+
+#[test]
+fn children_do_not_outlive_probe_and_a_half_written_member_is_made_again() {
+    for (name, status) in [("INT", Some(2)), ("KILL", None)] {
+        let hang = "if [ {member} = 2 ] && [ ! -d {dir}/go ]; then echo $$ > {dir}/pid-2; exec sleep 300; fi";
+        let case = Case::new(&format!("{SOLVE}; {hang}"), "");
+        let mut probe = case.command(["ensemble", "-j1"]).stderr(Stdio::null()).spawn().unwrap();
+        eventually("member 2 hangs", || !case.pids().is_empty());
+        signal(probe.id(), name);
+        assert_eq!(probe.wait().unwrap().code(), status);
+        eventually("the child is gone", || !alive(case.pids()[0]));
+        case.write("experiments/go/on", "");
+        case.take_calls();
+        case.probe("ensemble").exits(0);
+        assert_eq!(case.take_calls(), ["member-002", "member-003"]);
+    }
+}
+
+#[test]
+fn two_probes_on_one_experiment_make_each_member_once() {
+    let case = Case::new(SOLVE, "");
+    let start = || {
+        case.command(["ensemble", "-n12"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
+    };
+    for mut probe in [start(), start(), start()] {
+        assert!(probe.wait().unwrap().success());
+    }
+    assert_eq!(case.take_calls().len(), 13);
+}
+
+#[test]
+fn a_script_that_only_submits_is_waited_for() {
+    let late = "(echo time,t > out.csv; sleep 0.3; echo 0,1.{seed} >> out.csv; echo 1,2.5 >> out.csv; END) &";
+    for (end, finished) in [
+        ("touch done", "file = 'done'"),
+        ("echo Script run successfully", "line = 'run successfully'"),
+        ("echo all OK > LOG.1.o", "file = 'LOG.*.o', line = 'OK$'"),
+    ] {
+        let case = Case::new(&late.replace("END", end), &format!("finished = {{ {finished} }}"));
+        case.probe("ensemble -n1 -j2").exits(0);
+        assert_eq!(case.steps("member-001"), 2);
+    }
+    let case = Case::new(SOLVE, "inputs = ['done']\nfinished.file = 'done'");
+    case.write("experiments/done", "");
+    case.probe("ensemble").exits(2).says("is among the inputs");
+}
+
+#[test]
+fn old_output_among_the_inputs_is_never_taken_for_new() {
+    let case = Case::new("echo {seed}", "inputs = [{ from = 'setup', to = '.' }]");
+    let old = "time,t\n0,1.5\n1,2.5\n2,3.5\n";
+    case.write("experiments/setup/out.csv", old);
+    case.probe("ensemble").exits(2).says("ended without output");
+    case.edit("echo {seed}", "echo 3,4.{seed} >> out.csv");
+    case.probe("ensemble").exits(0);
+    assert_eq!(case.steps("member-001"), 4);
+    assert_eq!(case.read("experiments/setup/out.csv"), old);
+}
+
+#[test]
+fn a_large_input_is_safe_from_the_model() {
+    let case =
+        Case::new(&format!("{SOLVE}; chmod u+w grid; echo spoilt >> grid"), "inputs = ['grid']");
+    let grid = case.path("experiments/grid");
+    std::fs::File::create(&grid).unwrap().set_len(32 << 20).unwrap();
+    let ended = case.probe("ensemble -n1 -j1");
+    // Where the file system shares blocks, each run has a copy of its own anyway.
+    if ended.status != 0 {
+        ended.exits(2).says("add writable = [\"grid\"]");
+    }
+    case.edit("inputs", "writable = ['grid']\ninputs");
+    case.probe("ensemble -n1").exits(0);
+    let file = grid.metadata().unwrap();
+    assert_eq!((file.len(), file.permissions().mode() & 0o200), (32 << 20, 0o200));
+}
+
+#[test]
+fn an_executable_that_is_rebuilt_meanwhile_spoils_no_member() {
+    let case = Case::new(&format!("bin/model; {SOLVE}"), "");
+    case.script("experiments/bin/model", "echo '# rebuilt' >> \"$0\"");
+    case.probe("ensemble -n1").exits(2).says("changed after this run was planned");
+}
+
+#[test]
+fn output_is_dropped_unless_it_is_asked_for() {
+    let case = Case::new(SOLVE, "");
+    let kept = |name: &str| case.root().join(format!("ensembles/case/{name}/run/out.csv")).exists();
+    case.probe("ensemble -n1").exits(0);
+    case.probe("ensemble -n2 --keep-output").exits(0);
+    assert_eq!([kept("reference"), kept("member-001"), kept("member-002")], [true, false, true]);
+}
+
+#[test]
+fn slots_are_capped_and_each_has_its_own_gpu() {
+    let claim = "mkdir {dir}/gpu$CUDA_VISIBLE_DEVICES; echo $CUDA_VISIBLE_DEVICES >> {dir}/used; sleep 0.05";
+    let case = Case::new(
+        &format!("{claim}; rmdir {{dir}}/gpu$CUDA_VISIBLE_DEVICES; {SOLVE}"),
+        "needs = ['gpu']",
+    );
+    let on = |devices: &str, line: &str| {
+        Ended::of(case.command(line.split(' ')).env("CUDA_VISIBLE_DEVICES", devices))
+    };
+    on("", "ensemble").exits(2).says("it needs a GPU");
+    on("4,7", "ensemble -n7 -j8").exits(0);
+    let used = case.read("experiments/used");
+    assert_eq!(used.lines().collect::<std::collections::BTreeSet<_>>(), ["4", "7"].into());
+    // Without a device each, two runs at once would claim the same folder.
+    case.edit("needs = ['gpu']", "");
+    on("0", "ensemble -j1").exits(0);
+}
+
+#[test]
+fn a_dry_run_shows_the_plan_and_touches_nothing() {
+    let case = Case::new(SOLVE, "");
+    case.probe("ensemble --dry-run").exits(0).says("to run member-003").says("4 of 4 runs to make");
+    assert!(!case.root().join("ensembles").exists());
+    case.probe("ensemble -n1").exits(0);
+    case.probe("ensemble --dry-run").exits(0).says("stored member-001").says("2 of 4 runs");
+}
+
+#[test]
+fn awkward_values_reach_the_model_as_they_are() {
+    let folder = "it's a \"$HOME\" `id` 100%;";
+    let value = "a  b 'c' \"d\" $(touch pwned) `touch pwned` $HOME \\ * <x> ; & é =1";
+    let scratch = Scratch::new();
+    let command = r#"
+# Don't let this apostrophe open a string.
+printf '%s\n' {v} "{v}" '{v}' x{v} "$(printf %s {v})" "$V" {list} {none} > words
+cat >> words <<END
+it's {v}
+END
+cat >> words <<'END'
+{v}
+END
+echo one two | awk '{{print}}' >> words
+bin/model {v} >> words
+printf 'time,t\n0,1.{seed}\n1,2.5\n' > out.csv
+"#;
+    let text = format!(
+        "[model]\ncommand = '''{command}'''\nvars = {{ v = '''{value}''', list = ['x y', 2], none = [] }}\n\
+         env.V = '{{v}}'\n[output.out]\nfiles = 'out.csv'"
+    );
+    let file = scratch.write(&format!("{folder}/{folder}.toml"), text);
+    let model = scratch.write(&format!("{folder}/bin/model"), "#!/bin/sh\nprintf '%s\\n' \"$1\"");
+    std::fs::set_permissions(model, PermissionsExt::from_mode(0o755)).unwrap();
+    Ended::of(scratch.command(["ensemble", "-n1"]).arg(file)).exits(0);
+    let words = scratch.read(&format!("{folder}/ensembles/{folder}/reference/run/words"));
+    let v = value;
+    assert_eq!(
+        words,
+        format!("{v}\n{v}\n{v}\nx{v}\n{v}\n{v}\nx y\n2\nit's {v}\n{v}\none two\n{v}\n")
+    );
+}

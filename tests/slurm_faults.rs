@@ -1,0 +1,171 @@
+//! The faults that a real Slurm cannot be made to show, on mock commands.
+
+mod common;
+mod shell_model;
+
+use common::Ended;
+use shell_model::{Case, SOLVE};
+
+/// Runs its job at once, and notes it in `queue`. `before` and `after` are a test's hooks.
+const SBATCH: &str = r#"cd "$(dirname "$0")"
+echo "$*" >> submitted
+cat > script
+id=$(wc -l < submitted) last= state=COMPLETED
+for flag; do case $flag in
+    --job-name=*) name=${flag#*=} ;;
+    --array=*) last=${flag#*=0-} last=${last%\%*} ;;
+esac; done
+run() { sh script; }
+[ ! -e before ] || . ./before
+for task in $([ -n "$last" ] && seq 0 "$last" || echo N/A); do
+    SLURM_ARRAY_TASK_ID=$task run >> output 2>&1
+    [ -z "$state" ] || echo "$id|$task|$state|$name" >> queue
+done
+[ ! -e after ] || . ./after
+echo "$id;cluster""#;
+
+const SQUEUE: &str = r#"cd "$(dirname "$0")"
+echo "$*" >> asked
+[ -z "$SQUEUE_PARTITION" ] || exit 0
+[ ! -e asking ] || . ./asking
+cat queue 2>/dev/null || true"#;
+
+const AWAY: &str = "echo 'error: Unable to contact slurm controller (connect failure)' >&2; exit 1";
+
+fn cluster(slurm: &str) -> Case {
+    let case = Case::new(SOLVE, &format!("[slurm]\npoll = '20ms'\npreflight = false\n{slurm}"));
+    case.script("mock/sbatch", SBATCH);
+    case.script("mock/squeue", SQUEUE);
+    case.script("mock/scancel", r#"echo "$*" >> "$(dirname "$0")/cancelled""#);
+    case.script("mock/scontrol", "echo 'MaxArraySize            = 5'");
+    case
+}
+
+fn probe(case: &Case, line: &str) -> Ended {
+    let mut command = case.command(line.split_whitespace());
+    command.args(["--executor", "slurm"]).env("PATH", case.search_path("mock"));
+    Ended::of(command.env("SQUEUE_PARTITION", "elsewhere"))
+}
+
+fn submitted(case: &Case) -> Vec<String> {
+    case.read("mock/submitted").lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn resources_become_flags_and_long_arrays_are_split_under_one_cap() {
+    let case = cluster(
+        "account = 'a b'\npartition = 'p'\nnodes = 2\ntasks = 8\ncpus_per_task = 3\noptions = ['--qos=x']",
+    );
+    case.edit("[slurm]", "needs = ['gpu']\ntimeout = '90s'\n[slurm]");
+    probe(&case, "ensemble -n6 -j2").exits(0);
+    let [first, second] = &submitted(&case)[..] else { panic!("{:?}", submitted(&case)) };
+    let resources = "--qos=x --account=a b --partition=p --nodes=2 --ntasks=8 --cpus-per-task=3 --gpus=1 --time=7 ";
+    assert!(first.starts_with(resources) && first.contains("--array=0-4%2"), "{first}");
+    assert!(second.contains("--array=0-1%2 --dependency=afterany:1 "), "{second}");
+    assert_eq!(case.read("mock/asked").lines().count(), 1, "one query serves all jobs");
+}
+
+#[test]
+fn each_way_to_end_without_a_result_is_named() {
+    for (state, words) in [
+        ("TIMEOUT", "timed out at Slurm's limit (job 1_0)"),
+        ("OUT_OF_MEMORY", "ran out of memory"),
+        ("NODE_FAIL", "job 1_0 lost its node"),
+        ("PREEMPTED", "was preempted"),
+        ("DEADLINE", "missed its deadline"),
+        ("COMPLETED", "ended without a result"),
+        ("", "vanished from the queue"),
+    ] {
+        let case = cluster("file_delay = '50ms'");
+        let hook = case.write("mock/before", format!("run() {{ :; }}; state={state}"));
+        probe(&case, "ensemble -n1").exits(2).says(words);
+        std::fs::remove_file(hook).unwrap();
+        probe(&case, "ensemble -n1").exits(0).says("2 run now");
+    }
+}
+
+#[test]
+fn a_state_of_a_later_slurm_is_waited_out() {
+    let case = cluster("file_delay = '1ms'");
+    case.write("mock/before", "run() { :; }; state=SOMETHING_NEW");
+    let finish = "for task in 0 1; do SLURM_ARRAY_TASK_ID=$task sh script; done; rm queue";
+    case.write("mock/asking", format!("[ $(wc -l < asked) != 4 ] || {{ {finish}; }}"));
+    probe(&case, "ensemble -n1").exits(0);
+}
+
+#[test]
+fn a_controller_that_is_briefly_away_is_waited_for() {
+    let case = cluster("");
+    case.write("mock/before", format!("[ $id != 1 ] || {{ {AWAY}; }}"));
+    case.write("mock/asking", format!("case $(wc -l < asked) in 2|3|4) {AWAY} ;; esac"));
+    probe(&case, "ensemble").exits(0).says("waiting for Slurm's controller");
+    assert_eq!(case.take_calls().len(), 4);
+}
+
+#[test]
+fn a_submission_whose_answer_was_lost_is_not_repeated() {
+    let case = cluster("");
+    case.write("mock/after", "echo 'Socket timed out on send/recv operation' >&2; exit 1");
+    probe(&case, "ensemble").exits(0);
+    assert_eq!(submitted(&case).len(), 1);
+
+    let case = cluster("");
+    case.write("mock/before", "run() { :; }; state=PENDING");
+    case.write("mock/after", "kill -s KILL $PPID");
+    probe(&case, "ensemble").exits(-1);
+    probe(&case, "ensemble --detach").exits(0).says("Slurm has 4");
+    assert_eq!(submitted(&case).len(), 1);
+}
+
+#[test]
+fn jobs_outlast_a_controller_that_stays_away() {
+    let case = cluster("patience = '100ms'");
+    let hook = case.write("mock/asking", AWAY);
+    probe(&case, "ensemble").exits(2).says("call again to collect them");
+    std::fs::remove_file(hook).unwrap();
+    probe(&case, "ensemble").exits(0);
+    assert_eq!(submitted(&case).len(), 1);
+}
+
+#[test]
+fn files_that_show_late_or_in_part_are_waited_for() {
+    let case = cluster("");
+    let (one, two) =
+        ("../ensembles/case/member-001/record.json", "../ensembles/case/member-002/table.parquet");
+    case.write("mock/after", format!("mv {one} record; cp {two} table; truncate -s 100 {two}"));
+    case.write(
+        "mock/asking",
+        format!("case $(wc -l < asked) in 3) mv record {one} ;; 5) mv table {two} ;; esac"),
+    );
+    probe(&case, "ensemble").exits(0);
+    assert_eq!((submitted(&case).len(), case.steps("member-002")), (1, 2));
+}
+
+#[test]
+fn a_refusal_is_passed_on_and_leaves_nothing_in_the_way() {
+    let case = cluster("");
+    case.write("mock/before", "echo 'sbatch: error: Invalid account' >&2; exit 1");
+    probe(&case, "ensemble").exits(2).says("Invalid account");
+    Ended::of(case.command(["ensemble"]).env("PATH", case.search_path("mock"))).exits(0);
+    assert_eq!(submitted(&case).len(), 1);
+}
+
+#[test]
+fn jobs_of_an_outdated_experiment_are_cancelled() {
+    let case = cluster("");
+    let hook = case.write("mock/before", "run() { :; }; state=PENDING");
+    probe(&case, "ensemble -n1 --detach").exits(0);
+    let outdated = case.read("mock/script");
+    std::fs::remove_file(hook).unwrap();
+    case.edit("members = 3", "seed = 5");
+    case.write("mock/queue", case.read("mock/queue").replacen("PENDING", "RUNNING", 1));
+    probe(&case, "ensemble -n1 --detach").exits(0).says("1 of 2 runs are done");
+    assert_eq!(case.read("mock/cancelled"), "1_1\n");
+    // Should the old job start all the same, it finds that its place is taken.
+    let outdated = outdated.replace("--file-delay 90", "");
+    Ended::of(
+        std::process::Command::new("sh").args(["-c", &outdated]).env("SLURM_ARRAY_TASK_ID", "1"),
+    )
+    .exits(2);
+    assert_eq!(case.take_calls(), ["member-001"]);
+}
