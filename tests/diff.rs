@@ -175,7 +175,7 @@ const SPOILT: [(Spoil, &str); 16] = [
     (|b| b.name = "TEMP", "TEMP is only in B"),
     (|b| b.units = "degC", "has units 'degC' instead of 'K'"),
     (|b| (b.single, b.t[3]) = (true, 1.0), "is stored as float32 instead of float64"),
-    (|b| b.times[2] = 21.0, "has time 21 instead of 20 at step 2"),
+    (|b| b.times[2] = 21.0, "has time 21 instead of time 20 at step 2"),
     (|b| b.levels[1] = 2.5, "2.0 -> 2.5"),
     (|b| b.levels.truncate(2), "instead of (lev=3, ncells=1501)"),
     (|b| *b = b.steps(0..2), "has 2 of 3 steps"),
