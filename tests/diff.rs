@@ -228,7 +228,10 @@ fn figures_match_closed_forms() {
         assert_eq!((&t["first"]["step"], &t["first"]["index"]), (&json!(1), &json!([1, 7])));
         assert_eq!(t["worst"]["fortran_index"], json!([CELLS, 3, 3]));
     }
-    scratch.probe("diff a.nc b.nc --fortran").says("first (ncells=8, lev=2, step=2)");
+    scratch
+        .probe("diff a.nc b.nc --fortran")
+        .says("first (ncells=8, lev=2, step=2)")
+        .says("at step 2");
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn a_flawed_row_is_an_error_that_names_its_line() {
         ("a b\n1 2.0\n2 1.0 7\n", "line 3 has 3 columns"),
         ("a b\n1 2.0\nSTOP here\n", "line 3: 'STOP' in column 1"),
         ("a b c\n0.5 oops oops\n1 2 3\n", "line 2 mixes numbers and text"),
-        ("a,b\n1,oops\n2,3\n", "line 3: column 2 has the number 3 below text"),
+        ("a,b\n1,oops\n2,3\n", "column 2 has text in line 2 but a number in line 3"),
         ("1,5 2,5\n3,5 4,5\n", "line 1: '5 2'"),
         ("a;b\n1,5;2\n1.5;2\n", "line 3: '1.5'"),
         ("  1  1.25\n  2  1.25\n  3  1.2", "line 3 is cut short"),
@@ -193,4 +193,16 @@ fn cut_and_mutated_text_is_read_or_refused() {
         }
     }
     assert!(read > 1000);
+}
+
+#[test]
+fn a_very_wide_or_much_commented_table_is_recognised() {
+    let scratch = Scratch::new();
+    let names: String = (0..900).map(|column| format!("tracer{column} ")).collect();
+    for content in [format!("{names}\n{}\n", "1.5 ".repeat(900)), "# note\n".repeat(900) + "1 2\n"]
+    {
+        let path = scratch.write("table.txt", &content);
+        assert!(text::recognise_file(&path, &content.as_bytes()[..4096]));
+        assert!(text::open(&path).is_ok());
+    }
 }

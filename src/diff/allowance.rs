@@ -24,7 +24,10 @@ impl Allowance {
         // Below zero, so that +0 against −0 is beyond it too.
         let atol = self.atol.or(self.rtol.map(|_| 0.0)).unwrap_or(-1.0);
         let (rtol, most) = (self.rtol.unwrap_or(0.0), self.ulps.unwrap_or(0));
-        move |difference, size, ulps| (ulps > most) & (difference > atol + rtol * size)
+        move |difference, size, ulps| {
+            let within = difference <= atol + rtol * size;
+            (ulps > most) & !within
+        }
     }
 }
 

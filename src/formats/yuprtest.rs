@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::text::known::{self, Known, coordinate, sorted_distinct};
-use super::text::{Cell, Dialect, Format, LARGEST_FILE, Printed, STARS, shortened};
+use super::text::{Cell, Dialect, Format, LARGEST_FILE, Printed, STARS, line_ending, shortened};
 use super::{Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable, files};
 
 const COLUMNS: [&str; 10] =
@@ -22,7 +22,7 @@ type Lines = BTreeMap<(i64, i64), [Printed; 3]>;
 
 /// Whether a file that starts with `head` has YUPRTEST's header.
 pub fn recognise(head: &[u8]) -> bool {
-    String::from_utf8_lossy(head).lines().any(|line| {
+    String::from_utf8_lossy(head).split(['\n', '\r']).any(|line| {
         let names = line.trim_start_matches(['\u{feff}', ' ']).strip_prefix('#');
         names.is_some_and(|names| names.split_whitespace().eq(COLUMNS))
     })
@@ -35,13 +35,13 @@ pub fn open(path: &Path) -> Result<Dataset> {
 
 fn parse(text: &str) -> Result<BTreeMap<&str, Lines>> {
     let mut variables = BTreeMap::<_, Lines>::new();
-    let mut width = 0;
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+    let (mut width, ending) = (0, line_ending(text));
+    for (number, line) in (1..).zip(text.split_inclusive(ending)) {
         if line.trim().is_empty() || line.trim_start().starts_with('#') {
             continue;
         }
         // The lines have one width, so a shorter last one has lost digits.
-        let cut = !line.ends_with('\n') && line.len() < width;
+        let cut = !line.ends_with(ending) && line.len() < width;
         ensure!(!cut, "line {number} is cut short; write or copy the file again");
         width = line.trim_end().len();
         let (name, place, values) = row(line).with_context(|| format!("line {number}"))?;

@@ -144,6 +144,12 @@ fn digests(title: &str, variable: &Differing, glimpse: &Glimpse) -> [String; 2] 
 fn summary(diff: &Diff) -> String {
     let variables = |count: usize| format!("{count} variable{}", if count == 1 { "" } else { "s" });
     let compared = variables(diff.compared);
+    let from_one = diff.variables.first().is_some_and(|first| match &first.evidence {
+        Evidence::Cells { figures, .. } => {
+            figures.first.as_ref().is_some_and(|cell| cell.fortran_index.is_some())
+        }
+        Evidence::Digests(_) => false,
+    });
     match diff.verdict {
         Outcome::Identical if diff.by_digest => format!("IDENTICAL  {compared}, by their digests"),
         Outcome::Identical => format!("IDENTICAL  {compared}, bit for bit"),
@@ -156,6 +162,7 @@ fn summary(diff: &Diff) -> String {
             if let Some(Differing { variable, first_step: Some(step), first_time, .. }) =
                 diff.variables.first()
             {
+                let step = step + usize::from(from_one);
                 let time = first_time.map_or(String::new(), |time| format!(" (time {time})"));
                 parts.push(format!(
                     "in {failing} of {compared}, first in {variable} at step {step}{time}"

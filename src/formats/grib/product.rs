@@ -106,7 +106,8 @@ fn qualifier(octets: &[u8]) -> String {
 
 fn surface(section: Octets, at: usize) -> Result<Option<f64>> {
     let kind = section.byte(at)?;
-    if kind == u8::MAX || section.slice(at + 2, 4)? == [u8::MAX; 4] {
+    // The ground, cloud base, sea level and the like have no value, though some encoders write 0.
+    if matches!(kind, 1..=10 | 101 | u8::MAX) || section.slice(at + 2, 4)? == [u8::MAX; 4] {
         return Ok(None);
     }
     let scale = if section.byte(at + 1)? == u8::MAX { 0 } else { section.signed(at + 1, 1)? };

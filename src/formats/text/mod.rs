@@ -8,13 +8,15 @@ mod line;
 mod number;
 mod table;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 pub(super) use line::{Cell, Dialect};
 pub(super) use number::{Format, Printed};
-pub(super) use table::{STARS, shortened};
+pub(super) use table::{STARS, line_ending, shortened};
 
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable, files};
 use known::Known;
@@ -22,8 +24,9 @@ use table::Column;
 
 pub(super) const LARGEST_FILE: u64 = 256 << 20;
 
-/// How much of a file [`recognise`] is given, at most.
+/// How much of a file is looked at first, and how much if that does not tell.
 const HEAD: usize = 4096;
+const LONG_HEAD: u64 = 1 << 20;
 
 /// A first column of one of these names holds the times, if it only rises.
 const TIME_NAMES: [&str; 12] = [
@@ -54,6 +57,16 @@ pub fn recognise(head: &[u8]) -> bool {
     let rows = lines[start..].iter().filter(|line| is_row(line.1)).count();
     let strays = lines.len() - start - rows;
     !head.contains(&0) && start <= rows.max(4) && 2 * strays <= rows
+}
+
+/// Like [`recognise`], but reads on if long lines or comments fill the head.
+pub fn recognise_file(path: &Path, head: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(head);
+    let content = table::lines(&text).into_iter().filter(|line| line::comment(line.1).is_none());
+    let mut long = Vec::new();
+    let mut read_on = || File::open(path)?.take(LONG_HEAD).read_to_end(&mut long);
+    let unclear = head.len() >= HEAD && !head.contains(&0) && content.count() < 8;
+    recognise(if unclear && read_on().is_ok() { &long } else { head })
 }
 
 pub fn open(path: &Path) -> Result<Dataset> {

@@ -24,9 +24,12 @@ pub struct Column {
 /// A line that is not blank, and its number from 1.
 pub type Line<'a> = (usize, &'a str);
 
+pub fn line_ending(text: &str) -> char {
+    if text.contains('\n') { '\n' } else { '\r' }
+}
+
 pub fn lines(text: &str) -> Vec<Line<'_>> {
-    let ending = if text.contains('\n') { '\n' } else { '\r' };
-    let all = text.split(ending).map(|line| line.trim_end_matches('\r'));
+    let all = text.split(line_ending(text)).map(|line| line.trim_end_matches('\r'));
     (1..).zip(all).filter(|(_, line)| !is_blank(line)).collect()
 }
 
@@ -102,10 +105,10 @@ fn read(rows: &[Line], dialect: Dialect) -> Result<Vec<Column>> {
                     column.words.push(checksum());
                 }
                 Cell::Number(_) => bail!(
-                    "line {number}: column {} has the number {} below text; start titles and \
-                     headers that hold numbers with #",
+                    "column {} has text in line {} but a number in line {number}; correct the \
+                     cell, or start the line with # if it is a title or header",
                     position + 1,
-                    shortened(text)
+                    rows[column.words.iter().position(|&word| word != 0).unwrap_or(0)].0
                 ),
                 _ => bail!(
                     "line {number}: '{}' in column {} is not a number; write plain numbers with a \
