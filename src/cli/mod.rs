@@ -40,12 +40,15 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let command = Cli::parse().command;
+    // A panic must never read as a verdict, nor end the process with a status of its own.
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match command {
         Command::Experiments(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Inputs(command) => command.run(),
         Command::Model(command) => command.run(),
-    };
+    }));
+    let result = result.unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));
     let exit = result.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         Exit::CannotJudge

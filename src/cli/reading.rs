@@ -1,10 +1,12 @@
 //! The flags that say how to read a run, shared by every command that takes one.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::formats::run::{Output, Reading};
+use crate::store;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Reading runs (all inferred unless given)")]
@@ -35,6 +37,16 @@ pub struct ReadingArgs {
 impl ReadingArgs {
     pub fn is_given(&self) -> bool {
         *self != Self::default()
+    }
+
+    /// Refuses flags that would do nothing, since `run` is a stored table.
+    pub fn for_run(&self, run: &Path) -> Result<Reading> {
+        ensure!(
+            !(self.is_given() && store::is_table(run)),
+            "{} is a stats table, and so was read already; give the flags for reading to the `probe stats` that writes it",
+            run.display()
+        );
+        Ok(self.reading())
     }
 
     pub fn reading(&self) -> Reading {

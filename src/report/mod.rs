@@ -2,3 +2,7 @@
 
 pub mod diff;
 pub mod identity;
+pub mod baseline;
+pub mod reading;
+pub mod text;
+pub mod verdict;

@@ -34,14 +34,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::experiment::Fingerprint;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
-use crate::stats::{Table, align};
+use crate::stats::{Series, Table, align};
 pub use deviation::{Deviation, Located, deviations, row_deviation};
 pub use measures::{Measures, Statistic, ratio};
 pub use reliability::{FalseAlarms, Reliability, Weakness, members_for};
 pub use rule::{Rule, is_exact};
 pub use scale::Scale;
 pub use selection::Selection;
-pub use sight::{Sight, sight};
+pub use sight::{Assessment, Sight, sight};
 
 /// A value for each step of each series of the reference, in the table's order.
 pub type ByStep<T> = Vec<Vec<T>>;
@@ -150,5 +150,21 @@ impl Ensemble {
 impl From<Derived> for Ensemble {
     fn from(Derived { baseline, deviations }: Derived) -> Self {
         Self { reference: baseline.reference, provenance: baseline.provenance, deviations }
+    }
+}
+
+impl Baseline {
+    /// Whether every candidate gets the same verdict from both.
+    pub fn has_numbers_of(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.reference, &other.reference);
+        let same_series = |(a, b): (&Series, &Series)| {
+            (&a.stream, &a.variable, &a.timing, a.role, a.storage, &a.steps) == (&b.stream, &b.variable, &b.timing, b.role, b.storage, &b.steps)
+                && a.unlike(b).is_none()
+                && bytemuck::cast_slice::<_, u64>(&a.rows) == bytemuck::cast_slice::<_, u64>(&b.rows)
+        };
+        self.spread == other.spread
+            && self.provenance.factor == other.provenance.factor
+            && ours.series.len() == theirs.series.len()
+            && ours.series.iter().zip(&theirs.series).all(same_series)
     }
 }

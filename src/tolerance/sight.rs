@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::Statistic::{Field, Max, Mean};
-use super::{Measures, Scale};
-use crate::stats::Series;
+use super::{Baseline, Measures, Provenance, Reliability, Scale};
+use crate::stats::{Role, Series};
 
 /// A check is blind once it allows every cell to be off by this share of the field's range.
 const BLIND: f64 = 0.1;
@@ -36,4 +36,42 @@ pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
     let blind = steps.clone().rev().take_while(|&step| is_blind(step));
     let later = steps.skip(usize::from(limits.len() > 1));
     Sight { reveals: later.map(reveals).filter(|change| change.is_finite()).reduce(f64::min), blind_from: blind.last() }
+}
+
+/// What a baseline can promise, at its own factor.
+#[derive(Clone, Debug, Serialize)]
+pub struct Assessment {
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    #[serde(flatten)]
+    pub reliability: Reliability,
+    pub variables: Vec<VariableSight>,
+    pub unread: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct VariableSight {
+    pub stream: String,
+    pub variable: String,
+    pub steps: usize,
+    #[serde(flatten)]
+    pub sight: Sight,
+}
+
+impl Baseline {
+    pub fn assessment(&self) -> Assessment {
+        let assess = |(series, spread): (&Series, &Vec<Measures>)| VariableSight {
+            stream: series.stream.clone(),
+            variable: series.variable.clone(),
+            steps: spread.len(),
+            sight: sight(series, &Vec::from_iter(spread.iter().map(|spread| spread.scaled(self.provenance.factor)))),
+        };
+        let judged = self.reference.series.iter().zip(&self.spread).filter(|(series, _)| series.role != Role::Label);
+        Assessment {
+            provenance: self.provenance.clone(),
+            reliability: self.reliability.clone(),
+            variables: judged.map(assess).collect(),
+            unread: self.reference.unread.clone(),
+        }
+    }
 }

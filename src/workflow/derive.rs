@@ -1,1 +1,89 @@
-//! Deriving a baseline from an ensemble.
+//! From runs to a baseline, and where that goes.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::runs::{Request, Run, Runner};
+use crate::experiment::Experiment;
+use crate::experiment::acceptance::DEFAULT_FACTOR;
+use crate::formats::run::Reading;
+use crate::store::{self, baseline};
+use crate::tolerance::{Derived, Ensemble, Member, Provenance};
+
+/// Measures members that are given as folders, files or tables. They are read as the reference is.
+pub fn measure_files(reference: &Path, members: &[PathBuf], reading: &Reading, amplitude: f64) -> Result<Ensemble> {
+    let provenance = Provenance::new(short_names(members).into_iter().map(Member::named).collect(), amplitude);
+    provenance.validate()?;
+    let reference = store::load(reference, reading)?;
+    let reading = reference.reading.clone();
+    Ensemble::measure(reference, provenance, |position, _| store::load(&members[position], &reading))
+}
+
+/// The shortest ends of the paths that tell them apart. A baseline holds no path of its machine.
+fn short_names(paths: &[PathBuf]) -> Vec<String> {
+    let end = |path: &PathBuf, parts: usize| {
+        let all: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+        all[all.len().saturating_sub(parts)..].join("/")
+    };
+    let distinct = paths.iter().collect::<HashSet<_>>().len();
+    let longest = paths.iter().map(|path| path.iter().count()).max().unwrap_or(0);
+    let parts = (1..longest).find(|&parts| paths.iter().map(|path| end(path, parts)).collect::<HashSet<_>>().len() == distinct);
+    paths.iter().map(|path| end(path, parts.unwrap_or(longest))).collect()
+}
+
+/// Measures an experiment's stored runs: `members` of them, or else as many as it asks for.
+pub fn measure_stored(experiment: &Experiment, members: Option<usize>) -> Result<Ensemble> {
+    let wanted = members.unwrap_or(experiment.definition.ensemble.members);
+    measure_runs(experiment, &Runner::default().stored(&Request::ensemble(experiment, wanted))?)
+}
+
+/// Measures finished runs, of which the first is the reference.
+pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
+    let done = runs.iter().map(Run::done).collect::<Result<Vec<_>>>()?;
+    let member = |run: &Run| Member { name: run.name.clone(), seed: (run.seed != 0).then_some(run.seed.into()) };
+    let provenance = Provenance {
+        amplitude: done.iter().map(|done| done.amplitude).fold(0.0, f64::max),
+        factor: experiment.definition.check.factor.unwrap_or(DEFAULT_FACTOR),
+        members: runs[1..].iter().map(member).collect(),
+        fingerprint: Some(experiment.fingerprint()?),
+    };
+    ensure!(provenance.amplitude > 0.0, "{} has no perturbed member; see [ensemble] in its file", experiment.name);
+    let reference = store::table::read(&done[0].table).context("the reference")?;
+    Ensemble::measure(reference, provenance, |position, _| store::table::read(&done[position + 1].table))
+}
+
+/// What became of a newly derived baseline of an experiment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kept {
+    /// There was none before.
+    Written,
+    /// It has the numbers of the one that is there. Only the provenance was brought up to date.
+    Unchanged,
+    /// It differs from the one that is there, and waits beside it.
+    Proposed,
+}
+
+/// Where a different baseline waits until it is blessed.
+pub fn proposal_folder(experiment: &Experiment) -> PathBuf {
+    let mut name = experiment.baseline_folder().into_os_string();
+    name.push(".proposed");
+    name.into()
+}
+
+/// Stores the baseline of an experiment, without ever changing the numbers of an accepted one.
+pub fn keep(experiment: &Experiment, derived: &Derived) -> Result<Kept> {
+    let (place, proposal) = (experiment.baseline_folder(), proposal_folder(experiment));
+    let kept = match baseline::is_baseline(&place).then(|| baseline::read(&place)) {
+        None => Kept::Written,
+        Some(Ok(old)) if old.has_numbers_of(&derived.baseline) => Kept::Unchanged,
+        Some(_) => Kept::Proposed,
+    };
+    baseline::write(if kept == Kept::Proposed { &proposal } else { &place }, derived)?;
+    if kept != Kept::Proposed && baseline::is_baseline(&proposal) {
+        baseline::remove(&proposal)?;
+    }
+    Ok(kept)
+}

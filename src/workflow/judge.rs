@@ -1,1 +1,77 @@
-//! Judging a candidate against a baseline.
+//! From a candidate to its verdict.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::derive::proposal_folder;
+use super::runs::{Run, State, shown};
+use crate::check::{self, Crash, Verdict};
+use crate::experiment::Experiment;
+use crate::experiment::acceptance::Acceptance;
+use crate::formats::run::NoOutput;
+use crate::stats::Table;
+use crate::store::{self, baseline};
+use crate::tolerance::Baseline;
+
+/// A verdict with the candidate's table, which is empty if it wrote nothing.
+pub struct Judged {
+    pub verdict: Verdict,
+    pub table: Table,
+}
+
+/// Judges a folder, a file or a table. Output is read as the baseline's reference was.
+pub fn files(baseline: &Baseline, name: &str, candidate: &Path, acceptance: &Acceptance) -> Result<Judged> {
+    match store::load(candidate, &baseline.reference.reading) {
+        Ok(table) => Ok(Judged { verdict: check::judge(baseline, name, &table, acceptance)?, table }),
+        Err(error) if error.is::<NoOutput>() => {
+            crashed(baseline, name, Crash { cause: "holds no model output".into(), log: String::new() }, acceptance)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Judges the run of a build. One that was skipped or could not be started is an error.
+pub fn run(baseline: &Baseline, name: &str, run: &Run, acceptance: &Acceptance) -> Result<Judged> {
+    match &run.state {
+        State::Crashed(crash) => {
+            let cause = format!("{}; its log is {}", crash.cause, shown(&crash.log).display());
+            crashed(baseline, name, Crash { cause, log: crash.tail.join("\n") }, acceptance)
+        }
+        _ => files(baseline, name, &run.done()?.table, acceptance),
+    }
+}
+
+fn crashed(baseline: &Baseline, name: &str, crash: Crash, acceptance: &Acceptance) -> Result<Judged> {
+    Ok(Judged { verdict: check::crashed(baseline, name, crash, acceptance)?, table: Table::default() })
+}
+
+/// The experiment's accepted baseline.
+pub fn baseline_of(experiment: &Experiment) -> Result<Baseline> {
+    let folder = experiment.baseline_folder();
+    ensure!(
+        baseline::is_baseline(&folder),
+        "{} has no baseline in {}; make one with `probe ensemble` and `probe tolerance`",
+        experiment.name,
+        shown(&folder).display()
+    );
+    baseline::read(&folder)
+}
+
+/// What a verdict should say of the state of the experiment's baseline.
+pub fn notes(experiment: &Experiment, baseline: &Baseline) -> Vec<String> {
+    let mut notes = Vec::new();
+    // The reference build need not be installed where a candidate is checked.
+    if let (Some(then), Ok(now)) = (&baseline.provenance.fingerprint, experiment.fingerprint()) {
+        // Another executable is what a check is for.
+        let changed = [("inputs", then.inputs != now.inputs), ("settings", then.settings != now.settings)];
+        let changed: Vec<_> = changed.iter().filter(|(_, changed)| *changed).map(|(part, _)| *part).collect();
+        if !changed.is_empty() {
+            notes.push(format!("the experiment's {} have changed since the baseline was derived", changed.join(" and ")));
+        }
+    }
+    if baseline::is_baseline(&proposal_folder(experiment)) {
+        notes.push("a proposed baseline is waiting for `probe bless`; this check used the accepted one".to_owned());
+    }
+    notes
+}

@@ -20,7 +20,8 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub(super) fn values_in(&self, units: &str) -> Option<Vec<f64>> {
+    /// The times in other units of the same calendar, if both can be understood.
+    pub fn values_in(&self, units: &str) -> Option<Vec<f64>> {
         if units == self.units {
             return Some(self.values.clone());
         }

@@ -1,0 +1,88 @@
+//! `probe check`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::cli::Exit;
+use crate::cli::on_experiments::execution::ExecutionArgs;
+use crate::cli::output::{Format, colour};
+use crate::experiment::Experiment;
+use crate::experiment::acceptance::Waiver;
+use crate::report::{self, text::painted};
+use crate::store::baseline;
+use crate::workflow::judge;
+use crate::workflow::runs::Request;
+
+/// Judge a build or a run: does it stay within factor × spread of the reference?
+///
+/// With neither --build nor --candidate, it runs the experiment's [model] as it is now.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  probe check --factor 5 --build gpu\n  probe check --baseline baseline/ --candidate run/ --factor 5")]
+pub struct Args {
+    /// The experiment's name or file [default: the only one, or the one with default = true]
+    experiment: Option<String>,
+    /// Run and judge this build of the experiment
+    #[arg(long, value_name = "NAME", conflicts_with = "candidate")]
+    build: Option<String>,
+    /// Judge this folder, file or stats table
+    #[arg(long, value_name = "RUN")]
+    candidate: Option<PathBuf>,
+    /// The baseline's folder [default: the experiment's]
+    #[arg(long)]
+    baseline: Option<PathBuf>,
+    /// How many times the spread a deviation may be [default: the experiment's, or the baseline's]
+    #[arg(long, allow_hyphen_values = true)]
+    factor: Option<f64>,
+    /// Do not judge the variables that match; every report shows the reason (repeatable)
+    #[arg(long, value_name = "PATTERN=REASON", value_parser = waiver)]
+    waive: Vec<Waiver>,
+    /// The variables that the model computes in single precision
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    single_precision: Vec<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    execution: ExecutionArgs,
+}
+
+fn waiver(text: &str) -> Result<Waiver> {
+    let (variable, reason) = text.split_once('=').context("a waiver needs a reason: PATTERN=REASON")?;
+    Ok(Waiver { variable: variable.trim().to_owned(), builds: Vec::new(), reason: reason.to_owned() })
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let files_alone = self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some();
+        let experiment = (!files_alone).then(|| Experiment::find(self.experiment.as_deref())).transpose()?;
+        let build = self.build.as_deref();
+        let mut acceptance = experiment.as_ref().map(|experiment| experiment.definition.check.for_build(build)).unwrap_or_default();
+        acceptance.factor = self.factor.or(acceptance.factor);
+        acceptance.waive.extend(self.waive);
+        acceptance.single_precision.extend(self.single_precision);
+        acceptance.validate()?;
+
+        let experiment_needed = || experiment.as_ref().context("give an experiment, or both --baseline and --candidate");
+        let baseline = match &self.baseline {
+            Some(folder) => baseline::read(folder)?,
+            None => judge::baseline_of(experiment_needed()?)?,
+        };
+        let mut judged = match &self.candidate {
+            Some(candidate) => judge::files(&baseline, &candidate.display().to_string(), candidate, &acceptance)?,
+            None => {
+                let experiment = experiment_needed()?;
+                let run = self.execution.runner().run_one(Request::trial(experiment, build)?)?;
+                let name = format!("{}, {}", experiment.name, build.map_or("its [model] build".to_owned(), |build| format!("build {build}")));
+                judge::run(&baseline, &name, &run, &acceptance)?
+            }
+        };
+        if let Some(experiment) = experiment.as_ref().filter(|_| self.baseline.is_none()) {
+            judged.verdict.notes.extend(judge::notes(experiment, &baseline));
+        }
+        self.format.print(&judged.verdict, |verdict| {
+            let report = report::verdict::render(verdict);
+            if colour() { painted(&report) } else { report }
+        })?;
+        Ok(Exit::passed_if(judged.verdict.passed))
+    }
+}

@@ -1,0 +1,68 @@
+//! The flags that name a reference and its members, shared by `tolerance` and `select`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::cli::output::note;
+use crate::cli::reading::ReadingArgs;
+use crate::experiment::Experiment;
+use crate::tolerance::Ensemble;
+use crate::workflow::derive;
+use crate::{report, store};
+
+#[derive(clap::Args)]
+pub struct PoolArgs {
+    /// The experiment's name or file [default: the only one, or the one with default = true]
+    #[arg(conflicts_with_all = ["reference", "from"])]
+    experiment: Option<String>,
+    /// How many of the experiment's members to use [default: as many as it asks for]
+    #[arg(short = 'n', long, value_name = "N", conflicts_with_all = ["reference", "from"])]
+    count: Option<usize>,
+    /// Without an experiment: the unperturbed run, as a folder, a file or a stats table
+    #[arg(long, value_name = "RUN", requires = "members")]
+    reference: Option<PathBuf>,
+    /// Its perturbed runs, and runs of builds known to be sound
+    #[arg(long, value_name = "RUN", num_args = 1.., requires = "reference")]
+    members: Vec<PathBuf>,
+    /// The relative size of their perturbation
+    #[arg(long, default_value = "1e-14", requires = "reference")]
+    amplitude: f64,
+    /// Take the members' deviations from a stored baseline, with no runs
+    #[arg(long, value_name = "BASELINE", conflicts_with = "reference")]
+    from: Option<PathBuf>,
+    /// The factor that the baseline is meant for [default: the experiment's, or 5]
+    #[arg(long)]
+    factor: Option<f64>,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+impl PoolArgs {
+    pub fn has_experiment(&self) -> bool {
+        self.reference.is_none() && self.from.is_none()
+    }
+
+    /// The measured members, and the experiment if they are an experiment's.
+    pub fn measure(&self) -> Result<(Ensemble, Option<Experiment>)> {
+        ensure!(
+            self.reference.is_some() || !self.reading.is_given(),
+            "the flags for reading runs go with --reference; an experiment has them in its [output] tables"
+        );
+        let (mut ensemble, experiment) = match (&self.reference, &self.from) {
+            (Some(reference), _) => {
+                let ensemble = derive::measure_files(reference, &self.members, &self.reading.for_run(reference)?, self.amplitude)?;
+                note(report::reading::render(&ensemble.reference).trim_end());
+                (ensemble, None)
+            }
+            (_, Some(from)) => (store::baseline::read_whole(from)?.into(), None),
+            _ => {
+                let experiment = Experiment::find(self.experiment.as_deref())?;
+                (derive::measure_stored(&experiment, self.count)?, Some(experiment))
+            }
+        };
+        ensemble.provenance.factor = self.factor.unwrap_or(ensemble.provenance.factor);
+        ensemble.provenance.validate()?;
+        Ok((ensemble, experiment))
+    }
+}

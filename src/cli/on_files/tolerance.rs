@@ -1,0 +1,66 @@
+//! `probe tolerance`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+use super::pool::PoolArgs;
+use crate::cli::Exit;
+use crate::cli::output::Format;
+use crate::report::{self, text::hanging};
+use crate::store::baseline;
+use crate::tolerance::Assessment;
+use crate::workflow::derive::{self, Kept};
+use crate::workflow::runs::shown;
+
+/// Derive a baseline from a reference and its members, and say how reliable it is
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  probe tolerance\n  probe tolerance --reference ref/ --members member*/ --amplitude 1e-14 -o baseline/")]
+pub struct Args {
+    /// The folder to write [default: the experiment's, or a proposal beside it]
+    #[arg(short, long, value_name = "BASELINE")]
+    output: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    pool: PoolArgs,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    baseline: PathBuf,
+    kept: Kept,
+    #[serde(flatten)]
+    assessment: Assessment,
+}
+
+const NO_PLACE: &str = "without an experiment, say where the baseline goes: -o BASELINE";
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        ensure!(self.output.is_some() || self.pool.has_experiment(), NO_PLACE);
+        self.output.as_deref().map(baseline::check_place).transpose()?;
+        let (ensemble, experiment) = self.pool.measure()?;
+        let derived = ensemble.derive()?;
+        let (place, kept) = match (self.output, &experiment) {
+            (Some(output), _) => baseline::write(&output, &derived).map(|()| (output, Kept::Written))?,
+            (None, Some(experiment)) => match derive::keep(experiment, &derived)? {
+                Kept::Proposed => (derive::proposal_folder(experiment), Kept::Proposed),
+                kept => (experiment.baseline_folder(), kept),
+            },
+            (None, None) => bail!(NO_PLACE),
+        };
+        let summary = Summary { baseline: shown(&place).to_owned(), kept, assessment: derived.baseline.assessment() };
+        self.format.print(&summary, |Summary { baseline, kept, assessment }| {
+            let place = baseline.display();
+            let outcome = match kept {
+                Kept::Written => format!("written to {place}"),
+                Kept::Unchanged => format!("{place} has these numbers already"),
+                Kept::Proposed => format!("differs from the accepted one, and waits in {place}; to accept it: probe bless --reason TEXT"),
+            };
+            report::baseline::assessment(assessment) + &hanging("      baseline  ", &outcome)
+        })?;
+        Ok(Exit::Passed)
+    }
+}

@@ -1,0 +1,70 @@
+//! The pieces that terminal reports are made of.
+
+/// No line is longer than this.
+pub const WIDTH: usize = 100;
+
+/// Users' text as one line, without the control characters that could repaint a terminal.
+pub fn plain(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// At most `width` characters, with the middle left out if need be.
+pub fn clip(text: &str, width: usize) -> String {
+    let characters: Vec<_> = plain(text).chars().collect();
+    if characters.len() <= width {
+        return characters.into_iter().collect();
+    }
+    let (head, tail) = (width / 2, width.saturating_sub(width / 2 + 1));
+    characters[..head].iter().chain(&['…']).chain(&characters[characters.len() - tail..]).collect()
+}
+
+/// `lead`, then `text` wrapped and indented to where `lead` ends. It ends with a newline.
+pub fn hanging(lead: &str, text: &str) -> String {
+    let indent = lead.chars().count();
+    let (mut out, mut column) = (lead.to_owned(), indent);
+    for word in plain(text).split_whitespace().map(|word| clip(word, WIDTH.saturating_sub(indent).max(8))) {
+        let len = word.chars().count();
+        if column > indent && column + 1 + len > WIDTH {
+            out += &format!("\n{:indent$}", "");
+            column = indent;
+        } else if column > indent {
+            out.push(' ');
+            column += 1;
+        }
+        out += &word;
+        column += len;
+    }
+    out + "\n"
+}
+
+/// "a, b, c and 4 more".
+pub fn some_of<S: AsRef<str>>(names: &[S], most: usize) -> String {
+    let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// "1 step", "2 steps".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Two significant digits.
+pub fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        f64::MAX => "inf".to_owned(),
+        0.095..0.995 => format!("{value:.2}"),
+        0.995..9.95 => format!("{value:.1}"),
+        9.95..1000.0 => format!("{value:.0}"),
+        _ => format!("{value:.1e}"),
+    }
+}
+
+/// A status word at the start of `report`, in green for PASS and else in red.
+pub fn painted(report: &str) -> String {
+    let (word, rest) = report.split_at(report.find(' ').unwrap_or(0));
+    format!("\x1b[1;{}m{word}\x1b[0m{rest}", if word == "PASS" { 32 } else { 31 })
+}

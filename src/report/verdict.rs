@@ -1,0 +1,130 @@
+//! A check's verdict for the terminal: 100 columns and about one screen.
+
+use std::collections::HashMap;
+
+use super::baseline::{false_alarms, weakness};
+use super::text::{WIDTH, clip, counted, hanging, number, some_of};
+use crate::check::{Allowed, VariableVerdict, Verdict};
+use crate::stats::MismatchKind;
+
+const MOST_FAILURES: usize = 8;
+const MOST_MISMATCHES: usize = 5;
+const NAME_WIDTH: usize = 28;
+
+pub fn render(verdict: &Verdict) -> String {
+    let mut out = hanging(if verdict.passed { "PASS  " } else { "FAIL  " }, &format!("{}: {}", verdict.candidate, headline(verdict)));
+    if let Some(crash) = &verdict.crash {
+        return crash.log.lines().fold(out, |out, line| out + "      | " + &clip(line, WIDTH - 8) + "\n");
+    }
+    match verdict.variables.first() {
+        Some(closest) if verdict.passed => out += &hanging("      ", &margin(closest)),
+        _ => out += &failures(verdict),
+    }
+    let mismatches = mismatches(verdict);
+    let mut lines: Vec<_> = mismatches.iter().take(MOST_MISMATCHES).map(|line| ("differs", line.clone())).collect();
+    if mismatches.len() > MOST_MISMATCHES {
+        lines.push(("differs", format!("in {} more ways; --format json lists all", mismatches.len() - MOST_MISMATCHES)));
+    }
+    lines.extend(remarks(verdict));
+    out.push('\n');
+    lines.iter().fold(out, |out, (lead, line)| out + &hanging(&format!("{lead:>10}  "), line))
+}
+
+/// The verdict in a few words, without the candidate's name.
+pub fn headline(verdict: &Verdict) -> String {
+    let (all, factor) = (counted(verdict.variables.len(), "variable"), verdict.factor);
+    match (&verdict.crash, verdict.failures().count()) {
+        (Some(crash), _) => crash.cause.clone(),
+        (None, 0) if verdict.passed => format!("{all} within {factor} × spread"),
+        (None, 0) if verdict.mismatches.iter().all(|mismatch| mismatch.kind == MismatchKind::Invariant) => "an invariant is broken".into(),
+        (None, 0) => "incomplete, or unlike the reference".to_owned(),
+        (None, failed) => format!("{failed} of {all} beyond {factor} × spread"),
+    }
+}
+
+fn margin(closest: &VariableVerdict) -> String {
+    let worst = &closest.worst;
+    if worst.ratio == 0.0 {
+        return "no statistic differs from the reference's at all".to_owned();
+    }
+    format!(
+        "margin {}×: closest is {} ({} at step {}, level {}), {} against a limit of {}",
+        number(1.0 / worst.ratio),
+        closest.variable,
+        worst.statistic.name(),
+        worst.step,
+        worst.level,
+        number(worst.deviation),
+        number(worst.limit)
+    )
+}
+
+fn failures(verdict: &Verdict) -> String {
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    verdict.variables.iter().for_each(|variable| *uses.entry(&variable.variable).or_default() += 1);
+    let name = |failure: &VariableVerdict| match uses[failure.variable.as_str()] {
+        1 => failure.variable.clone(),
+        _ => format!("{}:{}", failure.stream, failure.variable),
+    };
+    let names: Vec<_> = verdict.failures().map(name).collect();
+    let Some(width) = names.iter().take(MOST_FAILURES).map(|name| name.chars().count().clamp(8, NAME_WIDTH)).max() else { return String::new() };
+    let row = |[name, step, level, statistic, deviation, limit, worst]: [&str; 7]| {
+        format!("  {name:<width$}  {step:>10}  {level:>5}  {statistic:<9}  {deviation:>9}  {limit:>9}  {worst:>11}\n")
+    };
+    let mut out = "\n".to_owned() + &row(["variable", "first step", "level", "statistic", "deviation", "limit", "worst/limit"]);
+    for (failure, name) in verdict.failures().zip(&names).take(MOST_FAILURES) {
+        let first = failure.first.unwrap_or(failure.worst);
+        let numbers = [first.deviation, first.limit, failure.worst.ratio].map(number);
+        out += &row([&clip(name, width), &first.step.to_string(), &first.level.to_string(), first.statistic.name(), &numbers[0], &numbers[1], &numbers[2]]);
+    }
+    if names.len() > MOST_FAILURES {
+        out += &hanging("  ", &format!("also {}; --format json lists all", some_of(&names[MOST_FAILURES..], 8)));
+    }
+    out
+}
+
+/// A line for each thing that is wrong, with the variables that it is wrong in.
+pub fn mismatches(verdict: &Verdict) -> Vec<String> {
+    let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
+    let mut places = HashMap::new();
+    for mismatch in &verdict.mismatches {
+        let place = *places.entry(&mismatch.detail).or_insert_with(|| {
+            groups.push((&mismatch.detail, Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(&mismatch.variable);
+    }
+    let line = |(detail, variables): (&str, Vec<&str>)| match variables.len() {
+        1 => format!("{} {detail}", variables[0]),
+        _ => format!("each of {} {detail}", some_of(&variables, 5)),
+    };
+    groups.into_iter().map(line).collect()
+}
+
+/// All that a reader has to know beside the failures, each with a word for its kind.
+pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
+    let allowed = |allowed: &Allowed| match &allowed.variables[..] {
+        [] => format!("{}, which matches nothing: {}", allowed.pattern, allowed.reason),
+        variables => format!("{}: {}", some_of(variables, 6), allowed.reason),
+    };
+    let names = |test: fn(&VariableVerdict) -> Option<String>| verdict.variables.iter().filter_map(test).collect::<Vec<_>>();
+    let single = names(|variable| variable.within_single_precision.then(|| variable.variable.clone()));
+    let blind = names(|variable| variable.sight.blind_from.map(|step| format!("{} from step {step}", variable.variable)));
+
+    let mut remarks = Vec::new();
+    remarks.extend((!verdict.unchecked.is_empty()).then(|| ("unchecked", some_of(&verdict.unchecked, 4))));
+    remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
+    remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));
+    remarks.extend((!blind.is_empty()).then(|| ("blind", some_of(&blind, 4))));
+    remarks.extend(verdict.reliability.weaknesses.iter().map(|weak| ("weak", weakness(weak))));
+    remarks.extend((!single.is_empty()).then(|| {
+        let advice = "off by less than one float32 step; if the model computes in single precision, declare that \
+                      (single_precision in [check], or --single-precision)";
+        ("hint", format!("{}: {advice}", some_of(&single, 4)))
+    }));
+    remarks.extend(verdict.notes.iter().map(|note| ("note", note.clone())));
+    if verdict.members > 0 {
+        remarks.push(("baseline", format!("{}; {}", counted(verdict.members, "member"), false_alarms(&verdict.reliability.false_alarms))));
+    }
+    remarks
+}
