@@ -1,5 +1,6 @@
 //! Judging a candidate's table by a baseline.
 
+pub mod foreign;
 mod invariants;
 mod limits;
 mod verdict;

@@ -4,10 +4,12 @@ mod exit;
 pub mod output;
 pub mod reading;
 
+mod ect;
 mod on_experiments;
 mod on_files;
 mod on_inputs;
 mod on_model;
+mod probtest;
 
 use std::process::ExitCode;
 
@@ -36,16 +38,22 @@ enum Command {
     #[command(flatten)]
     Inputs(on_inputs::Command),
     #[command(flatten)]
+    Ect(ect::Command),
+    #[command(flatten)]
+    Probtest(probtest::Command),
+    #[command(flatten)]
     Model(on_model::Command),
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = probtest::by_program_name().map_or_else(|| Cli::parse().command, Command::Probtest);
     // A panic must never read as a verdict, nor end the process with a status of its own.
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match command {
         Command::Experiments(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Inputs(command) => command.run(),
+        Command::Ect(command) => command.run(),
+        Command::Probtest(command) => command.run(),
         Command::Model(command) => command.run(),
     }));
     let result = result.unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));

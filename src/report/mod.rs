@@ -1,6 +1,8 @@
 //! Renderings of results. Each writer formats plain data and decides nothing.
 
 pub mod diff;
+pub mod ect;
+pub mod html;
 pub mod identity;
 pub mod baseline;
 pub mod reading;

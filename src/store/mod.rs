@@ -2,6 +2,8 @@
 
 pub mod baseline;
 mod folder;
+pub mod foreign;
+pub mod pycect;
 mod spread;
 pub mod table;
 pub mod tidy;
