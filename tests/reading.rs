@@ -1,0 +1,173 @@
+//! Runs are read with no configuration: dimensions, streams, order, and what is not output.
+
+mod common;
+mod synthetic;
+
+use common::Scratch;
+use synthetic::{Run, cdl, rows};
+
+/// A file of one step, whose field `name` is `value` in both cells.
+fn step(scratch: &Scratch, file: &str, units: &str, time: f64, name: &str, value: f64) {
+    let body = format!(
+        "dimensions: time = UNLIMITED; ncells = 2; variables: double time(time); time:units = \"{units}\";
+         double {name}(time, ncells); double ground(ncells); data: time = {time}; {name} = {value}, {value}; ground = 1, 2;"
+    );
+    cdl(scratch, file, &body);
+}
+
+const HOURS: &str = "hours since 2024-01-01";
+
+/// The given columns of a variable's rows.
+fn found(scratch: &Scratch, line: &str, variable: &str, columns: &[&str]) -> String {
+    scratch.probe(&format!("stats {line} -o table.csv")).exits(0);
+    let of_variable = rows(scratch, "table.csv").into_iter().filter(|row| row["variable"] == variable);
+    of_variable.map(|row| columns.iter().map(|column| row[*column].as_str()).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn dimensions_come_from_metadata_then_names_then_size() {
+    let cases = [
+        (
+            "a = 2; b = 3; c = 4; d = 5; variables: float a(a); a:units = \"days since 2000-1-1\"; float b(b); b:positive = \"up\";
+             float c(c); c:units = \"degrees_north\"; float d(d); d:axis = \"X\"; float f(a, b, c, d);",
+            "",
+            "b=3//c=4/d=5",
+            6,
+        ),
+        ("p = 3; q = 4; r = 2; variables: float la(p, q); la:standard_name = \"latitude\"; float f(r, p, q); f:coordinates = \"la\";", "", "r=2//p=3/q=4", 2),
+        ("m = 7; s = 2; variables: int mesh; mesh:cf_role = \"mesh_topology\"; mesh:face_dimension = \"m\"; float f(m, s);", "", "s=2//m=7", 2),
+        ("Time = 2; nCells = 5; nVertLevels = 3; variables: float f(Time, nCells, nVertLevels);", "", "nVertLevels=3//nCells=5", 6),
+        ("ncells = 5; vertex = 3; variables: float f(ncells, vertex);", "", "vertex=3//ncells=5", 3),
+        ("u = 4; v = 5000; variables: float f(u, v);", "", "u=4//v=5000", 4),
+        ("time = 2; lat = 3; lon = 4; variables: float f(time, lat, lon);", "--time none --horizontal lon", "time=2/lat=3//lon=4", 6),
+        ("n = 2; lat = 5; lon = 6; variables: float f(n, lat, lon);", "--time n --halo 1,lon=0:2", "//lat=3/lon=4", 2),
+    ];
+    for (body, flags, dimensions, count) in cases {
+        let scratch = Scratch::new();
+        cdl(&scratch, "lfff00010000c", &format!("dimensions: {body}"));
+        assert_eq!(found(&scratch, &format!("lfff00010000c {flags}"), "f", &["dimensions"]), vec![dimensions; count].join(", "), "{body}");
+    }
+}
+
+#[test]
+fn a_misspelt_dimension_or_pattern_is_refused() {
+    let scratch = Scratch::new();
+    Run::new(0).write(&scratch, "out.nc");
+    scratch.probe("stats out.nc --time tim").exits(2).says("no file has a dimension 'tim'; choose from lat, lev, lon, time");
+    scratch.probe("stats out.nc --horizontal ncells").exits(2).says("'ncells'");
+    scratch.probe("stats out.nc --include tmp").exits(2).says("no variable is left");
+    scratch.probe("stats out.nc --halo 6").exits(2).says("leaves nothing of lat");
+    scratch.probe("stats out.nc -o table.txt").exits(2).says(".csv or .parquet");
+    scratch.probe("stats https://localhost/out.nc").exits(2).says("No such file");
+}
+
+#[test]
+fn the_halo_and_excluded_variables_are_not_judged_in_the_candidate_either() {
+    let case = synthetic::Case::new(10, |seed| Run::new(seed).with("clock", |_, _, noise| noise));
+    case.tolerance("--halo 1 --exclude cl*").exits(0).says("time time; horizontal lat:lon; levels lev");
+    case.check(Run::new(11).put("temp", (2, 1, 3), 0.0)).exits(0);
+    case.check(Run::new(11).put("temp", (2, 1, synthetic::LON + 1), 0.0)).exits(1);
+}
+
+#[test]
+fn files_are_ordered_by_time_whatever_their_names_and_origins() {
+    let scratch = Scratch::new();
+    step(&scratch, "run/out_1.nc", "days since 2024-03-01", 0.5, "t", 3.0);
+    step(&scratch, "run/out_2.nc", "hours since 2024-02-28", 0.0, "t", 1.0);
+    step(&scratch, "run/out_3.nc", "hours since 2024-02-28", 6.0, "t", 2.0);
+    assert_eq!(found(&scratch, "run", "t", &["stream", "time", "mean"]), "out_*.nc 0.0 1.0, out_*.nc 6.0 2.0, out_*.nc 60.0 3.0");
+    assert_eq!(found(&scratch, "run", "ground", &["step", "timing"]), "0 static");
+}
+
+#[test]
+fn files_without_times_are_in_natural_order_and_wrf_dates_count() {
+    let scratch = Scratch::new();
+    for number in [1, 2, 10] {
+        cdl(&scratch, &format!("plain/out{number}"), &format!("dimensions: x = 1; variables: float f(x); data: f = {number};"));
+        let wrf = format!(
+            "dimensions: Time = UNLIMITED; n = 19; west_east = 1; variables: char Times(Time, n); float f(Time, west_east);
+             data: Times = \"0001-01-01_00:{:02}:00\"; f = {number};",
+            20 - number
+        );
+        cdl(&scratch, &format!("wrf/wrfout_{number}"), &wrf);
+    }
+    assert_eq!(found(&scratch, "plain", "f", &["step", "mean"]), "0 1.0, 1 2.0, 2 10.0");
+    assert_eq!(found(&scratch, "wrf", "f", &["time", "mean"]), "600.0 10.0, 1080.0 2.0, 1140.0 1.0");
+}
+
+/// Two domains and a 2-D stream, named after `label`, among what else a run leaves behind.
+fn icon_like(scratch: &Scratch, folder: &str, label: &str, noise: f64) {
+    for hour in 0..3 {
+        for (part, name, value) in [("3d_DOM01", "t", 1.0), ("3d_DOM02", "t", 2.0), ("2d_DOM01", "ps", 3.0)] {
+            step(scratch, &format!("{folder}/{label}_{part}_{hour:04}.nc"), HOURS, hour.into(), name, value * (1.0 + noise));
+        }
+    }
+    step(scratch, &format!("{folder}/{label}_restart_0002.nc"), HOURS, 2.0, "t", 1e9 * noise);
+    step(scratch, &format!("{folder}/init.nc"), HOURS, 0.0, "t", 1e9 * noise);
+    scratch.write(&format!("{folder}/timers.txt"), format!("step seconds\n1 {noise}\n2 0.5\n"));
+    scratch.write(&format!("{folder}/model.nml"), "&run nsteps = 3 /\n");
+}
+
+#[test]
+fn streams_are_found_and_matched_whatever_the_runs_are_called() {
+    let scratch = Scratch::new();
+    icon_like(&scratch, "ref", "control", 0.0);
+    icon_like(&scratch, "m1", "seed17", 1e-14);
+    icon_like(&scratch, "gpu", "daint", -1e-14);
+    scratch.probe("stats ref").exits(0).says("control_3d_DOM02_*.nc: 3 variables, 3 steps").says("init.nc (named like a restart file or an input)");
+    assert_eq!(found(&scratch, "ref", "t", &["mean"]), "1.0, 1.0, 1.0, 2.0, 2.0, 2.0");
+    scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
+    let check = || scratch.probe("check --baseline baseline --candidate gpu");
+    check().exits(0).says("unchecked daint_restart_0002.nc");
+
+    step(&scratch, "gpu/daint_3d_DOM02_0001.nc", HOURS, 1.0, "t", 2.001);
+    check().exits(1).says("control_3d_DOM02_*.nc:t");
+    scratch.write("gpu/daint_3d_DOM02_0001.nc", "");
+    check().exits(2).says("daint_3d_DOM02_0001.nc is empty");
+    (0..3).for_each(|hour| std::fs::remove_file(scratch.path(&format!("gpu/daint_3d_DOM02_{hour:04}.nc"))).unwrap());
+    check().exits(1).says("is missing, with all of stream control_3d_DOM02_*.nc");
+}
+
+#[test]
+fn a_copy_of_the_reference_beside_the_output_is_not_judged_in_its_place() {
+    let case = synthetic::Case::derived(Run::new);
+    Run::new(11).change("temp", |_, value| value + 1.0).write(&case.scratch, "candidate/gpu.nc");
+    case.check(Run::new(0)).exits(2).says("out.nc and gpu.nc hold the same variables");
+}
+
+#[test]
+fn a_static_field_is_compared_in_every_file() {
+    let scratch = Scratch::new();
+    for (run, noise) in [("ref", 0.0), ("m1", 1e-14), ("new", 0.0)] {
+        (0..3).for_each(|hour| step(&scratch, &format!("{run}/out{hour}.nc"), HOURS, hour.into(), "t", 1.0 + noise));
+    }
+    let mut last = netcdf::append(scratch.path("new/out2.nc")).unwrap();
+    last.variable_mut("ground").unwrap().put_values(&[2.0, 1.0], ..).unwrap();
+    drop(last);
+    scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
+    scratch.probe("check --baseline baseline --candidate new").exits(1).says("ground");
+}
+
+#[test]
+fn a_table_never_replaces_a_file_of_the_run() {
+    let scratch = Scratch::new();
+    scratch.write("run/budget.csv", "time,energy\n0,1.5\n1,2.5\n");
+    scratch.probe("stats run -o run/budget.csv").exits(2).says("one of the run's own files");
+    for _ in 0..2 {
+        scratch.probe("stats run -o run/table.csv").exits(0).says("wrote 4 rows");
+    }
+}
+
+#[test]
+fn init_writes_an_experiment_that_runs() {
+    let scratch = Scratch::new();
+    scratch.probe("model --write-initial first/init.nc").exits(0);
+    let script = format!("#!/bin/sh\nexec '{}' model --nsteps 64 --initial init.nc -o 'atm [a].nc'\n", common::PROBE);
+    std::fs::set_permissions(scratch.write("first/run.sh", script), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    common::Ended::of(std::process::Command::new("sh").arg("run.sh").current_dir(scratch.path("first"))).exits(0);
+    scratch.probe("init first --name jet").exits(0).says("wrote experiments/jet.toml");
+    scratch.probe("init first --name jet").exits(2).says("exists already");
+    for command in ["ensemble -n 3", "tolerance -n 3", "check"] {
+        scratch.probe(command).exits(0);
+    }
+}

@@ -1,0 +1,116 @@
+//! Tables and baselines come back whole, or not at all.
+
+mod common;
+mod synthetic;
+
+use std::path::Path;
+
+use common::Scratch;
+use synthetic::{Case, Run};
+
+fn bytes(scratch: &Scratch, name: &str) -> Vec<u8> {
+    std::fs::read(scratch.path(name)).unwrap()
+}
+
+#[test]
+fn csv_and_parquet_hold_the_same_table() {
+    let scratch = Scratch::new();
+    // More rows than a batch, extreme floats, and text that a spreadsheet would run.
+    let values: Vec<_> = (0..9000).map(|i| format!("{:e}", 1.1f64.powi(i % 7000 - 7400 * (i % 2)))).collect();
+    let body = format!(
+        "dimensions: time = 3000; lev = 3; variables: double a(time, lev); a:units = \"=1+1,\\\"m\\\"\\n#\"; float b(lev);
+         data: a = {}; b = NaN, _, -0.0;",
+        values.join(", ")
+    );
+    synthetic::cdl(&scratch, "=out, 'x'.nc", &body);
+    common::Ended::of(&mut scratch.command(["stats", "=out, 'x'.nc", "-o", "first.csv"])).exits(0);
+    scratch.probe("stats first.csv -o table.parquet").exits(0);
+    scratch.probe("stats table.parquet -o second.csv").exits(0);
+    assert!(bytes(&scratch, "first.csv") == bytes(&scratch, "second.csv"));
+    let rows = synthetic::rows(&scratch, "second.csv");
+    assert!(rows.iter().zip(&values).all(|(row, value)| row["mean"].parse::<f64>() == value.parse()));
+    assert_eq!((&*rows[0]["stream"], &*rows[0]["units"]), ("'=out, 'x'.nc", "'=1+1,\"m\"\n#"));
+}
+
+#[test]
+fn a_table_is_read_as_saved_again_or_refused_if_changed() {
+    let case = Case::derived(Run::new);
+    case.scratch.probe("stats m1 -o table.csv").exits(0);
+    let table = case.scratch.read("table.csv");
+    let check = |text: String| {
+        case.scratch.write("saved", text);
+        case.scratch.probe("check --baseline baseline --candidate saved")
+    };
+    check(table.replace('\n', "\r\n")).exits(0);
+    check(format!("\u{feff}{table}\n,,,\n")).exits(0);
+    check(table.lines().take(12).map(|line| format!("{line}\n")).collect()).exits(2).says("of its 23 rows");
+    check(table.replace(",192,", ",191,")).exits(2).says("checksum");
+    check(table.split_once('\n').unwrap().1.to_owned()).exits(2).says("lacks the label");
+    check(table.replace("\"format\":1", "\"format\":2")).exits(2).says("upgrade probe");
+}
+
+const FILES: [&str; 5] = ["baseline.json", "reference.parquet", "spread.csv", "spread.parquet", "members.parquet"];
+
+#[test]
+fn the_same_runs_give_the_same_baseline_in_any_form() {
+    let case = Case::derived(Run::new);
+    let scratch = &case.scratch;
+    let first = FILES.map(|name| bytes(scratch, &format!("baseline/{name}")));
+    let is_same = |folder: &str| FILES.map(|name| bytes(scratch, &format!("{folder}/{name}"))) == first;
+    scratch.write("baseline/NOTES", "mine");
+    case.tolerance("").exits(0);
+    assert!(is_same("baseline") && scratch.read("baseline/NOTES") == "mine");
+    scratch.probe("tolerance --from baseline -o again").exits(0);
+    assert!(is_same("again"));
+
+    for (number, run) in ["ref"].into_iter().chain(case.members.split_whitespace()).enumerate() {
+        let table = ["table.csv", "table.parquet"][number % 2];
+        scratch.probe(&format!("stats {run} -o {table}")).exits(0);
+        std::fs::rename(scratch.path(table), scratch.path(&format!("tables/{run}"))).unwrap();
+    }
+    scratch.probe(&format!("tolerance --reference tables/ref --members {} -o tabled", case.members.replace('m', "tables/m"))).exits(0);
+    assert!(is_same("tabled"));
+    scratch.probe("tolerance --from baseline -o ref").exits(2).says("exists and is not a baseline");
+}
+
+#[test]
+fn an_edited_spread_is_an_error_and_never_a_pass() {
+    let case = Case::derived(Run::new);
+    let spread = case.scratch.read("baseline/spread.csv");
+    let line = spread.lines().find(|line| line.contains("temp,4,field")).unwrap();
+    let (key, _) = line.rsplit_once(',').unwrap();
+    for edited in ["", "inf", "NaN", "-1", "1e9"].map(|value| format!("{key},{value}")).into_iter().chain([String::new()]) {
+        case.scratch.write("baseline/spread.csv", spread.replace(line, &edited));
+        case.check(Run::new(11)).exits(2).says("spread.csv");
+    }
+    case.scratch.write("baseline/spread.csv", spread.replace('\n', "\r\n"));
+    case.check(Run::new(11)).exits(0);
+}
+
+#[test]
+fn a_crash_between_the_renames_loses_nothing() {
+    let case = Case::derived(Run::new);
+    case.scratch.write("baseline/NOTES", "mine");
+    case.scratch.write(".baseline.probe-new/spread.csv", "half");
+    std::fs::rename(case.scratch.path("baseline"), case.scratch.path(".baseline.probe-old")).unwrap();
+    case.check(Run::new(11)).exits(0);
+    case.tolerance("").exits(0);
+    assert_eq!(case.scratch.read("baseline/NOTES"), "mine");
+    assert!(!case.scratch.path(".baseline.probe-old").exists() && !case.scratch.path(".baseline.probe-new").exists());
+}
+
+/// What a released probe wrote must open in every later one, and today's kernel must still give
+/// the same rows, or stored sketches and digests would mean something else.
+#[test]
+fn format_1_opens_and_the_kernel_has_not_changed() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1");
+    let scratch = Scratch::new();
+    std::os::unix::fs::symlink(stored, scratch.path("stored")).unwrap();
+    for table in ["stored/table.csv", "stored/table.parquet", "stored/run.nc"] {
+        let verdict = scratch.probe(&format!("check --baseline stored/baseline --candidate {table} --format json")).exits(0).json();
+        assert_eq!(verdict["variables"].as_array().unwrap().len(), 4);
+        assert_eq!(verdict["variables"][0]["worst"]["ratio"], 0.0);
+        scratch.probe(&format!("diff stored/baseline {table}")).exits(0);
+    }
+    scratch.probe("tolerance --from stored/baseline -o again").exits(0).says("from 3 members");
+}
