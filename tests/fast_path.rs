@@ -26,15 +26,23 @@ const NAMES: [&str; 4] = ["time", "lev", "lat", "lon"];
 
 impl Field {
     fn random(random: &mut ChaCha8Rng, shape: [usize; 4]) -> Self {
-        let scalar = *[&Scalar::NUMERIC[..], &[Scalar::F32; 4], &[Scalar::F64; 4]].concat().choose(random).unwrap();
-        let fill = random.random_bool(0.5).then_some(if scalar.is_float() && random.random_bool(0.3) { f64::NAN } else { 50.0 });
+        let scalar = *[&Scalar::NUMERIC[..], &[Scalar::F32; 4], &[Scalar::F64; 4]]
+            .concat()
+            .choose(random)
+            .unwrap();
+        let fill = random
+            .random_bool(0.5)
+            .then_some(if scalar.is_float() && random.random_bool(0.3) { f64::NAN } else { 50.0 });
         let odd = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1e20, -9e33, -0.0, 50.0];
         let rate = *[0.0, 0.0005, 0.3].choose(random).unwrap();
         let value = |_| match random.random_bool(rate) {
             true if scalar.is_float() => *odd.choose(random).unwrap(),
             _ => random.random_range(0.0..120.0) - 20.0 * f64::from(scalar.is_float()),
         };
-        let values = (0..shape.iter().product()).map(value).map(|value| with_scalar!(scalar, T => T::narrow(value).widen())).collect();
+        let values = (0..shape.iter().product())
+            .map(value)
+            .map(|value| with_scalar!(scalar, T => T::narrow(value).widen()))
+            .collect();
         Self { scalar, shape, values, fill, packed: random.random_bool(0.2) }
     }
 
@@ -42,17 +50,32 @@ impl Field {
     fn expected(&self, row: usize) -> (Vec<f64>, usize, usize) {
         let cells = self.shape[2] * self.shape[3];
         let is_marker = |value: f64| [1e20f32, 9e33].contains(&(value.abs() as f32));
-        let is_fill = |value: f64| self.fill.is_some_and(|fill| fill == value || fill.is_nan() && value.is_nan());
-        let (missing, present): (Vec<f64>, Vec<f64>) = self.values[row * cells..][..cells].iter().partition(|&&v| is_marker(v) || is_fill(v));
-        let valid: Vec<_> = present.iter().filter(|v| v.is_finite()).map(|v| if self.packed { v * 0.25 + 7.0 } else { *v }).collect();
+        let is_fill = |value: f64| {
+            self.fill.is_some_and(|fill| fill == value || fill.is_nan() && value.is_nan())
+        };
+        let (missing, present): (Vec<f64>, Vec<f64>) =
+            self.values[row * cells..][..cells].iter().partition(|&&v| is_marker(v) || is_fill(v));
+        let valid: Vec<_> = present
+            .iter()
+            .filter(|v| v.is_finite())
+            .map(|v| if self.packed { v * 0.25 + 7.0 } else { *v })
+            .collect();
         let nonfinite = present.len() - valid.len();
         (valid, missing.len(), nonfinite)
     }
 
     /// In a random format, order of dimensions, chunking and so on. Perhaps only a corner is written.
     fn write(&self, path: &Path, random: &mut ChaCha8Rng, partly: bool) {
-        let is_classic_type = [Scalar::I8, Scalar::I16, Scalar::I32, Scalar::F32, Scalar::F64].contains(&self.scalar);
-        let formats = [Options::NETCDF4, Options::NETCDF4, Options::NETCDF4, Options::_64BIT_DATA, Options::_64BIT_OFFSET, Options::empty()];
+        let is_classic_type =
+            [Scalar::I8, Scalar::I16, Scalar::I32, Scalar::F32, Scalar::F64].contains(&self.scalar);
+        let formats = [
+            Options::NETCDF4,
+            Options::NETCDF4,
+            Options::NETCDF4,
+            Options::_64BIT_DATA,
+            Options::_64BIT_OFFSET,
+            Options::empty(),
+        ];
         let format = random.random_range(0..if is_classic_type { 6 } else { 4 });
         let is_hdf5 = format < 3;
         let mut file = netcdf::create_with(path, formats.into_iter().nth(format).unwrap()).unwrap();
@@ -99,13 +122,17 @@ impl Field {
             let values: Vec<_> = (0..region.cells()).map(value).collect();
             file.variable_mut("field").unwrap().put_values(&values, (&region.start[..], &region.count[..])).unwrap();
         });
-        file.variable_mut("time").unwrap().put_values(&Vec::from_iter(0..self.shape[0] as i16), 0..self.shape[0]).unwrap();
+        file.variable_mut("time")
+            .unwrap()
+            .put_values(&Vec::from_iter(0..self.shape[0] as i16), 0..self.shape[0])
+            .unwrap();
     }
 }
 
 /// The table's rows, without the line that says how it was read.
 fn table(scratch: &Scratch, flags: &str, environment: (&str, &str)) -> String {
-    let mut command = scratch.command(format!("stats out.nc -o table.csv {flags}").split_whitespace());
+    let mut command =
+        scratch.command(format!("stats out.nc -o table.csv {flags}").split_whitespace());
     Ended::of(command.env(environment.0, environment.1)).exits(0);
     scratch.read("table.csv").split_once('\n').unwrap().1.to_owned()
 }
@@ -118,23 +145,43 @@ fn holds_for(seed: u64, shape: impl Fn(&mut ChaCha8Rng) -> [usize; 4]) {
     let field = Field::random(&mut random, shape);
     field.write(&scratch.path("out.nc"), &mut random, false);
     let first = table(&scratch, "", LIBRARY);
-    let rows: Vec<_> = synthetic::rows(&scratch, "table.csv").into_iter().filter(|row| row["variable"] == "field").collect();
+    let rows: Vec<_> = synthetic::rows(&scratch, "table.csv")
+        .into_iter()
+        .filter(|row| row["variable"] == "field")
+        .collect();
     assert_eq!(rows.len(), shape[0] * shape[1], "seed {seed}");
     for (number, row) in rows.iter().enumerate() {
         let (valid, missing, nonfinite) = field.expected(number);
         let found = |column: &str| row[column].parse::<f64>().ok();
-        assert_eq!(["valid", "missing", "nonfinite"].map(found), [valid.len(), missing, nonfinite].map(|n| Some(n as f64)), "seed {seed}");
-        assert_eq!([found("min"), found("max")], [f64::min, f64::max].map(|pick| valid.iter().copied().reduce(pick)), "seed {seed}");
+        assert_eq!(
+            ["valid", "missing", "nonfinite"].map(found),
+            [valid.len(), missing, nonfinite].map(|n| Some(n as f64)),
+            "seed {seed}"
+        );
+        assert_eq!(
+            [found("min"), found("max")],
+            [f64::min, f64::max].map(|pick| valid.iter().copied().reduce(pick)),
+            "seed {seed}"
+        );
         let mean = valid.iter().sum::<f64>() / valid.len() as f64;
-        assert!(found("mean").map_or(valid.is_empty(), |found| (found - mean).abs() < 1e-10), "seed {seed}");
+        assert!(
+            found("mean").map_or(valid.is_empty(), |found| (found - mean).abs() < 1e-10),
+            "seed {seed}"
+        );
     }
     for threads in ["1", "3"] {
-        assert!(table(&scratch, "", ("RAYON_NUM_THREADS", threads)) == first, "seed {seed}, {threads} threads");
+        assert!(
+            table(&scratch, "", ("RAYON_NUM_THREADS", threads)) == first,
+            "seed {seed}, {threads} threads"
+        );
         field.write(&scratch.path("out.nc"), &mut random, false);
     }
     field.write(&scratch.path("out.nc"), &mut random, true);
     let halo = if shape[2].min(shape[3]) > 3 { "--halo lat=1:2,lon=2:1" } else { "" };
-    assert!(table(&scratch, halo, ("RAYON_NUM_THREADS", "2")) == table(&scratch, halo, LIBRARY), "seed {seed}, partly written");
+    assert!(
+        table(&scratch, halo, ("RAYON_NUM_THREADS", "2")) == table(&scratch, halo, LIBRARY),
+        "seed {seed}, partly written"
+    );
 }
 
 #[test]
@@ -169,7 +216,10 @@ fn checksums_groups_and_unusual_types() {
         group: ocean { dimensions: y = 2; variables: float salt(time, y, x); data: salt = 1, 2, 3, 4, 5, 6; }";
     synthetic::cdl(&scratch, "out.nc", body);
     assert_eq!(table(&scratch, "", LIBRARY), table(&scratch, "", ("RAYON_NUM_THREADS", "2")));
-    let means: Vec<_> = synthetic::rows(&scratch, "table.csv").iter().map(|row| format!("{} {:.4}", row["variable"], row["mean"])).collect();
+    let means: Vec<_> = synthetic::rows(&scratch, "table.csv")
+        .iter()
+        .map(|row| format!("{} {:.4}", row["variable"], row["mean"]))
+        .collect();
     let expected = "checked 4.0, compact 5.0, lone 8.0, ocean/salt 3.5, state 2.33, summed 3.0, wave.im 30.0, wave.re 2.0, wrapped 85.0";
     assert_eq!(means.join(", "), expected);
     scratch.probe("stats out.nc").exits(0).says("not read: variable list");

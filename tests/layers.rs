@@ -16,11 +16,15 @@ const LAYERS: [&[&str]; 5] = [
 /// Each source file's path, module and code, without comments.
 fn sources() -> Vec<(String, String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let files = walkdir::WalkDir::new(&root).min_depth(2).into_iter().map(|entry| entry.unwrap().into_path());
+    let files = walkdir::WalkDir::new(&root)
+        .min_depth(2)
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
     let describe = |path: std::path::PathBuf| {
         let name = path.strip_prefix(&root).unwrap().display().to_string();
         let text = std::fs::read_to_string(&path).unwrap();
-        let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        let code: Vec<_> =
+            text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
         (name.clone(), name.split('/').next().unwrap().to_owned(), code.join("\n"))
     };
     files.filter(|path| path.extension().is_some_and(|end| end == "rs")).map(describe).collect()
@@ -35,8 +39,13 @@ fn imports_go_downwards() {
     let mut seen = 0;
     for (path, module, code) in sources() {
         let own = rank(&module).unwrap_or_else(|| panic!("{module} is in no layer"));
-        let named = import.captures_iter(&code).flat_map(|found| first_word.captures_iter(found.get(1).unwrap().as_str()));
-        for used in named.map(|word| word[1].to_owned()).filter(|used| rank(used).is_some() && *used != module) {
+        let named = import
+            .captures_iter(&code)
+            .flat_map(|found| first_word.captures_iter(found.get(1).unwrap().as_str()));
+        for used in named
+            .map(|word| word[1].to_owned())
+            .filter(|used| rank(used).is_some() && *used != module)
+        {
             let allowed = match (module.as_str(), used.as_str()) {
                 ("model", used) => used == "formats",
                 (module, "model") => module == "cli",

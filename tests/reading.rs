@@ -20,8 +20,12 @@ const HOURS: &str = "hours since 2024-01-01";
 /// The given columns of a variable's rows.
 fn found(scratch: &Scratch, line: &str, variable: &str, columns: &[&str]) -> String {
     scratch.probe(&format!("stats {line} -o table.csv")).exits(0);
-    let of_variable = rows(scratch, "table.csv").into_iter().filter(|row| row["variable"] == variable);
-    of_variable.map(|row| columns.iter().map(|column| row[*column].as_str()).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join(", ")
+    let of_variable =
+        rows(scratch, "table.csv").into_iter().filter(|row| row["variable"] == variable);
+    of_variable
+        .map(|row| columns.iter().map(|column| row[*column].as_str()).collect::<Vec<_>>().join(" "))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[test]
@@ -45,7 +49,11 @@ fn dimensions_come_from_metadata_then_names_then_size() {
     for (body, flags, dimensions, count) in cases {
         let scratch = Scratch::new();
         cdl(&scratch, "lfff00010000c", &format!("dimensions: {body}"));
-        assert_eq!(found(&scratch, &format!("lfff00010000c {flags}"), "f", &["dimensions"]), vec![dimensions; count].join(", "), "{body}");
+        assert_eq!(
+            found(&scratch, &format!("lfff00010000c {flags}"), "f", &["dimensions"]),
+            vec![dimensions; count].join(", "),
+            "{body}"
+        );
     }
 }
 
@@ -53,7 +61,10 @@ fn dimensions_come_from_metadata_then_names_then_size() {
 fn a_misspelt_dimension_or_pattern_is_refused() {
     let scratch = Scratch::new();
     Run::new(0).write(&scratch, "out.nc");
-    scratch.probe("stats out.nc --time tim").exits(2).says("no file has a dimension 'tim'; choose from lat, lev, lon, time");
+    scratch
+        .probe("stats out.nc --time tim")
+        .exits(2)
+        .says("no file has a dimension 'tim'; choose from lat, lev, lon, time");
     scratch.probe("stats out.nc --horizontal ncells").exits(2).says("'ncells'");
     scratch.probe("stats out.nc --include tmp").exits(2).says("no variable is left");
     scratch.probe("stats out.nc --halo 6").exits(2).says("leaves nothing of lat");
@@ -64,7 +75,9 @@ fn a_misspelt_dimension_or_pattern_is_refused() {
 #[test]
 fn the_halo_and_excluded_variables_are_not_judged_in_the_candidate_either() {
     let case = synthetic::Case::new(10, |seed| Run::new(seed).with("clock", |_, _, noise| noise));
-    case.tolerance("--halo 1 --exclude cl*").exits(0).says("time time; horizontal lat:lon; levels lev");
+    case.tolerance("--halo 1 --exclude cl*")
+        .exits(0)
+        .says("time time; horizontal lat:lon; levels lev");
     case.check(Run::new(11).put("temp", (2, 1, 3), 0.0)).exits(0);
     case.check(Run::new(11).put("temp", (2, 1, synthetic::LON + 1), 0.0)).exits(1);
 }
@@ -75,7 +88,10 @@ fn files_are_ordered_by_time_whatever_their_names_and_origins() {
     step(&scratch, "run/out_1.nc", "days since 2024-03-01", 0.5, "t", 3.0);
     step(&scratch, "run/out_2.nc", "hours since 2024-02-28", 0.0, "t", 1.0);
     step(&scratch, "run/out_3.nc", "hours since 2024-02-28", 6.0, "t", 2.0);
-    assert_eq!(found(&scratch, "run", "t", &["stream", "time", "mean"]), "out_*.nc 0.0 1.0, out_*.nc 6.0 2.0, out_*.nc 60.0 3.0");
+    assert_eq!(
+        found(&scratch, "run", "t", &["stream", "time", "mean"]),
+        "out_*.nc 0.0 1.0, out_*.nc 6.0 2.0, out_*.nc 60.0 3.0"
+    );
     assert_eq!(found(&scratch, "run", "ground", &["step", "timing"]), "0 static");
 }
 
@@ -83,7 +99,11 @@ fn files_are_ordered_by_time_whatever_their_names_and_origins() {
 fn files_without_times_are_in_natural_order_and_wrf_dates_count() {
     let scratch = Scratch::new();
     for number in [1, 2, 10] {
-        cdl(&scratch, &format!("plain/out{number}"), &format!("dimensions: x = 1; variables: float f(x); data: f = {number};"));
+        cdl(
+            &scratch,
+            &format!("plain/out{number}"),
+            &format!("dimensions: x = 1; variables: float f(x); data: f = {number};"),
+        );
         let wrf = format!(
             "dimensions: Time = UNLIMITED; n = 19; west_east = 1; variables: char Times(Time, n); float f(Time, west_east);
              data: Times = \"0001-01-01_00:{:02}:00\"; f = {number};",
@@ -92,14 +112,26 @@ fn files_without_times_are_in_natural_order_and_wrf_dates_count() {
         cdl(&scratch, &format!("wrf/wrfout_{number}"), &wrf);
     }
     assert_eq!(found(&scratch, "plain", "f", &["step", "mean"]), "0 1.0, 1 2.0, 2 10.0");
-    assert_eq!(found(&scratch, "wrf", "f", &["time", "mean"]), "600.0 10.0, 1080.0 2.0, 1140.0 1.0");
+    assert_eq!(
+        found(&scratch, "wrf", "f", &["time", "mean"]),
+        "600.0 10.0, 1080.0 2.0, 1140.0 1.0"
+    );
 }
 
 /// Two domains and a 2-D stream, named after `label`, among what else a run leaves behind.
 fn icon_like(scratch: &Scratch, folder: &str, label: &str, noise: f64) {
     for hour in 0..3 {
-        for (part, name, value) in [("3d_DOM01", "t", 1.0), ("3d_DOM02", "t", 2.0), ("2d_DOM01", "ps", 3.0)] {
-            step(scratch, &format!("{folder}/{label}_{part}_{hour:04}.nc"), HOURS, hour.into(), name, value * (1.0 + noise));
+        for (part, name, value) in
+            [("3d_DOM01", "t", 1.0), ("3d_DOM02", "t", 2.0), ("2d_DOM01", "ps", 3.0)]
+        {
+            step(
+                scratch,
+                &format!("{folder}/{label}_{part}_{hour:04}.nc"),
+                HOURS,
+                hour.into(),
+                name,
+                value * (1.0 + noise),
+            );
         }
     }
     step(scratch, &format!("{folder}/{label}_restart_0002.nc"), HOURS, 2.0, "t", 1e9 * noise);
@@ -114,7 +146,11 @@ fn streams_are_found_and_matched_whatever_the_runs_are_called() {
     icon_like(&scratch, "ref", "control", 0.0);
     icon_like(&scratch, "m1", "seed17", 1e-14);
     icon_like(&scratch, "gpu", "daint", -1e-14);
-    scratch.probe("stats ref").exits(0).says("control_3d_DOM02_*.nc: 3 variables, 3 steps").says("init.nc (named like a restart file or an input)");
+    scratch
+        .probe("stats ref")
+        .exits(0)
+        .says("control_3d_DOM02_*.nc: 3 variables, 3 steps")
+        .says("init.nc (named like a restart file or an input)");
     assert_eq!(found(&scratch, "ref", "t", &["mean"]), "1.0, 1.0, 1.0, 2.0, 2.0, 2.0");
     scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
     let check = || scratch.probe("check --baseline baseline --candidate gpu");
@@ -124,7 +160,9 @@ fn streams_are_found_and_matched_whatever_the_runs_are_called() {
     check().exits(1).says("control_3d_DOM02_*.nc:t");
     scratch.write("gpu/daint_3d_DOM02_0001.nc", "");
     check().exits(2).says("daint_3d_DOM02_0001.nc is empty");
-    (0..3).for_each(|hour| std::fs::remove_file(scratch.path(&format!("gpu/daint_3d_DOM02_{hour:04}.nc"))).unwrap());
+    (0..3).for_each(|hour| {
+        std::fs::remove_file(scratch.path(&format!("gpu/daint_3d_DOM02_{hour:04}.nc"))).unwrap()
+    });
     check().exits(1).says("is missing, with all of stream control_3d_DOM02_*.nc");
 }
 
@@ -139,7 +177,9 @@ fn a_copy_of_the_reference_beside_the_output_is_not_judged_in_its_place() {
 fn a_static_field_is_compared_in_every_file() {
     let scratch = Scratch::new();
     for (run, noise) in [("ref", 0.0), ("m1", 1e-14), ("new", 0.0)] {
-        (0..3).for_each(|hour| step(&scratch, &format!("{run}/out{hour}.nc"), HOURS, hour.into(), "t", 1.0 + noise));
+        (0..3).for_each(|hour| {
+            step(&scratch, &format!("{run}/out{hour}.nc"), HOURS, hour.into(), "t", 1.0 + noise)
+        });
     }
     let mut last = netcdf::append(scratch.path("new/out2.nc")).unwrap();
     last.variable_mut("ground").unwrap().put_values(&[2.0, 1.0], ..).unwrap();
@@ -162,9 +202,19 @@ fn a_table_never_replaces_a_file_of_the_run() {
 fn init_writes_an_experiment_that_runs() {
     let scratch = Scratch::new();
     scratch.probe("model --write-initial first/init.nc").exits(0);
-    let script = format!("#!/bin/sh\nexec '{}' model --nsteps 64 --initial init.nc -o 'atm [a].nc'\n", common::PROBE);
-    std::fs::set_permissions(scratch.write("first/run.sh", script), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    common::Ended::of(std::process::Command::new("sh").arg("run.sh").current_dir(scratch.path("first"))).exits(0);
+    let script = format!(
+        "#!/bin/sh\nexec '{}' model --nsteps 64 --initial init.nc -o 'atm [a].nc'\n",
+        common::PROBE
+    );
+    std::fs::set_permissions(
+        scratch.write("first/run.sh", script),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    common::Ended::of(
+        std::process::Command::new("sh").arg("run.sh").current_dir(scratch.path("first")),
+    )
+    .exits(0);
     scratch.probe("init first --name jet").exits(0).says("wrote experiments/jet.toml");
     scratch.probe("init first --name jet").exits(2).says("exists already");
     for command in ["ensemble -n 3", "tolerance -n 3", "check"] {

@@ -16,7 +16,8 @@ fn bytes(scratch: &Scratch, name: &str) -> Vec<u8> {
 fn csv_and_parquet_hold_the_same_table() {
     let scratch = Scratch::new();
     // More rows than a batch, extreme floats, and text that a spreadsheet would run.
-    let values: Vec<_> = (0..9000).map(|i| format!("{:e}", 1.1f64.powi(i % 7000 - 7400 * (i % 2)))).collect();
+    let values: Vec<_> =
+        (0..9000).map(|i| format!("{:e}", 1.1f64.powi(i % 7000 - 7400 * (i % 2)))).collect();
     let body = format!(
         "dimensions: time = 3000; lev = 3; variables: double a(time, lev); a:units = \"=1+1,\\\"m\\\"\\n#\"; float b(lev);
          data: a = {}; b = NaN, _, -0.0;",
@@ -28,7 +29,9 @@ fn csv_and_parquet_hold_the_same_table() {
     scratch.probe("stats table.parquet -o second.csv").exits(0);
     assert!(bytes(&scratch, "first.csv") == bytes(&scratch, "second.csv"));
     let rows = synthetic::rows(&scratch, "second.csv");
-    assert!(rows.iter().zip(&values).all(|(row, value)| row["mean"].parse::<f64>() == value.parse()));
+    assert!(
+        rows.iter().zip(&values).all(|(row, value)| row["mean"].parse::<f64>() == value.parse())
+    );
     assert_eq!((&*rows[0]["stream"], &*rows[0]["units"]), ("'=out, 'x'.nc", "'=1+1,\"m\"\n#"));
 }
 
@@ -43,20 +46,24 @@ fn a_table_is_read_as_saved_again_or_refused_if_changed() {
     };
     check(table.replace('\n', "\r\n")).exits(0);
     check(format!("\u{feff}{table}\n,,,\n")).exits(0);
-    check(table.lines().take(12).map(|line| format!("{line}\n")).collect()).exits(2).says("of its 23 rows");
+    check(table.lines().take(12).map(|line| format!("{line}\n")).collect())
+        .exits(2)
+        .says("of its 23 rows");
     check(table.replace(",192,", ",191,")).exits(2).says("checksum");
     check(table.split_once('\n').unwrap().1.to_owned()).exits(2).says("lacks the label");
     check(table.replace("\"format\":1", "\"format\":2")).exits(2).says("upgrade probe");
 }
 
-const FILES: [&str; 5] = ["baseline.json", "reference.parquet", "spread.csv", "spread.parquet", "members.parquet"];
+const FILES: [&str; 5] =
+    ["baseline.json", "reference.parquet", "spread.csv", "spread.parquet", "members.parquet"];
 
 #[test]
 fn the_same_runs_give_the_same_baseline_in_any_form() {
     let case = Case::derived(Run::new);
     let scratch = &case.scratch;
     let first = FILES.map(|name| bytes(scratch, &format!("baseline/{name}")));
-    let is_same = |folder: &str| FILES.map(|name| bytes(scratch, &format!("{folder}/{name}"))) == first;
+    let is_same =
+        |folder: &str| FILES.map(|name| bytes(scratch, &format!("{folder}/{name}"))) == first;
     scratch.write("baseline/NOTES", "mine");
     case.tolerance("").exits(0);
     assert!(is_same("baseline") && scratch.read("baseline/NOTES") == "mine");
@@ -68,7 +75,12 @@ fn the_same_runs_give_the_same_baseline_in_any_form() {
         scratch.probe(&format!("stats {run} -o {table}")).exits(0);
         std::fs::rename(scratch.path(table), scratch.path(&format!("tables/{run}"))).unwrap();
     }
-    scratch.probe(&format!("tolerance --reference tables/ref --members {} -o tabled", case.members.replace('m', "tables/m"))).exits(0);
+    scratch
+        .probe(&format!(
+            "tolerance --reference tables/ref --members {} -o tabled",
+            case.members.replace('m', "tables/m")
+        ))
+        .exits(0);
     assert!(is_same("tabled"));
     scratch.probe("tolerance --from baseline -o ref").exits(2).says("exists and is not a baseline");
 }
@@ -79,7 +91,11 @@ fn an_edited_spread_is_an_error_and_never_a_pass() {
     let spread = case.scratch.read("baseline/spread.csv");
     let line = spread.lines().find(|line| line.contains("temp,4,field")).unwrap();
     let (key, _) = line.rsplit_once(',').unwrap();
-    for edited in ["", "inf", "NaN", "-1", "1e9"].map(|value| format!("{key},{value}")).into_iter().chain([String::new()]) {
+    for edited in ["", "inf", "NaN", "-1", "1e9"]
+        .map(|value| format!("{key},{value}"))
+        .into_iter()
+        .chain([String::new()])
+    {
         case.scratch.write("baseline/spread.csv", spread.replace(line, &edited));
         case.check(Run::new(11)).exits(2).says("spread.csv");
     }
@@ -92,11 +108,15 @@ fn a_crash_between_the_renames_loses_nothing() {
     let case = Case::derived(Run::new);
     case.scratch.write("baseline/NOTES", "mine");
     case.scratch.write(".baseline.probe-new/spread.csv", "half");
-    std::fs::rename(case.scratch.path("baseline"), case.scratch.path(".baseline.probe-old")).unwrap();
+    std::fs::rename(case.scratch.path("baseline"), case.scratch.path(".baseline.probe-old"))
+        .unwrap();
     case.check(Run::new(11)).exits(0);
     case.tolerance("").exits(0);
     assert_eq!(case.scratch.read("baseline/NOTES"), "mine");
-    assert!(!case.scratch.path(".baseline.probe-old").exists() && !case.scratch.path(".baseline.probe-new").exists());
+    assert!(
+        !case.scratch.path(".baseline.probe-old").exists()
+            && !case.scratch.path(".baseline.probe-new").exists()
+    );
 }
 
 /// What a released probe wrote must open in every later one, and today's kernel must still give
@@ -107,7 +127,10 @@ fn format_1_opens_and_the_kernel_has_not_changed() {
     let scratch = Scratch::new();
     std::os::unix::fs::symlink(stored, scratch.path("stored")).unwrap();
     for table in ["stored/table.csv", "stored/table.parquet", "stored/run.nc"] {
-        let verdict = scratch.probe(&format!("check --baseline stored/baseline --candidate {table} --format json")).exits(0).json();
+        let verdict = scratch
+            .probe(&format!("check --baseline stored/baseline --candidate {table} --format json"))
+            .exits(0)
+            .json();
         assert_eq!(verdict["variables"].as_array().unwrap().len(), 4);
         assert_eq!(verdict["variables"][0]["worst"]["ratio"], 0.0);
         scratch.probe(&format!("diff stored/baseline {table}")).exits(0);

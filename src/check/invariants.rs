@@ -7,21 +7,41 @@ use crate::experiment::acceptance::Invariant;
 use crate::stats::{Mismatch, MismatchKind, Series, Table};
 
 /// `partners` pairs the candidate's series with the reference's, whose stream names patterns use.
-pub fn broken(invariants: &[Invariant], reference: &Table, partners: &[Option<&Series>], candidate: &Table) -> Result<Vec<Mismatch>> {
+pub fn broken(
+    invariants: &[Invariant],
+    reference: &Table,
+    partners: &[Option<&Series>],
+    candidate: &Table,
+) -> Result<Vec<Mismatch>> {
     let mut broken = Vec::new();
     for invariant in invariants {
         let selector = Selector::new(&invariant.variable)?;
         let matches = |series: &&Series| selector.matches(&series.stream, &series.variable);
         let mut chosen: Vec<_> = candidate.series.iter().filter(matches).collect();
-        chosen.extend(reference.series.iter().zip(partners).filter(|(ours, _)| matches(ours)).filter_map(|(_, theirs)| theirs.filter(|theirs| !matches(theirs))));
+        chosen.extend(
+            reference
+                .series
+                .iter()
+                .zip(partners)
+                .filter(|(ours, _)| matches(ours))
+                .filter_map(|(_, theirs)| theirs.filter(|theirs| !matches(theirs))),
+        );
         ensure!(
             !chosen.is_empty() || reference.series.iter().any(|series| matches(&series)),
             "the invariant for '{}' matches no variable, so it would hold for any run; correct the pattern",
             invariant.variable
         );
         for series in chosen {
-            let breaches = [out_of_bounds(invariant, series), invariant.conserved.and_then(|within| drift(within, series))];
-            broken.extend(breaches.into_iter().flatten().map(|detail| Mismatch::of(series, MismatchKind::Invariant, detail)));
+            let breaches = [
+                out_of_bounds(invariant, series),
+                invariant.conserved.and_then(|within| drift(within, series)),
+            ];
+            broken.extend(
+                breaches
+                    .into_iter()
+                    .flatten()
+                    .map(|detail| Mismatch::of(series, MismatchKind::Invariant, detail)),
+            );
         }
     }
     Ok(broken)
@@ -32,8 +52,12 @@ fn out_of_bounds(invariant: &Invariant, series: &Series) -> Option<String> {
     series.rows.iter().enumerate().find_map(|(at, row)| {
         let breach = match (invariant.min, invariant.max) {
             _ if row.nonfinite > 0 => "is not finite, and so not within its bounds,".to_owned(),
-            (Some(min), _) if row.min < min => format!("falls to {:e}, below its bound of {min:e},", row.min),
-            (_, Some(max)) if row.max > max => format!("reaches {:e}, above its bound of {max:e},", row.max),
+            (Some(min), _) if row.min < min => {
+                format!("falls to {:e}, below its bound of {min:e},", row.min)
+            }
+            (_, Some(max)) if row.max > max => {
+                format!("reaches {:e}, above its bound of {max:e},", row.max)
+            }
             _ => return None,
         };
         Some(format!("{breach} at step {}, level {}", at / levels, at % levels))
@@ -43,13 +67,17 @@ fn out_of_bounds(invariant: &Invariant, series: &Series) -> Option<String> {
 fn drift(within: f64, series: &Series) -> Option<String> {
     let mean = |step: usize| {
         let rows = || series.at(step).iter().filter(|row| row.valid > 0);
-        rows().map(|row| row.mean * row.valid as f64).sum::<f64>() / rows().map(|row| row.valid as f64).sum::<f64>()
+        rows().map(|row| row.mean * row.valid as f64).sum::<f64>()
+            / rows().map(|row| row.valid as f64).sum::<f64>()
     };
     let first = mean(0);
     // A mean of about zero, as of vorticity, has no size of its own to drift by.
-    let size = if first.abs() > 1e-6 * series.magnitude(0) { first.abs() } else { series.magnitude(0) };
+    let size =
+        if first.abs() > 1e-6 * series.magnitude(0) { first.abs() } else { series.magnitude(0) };
     (1..series.steps.len()).find_map(|step| {
         let drift = crate::tolerance::ratio((mean(step) - first).abs(), size);
-        (drift > within).then(|| format!("has a mean that drifts by {drift:.1e}, more than {within:e}, at step {step}"))
+        (drift > within).then(|| {
+            format!("has a mean that drifts by {drift:.1e}, more than {within:e}, at step {step}")
+        })
     })
 }

@@ -34,9 +34,21 @@ impl<'a> Allowances<'a> {
     pub fn new(acceptance: &'a Acceptance, factor: f64) -> Result<Self> {
         Ok(Self {
             factor,
-            waived: acceptance.waive.iter().map(|waiver| Selector::new(&waiver.variable)).collect::<Result<_>>()?,
-            single_precision: acceptance.single_precision.iter().map(|pattern| Selector::new(pattern)).collect::<Result<_>>()?,
-            overrides: acceptance.overrides.iter().map(|loosened| Ok((Selector::new(&loosened.variable)?, loosened))).collect::<Result<_>>()?,
+            waived: acceptance
+                .waive
+                .iter()
+                .map(|waiver| Selector::new(&waiver.variable))
+                .collect::<Result<_>>()?,
+            single_precision: acceptance
+                .single_precision
+                .iter()
+                .map(|pattern| Selector::new(pattern))
+                .collect::<Result<_>>()?,
+            overrides: acceptance
+                .overrides
+                .iter()
+                .map(|loosened| Ok((Selector::new(&loosened.variable)?, loosened)))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -45,23 +57,45 @@ impl<'a> Allowances<'a> {
     }
 
     /// For each step of the reference.
-    pub fn limits(&self, ours: &Series, scales: &[Scale], spread: &[Measures], theirs: &Series) -> Vec<Measures> {
+    pub fn limits(
+        &self,
+        ours: &Series,
+        scales: &[Scale],
+        spread: &[Measures],
+        theirs: &Series,
+    ) -> Vec<Measures> {
         let applies = |selector: &Selector| selector.matches(&ours.stream, &ours.variable);
-        let overrides: Vec<_> = self.overrides.iter().filter(|(selector, _)| applies(selector)).map(|(_, loosened)| *loosened).collect();
-        let largest = |value: fn(&Override) -> Option<f64>| overrides.iter().filter_map(|loosened| value(loosened)).fold(0.0, f64::max);
+        let overrides: Vec<_> = self
+            .overrides
+            .iter()
+            .filter(|(selector, _)| applies(selector))
+            .map(|(_, loosened)| *loosened)
+            .collect();
+        let largest = |value: fn(&Override) -> Option<f64>| {
+            overrides.iter().filter_map(|loosened| value(loosened)).fold(0.0, f64::max)
+        };
         let factor = self.factor.max(largest(|loosened| loosened.factor));
-        let (absolute, relative) = (largest(|loosened| loosened.absolute), largest(|loosened| loosened.relative));
+        let (absolute, relative) =
+            (largest(|loosened| loosened.absolute), largest(|loosened| loosened.relative));
         let rounding = match theirs.storage {
             _ if self.single_precision.iter().any(applies) && !ours.is_integer() => SINGLE_EPSILON,
             // Only coordinates get this far in another type.
-            Storage::Plain(scalar) if theirs.storage != ours.storage => scalar.epsilon().max(SINGLE_EPSILON),
+            Storage::Plain(scalar) if theirs.storage != ours.storage => {
+                scalar.epsilon().max(SINGLE_EPSILON)
+            }
             _ => 0.0,
         };
         let limit = |(step, (spread, scale)): (usize, (&Measures, &Scale))| {
             let allowed = absolute.max(relative * scale.magnitude);
-            let smallest_level = || ours.at(step).iter().map(|row| scale.of_level(row)).fold(f64::INFINITY, f64::min);
-            let overridden = uniform(allowed, if allowed > 0.0 { allowed / smallest_level() } else { 0.0 });
-            let limit = spread.max(uniform(rounding * scale.magnitude, rounding)).scaled(factor).max(overridden);
+            let smallest_level = || {
+                ours.at(step).iter().map(|row| scale.of_level(row)).fold(f64::INFINITY, f64::min)
+            };
+            let overridden =
+                uniform(allowed, if allowed > 0.0 { allowed / smallest_level() } else { 0.0 });
+            let limit = spread
+                .max(uniform(rounding * scale.magnitude, rounding))
+                .scaled(factor)
+                .max(overridden);
             // A deviation that overflowed is the largest float, and must stay above every limit.
             Measures(limit.0.map(|limit| limit.min(1e300)))
         };
@@ -80,7 +114,11 @@ fn uniform(in_units: f64, level: f64) -> Measures {
 /// Whether a failure in a variable that is stored as float32 stays below one of its steps.
 pub fn within_single_precision(ours: &Series, scales: &[Scale], steps: &[StepVerdict]) -> bool {
     let within = |(step, scale): (&StepVerdict, &Scale)| {
-        step.deviation.worst(&step.limit.max(uniform(SINGLE_EPSILON * scale.magnitude, SINGLE_EPSILON))).1 <= 1.0
+        step.deviation
+            .worst(&step.limit.max(uniform(SINGLE_EPSILON * scale.magnitude, SINGLE_EPSILON)))
+            .1
+            <= 1.0
     };
-    ours.storage == Storage::Plain(crate::formats::Scalar::F32) && steps.iter().zip(scales).all(within)
+    ours.storage == Storage::Plain(crate::formats::Scalar::F32)
+        && steps.iter().zip(scales).all(within)
 }

@@ -15,19 +15,27 @@ use limits::Allowances;
 pub use verdict::{Allowed, Crash, Finding, StepVerdict, VariableVerdict, Verdict};
 
 /// `acceptance` must hold only what applies to this candidate; see [`Acceptance::for_build`].
-pub fn judge(baseline: &Baseline, name: &str, candidate: &Table, acceptance: &Acceptance) -> Result<Verdict> {
+pub fn judge(
+    baseline: &Baseline,
+    name: &str,
+    candidate: &Table,
+    acceptance: &Acceptance,
+) -> Result<Verdict> {
     let mut verdict = Verdict::empty(baseline, name, acceptance)?;
     let reference = &baseline.reference;
     let allowances = Allowances::new(acceptance, verdict.factor)?;
     ensure!(
-        reference.series.iter().any(|series| series.role == Role::Field && !allowances.waives(&series.stream, &series.variable)),
+        reference.series.iter().any(|series| series.role == Role::Field
+            && !allowances.waives(&series.stream, &series.variable)),
         "every field is waived, so there is nothing to judge; narrow the waivers"
     );
     let alignment = align(reference, candidate)?;
     let pairs = reference.series.par_iter().zip(&baseline.spread).zip(&alignment.partners);
     let judged: Vec<_> = pairs
         .filter(|((ours, _), _)| !allowances.waives(&ours.stream, &ours.variable))
-        .filter_map(|((ours, spread), theirs)| Some(judge_variable(ours, spread, (*theirs)?, &allowances)))
+        .filter_map(|((ours, spread), theirs)| {
+            Some(judge_variable(ours, spread, (*theirs)?, &allowances))
+        })
         .collect();
 
     verdict.mismatches = alignment.mismatches;
@@ -36,25 +44,44 @@ pub fn judge(baseline: &Baseline, name: &str, candidate: &Table, acceptance: &Ac
         verdict.variables.extend(variable);
         verdict.mismatches.extend(mismatch);
     }
-    verdict.mismatches.extend(invariants::broken(&acceptance.invariant, reference, &alignment.partners, candidate)?);
+    verdict.mismatches.extend(invariants::broken(
+        &acceptance.invariant,
+        reference,
+        &alignment.partners,
+        candidate,
+    )?);
     verdict.variables.sort_by(|a, b| b.worst.ratio.total_cmp(&a.worst.ratio));
     verdict.unchecked = alignment.extras;
     verdict.unchecked.extend(candidate.unread.iter().cloned());
-    verdict.passed = verdict.mismatches.is_empty() && verdict.variables.iter().all(|variable| variable.first.is_none());
+    verdict.passed = verdict.mismatches.is_empty()
+        && verdict.variables.iter().all(|variable| variable.first.is_none());
     Ok(verdict)
 }
 
 /// The verdict on a candidate that crashed, timed out or wrote nothing.
-pub fn crashed(baseline: &Baseline, name: &str, crash: Crash, acceptance: &Acceptance) -> Result<Verdict> {
+pub fn crashed(
+    baseline: &Baseline,
+    name: &str,
+    crash: Crash,
+    acceptance: &Acceptance,
+) -> Result<Verdict> {
     Ok(Verdict { crash: Some(crash), ..Verdict::empty(baseline, name, acceptance)? })
 }
 
-fn judge_variable(ours: &Series, spread: &[Measures], theirs: &Series, allowances: &Allowances) -> (Option<VariableVerdict>, Option<Mismatch>) {
+fn judge_variable(
+    ours: &Series,
+    spread: &[Measures],
+    theirs: &Series,
+    allowances: &Allowances,
+) -> (Option<VariableVerdict>, Option<Mismatch>) {
     let scales = Scale::of(ours);
     let found = deviations(ours, &scales, theirs);
     let mut mismatch = found.iter().enumerate().find_map(|(step, found)| {
         let (level, cells) = found.nonfinite?;
-        let detail = format!("has {cells} new NaN or infinite cell{} at step {step}, level {level}", if cells == 1 { "" } else { "s" });
+        let detail = format!(
+            "has {cells} new NaN or infinite cell{} at step {step}, level {level}",
+            if cells == 1 { "" } else { "s" }
+        );
         Some(Mismatch::of(ours, MismatchKind::NonFinite, detail))
     });
     // Alignment has compared its values.
@@ -63,21 +90,34 @@ fn judge_variable(ours: &Series, spread: &[Measures], theirs: &Series, allowance
     }
     let limits = allowances.limits(ours, &scales, spread, theirs);
     let steps: Vec<_> = (found.iter().zip(&limits).zip(&ours.steps))
-        .map(|((found, &limit), step)| StepVerdict { time: step.time, deviation: found.deviation.by, limit, level: found.level })
+        .map(|((found, &limit), step)| StepVerdict {
+            time: step.time,
+            deviation: found.deviation.by,
+            limit,
+            level: found.level,
+        })
         .collect();
     let findings = || steps.iter().enumerate().map(|(number, step)| step.finding(number));
     let first = findings().find(|finding| finding.ratio > 1.0);
-    let worst = findings().reduce(|worst, next| if next.ratio > worst.ratio { next } else { worst }).expect("a series has a step");
+    let worst = findings()
+        .reduce(|worst, next| if next.ratio > worst.ratio { next } else { worst })
+        .expect("a series has a step");
     // Large integers can differ by less than their statistics resolve.
-    let other_bits = (0..found.len()).find(|&step| found[step].deviation.bits_differ && is_exact(&limits[step]));
+    let other_bits =
+        (0..found.len()).find(|&step| found[step].deviation.bits_differ && is_exact(&limits[step]));
     if let Some(step) = other_bits.filter(|_| first.is_none() && ours.storage == theirs.storage) {
-        mismatch.get_or_insert(Mismatch::of(ours, MismatchKind::Bits, format!("has other integers at step {step}, where no member has")));
+        mismatch.get_or_insert(Mismatch::of(
+            ours,
+            MismatchKind::Bits,
+            format!("has other integers at step {step}, where no member has"),
+        ));
     }
     let variable = VariableVerdict {
         stream: ours.stream.clone(),
         variable: ours.variable.clone(),
         units: ours.units.clone(),
-        within_single_precision: first.is_some() && limits::within_single_precision(ours, &scales, &steps),
+        within_single_precision: first.is_some()
+            && limits::within_single_precision(ours, &scales, &steps),
         sight: sight(ours, &limits),
         first,
         worst,

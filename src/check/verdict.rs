@@ -89,7 +89,14 @@ impl StepVerdict {
     /// The statistic that is furthest over its limit at this step, whose number is `step`.
     pub fn finding(&self, step: usize) -> Finding {
         let (statistic, ratio) = self.deviation.worst(&self.limit);
-        Finding { step, level: self.level[statistic], statistic, deviation: self.deviation[statistic], limit: self.limit[statistic], ratio }
+        Finding {
+            step,
+            level: self.level[statistic],
+            statistic,
+            deviation: self.deviation[statistic],
+            limit: self.limit[statistic],
+            ratio,
+        }
     }
 }
 
@@ -99,8 +106,16 @@ impl Verdict {
         acceptance.validate()?;
         let allowed = |pattern: &String, reason: &String| {
             let selector = Selector::new(pattern)?;
-            let matching = baseline.reference.series.iter().filter(|series| selector.matches(&series.stream, &series.variable));
-            Ok(Allowed { pattern: pattern.clone(), reason: reason.clone(), variables: matching.map(|series| series.variable.clone()).collect() })
+            let matching = baseline
+                .reference
+                .series
+                .iter()
+                .filter(|series| selector.matches(&series.stream, &series.variable));
+            Ok(Allowed {
+                pattern: pattern.clone(),
+                reason: reason.clone(),
+                variables: matching.map(|series| series.variable.clone()).collect(),
+            })
         };
         Ok(Self {
             passed: false,
@@ -110,8 +125,16 @@ impl Verdict {
             variables: Vec::new(),
             mismatches: Vec::new(),
             unchecked: Vec::new(),
-            waived: acceptance.waive.iter().map(|waiver| allowed(&waiver.variable, &waiver.reason)).collect::<Result<_>>()?,
-            overridden: acceptance.overrides.iter().map(|loosened| allowed(&loosened.variable, &loosened.reason)).collect::<Result<_>>()?,
+            waived: acceptance
+                .waive
+                .iter()
+                .map(|waiver| allowed(&waiver.variable, &waiver.reason))
+                .collect::<Result<_>>()?,
+            overridden: acceptance
+                .overrides
+                .iter()
+                .map(|loosened| allowed(&loosened.variable, &loosened.reason))
+                .collect::<Result<_>>()?,
             members: baseline.provenance.members.len(),
             reliability: baseline.reliability.clone(),
             notes: Vec::new(),

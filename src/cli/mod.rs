@@ -46,7 +46,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let command = probtest::by_program_name().map_or_else(|| Cli::parse().command, Command::Probtest);
+    let command =
+        probtest::by_program_name().map_or_else(|| Cli::parse().command, Command::Probtest);
     // A panic must never read as a verdict, nor end the process with a status of its own.
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match command {
         Command::Experiments(command) => command.run(),
@@ -56,7 +57,8 @@ pub fn main() -> ExitCode {
         Command::Probtest(command) => command.run(),
         Command::Model(command) => command.run(),
     }));
-    let result = result.unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));
+    let result = result
+        .unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));
     let exit = result.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         Exit::CannotJudge

@@ -66,4 +66,3 @@ fn halo(text: &str) -> Result<(String, [usize; 2])> {
         |width: &str| width.trim().parse().ok().context("expected N, DIM=N or DIM=START:END");
     Ok((dimension.trim().to_owned(), [cells(start)?, cells(end)?]))
 }
-

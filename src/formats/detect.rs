@@ -38,14 +38,20 @@ impl<'a> Sniffed<'a> {
         let mut head = Vec::with_capacity(4096);
         let unreadable = || format!("cannot read {}", path.display());
         // Opening a pipe would wait for a writer.
-        ensure!(path.metadata().with_context(unreadable)?.is_file(), "{} is not a plain file", path.display());
-        File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).with_context(unreadable)?;
+        ensure!(
+            path.metadata().with_context(unreadable)?.is_file(),
+            "{} is not a plain file",
+            path.display()
+        );
+        File::open(path)
+            .and_then(|file| file.take(4096).read_to_end(&mut head))
+            .with_context(unreadable)?;
         let format = match () {
             () if netcdf::recognise(&head) => Some(Format::Netcdf),
             () if is_table(&head) => Some(Format::Table),
             () if grib::recognise(&head) => Some(Format::Grib),
             () if yuprtest::recognise(&head) => Some(Format::Yuprtest),
-            () if text::recognise(&head) => Some(Format::Text),
+            () if text::recognise_file(path, &head) => Some(Format::Text),
             () if unformatted::recognise(path) => Some(Format::Unformatted),
             () => None,
         };
@@ -55,13 +61,18 @@ impl<'a> Sniffed<'a> {
     pub fn open(&self) -> Result<Dataset> {
         let path = self.path;
         let dataset = match self.format {
-            Some(Format::Netcdf) => netcdf::open(path, &self.head).with_context(|| format!("cannot read {}", path.display())),
+            Some(Format::Netcdf) => netcdf::open(path, &self.head)
+                .with_context(|| format!("cannot read {}", path.display())),
             Some(Format::Grib) => grib::open(path),
             Some(Format::Yuprtest) => yuprtest::open(path),
             Some(Format::Text) => text::open(path),
             Some(Format::Unformatted) => unformatted::open(path),
-            Some(Format::Table) => bail!("{} is a table of statistics, not model output", path.display()),
-            None if self.head.is_empty() => bail!("{} is empty; did the run or the copy finish?", path.display()),
+            Some(Format::Table) => {
+                bail!("{} is a table of statistics, not model output", path.display())
+            }
+            None if self.head.is_empty() => {
+                bail!("{} is empty; did the run or the copy finish?", path.display())
+            }
             None => bail!(
                 "{} is corrupt, or in a format that probe does not read. It reads NetCDF, GRIB2, \
                  UTF-8 text tables of numbers, YUPRTEST and Fortran unformatted sequential files",
@@ -82,7 +93,9 @@ fn is_table(head: &[u8]) -> bool {
     let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
     let text = text.trim_ascii_start();
     let text = text.strip_prefix(b"\"").unwrap_or(text);
-    head.starts_with(b"PAR1") || text.starts_with(b"# probe ") || text.starts_with(b"stream,variable,step,")
+    head.starts_with(b"PAR1")
+        || text.starts_with(b"# probe ")
+        || text.starts_with(b"stream,variable,step,")
 }
 
 fn plausible(dataset: &Dataset) -> Result<()> {
@@ -90,8 +103,14 @@ fn plausible(dataset: &Dataset) -> Result<()> {
     let mut room = len.saturating_mul(VALUES_PER_BYTE).max(FREE_VALUES);
     for variable in &dataset.variables {
         let (name, rank) = (&variable.name, variable.dimensions.len());
-        ensure!(rank <= MAX_RANK, "variable {name} has {rank} dimensions, and the limit is {MAX_RANK}");
-        let values = variable.dimensions.iter().fold(1u64, |values, d| values.saturating_mul(d.len.max(1) as u64));
+        ensure!(
+            rank <= MAX_RANK,
+            "variable {name} has {rank} dimensions, and the limit is {MAX_RANK}"
+        );
+        let values = variable
+            .dimensions
+            .iter()
+            .fold(1u64, |values, d| values.saturating_mul(d.len.max(1) as u64));
         room = room.checked_sub(values).with_context(|| {
             format!("its header gives {name} the shape {:?}, far more than {len} bytes can hold; it is corrupt or was never filled", variable.shape())
         })?;

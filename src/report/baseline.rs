@@ -4,19 +4,33 @@ use super::text::{counted, hanging, number, some_of};
 use crate::tolerance::{Assessment, FalseAlarms, Selection, Weakness, members_for};
 
 pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -> String {
-    format!("{failed} of {tried} fail when left out, so false alarms are under {:.0}% (95% confidence)", (upper_bound * 100.0).ceil())
+    format!(
+        "{failed} of {tried} fail when left out, so false alarms are under {:.0}% (95% confidence)",
+        (upper_bound * 100.0).ceil()
+    )
 }
 
 pub fn weakness(weakness: &Weakness) -> String {
     match weakness {
-        Weakness::CoarseOutput => "the output is stored too coarsely to show the noise, so only the floors apply; \
+        Weakness::CoarseOutput => {
+            "the output is stored too coarsely to show the noise, so only the floors apply; \
                                    write float64 for a sharper check"
-            .to_owned(),
-        Weakness::RepeatedMembers { members } => {
-            format!("{}: the same as the reference or another member; see that each gets its own seed", some_of(members, 4))
+                .to_owned()
         }
-        Weakness::MovingMask { variables } => format!("{}: the mask moves between members, so this is weakly checked", some_of(variables, 4)),
-        Weakness::NonFinite { variables } => format!("{}: the reference has NaN or infinite cells; only their places are compared", some_of(variables, 4)),
+        Weakness::RepeatedMembers { members } => {
+            format!(
+                "{}: the same as the reference or another member; see that each gets its own seed",
+                some_of(members, 4)
+            )
+        }
+        Weakness::MovingMask { variables } => format!(
+            "{}: the mask moves between members, so this is weakly checked",
+            some_of(variables, 4)
+        ),
+        Weakness::NonFinite { variables } => format!(
+            "{}: the reference has NaN or infinite cells; only their places are compared",
+            some_of(variables, 4)
+        ),
     }
 }
 
@@ -27,25 +41,54 @@ fn line(lead: &str, text: &str) -> String {
 pub fn assessment(assessment: &Assessment) -> String {
     let Assessment { provenance, reliability, variables, unread } = assessment;
     let members = counted(provenance.members.len(), "member");
-    let mut out = line("derived", &format!("from {members} at amplitude {:e}, for {}", provenance.amplitude, counted(variables.len(), "variable")));
-    out += &line("false alarms", &format!("at factor {}, {}", provenance.factor, false_alarms(&reliability.false_alarms)));
+    let mut out = line(
+        "derived",
+        &format!(
+            "from {members} at amplitude {:e}, for {}",
+            provenance.amplitude,
+            counted(variables.len(), "variable")
+        ),
+    );
+    out += &line(
+        "false alarms",
+        &format!("at factor {}, {}", provenance.factor, false_alarms(&reliability.false_alarms)),
+    );
     let goal = [0.05, 0.01].into_iter().find(|&goal| reliability.false_alarms.upper_bound > goal);
     if let Some(goal) = goal {
-        out += &line("", &format!("promising under {}% takes {} members with none failing", goal * 100.0, members_for(goal)));
+        out += &line(
+            "",
+            &format!(
+                "promising under {}% takes {} members with none failing",
+                goal * 100.0,
+                members_for(goal)
+            ),
+        );
     }
     out += &line("least factor", &match reliability.smallest_factor {
         Some(factor) => format!("{} lets every member pass when left out", number(factor)),
         None => "none lets every member pass when left out, since one moves a mask or integers alone; add members".to_owned(),
     });
-    let mut sharp: Vec<_> = variables.iter().filter_map(|variable| Some((variable.sight.reveals?, &variable.variable))).collect();
+    let mut sharp: Vec<_> = variables
+        .iter()
+        .filter_map(|variable| Some((variable.sight.reveals?, &variable.variable)))
+        .collect();
     sharp.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let sharp: Vec<_> = sharp.iter().map(|(change, name)| format!("{} in {name}", number(*change))).collect();
+    let sharp: Vec<_> =
+        sharp.iter().map(|(change, name)| format!("{} in {name}", number(*change))).collect();
     if !sharp.is_empty() {
         let finer = if sharp.len() > 8 { " that are sharper; --format json lists all" } else { "" };
         out += &line("reveals", &format!("a relative change of {}{finer}", some_of(&sharp, 8)));
     }
-    let blind: Vec<_> = variables.iter().filter_map(|v| Some(format!("{} from step {} of {}", v.variable, v.sight.blind_from?, v.steps))).collect();
-    out += &line("blind", &if blind.is_empty() { "at no step".to_owned() } else { some_of(&blind, 6) });
+    let blind: Vec<_> = variables
+        .iter()
+        .filter_map(|v| {
+            Some(format!("{} from step {} of {}", v.variable, v.sight.blind_from?, v.steps))
+        })
+        .collect();
+    out += &line(
+        "blind",
+        &if blind.is_empty() { "at no step".to_owned() } else { some_of(&blind, 6) },
+    );
     if !unread.is_empty() {
         out += &line("not read", &some_of(unread, 4));
     }
@@ -55,6 +98,16 @@ pub fn assessment(assessment: &Assessment) -> String {
 pub fn selection(selection: &Selection) -> String {
     let names: Vec<_> = selection.members.iter().map(|member| member.name.as_str()).collect();
     line("chosen", &format!("{} of {}: {}", names.len(), selection.pool, names.join(", ")))
-        + &line("factor", &format!("{}; the rest of the pool needs {}", selection.factor, number(selection.smallest_factor)))
-        + &line("false alarms", &false_alarms(&selection.false_alarms).replace("left out", "left out of the choice"))
+        + &line(
+            "factor",
+            &format!(
+                "{}; the rest of the pool needs {}",
+                selection.factor,
+                number(selection.smallest_factor)
+            ),
+        )
+        + &line(
+            "false alarms",
+            &false_alarms(&selection.false_alarms).replace("left out", "left out of the choice"),
+        )
 }

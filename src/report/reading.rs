@@ -10,7 +10,8 @@ const MOST_STREAMS: usize = 8;
 
 pub fn render(table: &Table) -> String {
     let streams = table.streams();
-    let mut out: String = streams.iter().take(MOST_STREAMS).map(|stream| describe(table, stream)).collect();
+    let mut out: String =
+        streams.iter().take(MOST_STREAMS).map(|stream| describe(table, stream)).collect();
     if streams.len() > MOST_STREAMS {
         out += &format!("and {} more\n", counted(streams.len() - MOST_STREAMS, "stream"));
     }
@@ -22,8 +23,11 @@ pub fn render(table: &Table) -> String {
 
 /// The distinct sets of dimensions of this kind that the stream's fields have, as `lat:lon`.
 pub fn grids(stream: &[Series], axis: Axis) -> Vec<String> {
-    let grid = |series: &Series| series.extents(axis).map(|extent| extent.name.as_str()).collect::<Vec<_>>().join(":");
-    let grids: BTreeSet<_> = stream.iter().filter(|series| series.role == Role::Field).map(grid).collect();
+    let grid = |series: &Series| {
+        series.extents(axis).map(|extent| extent.name.as_str()).collect::<Vec<_>>().join(":")
+    };
+    let grids: BTreeSet<_> =
+        stream.iter().filter(|series| series.role == Role::Field).map(grid).collect();
     grids.into_iter().filter(|grid| !grid.is_empty()).collect()
 }
 
@@ -36,17 +40,25 @@ pub fn times<'a>(table: &'a Table, stream: &[Series]) -> Vec<&'a str> {
         .map(|series| series.dimensions.iter().map(|extent| extent.name.as_str()).collect())
         .collect();
     let time = |(names, axes): (&'a String, &'a Vec<Axis>)| {
-        let (time, others): (Vec<_>, Vec<_>) = names.split(',').zip(axes).partition(|(_, axis)| **axis == Axis::Time);
-        timed.contains(&others.into_iter().map(|(name, _)| name).collect()).then_some(time.first()?.0)
+        let (time, others): (Vec<_>, Vec<_>) =
+            names.split(',').zip(axes).partition(|(_, axis)| **axis == Axis::Time);
+        timed
+            .contains(&others.into_iter().map(|(name, _)| name).collect())
+            .then_some(time.first()?.0)
     };
     Vec::from_iter(known.into_iter().flatten().filter_map(time).collect::<BTreeSet<_>>())
 }
 
 fn describe(table: &Table, stream: &[Series]) -> String {
     let steps = stream.iter().map(|series| series.steps.len()).max().unwrap_or(0);
-    let mut parts = vec![format!("{}, {}", counted(stream.len(), "variable"), counted(steps, "step"))];
+    let mut parts =
+        vec![format!("{}, {}", counted(stream.len(), "variable"), counted(steps, "step"))];
     let times = times(table, stream).into_iter().map(str::to_owned).collect();
-    for (kind, names) in [("time", times), ("horizontal", grids(stream, Axis::Horizontal)), ("levels", grids(stream, Axis::Level))] {
+    for (kind, names) in [
+        ("time", times),
+        ("horizontal", grids(stream, Axis::Horizontal)),
+        ("levels", grids(stream, Axis::Level)),
+    ] {
         parts.extend((!names.is_empty()).then(|| format!("{kind} {}", some_of(&names, 4))));
     }
     hanging("stream ", &format!("{}: {}", stream[0].stream, parts.join("; ")))

@@ -22,7 +22,9 @@ pub fn clip(text: &str, width: usize) -> String {
 pub fn hanging(lead: &str, text: &str) -> String {
     let indent = lead.chars().count();
     let (mut out, mut column) = (lead.to_owned(), indent);
-    for word in plain(text).split_whitespace().map(|word| clip(word, WIDTH.saturating_sub(indent).max(8))) {
+    for word in
+        plain(text).split_whitespace().map(|word| clip(word, WIDTH.saturating_sub(indent).max(8)))
+    {
         let len = word.chars().count();
         if column > indent && column + 1 + len > WIDTH {
             out += &format!("\n{:indent$}", "");

@@ -12,18 +12,28 @@ const MOST_MISMATCHES: usize = 5;
 const NAME_WIDTH: usize = 28;
 
 pub fn render(verdict: &Verdict) -> String {
-    let mut out = hanging(if verdict.passed { "PASS  " } else { "FAIL  " }, &format!("{}: {}", verdict.candidate, headline(verdict)));
+    let mut out = hanging(
+        if verdict.passed { "PASS  " } else { "FAIL  " },
+        &format!("{}: {}", verdict.candidate, headline(verdict)),
+    );
     if let Some(crash) = &verdict.crash {
-        return crash.log.lines().fold(out, |out, line| out + "      | " + &clip(line, WIDTH - 8) + "\n");
+        return crash
+            .log
+            .lines()
+            .fold(out, |out, line| out + "      | " + &clip(line, WIDTH - 8) + "\n");
     }
     match verdict.variables.first() {
         Some(closest) if verdict.passed => out += &hanging("      ", &margin(closest)),
         _ => out += &failures(verdict),
     }
     let mismatches = mismatches(verdict);
-    let mut lines: Vec<_> = mismatches.iter().take(MOST_MISMATCHES).map(|line| ("differs", line.clone())).collect();
+    let mut lines: Vec<_> =
+        mismatches.iter().take(MOST_MISMATCHES).map(|line| ("differs", line.clone())).collect();
     if mismatches.len() > MOST_MISMATCHES {
-        lines.push(("differs", format!("in {} more ways; --format json lists all", mismatches.len() - MOST_MISMATCHES)));
+        lines.push((
+            "differs",
+            format!("in {} more ways; --format json lists all", mismatches.len() - MOST_MISMATCHES),
+        ));
     }
     lines.extend(remarks(verdict));
     out.push('\n');
@@ -36,7 +46,14 @@ pub fn headline(verdict: &Verdict) -> String {
     match (&verdict.crash, verdict.failures().count()) {
         (Some(crash), _) => crash.cause.clone(),
         (None, 0) if verdict.passed => format!("{all} within {factor} × spread"),
-        (None, 0) if verdict.mismatches.iter().all(|mismatch| mismatch.kind == MismatchKind::Invariant) => "an invariant is broken".into(),
+        (None, 0)
+            if verdict
+                .mismatches
+                .iter()
+                .all(|mismatch| mismatch.kind == MismatchKind::Invariant) =>
+        {
+            "an invariant is broken".into()
+        }
         (None, 0) => "incomplete, or unlike the reference".to_owned(),
         (None, failed) => format!("{failed} of {all} beyond {factor} × spread"),
     }
@@ -67,18 +84,47 @@ fn failures(verdict: &Verdict) -> String {
         _ => format!("{}:{}", failure.stream, failure.variable),
     };
     let names: Vec<_> = verdict.failures().map(name).collect();
-    let Some(width) = names.iter().take(MOST_FAILURES).map(|name| name.chars().count().clamp(8, NAME_WIDTH)).max() else { return String::new() };
-    let row = |[name, step, level, statistic, deviation, limit, worst]: [&str; 7]| {
-        format!("  {name:<width$}  {step:>10}  {level:>5}  {statistic:<9}  {deviation:>9}  {limit:>9}  {worst:>11}\n")
+    let Some(width) = names
+        .iter()
+        .take(MOST_FAILURES)
+        .map(|name| name.chars().count().clamp(8, NAME_WIDTH))
+        .max()
+    else {
+        return String::new();
     };
-    let mut out = "\n".to_owned() + &row(["variable", "first step", "level", "statistic", "deviation", "limit", "worst/limit"]);
+    let row = |[name, step, level, statistic, deviation, limit, worst]: [&str; 7]| {
+        format!(
+            "  {name:<width$}  {step:>10}  {level:>5}  {statistic:<9}  {deviation:>9}  {limit:>9}  {worst:>11}\n"
+        )
+    };
+    let mut out = "\n".to_owned()
+        + &row([
+            "variable",
+            "first step",
+            "level",
+            "statistic",
+            "deviation",
+            "limit",
+            "worst/limit",
+        ]);
     for (failure, name) in verdict.failures().zip(&names).take(MOST_FAILURES) {
         let first = failure.first.unwrap_or(failure.worst);
         let numbers = [first.deviation, first.limit, failure.worst.ratio].map(number);
-        out += &row([&clip(name, width), &first.step.to_string(), &first.level.to_string(), first.statistic.name(), &numbers[0], &numbers[1], &numbers[2]]);
+        out += &row([
+            &clip(name, width),
+            &first.step.to_string(),
+            &first.level.to_string(),
+            first.statistic.name(),
+            &numbers[0],
+            &numbers[1],
+            &numbers[2],
+        ]);
     }
     if names.len() > MOST_FAILURES {
-        out += &hanging("  ", &format!("also {}; --format json lists all", some_of(&names[MOST_FAILURES..], 8)));
+        out += &hanging(
+            "  ",
+            &format!("also {}; --format json lists all", some_of(&names[MOST_FAILURES..], 8)),
+        );
     }
     out
 }
@@ -107,12 +153,19 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
         [] => format!("{}, which matches nothing: {}", allowed.pattern, allowed.reason),
         variables => format!("{}: {}", some_of(variables, 6), allowed.reason),
     };
-    let names = |test: fn(&VariableVerdict) -> Option<String>| verdict.variables.iter().filter_map(test).collect::<Vec<_>>();
-    let single = names(|variable| variable.within_single_precision.then(|| variable.variable.clone()));
-    let blind = names(|variable| variable.sight.blind_from.map(|step| format!("{} from step {step}", variable.variable)));
+    let names = |test: fn(&VariableVerdict) -> Option<String>| {
+        verdict.variables.iter().filter_map(test).collect::<Vec<_>>()
+    };
+    let single =
+        names(|variable| variable.within_single_precision.then(|| variable.variable.clone()));
+    let blind = names(|variable| {
+        variable.sight.blind_from.map(|step| format!("{} from step {step}", variable.variable))
+    });
 
     let mut remarks = Vec::new();
-    remarks.extend((!verdict.unchecked.is_empty()).then(|| ("unchecked", some_of(&verdict.unchecked, 4))));
+    remarks.extend(
+        (!verdict.unchecked.is_empty()).then(|| ("unchecked", some_of(&verdict.unchecked, 4))),
+    );
     remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
     remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));
     remarks.extend((!blind.is_empty()).then(|| ("blind", some_of(&blind, 4))));
@@ -124,7 +177,14 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     }));
     remarks.extend(verdict.notes.iter().map(|note| ("note", note.clone())));
     if verdict.members > 0 {
-        remarks.push(("baseline", format!("{}; {}", counted(verdict.members, "member"), false_alarms(&verdict.reliability.false_alarms))));
+        remarks.push((
+            "baseline",
+            format!(
+                "{}; {}",
+                counted(verdict.members, "member"),
+                false_alarms(&verdict.reliability.false_alarms)
+            ),
+        ));
     }
     remarks
 }

@@ -56,7 +56,8 @@ impl Mismatch {
 pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
     let (ours, theirs) = (reference.streams(), other.streams());
     let pairs = pair_streams(&ours, &theirs)?;
-    let mut alignment = Alignment { partners: Vec::new(), mismatches: Vec::new(), extras: Vec::new() };
+    let mut alignment =
+        Alignment { partners: Vec::new(), mismatches: Vec::new(), extras: Vec::new() };
     for (stream, pair) in ours.iter().zip(&pairs) {
         for series in *stream {
             let partner = pair.and_then(|pair| find(theirs[pair], &series.variable));
@@ -65,7 +66,10 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
                 None => {
                     let (kind, detail) = match pair {
                         Some(_) => (MismatchKind::Variable, "is missing".to_owned()),
-                        None => (MismatchKind::Stream, format!("is missing, with all of stream {}", series.stream)),
+                        None => (
+                            MismatchKind::Stream,
+                            format!("is missing, with all of stream {}", series.stream),
+                        ),
                     };
                     alignment.mismatches.push(Mismatch::of(series, kind, detail));
                     false
@@ -73,7 +77,10 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
             };
             alignment.partners.push(partner.filter(|_| comparable));
         }
-        let added = pair.iter().flat_map(|&pair| theirs[pair]).filter(|series| find(stream, &series.variable).is_none());
+        let added = pair
+            .iter()
+            .flat_map(|&pair| theirs[pair])
+            .filter(|series| find(stream, &series.variable).is_none());
         alignment.extras.extend(added.map(|series| format!("variable {}", series.variable)));
     }
     let paired: HashSet<_> = pairs.iter().flatten().collect();
@@ -83,14 +90,19 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
 }
 
 fn find<'a>(stream: &'a [Series], variable: &str) -> Option<&'a Series> {
-    stream.binary_search_by(|series| series.variable.as_str().cmp(variable)).ok().map(|at| &stream[at])
+    stream
+        .binary_search_by(|series| series.variable.as_str().cmp(variable))
+        .ok()
+        .map(|at| &stream[at])
 }
 
 /// For each of `ours`, the position of its partner among `theirs`. Inferred names often hold the
 /// run's own name, so streams that find no namesake are paired by what they hold.
 pub fn pair_streams(ours: &[&[Series]], theirs: &[&[Series]]) -> Result<Vec<Option<usize>>> {
-    let mut free: BTreeMap<&str, usize> = theirs.iter().enumerate().map(|(at, stream)| (stream[0].stream.as_str(), at)).collect();
-    let mut pairs: Vec<_> = ours.iter().map(|stream| free.remove(stream[0].stream.as_str())).collect();
+    let mut free: BTreeMap<&str, usize> =
+        theirs.iter().enumerate().map(|(at, stream)| (stream[0].stream.as_str(), at)).collect();
+    let mut pairs: Vec<_> =
+        ours.iter().map(|stream| free.remove(stream[0].stream.as_str())).collect();
     let lone: Vec<_> = (0..ours.len()).filter(|&our| pairs[our].is_none()).collect();
     let mut offers = Vec::new();
     // With a file for each of very many ranks, order has to do: it is the same on both sides.
@@ -100,7 +112,18 @@ pub fn pair_streams(ours: &[&[Series]], theirs: &[&[Series]]) -> Result<Vec<Opti
         for &their in free.values().skip(skip).take(take) {
             let (shared, alike) = likeness(ours[our], theirs[their]);
             if shared > 0.0 {
-                offers.push(([shared, alike, strsim::normalized_levenshtein(&ours[our][0].stream, &theirs[their][0].stream)], our, their));
+                offers.push((
+                    [
+                        shared,
+                        alike,
+                        strsim::normalized_levenshtein(
+                            &ours[our][0].stream,
+                            &theirs[their][0].stream,
+                        ),
+                    ],
+                    our,
+                    their,
+                ));
             }
         }
     }
@@ -129,9 +152,16 @@ pub fn pair_streams(ours: &[&[Series]], theirs: &[&[Series]]) -> Result<Vec<Opti
 fn likeness(ours: &[Series], theirs: &[Series]) -> (f64, f64) {
     let any_fields = ours.iter().any(|series| series.role == Role::Field);
     let counts = |series: &&Series| series.role == Role::Field || !any_fields;
-    let shared: Vec<_> = ours.iter().filter(counts).filter_map(|series| Some((series, find(theirs, &series.variable)?))).collect();
+    let shared: Vec<_> = ours
+        .iter()
+        .filter(counts)
+        .filter_map(|series| Some((series, find(theirs, &series.variable)?)))
+        .collect();
     let all = ours.iter().chain(theirs).filter(counts).count().saturating_sub(shared.len());
-    let alike = shared.iter().filter(|(a, b)| a.dimensions == b.dimensions && a.steps[0].time == b.steps[0].time).count();
+    let alike = shared
+        .iter()
+        .filter(|(a, b)| a.dimensions == b.dimensions && a.steps[0].time == b.steps[0].time)
+        .count();
     (shared.len() as f64 / all.max(1) as f64, alike as f64 / shared.len().max(1) as f64)
 }
 
@@ -166,20 +196,39 @@ fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
 impl Series {
     /// Why the other's rows cannot be set against these at all.
     pub fn unlike(&self, other: &Self) -> Option<(MismatchKind, String)> {
-        let lengths = |series: &Self| series.dimensions.iter().map(|extent| (extent.axis, extent.len)).collect::<Vec<_>>();
-        let names = |series: &Self| series.dimensions.iter().map(|extent| extent.name.clone()).collect::<Vec<_>>();
+        let lengths = |series: &Self| {
+            series.dimensions.iter().map(|extent| (extent.axis, extent.len)).collect::<Vec<_>>()
+        };
+        let names = |series: &Self| {
+            series.dimensions.iter().map(|extent| extent.name.clone()).collect::<Vec<_>>()
+        };
         let is_static = |series: &Self| series.timing == Timing::Static;
         match () {
             () if lengths(self) != lengths(other) || names(self) != names(other) => {
-                let levels = if self.extents(Axis::Level).eq(other.extents(Axis::Level)) { "" } else { "other levels: " };
-                Some((MismatchKind::Shape, format!("has {levels}{} instead of {}", other.shape(), self.shape())))
+                let levels = if self.extents(Axis::Level).eq(other.extents(Axis::Level)) {
+                    ""
+                } else {
+                    "other levels: "
+                };
+                Some((
+                    MismatchKind::Shape,
+                    format!("has {levels}{} instead of {}", other.shape(), self.shape()),
+                ))
             }
-            () if is_static(other) && !is_static(self) => Some((MismatchKind::Shape, "has lost its time dimension".into())),
-            () if is_static(self) && !is_static(other) => Some((MismatchKind::Shape, "has gained a time dimension".into())),
-            () if self.units != other.units => Some((MismatchKind::Units, format!("has units '{}' instead of '{}'", other.units, self.units))),
-            () if self.storage != other.storage && self.role == Role::Field => {
-                Some((MismatchKind::Precision, format!("is stored as {} instead of {}", other.storage, self.storage)))
+            () if is_static(other) && !is_static(self) => {
+                Some((MismatchKind::Shape, "has lost its time dimension".into()))
             }
+            () if is_static(self) && !is_static(other) => {
+                Some((MismatchKind::Shape, "has gained a time dimension".into()))
+            }
+            () if self.units != other.units => Some((
+                MismatchKind::Units,
+                format!("has units '{}' instead of '{}'", other.units, self.units),
+            )),
+            () if self.storage != other.storage && self.role == Role::Field => Some((
+                MismatchKind::Precision,
+                format!("is stored as {} instead of {}", other.storage, self.storage),
+            )),
             () => None,
         }
     }
@@ -192,14 +241,20 @@ impl Series {
     /// The steps to compare, as (this one's, the other's).
     pub fn step_pairs(&self, other: &Self) -> impl Iterator<Item = (usize, usize)> + use<> {
         let (ours, theirs) = (self.steps.len(), other.steps.len());
-        let count = if self.repeats_for(other) || other.repeats_for(self) { ours.max(theirs) } else { ours.min(theirs) };
+        let count = if self.repeats_for(other) || other.repeats_for(self) {
+            ours.max(theirs)
+        } else {
+            ours.min(theirs)
+        };
         (0..count).map(move |step| (step.min(ours - 1), step.min(theirs - 1)))
     }
 }
 
 fn other_times(ours: &Series, theirs: &Series) -> Option<String> {
     let Timing::Timed { units, scalar } = &ours.timing else { return None };
-    let Timing::Timed { units: their_units, scalar: their_scalar } = &theirs.timing else { return Some("has no times".into()) };
+    let Timing::Timed { units: their_units, scalar: their_scalar } = &theirs.timing else {
+        return Some("has no times".into());
+    };
     if units != their_units {
         return Some(format!("has times in '{their_units}' instead of '{units}'"));
     }
@@ -219,13 +274,24 @@ fn other_times(ours: &Series, theirs: &Series) -> Option<String> {
 
 fn other_labels(ours: &Series, theirs: &Series) -> Option<String> {
     // A printed label is exact, or a run with other times would pass: 10 is not 11.
-    let resolution = |series: &Series, resolution: f64| if series.storage == Storage::Text { resolution / 2.0 } else { resolution };
+    let resolution = |series: &Series, resolution: f64| {
+        if series.storage == Storage::Text { resolution / 2.0 } else { resolution }
+    };
     ours.step_pairs(theirs).find_map(|(our_step, their_step)| {
-        ours.at(our_step).iter().zip(theirs.at(their_step)).enumerate().find_map(|(level, (a, b))| {
-            let rounding = resolution(ours, a.resolution).max(resolution(theirs, b.resolution)).max(ROUNDING * a.magnitude());
-            let same = a.valid == b.valid && (a.valid == 0 || (a.mean - b.mean).abs() <= rounding);
-            let place = if ours.levels() > 1 { format!("level {level}") } else { format!("step {our_step}") };
-            (!same).then(|| format!("is {} instead of {} at {place}", b.mean, a.mean))
-        })
+        ours.at(our_step).iter().zip(theirs.at(their_step)).enumerate().find_map(
+            |(level, (a, b))| {
+                let rounding = resolution(ours, a.resolution)
+                    .max(resolution(theirs, b.resolution))
+                    .max(ROUNDING * a.magnitude());
+                let same =
+                    a.valid == b.valid && (a.valid == 0 || (a.mean - b.mean).abs() <= rounding);
+                let place = if ours.levels() > 1 {
+                    format!("level {level}")
+                } else {
+                    format!("step {our_step}")
+                };
+                (!same).then(|| format!("is {} instead of {} at {place}", b.mean, a.mean))
+            },
+        )
     })
 }

@@ -65,14 +65,29 @@ impl Partial {
 /// Adds `values`, which start at the row's block number `first`. Only the row's last block may be
 /// incomplete.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
-pub fn add_blocks<T: Number>(partial: &mut Partial, first: usize, values: &[T], meaning: &Meaning<T>) {
+pub fn add_blocks<T: Number>(
+    partial: &mut Partial,
+    first: usize,
+    values: &[T],
+    meaning: &Meaning<T>,
+) {
     for (block, values) in (first..).zip(values.chunks(BLOCK)) {
         let (low, high) = extremes(values);
         let markers = within(&meaning.missing.markers, low, high);
         // NaN and infinity show in the sum, so a block without markers needs no test per cell.
         let plain = (markers.is_empty() && meaning.packing.is_none()).then(|| sums(values));
         let (summary, hash) = match plain.filter(|sums| sums.total.is_finite()) {
-            Some(sums) => (Summary { sums, min: low.widen(), max: high.widen(), valid: values.len(), missing: 0, mask: None }, hash(values)),
+            Some(sums) => (
+                Summary {
+                    sums,
+                    min: low.widen(),
+                    max: high.widen(),
+                    valid: values.len(),
+                    missing: 0,
+                    mask: None,
+                },
+                hash(values),
+            ),
             None => screened(values, markers, meaning),
         };
         partial.sum += summary.sums.total;
@@ -83,7 +98,8 @@ pub fn add_blocks<T: Number>(partial: &mut Partial, first: usize, values: &[T], 
         partial.missing += summary.missing as u64;
         partial.nonfinite += (values.len() - summary.valid - summary.missing) as u64;
         partial.digest = partial.digest.wrapping_add(mix(hash ^ mix(block as u64)));
-        partial.mask = partial.mask.wrapping_add(summary.mask.map_or(0, |mask| mix(mask ^ mix(block as u64))));
+        partial.mask =
+            partial.mask.wrapping_add(summary.mask.map_or(0, |mask| mix(mask ^ mix(block as u64))));
     }
 }
 
@@ -121,7 +137,8 @@ fn extremes<T: Number>(values: &[T]) -> (T, T) {
     const WIDTH: usize = 32;
     let least = |a: T, b: T| if a < b { a } else { b };
     let greatest = |a: T, b: T| if a > b { a } else { b };
-    let (mut low, mut high) = ([T::narrow(f64::INFINITY); WIDTH], [T::narrow(f64::NEG_INFINITY); WIDTH]);
+    let (mut low, mut high) =
+        ([T::narrow(f64::INFINITY); WIDTH], [T::narrow(f64::NEG_INFINITY); WIDTH]);
     let (groups, rest) = values.as_chunks::<WIDTH>();
     for group in groups {
         for lane in 0..WIDTH {
@@ -137,7 +154,8 @@ fn extremes<T: Number>(values: &[T]) -> (T, T) {
             high[lane] = greatest(high[lane + half], high[lane]);
         }
     }
-    rest.iter().fold((low[0], high[0]), |(low, high), &value| (least(value, low), greatest(value, high)))
+    rest.iter()
+        .fold((low[0], high[0]), |(low, high), &value| (least(value, low), greatest(value, high)))
 }
 
 #[inline(always)]
@@ -152,7 +170,9 @@ fn sums<T: Number>(values: &[T]) -> Sums {
         }
     }
     let (mut plain, mut weighted) = std::hint::black_box((plain, weighted));
-    for (lane, (value, weight)) in rest.iter().zip(&TABLE.0[values.len() - rest.len()..]).enumerate() {
+    for (lane, (value, weight)) in
+        rest.iter().zip(&TABLE.0[values.len() - rest.len()..]).enumerate()
+    {
         plain[lane] += value.widen();
         weighted[lane] += weight * value.widen();
     }
@@ -161,7 +181,10 @@ fn sums<T: Number>(values: &[T]) -> Sums {
             plain[lane] += plain[lane + half];
         }
     }
-    Sums { total: plain[0], buckets: std::array::from_fn(|bucket| weighted[bucket] + weighted[bucket + SKETCH]) }
+    Sums {
+        total: plain[0],
+        buckets: std::array::from_fn(|bucket| weighted[bucket] + weighted[bucket + SKETCH]),
+    }
 }
 
 /// A block that is packed, or may have missing or non-finite cells. Those count as 0 in the sums.
@@ -182,7 +205,10 @@ fn screened<T: Number>(values: &[T], markers: &[T], meaning: &Meaning<T>) -> (Su
         let marked = count(values, |value| *value == marker);
         if marked > 0 {
             missing += marked;
-            physical.iter_mut().zip(values).for_each(|(cell, &value)| *cell = if value == marker { f64::NAN } else { *cell });
+            physical
+                .iter_mut()
+                .zip(values)
+                .for_each(|(cell, &value)| *cell = if value == marker { f64::NAN } else { *cell });
         }
     }
     let (mut min, mut max) = extremes(physical);
@@ -195,7 +221,11 @@ fn screened<T: Number>(values: &[T], markers: &[T], meaning: &Meaning<T>) -> (Su
         let mut kinds = [0u8; BLOCK];
         kinds.iter_mut().zip(&*physical).for_each(|(kind, cell)| *kind = cell.is_nan().into());
         if valid + missing < values.len() {
-            for (kind, &value) in kinds.iter_mut().zip(values).filter(|(kind, value)| **kind == 1 && !meaning.missing.contains(**value)) {
+            for (kind, &value) in kinds
+                .iter_mut()
+                .zip(values)
+                .filter(|(kind, value)| **kind == 1 && !meaning.missing.contains(**value))
+            {
                 *kind = if is_nan(&value) { 2 } else { 3 + u8::from(value.widen() < 0.0) };
             }
         }
@@ -235,7 +265,14 @@ impl<T: Number> Feed<T> {
     }
 
     /// Takes `count` cells that lie `stride` apart. `done` gets each finished segment.
-    pub fn take(&mut self, mut values: &[T], stride: usize, mut count: usize, meaning: &Meaning<T>, done: &mut impl FnMut(Partial)) {
+    pub fn take(
+        &mut self,
+        mut values: &[T],
+        stride: usize,
+        mut count: usize,
+        meaning: &Meaning<T>,
+        done: &mut impl FnMut(Partial),
+    ) {
         while count > 0 {
             let whole = (count / BLOCK * BLOCK).min(SEGMENT - self.next % SEGMENT);
             let taken = if stride == 1 && self.waiting.is_empty() && whole > 0 {

@@ -23,9 +23,15 @@ pub fn reduce(run: &Path, reading: &Reading) -> Result<Table> {
 
 /// Reduces a run that is open already.
 pub fn reduce_run(run: &Run) -> Result<Table> {
-    let files: Vec<_> = run.streams.iter().flat_map(|stream| stream.files.iter().map(move |file| (stream, file))).collect();
+    let files: Vec<_> = run
+        .streams
+        .iter()
+        .flat_map(|stream| stream.files.iter().map(move |file| (stream, file)))
+        .collect();
     let fields = files.iter().flat_map(|(_, file)| &file.fields);
-    let rows = fields.fold(0usize, |rows, field| rows.saturating_add(field.len(Axis::Time) * field.len(Axis::Level)));
+    let rows = fields.fold(0usize, |rows, field| {
+        rows.saturating_add(field.len(Axis::Time) * field.len(Axis::Level))
+    });
     ensure!(
         rows <= MAX_ROWS,
         "its table would have {rows} rows, and the limit is {MAX_ROWS}; name the horizontal dimensions, or include fewer variables"
@@ -35,7 +41,8 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
     for ((stream, file), parts) in files.iter().zip(parts) {
         for (name, part) in parts? {
             match all.get_mut(&(&stream.name, name)) {
-                Some(series) => append(series, part).with_context(|| format!("variable {name} in {}", file.name))?,
+                Some(series) => append(series, part)
+                    .with_context(|| format!("variable {name} in {}", file.name))?,
                 None => drop(all.insert((&stream.name, name), part)),
             }
         }
@@ -52,10 +59,13 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
 
 fn append(series: &mut Series, next: Series) -> Result<()> {
     // Times and their bounds may count from each file's own start.
-    let same_units = series.units == next.units || series.units.contains(" since ") && next.units.contains(" since ");
+    let same_units = series.units == next.units
+        || series.units.contains(" since ") && next.units.contains(" since ");
     let (before, now) = match () {
         () if series.dimensions != next.dimensions => (series.shape(), next.shape()),
-        () if series.storage != next.storage => (series.storage.to_string(), next.storage.to_string()),
+        () if series.storage != next.storage => {
+            (series.storage.to_string(), next.storage.to_string())
+        }
         () if !same_units => (format!("in '{}'", series.units), format!("in '{}'", next.units)),
         () => {
             if series.timing == Timing::Static {
@@ -66,48 +76,75 @@ fn append(series: &mut Series, next: Series) -> Result<()> {
             return Ok(());
         }
     };
-    bail!("it is {now}, but {before} in the stream's earlier files; choose the files of one series by a narrower pattern")
+    bail!(
+        "it is {now}, but {before} in the stream's earlier files; choose the files of one series by a narrower pattern"
+    )
 }
 
 fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<(&'a str, Series)>> {
     let reader = file.dataset.open().with_context(|| format!("cannot read {}", file.name))?;
     let variables = &file.dataset.variables;
-    let describing = variables.iter().flat_map(|variable| ["coordinates", "bounds", "climatology"].map(|name| variable.text(name)));
+    let describing = variables.iter().flat_map(|variable| {
+        ["coordinates", "bounds", "climatology"].map(|name| variable.text(name))
+    });
     let coordinates: HashSet<_> = describing.flatten().flat_map(str::split_whitespace).collect();
-    let numeric = file.fields.par_iter().filter(|field| variables[field.variable].scalar != Scalar::Char);
+    let numeric =
+        file.fields.par_iter().filter(|field| variables[field.variable].scalar != Scalar::Char);
     let reduce = |field: &Field| {
         let variable = &variables[field.variable];
         let role = match () {
             () if variable.is_coordinate() && field.axes != [Axis::Horizontal] => Role::Label,
-            () if field.clock.is_some_and(|clock| file.clocks[clock].name == variable.name) => Role::Label,
-            () if variable.is_coordinate() || coordinates.contains(variable.short_name()) => Role::Coordinate,
+            () if field.clock.is_some_and(|clock| file.clocks[clock].name == variable.name) => {
+                Role::Label
+            }
+            () if variable.is_coordinate() || coordinates.contains(variable.short_name()) => {
+                Role::Coordinate
+            }
             () => Role::Field,
         };
         let series = reduce_field(stream, file, reader.as_ref(), field, role);
-        Ok((variable.name.as_str(), series.with_context(|| format!("cannot read {} from {}", variable.name, file.name))?))
+        Ok((
+            variable.name.as_str(),
+            series.with_context(|| format!("cannot read {} from {}", variable.name, file.name))?,
+        ))
     };
     numeric.map(reduce).collect::<Vec<_>>().into_iter().collect()
 }
 
-fn reduce_field(stream: &Stream, file: &File, reader: &dyn Reader, field: &Field, role: Role) -> Result<Series> {
+fn reduce_field(
+    stream: &Stream,
+    file: &File,
+    reader: &dyn Reader,
+    field: &Field,
+    role: Role,
+) -> Result<Series> {
     let variable = &file.dataset.variables[field.variable];
     let packing = Packing::of(variable);
     let partials = with_scalar!(variable.scalar, T => {
         slabs::reduce(reader, field, &Meaning { missing: Missing::<T>::of(variable, &stream.missing), packing })?
     });
-    let mut rows: Vec<_> = partials.iter().enumerate().map(|(number, partial)| row(variable, packing, number, partial)).collect();
+    let mut rows: Vec<_> = partials
+        .iter()
+        .enumerate()
+        .map(|(number, partial)| row(variable, packing, number, partial))
+        .collect();
     if let Encoding::Summary(_) = variable.encoding {
         take_stored_means(reader, field, &mut rows)?;
     }
 
     let clock = field.clock.map(|clock| &file.clocks[clock]);
     // The same integers mean other values under another packing.
-    let seed = packing.map_or(0, |packing| mix(mix(packing.scale.to_bits()) ^ packing.offset.to_bits()));
+    let seed =
+        packing.map_or(0, |packing| mix(mix(packing.scale.to_bits()) ^ packing.offset.to_bits()));
     let step = |(step, levels): (usize, &[Partial])| Step {
         time: clock.map(|clock| clock.values[step]).filter(|time| time.is_finite()),
         digest: levels.iter().fold(seed, |digest, level| mix(digest ^ level.digest)),
     };
-    let extent = |d: usize| Extent { name: variable.dimensions[d].name.clone(), len: field.region.count[d], axis: field.axes[d] };
+    let extent = |d: usize| Extent {
+        name: variable.dimensions[d].name.clone(),
+        len: field.region.count[d],
+        axis: field.axes[d],
+    };
     Ok(Series {
         stream: stream.name.clone(),
         variable: variable.name.clone(),
@@ -116,10 +153,16 @@ fn reduce_field(stream: &Stream, file: &File, reader: &dyn Reader, field: &Field
         storage: match variable.encoding {
             Encoding::Grib(_) => Storage::Grib,
             Encoding::Text(_) | Encoding::Summary(_) => Storage::Text,
-            _ if packing.is_some() && !variable.scalar.is_float() => Storage::Packed(variable.scalar),
+            _ if packing.is_some() && !variable.scalar.is_float() => {
+                Storage::Packed(variable.scalar)
+            }
             _ => Storage::Plain(variable.scalar),
         },
-        dimensions: field.dimensions(Axis::Level).chain(field.dimensions(Axis::Horizontal)).map(extent).collect(),
+        dimensions: field
+            .dimensions(Axis::Level)
+            .chain(field.dimensions(Axis::Horizontal))
+            .map(extent)
+            .collect(),
         timing: match clock {
             Some(clock) => Timing::Timed { units: clock.units.clone(), scalar: clock.scalar },
             None if file.has_steps && !field.axes.contains(&Axis::Time) => Timing::Static,
@@ -135,7 +178,17 @@ fn row(variable: &Variable, packing: Option<Packing>, number: usize, partial: &P
     // Sums can overflow to a NaN, whose sign would depend on the CPU.
     let settled = |sum: f64| if sum.is_nan() { f64::NAN } else { sum };
     let sketch = sketch.map(settled);
-    let mut row = Row { mean: f64::NAN, min: f64::NAN, max: f64::NAN, resolution: 0.0, sketch, valid, missing, nonfinite, mask };
+    let mut row = Row {
+        mean: f64::NAN,
+        min: f64::NAN,
+        max: f64::NAN,
+        resolution: 0.0,
+        sketch,
+        valid,
+        missing,
+        nonfinite,
+        mask,
+    };
     if valid == 0 {
         return row;
     }
@@ -145,8 +198,12 @@ fn row(variable: &Variable, packing: Option<Packing>, number: usize, partial: &P
     row.mean = settled((sum / valid as f64).clamp(row.min, row.max));
     let offset = packing.map_or(0.0, |packing| packing.offset);
     row.resolution = match &variable.encoding {
-        Encoding::Grib(steps) | Encoding::Text(steps) | Encoding::Summary(steps) => steps.get(number).copied().unwrap_or(0.0),
-        _ if variable.scalar.is_float() => variable.scalar.epsilon() * (min - offset).abs().max((max - offset).abs()),
+        Encoding::Grib(steps) | Encoding::Text(steps) | Encoding::Summary(steps) => {
+            steps.get(number).copied().unwrap_or(0.0)
+        }
+        _ if variable.scalar.is_float() => {
+            variable.scalar.epsilon() * (min - offset).abs().max((max - offset).abs())
+        }
         _ => packing.map_or(0.0, |packing| packing.scale.abs()),
     };
     row
@@ -158,6 +215,9 @@ fn take_stored_means(reader: &dyn Reader, field: &Field, rows: &mut [Row]) -> Re
     field.dimensions(Axis::Horizontal).for_each(|d| means.count[d] = 1);
     let mut values = vec![0f64; means.cells()];
     reader.read(field.variable, &means, bytemuck::cast_slice_mut(&mut values))?;
-    rows.iter_mut().zip(values).filter(|(row, _)| row.valid == 3).for_each(|(row, mean)| row.mean = mean);
+    rows.iter_mut()
+        .zip(values)
+        .filter(|(row, _)| row.valid == 3)
+        .for_each(|(row, mean)| row.mean = mean);
     Ok(())
 }

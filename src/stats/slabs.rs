@@ -26,13 +26,18 @@ thread_local! {
 }
 
 /// The field's rows, step by step with levels varying fastest.
-pub fn reduce<T: Number>(reader: &dyn Reader, field: &Field, meaning: &Meaning<T>) -> Result<Vec<Partial>> {
+pub fn reduce<T: Number>(
+    reader: &dyn Reader,
+    field: &Field,
+    meaning: &Meaning<T>,
+) -> Result<Vec<Partial>> {
     let mut rows = vec![Partial::EMPTY; field.len(Axis::Time) * field.len(Axis::Level)];
     if field.region.cells() == 0 {
         return Ok(rows);
     }
     let plan = Plan::new(field, reader.unit(field.variable), size_of::<T>())?;
-    let done: Vec<_> = plan.tasks().into_par_iter().map(|task| plan.run(reader, meaning, &task)).collect();
+    let done: Vec<_> =
+        plan.tasks().into_par_iter().map(|task| plan.run(reader, meaning, &task)).collect();
     for segments in done {
         segments?.iter().for_each(|(row, segment)| rows[*row].merge(segment));
     }
@@ -56,12 +61,16 @@ struct Task {
 impl<'a> Plan<'a> {
     fn new(field: &'a Field, unit: Option<Vec<usize>>, size: usize) -> Result<Self> {
         let horizontal: Vec<_> = field.dimensions(Axis::Horizontal).collect();
-        let across: Vec<_> = field.dimensions(Axis::Time).chain(field.dimensions(Axis::Level)).collect();
+        let across: Vec<_> =
+            field.dimensions(Axis::Time).chain(field.dimensions(Axis::Level)).collect();
         let full: Vec<_> = (0..field.axes.len()).map(|d| field.region.end(d)).collect();
         let bytes = |slab: &[usize]| slab.iter().product::<usize>() * size;
         let mut slab = unit.unwrap_or_else(|| vec![1; full.len()]);
         slab.iter_mut().zip(&full).for_each(|(len, full)| *len = (*len).clamp(1, *full));
-        ensure!(bytes(&slab) <= LARGEST_CHUNK_BYTES, "its chunks are larger than the limit of 4 GiB");
+        ensure!(
+            bytes(&slab) <= LARGEST_CHUNK_BYTES,
+            "its chunks are larger than the limit of 4 GiB"
+        );
         let largest = bytes(&slab).max(LARGEST_SLAB_BYTES);
 
         // Cells must come in order, so below the first horizontal dimension to be cut, none is.
@@ -75,12 +84,17 @@ impl<'a> Plan<'a> {
         }
         loop {
             let rows: usize = across.iter().map(|&d| slab[d]).product();
-            let crowded = rows > MOST_UNFINISHED_ROWS && horizontal.iter().any(|&d| slab[d] < full[d]);
+            let crowded =
+                rows > MOST_UNFINISHED_ROWS && horizontal.iter().any(|&d| slab[d] < full[d]);
             if !crowded && bytes(&slab) <= largest {
                 return Ok(Self { field, horizontal, across, slab });
             }
             let leading = horizontal.iter().find(|&&d| !crowded && slab[d] > 1);
-            let longest = across.iter().chain(leading).max_by_key(|&&d| slab[d]).expect("something is too long");
+            let longest = across
+                .iter()
+                .chain(leading)
+                .max_by_key(|&&d| slab[d])
+                .expect("something is too long");
             slab[*longest] = slab[*longest].div_ceil(2);
         }
     }
@@ -93,14 +107,21 @@ impl<'a> Plan<'a> {
         let span = (4 * slab_cells).next_multiple_of(SEGMENT);
         let mut band = self.slab.clone();
         self.horizontal.iter().for_each(|&d| band[d] = whole.end(d));
-        let spans = |region: Region| (0..cells).step_by(span).map(move |first| Task { region: region.clone(), cells: first..cells.min(first + span) });
+        let spans = |region: Region| {
+            (0..cells).step_by(span).map(move |first| Task {
+                region: region.clone(),
+                cells: first..cells.min(first + span),
+            })
+        };
         whole.tiles(&band).flat_map(|tile| spans(tile.intersection(whole))).collect()
     }
 
     /// The row-major position of `index` in the field, counting only `dimensions`.
     fn position(&self, dimensions: &[usize], index: impl Fn(usize) -> usize) -> usize {
         let whole = &self.field.region;
-        dimensions.iter().fold(0, |position, &d| position * whole.count[d] + index(d) - whole.start[d])
+        dimensions
+            .iter()
+            .fold(0, |position, &d| position * whole.count[d] + index(d) - whole.start[d])
     }
 
     /// The slab of the task's rows that holds `cell`.
@@ -116,10 +137,16 @@ impl<'a> Plan<'a> {
     }
 
     /// Each finished segment, with the number of its row.
-    fn run<T: Number>(&self, reader: &dyn Reader, meaning: &Meaning<T>, task: &Task) -> Result<Vec<(usize, Partial)>> {
+    fn run<T: Number>(
+        &self,
+        reader: &dyn Reader,
+        meaning: &Meaning<T>,
+        task: &Task,
+    ) -> Result<Vec<(usize, Partial)>> {
         let whole = &self.field.region;
         let first_row = self.position(&self.across, |d| task.region.start[d]);
-        let row_numbers = offsets(&self.across, &task.region.count, &strides(&self.across, &whole.count));
+        let row_numbers =
+            offsets(&self.across, &task.region.count, &strides(&self.across, &whole.count));
         let mut buffer = BUFFER.take();
         let mut feeds: Vec<Feed<T>> = Vec::new();
         let mut segments = Vec::with_capacity(row_numbers.len());
@@ -137,8 +164,12 @@ impl<'a> Plan<'a> {
             let is_last = end == task.cells.end;
             // Rows that one slab holds whole take turns with a single feed.
             let in_turn = is_last && cell == task.cells.start;
-            feeds.resize_with(if in_turn { 1 } else { row_numbers.len() }, || Feed::new(task.cells.start));
-            for (row, offset) in offsets(&self.across, &slab.count, &strides).into_iter().enumerate() {
+            feeds.resize_with(if in_turn { 1 } else { row_numbers.len() }, || {
+                Feed::new(task.cells.start)
+            });
+            for (row, offset) in
+                offsets(&self.across, &slab.count, &strides).into_iter().enumerate()
+            {
                 let feed = &mut feeds[if in_turn { 0 } else { row }];
                 let mut done = |segment| segments.push((first_row + row_numbers[row], segment));
                 for (line, start) in lines.starts.iter().enumerate() {
@@ -172,7 +203,12 @@ fn strides(dimensions: &[usize], shape: &[usize]) -> Vec<usize> {
 
 /// The offset of every index along `dimensions`, in row-major order.
 fn offsets(dimensions: &[usize], shape: &[usize], strides: &[usize]) -> Vec<usize> {
-    dimensions.iter().fold(vec![0], |outer, &d| outer.iter().flat_map(|offset| (0..shape[d]).map(move |i| offset + i * strides[d])).collect())
+    dimensions.iter().fold(vec![0], |outer, &d| {
+        outer
+            .iter()
+            .flat_map(|offset| (0..shape[d]).map(move |i| offset + i * strides[d]))
+            .collect()
+    })
 }
 
 /// Where a row's cells lie in a slab: in lines of evenly spaced values.

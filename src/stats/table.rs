@@ -61,7 +61,11 @@ impl Series {
 
     /// Such as `(lev=3, lat=12, lon=16)`.
     pub fn shape(&self) -> String {
-        let extents: Vec<_> = self.dimensions.iter().map(|extent| format!("{}={}", extent.name, extent.len)).collect();
+        let extents: Vec<_> = self
+            .dimensions
+            .iter()
+            .map(|extent| format!("{}={}", extent.name, extent.len))
+            .collect();
         format!("({})", extents.join(", "))
     }
 

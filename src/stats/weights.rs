@@ -19,7 +19,8 @@ pub const fn mix(value: u64) -> u64 {
 
 /// A sign from the lowest bit, and a magnitude within `1 ± half_width` from the other 31.
 const fn signed(bits: u32, half_width: f64) -> f64 {
-    let magnitude = 1.0 - half_width + (bits >> 1) as f64 * (2.0 * half_width / (1u64 << 31) as f64);
+    let magnitude =
+        1.0 - half_width + (bits >> 1) as f64 * (2.0 * half_width / (1u64 << 31) as f64);
     f64::from_bits(magnitude.to_bits() | (bits as u64) << 63)
 }
 

@@ -43,14 +43,19 @@ pub fn is_baseline(path: &Path) -> bool {
 /// Refuses a place that holds something other than a baseline.
 pub fn check_place(path: &Path) -> Result<()> {
     let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    ensure!(!path.exists() || is_empty() || is_baseline(path), "{} exists and is not a baseline; choose a new folder", path.display());
+    ensure!(
+        !path.exists() || is_empty() || is_baseline(path),
+        "{} exists and is not a baseline; choose a new folder",
+        path.display()
+    );
     Ok(())
 }
 
 /// Writes the folder, or replaces the baseline in it, as a whole.
 pub fn write(path: &Path, derived: &Derived) -> Result<()> {
     check_place(path)?;
-    let Derived { baseline: Baseline { reference, spread, provenance, reliability }, deviations } = derived;
+    let Derived { baseline: Baseline { reference, spread, provenance, reliability }, deviations } =
+        derived;
     folder::replace(path, &FILES, |draft| {
         let the_rest = || {
             let checksums = Checksums {
@@ -58,20 +63,32 @@ pub fn write(path: &Path, derived: &Derived) -> Result<()> {
                 spread: spread::checksum(spread.iter().flatten()),
                 members: deviations_checksum(deviations),
             };
-            let index = Index { format: FORMAT, provenance: provenance.clone(), reliability: reliability.clone(), checksums };
+            let index = Index {
+                format: FORMAT,
+                provenance: provenance.clone(),
+                reliability: reliability.clone(),
+                checksums,
+            };
             spread::write(&draft.join(SPREAD), reference, spread)?;
             spread::write(&draft.join(SPREAD_COPY), reference, spread)?;
-            spread::write_deviations(&draft.join(DEVIATIONS), reference, &provenance.members, deviations)?;
+            spread::write_deviations(
+                &draft.join(DEVIATIONS),
+                reference,
+                &provenance.members,
+                deviations,
+            )?;
             files::write(&draft.join(INDEX), serde_json::to_string_pretty(&index)? + "\n")
         };
-        let (first, rest) = rayon::join(|| table::write(&draft.join(REFERENCE), reference), the_rest);
+        let (first, rest) =
+            rayon::join(|| table::write(&draft.join(REFERENCE), reference), the_rest);
         first.and(rest)
     })
 }
 
 /// Deletes a baseline's own files, and its folder if nothing else is in it.
 pub fn remove(path: &Path) -> Result<()> {
-    folder::dissolve(&folder::current(path), &FILES, None).with_context(|| format!("cannot remove {}", path.display()))
+    folder::dissolve(&folder::current(path), &FILES, None)
+        .with_context(|| format!("cannot remove {}", path.display()))
 }
 
 fn deviations_checksum(deviations: &[ByStep<Deviation>]) -> String {
@@ -83,12 +100,21 @@ fn index(path: &Path) -> Result<Index> {
     struct Version {
         format: u32,
     }
-    ensure!(is_baseline(path), "there is no baseline in {}; derive one with `probe tolerance`", path.display());
+    ensure!(
+        is_baseline(path),
+        "there is no baseline in {}; derive one with `probe tolerance`",
+        path.display()
+    );
     let file = path.join(INDEX);
     let text = files::read_text(&file, 1 << 28)?;
-    let damaged = || format!("{} is damaged; restore it, or derive the baseline again", file.display());
+    let damaged =
+        || format!("{} is damaged; restore it, or derive the baseline again", file.display());
     let Version { format } = serde_json::from_str(&text).with_context(damaged)?;
-    ensure!(format <= FORMAT, "{} has format {format}, and this probe reads up to {FORMAT}; upgrade probe", path.display());
+    ensure!(
+        format <= FORMAT,
+        "{} has format {format}, and this probe reads up to {FORMAT}; upgrade probe",
+        path.display()
+    );
     let index: Index = serde_json::from_str(&text).with_context(damaged)?;
     index.provenance.validate().with_context(damaged)?;
     Ok(index)
@@ -111,18 +137,34 @@ pub fn provenance(path: &Path) -> Result<Provenance> {
 pub fn read(path: &Path) -> Result<Baseline> {
     let path = &folder::current(path);
     let Index { provenance, reliability, checksums, .. } = index(path)?;
-    let (reference, values) = rayon::join(|| table::read_with_checksum(&path.join(REFERENCE)), || spread::read(&path.join(SPREAD)));
+    let (reference, values) = rayon::join(
+        || table::read_with_checksum(&path.join(REFERENCE)),
+        || spread::read(&path.join(SPREAD)),
+    );
     let (reference, checksum) = reference?;
     ensure!(checksum == checksums.reference, changed(&path.join(REFERENCE)));
-    let spread = spread::arrange(&reference, &values?).filter(|spread| spread::checksum(spread.iter().flatten()) == checksums.spread);
-    Ok(Baseline { spread: spread.with_context(|| changed(&path.join(SPREAD)))?, reference, provenance, reliability })
+    let spread = spread::arrange(&reference, &values?)
+        .filter(|spread| spread::checksum(spread.iter().flatten()) == checksums.spread);
+    Ok(Baseline {
+        spread: spread.with_context(|| changed(&path.join(SPREAD)))?,
+        reference,
+        provenance,
+        reliability,
+    })
 }
 
 /// The baseline with its members' deviations.
 pub fn read_whole(path: &Path) -> Result<Derived> {
     let baseline = read(path)?;
     let path = &folder::current(path);
-    let deviations = spread::read_deviations(&path.join(DEVIATIONS), &baseline.reference, baseline.provenance.members.len())?;
-    ensure!(deviations_checksum(&deviations) == index(path)?.checksums.members, changed(&path.join(DEVIATIONS)));
+    let deviations = spread::read_deviations(
+        &path.join(DEVIATIONS),
+        &baseline.reference,
+        baseline.provenance.members.len(),
+    )?;
+    ensure!(
+        deviations_checksum(&deviations) == index(path)?.checksums.members,
+        changed(&path.join(DEVIATIONS))
+    );
     Ok(Derived { baseline, deviations })
 }

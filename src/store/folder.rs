@@ -12,7 +12,10 @@ use anyhow::{Context, Result};
 use crate::formats::files::folder_of;
 
 fn neighbour(path: &Path, purpose: &str) -> PathBuf {
-    folder_of(path).join(format!(".{}.probe-{purpose}", path.file_name().unwrap_or_default().to_string_lossy()))
+    folder_of(path).join(format!(
+        ".{}.probe-{purpose}",
+        path.file_name().unwrap_or_default().to_string_lossy()
+    ))
 }
 
 /// Where the folder's content is now.
@@ -42,7 +45,9 @@ pub fn replace(path: &Path, ours: &[&str], fill: impl FnOnce(&Path) -> Result<()
             fs::remove_dir_all(&new)?;
         }
         fs::create_dir(&new)?;
-        let filled = fill(&new).and_then(|()| fs::read_dir(&new)?.try_for_each(|file| Ok(File::open(file?.path())?.sync_all()?)));
+        let filled = fill(&new).and_then(|()| {
+            fs::read_dir(&new)?.try_for_each(|file| Ok(File::open(file?.path())?.sync_all()?))
+        });
         if let Err(error) = filled {
             fs::remove_dir_all(&new)?;
             return Err(error);
@@ -64,7 +69,9 @@ pub fn dissolve(folder: &Path, ours: &[&str], heir: Option<&Path>) -> Result<()>
     }
     let others: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
     match heir {
-        Some(heir) => others.iter().try_for_each(|other| fs::rename(other.path(), heir.join(other.file_name())))?,
+        Some(heir) => others
+            .iter()
+            .try_for_each(|other| fs::rename(other.path(), heir.join(other.file_name())))?,
         None if others.is_empty() => {}
         None => return Ok(()),
     }

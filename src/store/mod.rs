@@ -18,7 +18,11 @@ use crate::stats::{self, Table};
 
 /// The table of a run that is given as a folder, a file of model output or a stored table.
 pub fn load(run: &Path, reading: &Reading) -> Result<Table> {
-    ensure!(!baseline::is_baseline(run), "{} is a baseline, not a run; give the folder that the model wrote", run.display());
+    ensure!(
+        !baseline::is_baseline(run),
+        "{} is a baseline, not a run; give the folder that the model wrote",
+        run.display()
+    );
     if is_table(run) { table::read(run) } else { stats::reduce(run, reading) }
 }
 

@@ -16,7 +16,13 @@ use crate::tolerance::{ByStep, Deviation, Measures, Member, Statistic};
 const SPREAD: Schema = Schema {
     kind: "spread",
     format: 1,
-    columns: &[("stream", Text), ("variable", Text), ("step", Integer), ("statistic", Text), ("spread", Float)],
+    columns: &[
+        ("stream", Text),
+        ("variable", Text),
+        ("step", Integer),
+        ("statistic", Text),
+        ("spread", Float),
+    ],
 };
 
 #[rustfmt::skip]
@@ -34,7 +40,11 @@ const STATISTICS: usize = Statistic::ALL.len();
 
 /// Every (series, step) of a table, in order.
 fn steps(reference: &Table) -> Vec<(&Series, usize)> {
-    reference.series.iter().flat_map(|series| (0..series.steps.len()).map(move |step| (series, step))).collect()
+    reference
+        .series
+        .iter()
+        .flat_map(|series| (0..series.steps.len()).map(move |step| (series, step)))
+        .collect()
 }
 
 /// The stream, variable and step columns.
@@ -67,8 +77,13 @@ pub fn read(path: &Path) -> Result<Vec<f64>> {
     let take = |batch: &dyn Batch| {
         let values = batch.floats("spread")?;
         if let Some(row) = values.iter().position(|value| !(value.is_finite() && *value >= 0.0)) {
-            let (variable, statistic) = (batch.texts("variable", &[row])?.concat(), batch.texts("statistic", &[row])?.concat());
-            anyhow::bail!("the spread of {variable} ({statistic}) is empty, negative or not finite; derive the baseline again");
+            let (variable, statistic) = (
+                batch.texts("variable", &[row])?.concat(),
+                batch.texts("statistic", &[row])?.concat(),
+            );
+            anyhow::bail!(
+                "the spread of {variable} ({statistic}) is empty, negative or not finite; derive the baseline again"
+            );
         }
         Ok(values)
     };
@@ -77,7 +92,9 @@ pub fn read(path: &Path) -> Result<Vec<f64>> {
 
 pub fn arrange(reference: &Table, values: &[f64]) -> Option<ByStep<Measures>> {
     let wanted: usize = reference.series.iter().map(|series| series.steps.len() * STATISTICS).sum();
-    (values.len() == wanted).then(|| by_step(reference, values.as_chunks().0.iter().map(|measures| Measures(*measures))))
+    (values.len() == wanted).then(|| {
+        by_step(reference, values.as_chunks().0.iter().map(|measures| Measures(*measures)))
+    })
 }
 
 pub fn checksum<'a>(measures: impl Iterator<Item = &'a Measures>) -> String {
@@ -86,29 +103,61 @@ pub fn checksum<'a>(measures: impl Iterator<Item = &'a Measures>) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-pub fn write_deviations(path: &Path, reference: &Table, members: &[Member], deviations: &[ByStep<Deviation>]) -> Result<()> {
+pub fn write_deviations(
+    path: &Path,
+    reference: &Table,
+    members: &[Member],
+    deviations: &[ByStep<Deviation>],
+) -> Result<()> {
     let steps = steps(reference);
     let all: Vec<_> = deviations.iter().flatten().flatten().collect();
     let make = |rows: Range<usize>| {
-        let mut columns = vec![Column::text(rows.clone().map(|row| members[row / steps.len()].name.as_str()))];
+        let mut columns =
+            vec![Column::text(rows.clone().map(|row| members[row / steps.len()].name.as_str()))];
         columns.extend(keys(rows.clone().map(|row| steps[row % steps.len()])));
         let deviations = &all[rows];
-        columns.extend(Statistic::ALL.map(|statistic| Column::Float(deviations.iter().map(|d| d.by[statistic]).collect())));
-        columns.push(Column::Integer(deviations.iter().map(|deviation| deviation.bits_differ.into()).collect()));
+        columns.extend(
+            Statistic::ALL.map(|statistic| {
+                Column::Float(deviations.iter().map(|d| d.by[statistic]).collect())
+            }),
+        );
+        columns.push(Column::Integer(
+            deviations.iter().map(|deviation| deviation.bits_differ.into()).collect(),
+        ));
         columns
     };
     DEVIATIONS.write(path, all.len(), Null, &make)
 }
 
-pub fn read_deviations(path: &Path, reference: &Table, members: usize) -> Result<Vec<ByStep<Deviation>>> {
+pub fn read_deviations(
+    path: &Path,
+    reference: &Table,
+    members: usize,
+) -> Result<Vec<ByStep<Deviation>>> {
     let take = |batch: &dyn Batch| {
-        let by = Statistic::ALL.iter().map(|statistic| batch.floats(statistic.name())).collect::<Result<Vec<_>>>()?;
-        let deviation = |(row, bits): (usize, i64)| Deviation { by: Measures(std::array::from_fn(|at| by[at][row])), bits_differ: bits != 0 };
-        Ok(batch.integers("bits_differ")?.into_iter().enumerate().map(deviation).collect::<Vec<_>>())
+        let by = Statistic::ALL
+            .iter()
+            .map(|statistic| batch.floats(statistic.name()))
+            .collect::<Result<Vec<_>>>()?;
+        let deviation = |(row, bits): (usize, i64)| Deviation {
+            by: Measures(std::array::from_fn(|at| by[at][row])),
+            bits_differ: bits != 0,
+        };
+        Ok(batch
+            .integers("bits_differ")?
+            .into_iter()
+            .enumerate()
+            .map(deviation)
+            .collect::<Vec<_>>())
     };
     let (label, batches) = DEVIATIONS.read(path, take)?;
-    let fits = members.checked_mul(steps(reference).len()).context("too many members")? == label.rows;
-    ensure!(fits, "{} does not belong to this baseline; restore it, or derive the baseline again", path.display());
+    let fits =
+        members.checked_mul(steps(reference).len()).context("too many members")? == label.rows;
+    ensure!(
+        fits,
+        "{} does not belong to this baseline; restore it, or derive the baseline again",
+        path.display()
+    );
     let mut flat = batches.into_iter().flatten();
     Ok((0..members).map(|_| by_step(reference, flat.by_ref())).collect())
 }

@@ -14,7 +14,8 @@ use crate::formats::run::Reading;
 use crate::formats::{Axis, Scalar};
 use crate::stats::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};
 
-const SKETCHES: [&str; SKETCH] = ["sketch0", "sketch1", "sketch2", "sketch3", "sketch4", "sketch5", "sketch6", "sketch7"];
+const SKETCHES: [&str; SKETCH] =
+    ["sketch0", "sketch1", "sketch2", "sketch3", "sketch4", "sketch5", "sketch6", "sketch7"];
 /// The columns that are the same throughout a series, after its stream and variable.
 const DESCRIPTIONS: [&str; 6] = ["units", "storage", "role", "dimensions", "timing", "time_units"];
 
@@ -44,12 +45,26 @@ struct About {
 
 /// Writes CSV or Parquet, according to the name.
 pub fn write(path: &Path, table: &Table) -> Result<()> {
-    let about = About { checksum: checksum(table), reading: table.reading.clone(), unread: table.unread.clone() };
+    let about = About {
+        checksum: checksum(table),
+        reading: table.reading.clone(),
+        unread: table.unread.clone(),
+    };
     let mut starts = vec![0];
-    table.series.iter().for_each(|series| starts.push(starts[starts.len() - 1] + series.rows.len()));
+    table
+        .series
+        .iter()
+        .for_each(|series| starts.push(starts[starts.len() - 1] + series.rows.len()));
     let make = |wanted: Range<usize>| {
-        let touched = starts.partition_point(|&start| start <= wanted.start) - 1..starts.partition_point(|&start| start < wanted.end);
-        let within = |at: usize| (&table.series[at], wanted.start.saturating_sub(starts[at])..wanted.end.min(starts[at + 1]) - starts[at]);
+        let touched = starts.partition_point(|&start| start <= wanted.start) - 1
+            ..starts.partition_point(|&start| start < wanted.end);
+        let within = |at: usize| {
+            (
+                &table.series[at],
+                wanted.start.saturating_sub(starts[at])
+                    ..wanted.end.min(starts[at + 1]) - starts[at],
+            )
+        };
         columns(&Vec::from_iter(touched.map(within)))
     };
     SCHEMA.write(path, starts[table.series.len()], serde_json::to_value(about)?, &make)
@@ -59,9 +74,15 @@ fn columns(pieces: &[(&Series, Range<usize>)]) -> Vec<Column> {
     let mut rows = Vec::new();
     for (series, range) in pieces {
         let levels = series.levels();
-        rows.extend(range.clone().map(|at| (&series.rows[at], at / levels, at % levels, &series.steps[at / levels])));
+        rows.extend(
+            range
+                .clone()
+                .map(|at| (&series.rows[at], at / levels, at % levels, &series.steps[at / levels])),
+        );
     }
-    let text = |value: &dyn Fn(&Series) -> String| Column::Text(pieces.iter().map(|(series, range)| (value(series), range.len())).collect());
+    let text = |value: &dyn Fn(&Series) -> String| {
+        Column::Text(pieces.iter().map(|(series, range)| (value(series), range.len())).collect())
+    };
     macro_rules! column {
         ($kind:ident, $pattern:pat => $value:expr) => {
             Column::$kind(rows.iter().map(|&$pattern| $value).collect())
@@ -84,18 +105,28 @@ fn columns(pieces: &[(&Series, Range<usize>)]) -> Vec<Column> {
     ];
     columns.extend((0..SKETCH).map(|bucket| column!(Float, (row, ..) => row.sketch[bucket])));
     columns.push(column!(Integer, (.., step) => step.digest as i64));
-    let described: Vec<_> = pieces.iter().map(|(series, range)| (describe(series), range.len())).collect();
-    let description = |at: usize| Column::Text(described.iter().map(|(texts, rows)| (texts[at].clone(), *rows)).collect());
+    let described: Vec<_> =
+        pieces.iter().map(|(series, range)| (describe(series), range.len())).collect();
+    let description = |at: usize| {
+        Column::Text(described.iter().map(|(texts, rows)| (texts[at].clone(), *rows)).collect())
+    };
     columns.extend((0..DESCRIPTIONS.len()).map(description));
     columns
 }
 
-const ROLES: [(Role, &str); 3] = [(Role::Field, "field"), (Role::Coordinate, "coordinate"), (Role::Label, "label")];
+const ROLES: [(Role, &str); 3] =
+    [(Role::Field, "field"), (Role::Coordinate, "coordinate"), (Role::Label, "label")];
 
 /// The series' [`DESCRIPTIONS`]. NetCDF forbids a slash in a name, so that parts dimensions: the
 /// levels, two slashes, then the horizontal ones.
 fn describe(series: &Series) -> [String; 6] {
-    let extents = |axis| series.extents(axis).map(|extent| format!("{}={}", extent.name.replace('/', "_"), extent.len)).collect::<Vec<_>>().join("/");
+    let extents = |axis| {
+        series
+            .extents(axis)
+            .map(|extent| format!("{}={}", extent.name.replace('/', "_"), extent.len))
+            .collect::<Vec<_>>()
+            .join("/")
+    };
     let (timing, time_units) = match &series.timing {
         Timing::Static => ("static".to_owned(), String::new()),
         Timing::Counted => ("counted".to_owned(), String::new()),
@@ -103,19 +134,35 @@ fn describe(series: &Series) -> [String; 6] {
     };
     let role = ROLES.iter().find(|(role, _)| *role == series.role).map_or("", |(_, name)| name);
     let dimensions = format!("{}//{}", extents(Axis::Level), extents(Axis::Horizontal));
-    [series.units.clone(), series.storage.to_string(), role.to_owned(), dimensions, timing, time_units]
+    [
+        series.units.clone(),
+        series.storage.to_string(),
+        role.to_owned(),
+        dimensions,
+        timing,
+        time_units,
+    ]
 }
 
 /// A series with no steps yet.
-fn described(stream: String, variable: String, [units, storage, role, dimensions, timing, time_units]: [String; 6]) -> Option<Series> {
-    let mut storages = Scalar::NUMERIC.into_iter().flat_map(|s| [Storage::Plain(s), Storage::Packed(s)]).chain([Storage::Grib, Storage::Text]);
+fn described(
+    stream: String,
+    variable: String,
+    [units, storage, role, dimensions, timing, time_units]: [String; 6],
+) -> Option<Series> {
+    let mut storages = Scalar::NUMERIC
+        .into_iter()
+        .flat_map(|s| [Storage::Plain(s), Storage::Packed(s)])
+        .chain([Storage::Grib, Storage::Text]);
     let (levels, horizontal) = dimensions.split_once("//")?;
-    let extents = [(levels, Axis::Level), (horizontal, Axis::Horizontal)].into_iter().flat_map(|(list, axis)| {
-        list.split_terminator('/').map(move |extent| {
-            let (name, len) = extent.rsplit_once('=')?;
-            Some(Extent { name: name.to_owned(), len: len.parse().ok()?, axis })
-        })
-    });
+    let extents = [(levels, Axis::Level), (horizontal, Axis::Horizontal)].into_iter().flat_map(
+        |(list, axis)| {
+            list.split_terminator('/').map(move |extent| {
+                let (name, len) = extent.rsplit_once('=')?;
+                Some(Extent { name: name.to_owned(), len: len.parse().ok()?, axis })
+            })
+        },
+    );
     Some(Series {
         stream,
         variable,
@@ -126,7 +173,10 @@ fn described(stream: String, variable: String, [units, storage, role, dimensions
         timing: match timing.as_str() {
             "static" => Timing::Static,
             "counted" => Timing::Counted,
-            _ => Timing::Timed { units: time_units, scalar: Scalar::NUMERIC.into_iter().find(|s| s.to_string() == timing)? },
+            _ => Timing::Timed {
+                units: time_units,
+                scalar: Scalar::NUMERIC.into_iter().find(|s| s.to_string() == timing)?,
+            },
         },
         steps: Vec::new(),
         rows: Vec::new(),
@@ -155,9 +205,16 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
             None => table.series.push(piece),
         }
     }
-    let whole = |series: &Series| !series.steps.is_empty() && series.steps.len().checked_mul(series.levels()) == Some(series.rows.len());
-    let sorted = table.series.is_sorted_by(|a, b| (&a.stream, &a.variable) < (&b.stream, &b.variable));
-    ensure!(checksum(&table) == about.checksum && sorted && table.series.iter().all(whole), changed());
+    let whole = |series: &Series| {
+        !series.steps.is_empty()
+            && series.steps.len().checked_mul(series.levels()) == Some(series.rows.len())
+    };
+    let sorted =
+        table.series.is_sorted_by(|a, b| (&a.stream, &a.variable) < (&b.stream, &b.variable));
+    ensure!(
+        checksum(&table) == about.checksum && sorted && table.series.iter().all(whole),
+        changed()
+    );
     Ok((table, about.checksum))
 }
 
@@ -171,18 +228,40 @@ fn pieces(batch: &dyn Batch) -> Result<Vec<(bool, Series)>> {
     let descriptions = DESCRIPTIONS.into_iter().map(texts).collect::<Result<Vec<_>>>()?;
     bounds.push(batch.rows());
 
-    let floats = |names: &[&str]| names.iter().map(|name| batch.floats(name)).collect::<Result<Vec<_>>>();
-    let (values, sketch) = (floats(&["mean", "min", "max", "resolution", "time"])?, floats(&SKETCHES)?);
-    let counts = ["valid", "missing", "nonfinite", "mask", "digest"].map(|name| batch.integers(name));
+    let floats =
+        |names: &[&str]| names.iter().map(|name| batch.floats(name)).collect::<Result<Vec<_>>>();
+    let (values, sketch) =
+        (floats(&["mean", "min", "max", "resolution", "time"])?, floats(&SKETCHES)?);
+    let counts =
+        ["valid", "missing", "nonfinite", "mask", "digest"].map(|name| batch.integers(name));
     let counts = counts.into_iter().collect::<Result<Vec<_>>>()?;
     let row = |at: usize| {
         let [mean, min, max, resolution] = std::array::from_fn(|column| values[column][at]);
-        let [valid, missing, nonfinite, mask] = std::array::from_fn(|column| counts[column][at] as u64);
-        Row { mean, min, max, resolution, sketch: std::array::from_fn(|bucket| sketch[bucket][at]), valid, missing, nonfinite, mask }
+        let [valid, missing, nonfinite, mask] =
+            std::array::from_fn(|column| counts[column][at] as u64);
+        Row {
+            mean,
+            min,
+            max,
+            resolution,
+            sketch: std::array::from_fn(|bucket| sketch[bucket][at]),
+            valid,
+            missing,
+            nonfinite,
+            mask,
+        }
     };
-    let step = |at: usize| Step { time: Some(values[4][at]).filter(|time| !time.is_nan()), digest: counts[4][at] as u64 };
+    let step = |at: usize| Step {
+        time: Some(values[4][at]).filter(|time| !time.is_nan()),
+        digest: counts[4][at] as u64,
+    };
     let piece = |(at, (stream, variable)): (usize, (String, String))| {
-        let mut series = described(stream, variable, std::array::from_fn(|column| descriptions[column][at].clone())).context(CHANGED)?;
+        let mut series = described(
+            stream,
+            variable,
+            std::array::from_fn(|column| descriptions[column][at].clone()),
+        )
+        .context(CHANGED)?;
         let range = bounds[at]..bounds[at + 1];
         series.steps = range.clone().filter(|&at| level[at] == 0).map(step).collect();
         series.rows = range.map(row).collect();
@@ -200,7 +279,10 @@ pub fn checksum(table: &Table) -> String {
             hasher.write(&[0]);
         }
         for step in &series.steps {
-            hasher.write(bytemuck::cast_slice(&[step.time.map_or(u64::MAX, f64::to_bits), step.digest]));
+            hasher.write(bytemuck::cast_slice(&[
+                step.time.map_or(u64::MAX, f64::to_bits),
+                step.digest,
+            ]));
         }
         hasher.write(bytemuck::cast_slice(&series.rows));
     }

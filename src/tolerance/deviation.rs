@@ -31,12 +31,16 @@ pub fn deviations(reference: &Series, scales: &[Scale], other: &Series) -> Vec<L
     for (step, their_step) in reference.step_pairs(other) {
         found.resize(step + 1, Located::default());
         let found = &mut found[step];
-        found.deviation.bits_differ |= reference.steps[step].digest != other.steps[their_step].digest;
-        for (level, (ours, theirs)) in reference.at(step).iter().zip(other.at(their_step)).enumerate() {
+        found.deviation.bits_differ |=
+            reference.steps[step].digest != other.steps[their_step].digest;
+        for (level, (ours, theirs)) in
+            reference.at(step).iter().zip(other.at(their_step)).enumerate()
+        {
             let deviation = row_deviation(ours, theirs, &scales[step]);
             for statistic in Statistic::ALL {
                 if deviation[statistic] > found.deviation.by[statistic] {
-                    (found.deviation.by[statistic], found.level[statistic]) = (deviation[statistic], level);
+                    (found.deviation.by[statistic], found.level[statistic]) =
+                        (deviation[statistic], level);
                 }
             }
             if theirs.nonfinite > ours.nonfinite {
@@ -53,12 +57,20 @@ pub fn row_deviation(reference: &Row, other: &Row, scale: &Scale) -> Measures {
     let apart = |ours: f64, theirs: f64| if both_valid { (ours - theirs).abs() } else { 0.0 };
     // A count sketch (Charikar, Chen and Farach-Colton, 2002): the weights have random signs and
     // mean square 1, so E |Δsketch|² = Σ (difference in a cell)².
-    let differences: [f64; SKETCH] = std::array::from_fn(|bucket| reference.sketch[bucket] - other.sketch[bucket]);
+    let differences: [f64; SKETCH] =
+        std::array::from_fn(|bucket| reference.sketch[bucket] - other.sketch[bucket]);
     // Scaled first, since the squares of a trace gas or of an energy can leave float64's range.
     let unit = scale.of_level(reference);
     let squares: f64 = differences.iter().map(|difference| (difference / unit).powi(2)).sum();
     let level = (squares / reference.valid.max(other.valid).max(1) as f64).sqrt();
     let cells = reference.valid.abs_diff(other.valid).max((reference.mask != other.mask).into());
-    let (mean, min, max) = (apart(reference.mean, other.mean), apart(reference.min, other.min), apart(reference.max, other.max));
-    Measures([mean, min, max, level * unit, level, cells as f64].map(|deviation| deviation.min(f64::MAX)))
+    let (mean, min, max) = (
+        apart(reference.mean, other.mean),
+        apart(reference.min, other.min),
+        apart(reference.max, other.max),
+    );
+    Measures(
+        [mean, min, max, level * unit, level, cells as f64]
+            .map(|deviation| deviation.min(f64::MAX)),
+    )
 }

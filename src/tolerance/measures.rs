@@ -19,7 +19,8 @@ pub enum Statistic {
 }
 
 impl Statistic {
-    pub const ALL: [Self; 6] = [Self::Mean, Self::Min, Self::Max, Self::Field, Self::Level, Self::Cells];
+    pub const ALL: [Self; 6] =
+        [Self::Mean, Self::Min, Self::Max, Self::Field, Self::Level, Self::Cells];
     /// Those that have the variable's units.
     pub const IN_UNITS: [Self; 4] = [Self::Mean, Self::Min, Self::Max, Self::Field];
 
@@ -43,8 +44,12 @@ impl Measures {
 
     /// The statistic in which these are furthest over `limit`, and their [`ratio`] there.
     pub fn worst(&self, limit: &Self) -> (Statistic, f64) {
-        let ratios = Statistic::ALL.map(|statistic| (statistic, ratio(self[statistic], limit[statistic])));
-        ratios.into_iter().reduce(|worst, next| if next.1 > worst.1 { next } else { worst }).expect("there are statistics")
+        let ratios =
+            Statistic::ALL.map(|statistic| (statistic, ratio(self[statistic], limit[statistic])));
+        ratios
+            .into_iter()
+            .reduce(|worst, next| if next.1 > worst.1 { next } else { worst })
+            .expect("there are statistics")
     }
 }
 

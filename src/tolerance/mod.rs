@@ -95,8 +95,16 @@ impl Provenance {
 
     pub fn validate(&self) -> Result<()> {
         // The amplitude is a floor of every limit, so a slip such as 1e14 would pass anything.
-        ensure!(self.amplitude > 0.0 && self.amplitude <= 1e-2, "the amplitude must be above 0 and at most 1e-2, not {:e}", self.amplitude);
-        ensure!(self.factor > 0.0 && self.factor.is_finite(), "the factor must be a finite number above 0, not {}", self.factor);
+        ensure!(
+            self.amplitude > 0.0 && self.amplitude <= 1e-2,
+            "the amplitude must be above 0 and at most 1e-2, not {:e}",
+            self.amplitude
+        );
+        ensure!(
+            self.factor > 0.0 && self.factor.is_finite(),
+            "the factor must be a finite number above 0, not {}",
+            self.factor
+        );
         ensure!(!self.members.is_empty(), "an ensemble needs at least one member; 10 are usual");
         Ok(())
     }
@@ -114,16 +122,26 @@ pub struct Ensemble {
 impl Ensemble {
     /// `load` gives the table of a member, by position. Only a few are in memory at a time.
     /// A member that is incomplete or turned non-finite is an error.
-    pub fn measure(reference: Table, provenance: Provenance, load: impl Fn(usize, &Member) -> Result<Table> + Sync) -> Result<Self> {
+    pub fn measure(
+        reference: Table,
+        provenance: Provenance,
+        load: impl Fn(usize, &Member) -> Result<Table> + Sync,
+    ) -> Result<Self> {
         provenance.validate()?;
         vetting::reference(&reference)?;
         let scales: Vec<_> = reference.series.par_iter().map(Scale::of).collect();
         let measure = |(position, member): (usize, &Member)| {
-            let table = load(position, member).with_context(|| format!("member {}", member.name))?;
-            let alignment = align(&reference, &table).with_context(|| format!("member {}", member.name))?;
+            let table =
+                load(position, member).with_context(|| format!("member {}", member.name))?;
+            let alignment =
+                align(&reference, &table).with_context(|| format!("member {}", member.name))?;
             let partners = vetting::complete(&member.name, &reference, alignment)?;
             let series = reference.series.iter().zip(&scales).zip(partners);
-            Ok(series.map(|((ours, scales), theirs)| deviations(ours, scales, theirs).iter().map(|found| found.deviation).collect()).collect())
+            Ok(series
+                .map(|((ours, scales), theirs)| {
+                    deviations(ours, scales, theirs).iter().map(|found| found.deviation).collect()
+                })
+                .collect())
         };
         let numbered: Vec<_> = provenance.members.iter().enumerate().collect();
         let mut deviations = Vec::new();
@@ -143,7 +161,10 @@ impl Ensemble {
         vetting::sighted(&self, &spread)?;
         let reliability = Reliability::of(&self, &rule, weaknesses);
         let Self { reference, provenance, deviations } = self;
-        Ok(Derived { baseline: Baseline { reference, spread, provenance, reliability }, deviations })
+        Ok(Derived {
+            baseline: Baseline { reference, spread, provenance, reliability },
+            deviations,
+        })
     }
 }
 
@@ -158,9 +179,11 @@ impl Baseline {
     pub fn has_numbers_of(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.reference, &other.reference);
         let same_series = |(a, b): (&Series, &Series)| {
-            (&a.stream, &a.variable, &a.timing, a.role, a.storage, &a.steps) == (&b.stream, &b.variable, &b.timing, b.role, b.storage, &b.steps)
+            (&a.stream, &a.variable, &a.timing, a.role, a.storage, &a.steps)
+                == (&b.stream, &b.variable, &b.timing, b.role, b.storage, &b.steps)
                 && a.unlike(b).is_none()
-                && bytemuck::cast_slice::<_, u64>(&a.rows) == bytemuck::cast_slice::<_, u64>(&b.rows)
+                && bytemuck::cast_slice::<_, u64>(&a.rows)
+                    == bytemuck::cast_slice::<_, u64>(&b.rows)
         };
         self.spread == other.spread
             && self.provenance.factor == other.provenance.factor

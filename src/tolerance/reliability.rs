@@ -28,7 +28,8 @@ pub struct FalseAlarms {
 impl FalseAlarms {
     /// With the one-sided bound of Clopper and Pearson (1934), rounded up to 0.1%.
     pub fn new(failed: usize, tried: usize) -> Self {
-        let bound = Beta::new(failed as f64 + 1.0, (tried - failed) as f64).map_or(1.0, |beta| beta.inverse_cdf(CONFIDENCE));
+        let bound = Beta::new(failed as f64 + 1.0, (tried - failed) as f64)
+            .map_or(1.0, |beta| beta.inverse_cdf(CONFIDENCE));
         Self { failed, tried, upper_bound: (bound * 1000.0).ceil() / 1000.0 }
     }
 }
@@ -55,12 +56,20 @@ pub enum Weakness {
 
 impl Reliability {
     pub(super) fn of(ensemble: &Ensemble, rule: &Rule, weaknesses: Vec<Weakness>) -> Self {
-        let is_repeat = |name: &String| weaknesses.iter().any(|w| matches!(w, Weakness::RepeatedMembers { members } if members.contains(name)));
+        let is_repeat = |name: &String| {
+            weaknesses.iter().any(
+                |w| matches!(w, Weakness::RepeatedMembers { members } if members.contains(name)),
+            )
+        };
         let named = ensemble.provenance.members.iter().zip(&ensemble.deviations);
-        let distinct: Vec<_> = named.filter(|(member, _)| !is_repeat(&member.name)).map(|(_, deviations)| deviations).collect();
+        let distinct: Vec<_> = named
+            .filter(|(member, _)| !is_repeat(&member.name))
+            .map(|(_, deviations)| deviations)
+            .collect();
         let needed = left_out(rule, &distinct, &rule.envelope([]));
         let failed = needed.iter().filter(|&&needed| needed > ensemble.provenance.factor).count();
-        let smallest_factor = Some(needed.iter().copied().fold(0.0, f64::max)).filter(|&factor| factor < f64::MAX);
+        let smallest_factor =
+            Some(needed.iter().copied().fold(0.0, f64::max)).filter(|&factor| factor < f64::MAX);
         Self { false_alarms: FalseAlarms::new(failed, needed.len()), smallest_factor, weaknesses }
     }
 }
@@ -69,10 +78,15 @@ impl Reliability {
 /// Halving keeps the cost at n log n.
 fn left_out(rule: &Rule, members: &[&ByStep<Deviation>], outside: &ByStep<Deviation>) -> Vec<f64> {
     if members.len() <= 1 {
-        return members.iter().map(|member| rule.factor_needed(member, &rule.spread(outside))).collect();
+        return members
+            .iter()
+            .map(|member| rule.factor_needed(member, &rule.spread(outside)))
+            .collect();
     }
     let (first, second) = members.split_at(members.len() / 2);
-    let half = |(inside, others): (&[_], &[&ByStep<Deviation>])| left_out(rule, inside, &rule.envelope(others.iter().copied().chain([outside])));
+    let half = |(inside, others): (&[_], &[&ByStep<Deviation>])| {
+        left_out(rule, inside, &rule.envelope(others.iter().copied().chain([outside])))
+    };
     [(first, second), (second, first)].into_par_iter().flat_map_iter(half).collect()
 }
 

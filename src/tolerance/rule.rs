@@ -23,7 +23,11 @@ struct Floors {
 impl Rule {
     pub fn new(reference: &Table, amplitude: f64) -> Self {
         let floors = |series: &Series| Floors {
-            by_step: Scale::of(series).iter().enumerate().map(|(step, scale)| floor(series, step, scale, amplitude)).collect(),
+            by_step: Scale::of(series)
+                .iter()
+                .enumerate()
+                .map(|(step, scale)| floor(series, step, scale, amplitude))
+                .collect(),
             is_integer: series.is_integer(),
             is_label: series.role == Role::Label,
         };
@@ -31,8 +35,15 @@ impl Rule {
     }
 
     /// The largest deviations over some members; zero if there are none.
-    pub fn envelope<'a>(&self, members: impl IntoIterator<Item = &'a ByStep<Deviation>>) -> ByStep<Deviation> {
-        let mut envelope: ByStep<_> = self.series.iter().map(|floors| vec![Deviation::default(); floors.by_step.len()]).collect();
+    pub fn envelope<'a>(
+        &self,
+        members: impl IntoIterator<Item = &'a ByStep<Deviation>>,
+    ) -> ByStep<Deviation> {
+        let mut envelope: ByStep<_> = self
+            .series
+            .iter()
+            .map(|floors| vec![Deviation::default(); floors.by_step.len()])
+            .collect();
         for member in members {
             for (largest, deviation) in envelope.iter_mut().flatten().zip(member.iter().flatten()) {
                 *largest = largest.max(*deviation);
@@ -42,17 +53,30 @@ impl Rule {
     }
 
     pub fn spread(&self, envelope: &ByStep<Deviation>) -> ByStep<Measures> {
-        self.series.iter().zip(envelope).map(|(floors, envelope)| spread(floors, envelope)).collect()
+        self.series
+            .iter()
+            .zip(envelope)
+            .map(|(floors, envelope)| spread(floors, envelope))
+            .collect()
     }
 
     /// The least factor at which a member passes.
     pub fn factor_needed(&self, member: &ByStep<Deviation>, spread: &ByStep<Measures>) -> f64 {
-        let judged = self.series.iter().zip(member.iter().zip(spread)).filter(|(floors, _)| !floors.is_label);
-        let needed = |(deviation, spread): (&Deviation, &Measures)| match deviation.bits_differ && is_exact(spread) {
+        let judged = self
+            .series
+            .iter()
+            .zip(member.iter().zip(spread))
+            .filter(|(floors, _)| !floors.is_label);
+        let needed = |(deviation, spread): (&Deviation, &Measures)| match deviation.bits_differ
+            && is_exact(spread)
+        {
             true => f64::MAX,
             false => deviation.by.worst(spread).1,
         };
-        judged.flat_map(|(_, (member, spread))| member.iter().zip(spread)).map(needed).fold(0.0, f64::max)
+        judged
+            .flat_map(|(_, (member, spread))| member.iter().zip(spread))
+            .map(needed)
+            .fold(0.0, f64::max)
     }
 }
 
@@ -69,7 +93,14 @@ fn floor(series: &Series, step: usize, scale: &Scale, amplitude: f64) -> Measure
     for row in series.at(step).iter().filter(|row| row.valid > 0) {
         let resolution = if series.is_integer() { 1.0 } else { row.resolution };
         let diluted = resolution * (FLIPPING_CELLS / row.valid as f64).sqrt().min(1.0);
-        floor = floor.max(Measures([diluted, resolution, resolution, diluted, diluted / scale.of_level(row), 0.0]));
+        floor = floor.max(Measures([
+            diluted,
+            resolution,
+            resolution,
+            diluted,
+            diluted / scale.of_level(row),
+            0.0,
+        ]));
     }
     floor
 }
@@ -91,7 +122,10 @@ fn spread(floors: &Floors, envelope: &[Deviation]) -> Vec<Measures> {
         // Members leave the reference at slightly different times.
         let ahead = if step == 0 { 0 } else { (step + 1).min(grown.len() - 1) };
         let mut spread = grown[ahead].max(*floor);
-        let extreme = [Min, Max, Field].map(|statistic: Statistic| spread[statistic]).into_iter().fold(0.0, f64::max);
+        let extreme = [Min, Max, Field]
+            .map(|statistic: Statistic| spread[statistic])
+            .into_iter()
+            .fold(0.0, f64::max);
         (spread[Min], spread[Max]) = (extreme, extreme);
         // A rounding bias is coherent where noise averages out. But a moving mask inflates `field`.
         if !mask_moves {

@@ -15,9 +15,18 @@ pub struct Scale {
 impl Scale {
     /// For each step.
     pub fn of(series: &Series) -> Vec<Self> {
-        let magnitudes: Vec<_> = (0..series.steps.len()).map(|step| series.magnitude(step)).collect();
-        let overall = magnitudes.iter().copied().reduce(f64::max).filter(|largest| largest.is_normal()).unwrap_or(1.0);
-        magnitudes.into_iter().map(|magnitude| Self { magnitude: or_whole(magnitude, overall) }).collect()
+        let magnitudes: Vec<_> =
+            (0..series.steps.len()).map(|step| series.magnitude(step)).collect();
+        let overall = magnitudes
+            .iter()
+            .copied()
+            .reduce(f64::max)
+            .filter(|largest| largest.is_normal())
+            .unwrap_or(1.0);
+        magnitudes
+            .into_iter()
+            .map(|magnitude| Self { magnitude: or_whole(magnitude, overall) })
+            .collect()
     }
 
     /// What the `level` statistic of a row of the reference is a fraction of.

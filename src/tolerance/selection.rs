@@ -32,16 +32,32 @@ impl Ensemble {
     pub fn select(&self, most: usize) -> Result<Selection> {
         let pool = self.deviations.len();
         ensure!(most > 0, "at least one member has to be chosen");
-        ensure!(pool > most, "a pool of {pool} is too small to choose up to {most} members from; run more, or choose fewer");
+        ensure!(
+            pool > most,
+            "a pool of {pool} is too small to choose up to {most} members from; run more, or choose fewer"
+        );
         vetting::ensemble(self)?;
-        let chooser = Chooser { rule: Rule::new(&self.reference, self.provenance.amplitude), pool: &self.deviations, most, factor: self.provenance.factor };
+        let chooser = Chooser {
+            rule: Rule::new(&self.reference, self.provenance.amplitude),
+            pool: &self.deviations,
+            most,
+            factor: self.provenance.factor,
+        };
         let all: Vec<_> = (0..pool).collect();
         let (positions, smallest_factor) = chooser.choose(&all);
-        ensure!(smallest_factor < f64::MAX, "no factor lets {most} members cover the pool, since masks or integers move; choose more");
+        ensure!(
+            smallest_factor < f64::MAX,
+            "no factor lets {most} members cover the pool, since masks or integers move; choose more"
+        );
         let failures = |fold: usize| {
-            let (held_out, training): (Vec<_>, Vec<_>) = all.iter().partition(|&&member| member % FOLDS == fold);
+            let (held_out, training): (Vec<_>, Vec<_>) =
+                all.iter().partition(|&&member| member % FOLDS == fold);
             let (chosen, needed) = chooser.choose(&training);
-            chooser.needs(&chosen, &held_out).into_iter().filter(|(_, needs)| *needs > chooser.factor_for(needed) || *needs == f64::MAX).count()
+            chooser
+                .needs(&chosen, &held_out)
+                .into_iter()
+                .filter(|(_, needs)| *needs > chooser.factor_for(needed) || *needs == f64::MAX)
+                .count()
         };
         Ok(Selection {
             members: positions.iter().map(|&at| self.provenance.members[at].clone()).collect(),
@@ -56,8 +72,13 @@ impl Ensemble {
     /// The baseline of the chosen members. It states the selection's reliability, since leaving out
     /// one of a few extreme members would say nothing of new runs.
     pub fn derive_selected(mut self, selection: &Selection) -> Result<Derived> {
-        self.deviations = selection.positions.iter().map(|&at| std::mem::take(&mut self.deviations[at])).collect();
-        (self.provenance.members, self.provenance.factor) = (selection.members.clone(), selection.factor);
+        self.deviations = selection
+            .positions
+            .iter()
+            .map(|&at| std::mem::take(&mut self.deviations[at]))
+            .collect();
+        (self.provenance.members, self.provenance.factor) =
+            (selection.members.clone(), selection.factor);
         let mut derived = self.derive()?;
         derived.baseline.reliability.false_alarms = selection.false_alarms;
         derived.baseline.reliability.smallest_factor = Some(selection.smallest_factor);
@@ -81,7 +102,8 @@ impl Chooser<'_> {
     fn needs(&self, chosen: &[usize], others: &[usize]) -> Vec<(usize, f64)> {
         let spread = self.rule.spread(&self.rule.envelope(chosen.iter().map(|&at| &self.pool[at])));
         let rest = others.iter().filter(|at| !chosen.contains(at));
-        let mut needs: Vec<_> = rest.map(|&at| (at, self.rule.factor_needed(&self.pool[at], &spread))).collect();
+        let mut needs: Vec<_> =
+            rest.map(|&at| (at, self.rule.factor_needed(&self.pool[at], &spread))).collect();
         needs.sort_by(|a, b| b.1.total_cmp(&a.1));
         needs
     }
@@ -89,15 +111,21 @@ impl Chooser<'_> {
     /// Greedily, from `among`: the members, and the factor that the rest then need.
     fn choose(&self, among: &[usize]) -> (Vec<usize>, f64) {
         let worst = |needs: &[(usize, f64)]| needs.first().map_or(0.0, |(_, needed)| *needed);
-        let uncovered = |needs: &[(usize, f64)]| needs.iter().filter(|(_, needed)| *needed > self.factor).count();
+        let uncovered = |needs: &[(usize, f64)]| {
+            needs.iter().filter(|(_, needed)| *needed > self.factor).count()
+        };
         let mut chosen = Vec::new();
         let mut needs = self.needs(&chosen, among);
-        while chosen.is_empty() || (chosen.len() < self.most && worst(&needs) > self.factor / HEADROOM) {
+        while chosen.is_empty()
+            || (chosen.len() < self.most && worst(&needs) > self.factor / HEADROOM)
+        {
             let tries = needs.iter().take(CONTENDERS).map(|&(member, _)| {
                 let more = [&chosen[..], &[member]].concat();
                 (self.needs(&more, among), more)
             });
-            let best = tries.min_by(|a, b| worst(&a.0).total_cmp(&worst(&b.0)).then(uncovered(&a.0).cmp(&uncovered(&b.0))));
+            let best = tries.min_by(|a, b| {
+                worst(&a.0).total_cmp(&worst(&b.0)).then(uncovered(&a.0).cmp(&uncovered(&b.0)))
+            });
             let Some(best) = best else { break };
             (needs, chosen) = best;
         }

@@ -35,7 +35,10 @@ pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
     let steps = 0..limits.len();
     let blind = steps.clone().rev().take_while(|&step| is_blind(step));
     let later = steps.skip(usize::from(limits.len() > 1));
-    Sight { reveals: later.map(reveals).filter(|change| change.is_finite()).reduce(f64::min), blind_from: blind.last() }
+    Sight {
+        reveals: later.map(reveals).filter(|change| change.is_finite()).reduce(f64::min),
+        blind_from: blind.last(),
+    }
 }
 
 /// What a baseline can promise, at its own factor.
@@ -64,9 +67,17 @@ impl Baseline {
             stream: series.stream.clone(),
             variable: series.variable.clone(),
             steps: spread.len(),
-            sight: sight(series, &Vec::from_iter(spread.iter().map(|spread| spread.scaled(self.provenance.factor)))),
+            sight: sight(
+                series,
+                &Vec::from_iter(spread.iter().map(|spread| spread.scaled(self.provenance.factor))),
+            ),
         };
-        let judged = self.reference.series.iter().zip(&self.spread).filter(|(series, _)| series.role != Role::Label);
+        let judged = self
+            .reference
+            .series
+            .iter()
+            .zip(&self.spread)
+            .filter(|(series, _)| series.role != Role::Label);
         Assessment {
             provenance: self.provenance.clone(),
             reliability: self.reliability.clone(),

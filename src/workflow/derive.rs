@@ -13,12 +13,20 @@ use crate::store::{self, baseline};
 use crate::tolerance::{Derived, Ensemble, Member, Provenance};
 
 /// Measures members that are given as folders, files or tables. They are read as the reference is.
-pub fn measure_files(reference: &Path, members: &[PathBuf], reading: &Reading, amplitude: f64) -> Result<Ensemble> {
-    let provenance = Provenance::new(short_names(members).into_iter().map(Member::named).collect(), amplitude);
+pub fn measure_files(
+    reference: &Path,
+    members: &[PathBuf],
+    reading: &Reading,
+    amplitude: f64,
+) -> Result<Ensemble> {
+    let provenance =
+        Provenance::new(short_names(members).into_iter().map(Member::named).collect(), amplitude);
     provenance.validate()?;
     let reference = store::load(reference, reading)?;
     let reading = reference.reading.clone();
-    Ensemble::measure(reference, provenance, |position, _| store::load(&members[position], &reading))
+    Ensemble::measure(reference, provenance, |position, _| {
+        store::load(&members[position], &reading)
+    })
 }
 
 /// The shortest ends of the paths that tell them apart. A baseline holds no path of its machine.
@@ -29,7 +37,9 @@ fn short_names(paths: &[PathBuf]) -> Vec<String> {
     };
     let distinct = paths.iter().collect::<HashSet<_>>().len();
     let longest = paths.iter().map(|path| path.iter().count()).max().unwrap_or(0);
-    let parts = (1..longest).find(|&parts| paths.iter().map(|path| end(path, parts)).collect::<HashSet<_>>().len() == distinct);
+    let parts = (1..longest).find(|&parts| {
+        paths.iter().map(|path| end(path, parts)).collect::<HashSet<_>>().len() == distinct
+    });
     paths.iter().map(|path| end(path, parts.unwrap_or(longest))).collect()
 }
 
@@ -42,16 +52,25 @@ pub fn measure_stored(experiment: &Experiment, members: Option<usize>) -> Result
 /// Measures finished runs, of which the first is the reference.
 pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
     let done = runs.iter().map(Run::done).collect::<Result<Vec<_>>>()?;
-    let member = |run: &Run| Member { name: run.name.clone(), seed: (run.seed != 0).then_some(run.seed.into()) };
+    let member = |run: &Run| Member {
+        name: run.name.clone(),
+        seed: (run.seed != 0).then_some(run.seed.into()),
+    };
     let provenance = Provenance {
         amplitude: done.iter().map(|done| done.amplitude).fold(0.0, f64::max),
         factor: experiment.definition.check.factor.unwrap_or(DEFAULT_FACTOR),
         members: runs[1..].iter().map(member).collect(),
         fingerprint: Some(experiment.fingerprint()?),
     };
-    ensure!(provenance.amplitude > 0.0, "{} has no perturbed member; see [ensemble] in its file", experiment.name);
+    ensure!(
+        provenance.amplitude > 0.0,
+        "{} has no perturbed member; see [ensemble] in its file",
+        experiment.name
+    );
     let reference = store::table::read(&done[0].table).context("the reference")?;
-    Ensemble::measure(reference, provenance, |position, _| store::table::read(&done[position + 1].table))
+    Ensemble::measure(reference, provenance, |position, _| {
+        store::table::read(&done[position + 1].table)
+    })
 }
 
 /// What became of a newly derived baseline of an experiment.

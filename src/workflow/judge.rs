@@ -21,12 +21,22 @@ pub struct Judged {
 }
 
 /// Judges a folder, a file or a table. Output is read as the baseline's reference was.
-pub fn files(baseline: &Baseline, name: &str, candidate: &Path, acceptance: &Acceptance) -> Result<Judged> {
+pub fn files(
+    baseline: &Baseline,
+    name: &str,
+    candidate: &Path,
+    acceptance: &Acceptance,
+) -> Result<Judged> {
     match store::load(candidate, &baseline.reference.reading) {
-        Ok(table) => Ok(Judged { verdict: check::judge(baseline, name, &table, acceptance)?, table }),
-        Err(error) if error.is::<NoOutput>() => {
-            crashed(baseline, name, Crash { cause: "holds no model output".into(), log: String::new() }, acceptance)
+        Ok(table) => {
+            Ok(Judged { verdict: check::judge(baseline, name, &table, acceptance)?, table })
         }
+        Err(error) if error.is::<NoOutput>() => crashed(
+            baseline,
+            name,
+            Crash { cause: "holds no model output".into(), log: String::new() },
+            acceptance,
+        ),
         Err(error) => Err(error),
     }
 }
@@ -42,8 +52,16 @@ pub fn run(baseline: &Baseline, name: &str, run: &Run, acceptance: &Acceptance) 
     }
 }
 
-fn crashed(baseline: &Baseline, name: &str, crash: Crash, acceptance: &Acceptance) -> Result<Judged> {
-    Ok(Judged { verdict: check::crashed(baseline, name, crash, acceptance)?, table: Table::default() })
+fn crashed(
+    baseline: &Baseline,
+    name: &str,
+    crash: Crash,
+    acceptance: &Acceptance,
+) -> Result<Judged> {
+    Ok(Judged {
+        verdict: check::crashed(baseline, name, crash, acceptance)?,
+        table: Table::default(),
+    })
 }
 
 /// The experiment's accepted baseline.
@@ -64,14 +82,22 @@ pub fn notes(experiment: &Experiment, baseline: &Baseline) -> Vec<String> {
     // The reference build need not be installed where a candidate is checked.
     if let (Some(then), Ok(now)) = (&baseline.provenance.fingerprint, experiment.fingerprint()) {
         // Another executable is what a check is for.
-        let changed = [("inputs", then.inputs != now.inputs), ("settings", then.settings != now.settings)];
-        let changed: Vec<_> = changed.iter().filter(|(_, changed)| *changed).map(|(part, _)| *part).collect();
+        let changed =
+            [("inputs", then.inputs != now.inputs), ("settings", then.settings != now.settings)];
+        let changed: Vec<_> =
+            changed.iter().filter(|(_, changed)| *changed).map(|(part, _)| *part).collect();
         if !changed.is_empty() {
-            notes.push(format!("the experiment's {} have changed since the baseline was derived", changed.join(" and ")));
+            notes.push(format!(
+                "the experiment's {} have changed since the baseline was derived",
+                changed.join(" and ")
+            ));
         }
     }
     if baseline::is_baseline(&proposal_folder(experiment)) {
-        notes.push("a proposed baseline is waiting for `probe bless`; this check used the accepted one".to_owned());
+        notes.push(
+            "a proposed baseline is waiting for `probe bless`; this check used the accepted one"
+                .to_owned(),
+        );
     }
     notes
 }

@@ -61,7 +61,11 @@ impl Ended {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     #[track_caller]
@@ -74,7 +78,8 @@ impl Ended {
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
         let flat = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let said = [&self.stdout, &self.stderr].iter().any(|text| flat(text).contains(&flat(words)));
+        let said =
+            [&self.stdout, &self.stderr].iter().any(|text| flat(text).contains(&flat(words)));
         assert!(said, "no '{words}' in stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
         self
     }

@@ -18,7 +18,9 @@ use crate::workflow::runs::Request;
 ///
 /// With neither --build nor --candidate, it runs the experiment's [model] as it is now.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  probe check --factor 5 --build gpu\n  probe check --baseline baseline/ --candidate run/ --factor 5")]
+#[command(
+    after_help = "Examples:\n  probe check --factor 5 --build gpu\n  probe check --baseline baseline/ --candidate run/ --factor 5"
+)]
 pub struct Args {
     /// The experiment's name or file [default: the only one, or the one with default = true]
     experiment: Option<String>,
@@ -47,32 +49,50 @@ pub struct Args {
 }
 
 fn waiver(text: &str) -> Result<Waiver> {
-    let (variable, reason) = text.split_once('=').context("a waiver needs a reason: PATTERN=REASON")?;
-    Ok(Waiver { variable: variable.trim().to_owned(), builds: Vec::new(), reason: reason.to_owned() })
+    let (variable, reason) =
+        text.split_once('=').context("a waiver needs a reason: PATTERN=REASON")?;
+    Ok(Waiver {
+        variable: variable.trim().to_owned(),
+        builds: Vec::new(),
+        reason: reason.to_owned(),
+    })
 }
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let files_alone = self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some();
-        let experiment = (!files_alone).then(|| Experiment::find(self.experiment.as_deref())).transpose()?;
+        let files_alone =
+            self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some();
+        let experiment =
+            (!files_alone).then(|| Experiment::find(self.experiment.as_deref())).transpose()?;
         let build = self.build.as_deref();
-        let mut acceptance = experiment.as_ref().map(|experiment| experiment.definition.check.for_build(build)).unwrap_or_default();
+        let mut acceptance = experiment
+            .as_ref()
+            .map(|experiment| experiment.definition.check.for_build(build))
+            .unwrap_or_default();
         acceptance.factor = self.factor.or(acceptance.factor);
         acceptance.waive.extend(self.waive);
         acceptance.single_precision.extend(self.single_precision);
         acceptance.validate()?;
 
-        let experiment_needed = || experiment.as_ref().context("give an experiment, or both --baseline and --candidate");
+        let experiment_needed = || {
+            experiment.as_ref().context("give an experiment, or both --baseline and --candidate")
+        };
         let baseline = match &self.baseline {
             Some(folder) => baseline::read(folder)?,
             None => judge::baseline_of(experiment_needed()?)?,
         };
         let mut judged = match &self.candidate {
-            Some(candidate) => judge::files(&baseline, &candidate.display().to_string(), candidate, &acceptance)?,
+            Some(candidate) => {
+                judge::files(&baseline, &candidate.display().to_string(), candidate, &acceptance)?
+            }
             None => {
                 let experiment = experiment_needed()?;
-                let run = self.execution.runner().run_one(Request::trial(experiment, build)?)?;
-                let name = format!("{}, {}", experiment.name, build.map_or("its [model] build".to_owned(), |build| format!("build {build}")));
+                let run = self.execution.runner().run_one(Request::build(experiment, build))?;
+                let name = format!(
+                    "{}, {}",
+                    experiment.name,
+                    build.map_or("its [model] build".to_owned(), |build| format!("build {build}"))
+                );
                 judge::run(&baseline, &name, &run, &acceptance)?
             }
         };

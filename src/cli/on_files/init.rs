@@ -31,11 +31,19 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let name = self.name.unwrap_or_else(|| draft::name_for(&self.run));
         let path = self.output.unwrap_or_else(|| PathBuf::from(format!("experiments/{name}.toml")));
-        ensure!(!path.exists(), "{} exists already; choose another --name, or delete it", path.display());
-        let (text, table) = draft::experiment(&self.run, &self.reading.reading(), files::folder_of(&path))?;
+        ensure!(
+            !path.exists(),
+            "{} exists already; choose another --name, or delete it",
+            path.display()
+        );
+        let (text, table) =
+            draft::experiment(&self.run, &self.reading.reading(), files::folder_of(&path))?;
         files::write(&path, text)?;
         let path = path.display();
-        print(&format!("{}wrote {path}\nnext: fill in its lines marked EDIT, then probe ensemble --dry-run\n", report::reading::render(&table)))?;
+        print(&format!(
+            "{}wrote {path}\nnext: fill in its lines marked EDIT, then probe ensemble --dry-run\n",
+            report::reading::render(&table)
+        ))?;
         Ok(Exit::Passed)
     }
 }

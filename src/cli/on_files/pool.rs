@@ -51,7 +51,12 @@ impl PoolArgs {
         );
         let (mut ensemble, experiment) = match (&self.reference, &self.from) {
             (Some(reference), _) => {
-                let ensemble = derive::measure_files(reference, &self.members, &self.reading.for_run(reference)?, self.amplitude)?;
+                let ensemble = derive::measure_files(
+                    reference,
+                    &self.members,
+                    &self.reading.for_run(reference)?,
+                    self.amplitude,
+                )?;
                 note(report::reading::render(&ensemble.reference).trim_end());
                 (ensemble, None)
             }

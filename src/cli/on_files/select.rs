@@ -12,7 +12,9 @@ use crate::store::baseline;
 
 /// Choose the few members, and the factor, whose spread covers a large pool
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  probe ensemble -n 50 && probe select -n 50\n  probe select --reference ref/ --members member*/ -o baseline/")]
+#[command(
+    after_help = "Examples:\n  probe ensemble -n 50 && probe select -n 50\n  probe select --reference ref/ --members member*/ -o baseline/"
+)]
 pub struct Args {
     /// The most members to choose
     #[arg(long, value_name = "N", default_value_t = 5)]
@@ -33,15 +35,23 @@ impl Args {
         let selection = ensemble.select(self.most)?;
         let mut next = String::new();
         if experiment.is_some() {
-            let numbers: Vec<u32> = selection.members.iter().filter_map(|member| member.name.strip_prefix("member-")?.parse().ok()).collect();
-            let keys = format!("set members = {numbers:?} in [ensemble], and factor = {} in [check]", selection.factor);
+            let numbers: Vec<u32> = selection
+                .members
+                .iter()
+                .filter_map(|member| member.name.strip_prefix("member-")?.parse().ok())
+                .collect();
+            let keys = format!(
+                "set members = {numbers:?} in [ensemble], and factor = {} in [check]",
+                selection.factor
+            );
             next += &hanging("     to use it  ", &keys);
         }
         if let Some(output) = &self.output {
             baseline::write(output, &ensemble.derive_selected(&selection)?)?;
             next += &hanging("      baseline  ", &format!("written to {}", output.display()));
         }
-        self.format.print(&selection, |selection| report::baseline::selection(selection) + &next)?;
+        self.format
+            .print(&selection, |selection| report::baseline::selection(selection) + &next)?;
         Ok(Exit::Passed)
     }
 }

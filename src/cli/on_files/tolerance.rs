@@ -16,7 +16,9 @@ use crate::workflow::runs::shown;
 
 /// Derive a baseline from a reference and its members, and say how reliable it is
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  probe tolerance\n  probe tolerance --reference ref/ --members member*/ --amplitude 1e-14 -o baseline/")]
+#[command(
+    after_help = "Examples:\n  probe tolerance\n  probe tolerance --reference ref/ --members member*/ --amplitude 1e-14 -o baseline/"
+)]
 pub struct Args {
     /// The folder to write [default: the experiment's, or a proposal beside it]
     #[arg(short, long, value_name = "BASELINE")]
@@ -44,14 +46,20 @@ impl Args {
         let (ensemble, experiment) = self.pool.measure()?;
         let derived = ensemble.derive()?;
         let (place, kept) = match (self.output, &experiment) {
-            (Some(output), _) => baseline::write(&output, &derived).map(|()| (output, Kept::Written))?,
+            (Some(output), _) => {
+                baseline::write(&output, &derived).map(|()| (output, Kept::Written))?
+            }
             (None, Some(experiment)) => match derive::keep(experiment, &derived)? {
                 Kept::Proposed => (derive::proposal_folder(experiment), Kept::Proposed),
                 kept => (experiment.baseline_folder(), kept),
             },
             (None, None) => bail!(NO_PLACE),
         };
-        let summary = Summary { baseline: shown(&place).to_owned(), kept, assessment: derived.baseline.assessment() };
+        let summary = Summary {
+            baseline: shown(&place).to_owned(),
+            kept,
+            assessment: derived.baseline.assessment(),
+        };
         self.format.print(&summary, |Summary { baseline, kept, assessment }| {
             let place = baseline.display();
             let outcome = match kept {

@@ -31,7 +31,9 @@ pub fn header(path: &Path) -> Result<Header> {
     let stride = match in_records().count() {
         // The only record variable is not padded.
         1 => in_records().map(|entry| entry.bytes).sum(),
-        _ => in_records().try_fold(0u64, |sum, entry| sum.checked_add(entry.bytes.next_multiple_of(4))).context(CORRUPT)?,
+        _ => in_records()
+            .try_fold(0u64, |sum, entry| sum.checked_add(entry.bytes.next_multiple_of(4)))
+            .context(CORRUPT)?,
     };
     let records = match in_records().map(|entry| entry.begin).min() {
         Some(first) if streaming => file_len.saturating_sub(first).div_ceil(stride),
@@ -79,7 +81,8 @@ impl Entry {
         }
         let index = Index::Regular { first: self.begin, stride };
         let fill = fill_bytes(&self.variable);
-        let layout = Layout { extent, chunk, index, filters: Vec::new(), big_endian: true, unwritten: fill };
+        let layout =
+            Layout { extent, chunk, index, filters: Vec::new(), big_endian: true, unwritten: fill };
         (self.variable, Some(layout))
     }
 }
@@ -94,7 +97,8 @@ struct Input {
 impl Input {
     fn padded(&mut self, len: u64) -> Result<Vec<u8>> {
         let padded = len.checked_next_multiple_of(4).filter(|&padded| padded <= self.left);
-        let padded = padded.context("it is cut short or corrupt within its NetCDF header; write the file again")?;
+        let padded = padded
+            .context("it is cut short or corrupt within its NetCDF header; write the file again")?;
         ensure!(padded <= 1 << 26, CORRUPT);
         let mut bytes = vec![0; padded as usize];
         self.reader.read_exact(&mut bytes)?;
@@ -123,7 +127,11 @@ impl Input {
         types.get((self.integer(4)? as usize).wrapping_sub(1)).copied().context(CORRUPT)
     }
 
-    fn list<T>(&mut self, tag: u64, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    fn list<T>(
+        &mut self,
+        tag: u64,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let (found, len) = (self.integer(4)?, self.count()?);
         ensure!(found == tag || (found, len) == (0, 0), CORRUPT);
         (0..len).map(|_| item(self)).collect()
@@ -144,15 +152,22 @@ impl Input {
         if rank > MAX_RANK as u64 {
             bail!("variable {name} has {rank} dimensions, and the limit is {MAX_RANK}");
         }
-        let dimensions: Vec<Dimension> =
-            (0..rank).map(|_| known.get(self.count()? as usize).cloned().context(CORRUPT)).collect::<Result<_>>()?;
+        let dimensions: Vec<Dimension> = (0..rank)
+            .map(|_| known.get(self.count()? as usize).cloned().context(CORRUPT))
+            .collect::<Result<_>>()?;
         ensure!(dimensions.iter().skip(1).all(|dimension| !dimension.unlimited), CORRUPT);
         let (attributes, scalar) = (self.attributes()?, self.scalar()?);
         // The stored size is of no use: it saturates at 4 GiB.
         self.count()?;
         let begin = self.integer(if self.version == 1 { 4 } else { 8 })?;
-        let bytes = dimensions.iter().try_fold(scalar.size() as u64, |bytes, d| bytes.checked_mul(d.len.max(1) as u64));
+        let bytes = dimensions
+            .iter()
+            .try_fold(scalar.size() as u64, |bytes, d| bytes.checked_mul(d.len.max(1) as u64));
         let bytes = bytes.filter(|&bytes| bytes <= MAX_BYTES).context(CORRUPT)?;
-        Ok(Entry { variable: Variable { name, scalar, dimensions, attributes, encoding: Encoding::Binary }, begin, bytes })
+        Ok(Entry {
+            variable: Variable { name, scalar, dimensions, attributes, encoding: Encoding::Binary },
+            begin,
+            bytes,
+        })
     }
 }

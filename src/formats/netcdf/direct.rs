@@ -33,7 +33,10 @@ pub struct Layout {
 
 pub enum Index {
     Empty,
-    Regular { first: u64, stride: u64 },
+    Regular {
+        first: u64,
+        stride: u64,
+    },
     /// The address of a version 1 B-tree.
     Tree(u64),
 }
@@ -54,18 +57,35 @@ impl Layout {
     /// The row-major number of the chunk that starts at `start`.
     fn number(&self, start: impl Iterator<Item = usize>) -> usize {
         let grid = start.zip(self.chunk.iter().zip(&self.extent));
-        grid.fold(0, |number, (start, (chunk, extent))| number * extent.div_ceil(*chunk) + start / chunk)
+        grid.fold(0, |number, (start, (chunk, extent))| {
+            number * extent.div_ceil(*chunk) + start / chunk
+        })
     }
 
     /// The chunks of a B-tree, sorted by number.
     fn list_chunks(&self, storage: &FileStorage, root: u64) -> Result<Vec<(usize, Chunk)>> {
         let shape: Vec<_> = self.chunk.iter().map(|&len| len as u32).collect();
-        let leaves = collect_btree_v1_leaves_storage(storage, root, 8, 8, Some(shape.len() as u32), &shape, None);
+        let leaves = collect_btree_v1_leaves_storage(
+            storage,
+            root,
+            8,
+            8,
+            Some(shape.len() as u32),
+            &shape,
+            None,
+        );
         let mut chunks = Vec::new();
         for (key, address) in leaves.map_err(hdf5::corrupt)? {
-            let BTreeV1Key::RawData { chunk_size: len, filter_mask: skipped, offsets } = key else { bail!(BAD_INDEX) };
+            let BTreeV1Key::RawData { chunk_size: len, filter_mask: skipped, offsets } = key else {
+                bail!(BAD_INDEX)
+            };
             let start = || offsets.iter().map(|&offset| offset as usize);
-            ensure!(start().zip(self.chunk.iter().zip(&self.extent)).all(|(at, (chunk, extent))| at % chunk == 0 && at < *extent), BAD_INDEX);
+            ensure!(
+                start()
+                    .zip(self.chunk.iter().zip(&self.extent))
+                    .all(|(at, (chunk, extent))| at % chunk == 0 && at < *extent),
+                BAD_INDEX
+            );
             ensure!(address.saturating_add(len.into()) <= storage.len(), BAD_INDEX);
             ensure!(!self.filters.is_empty() || len as usize == self.chunk_bytes(), BAD_INDEX);
             chunks.push((self.number(start()), Chunk { address, len, skipped }));
@@ -86,7 +106,14 @@ impl Source for Direct {
         let file = File::open(&dataset.path)?;
         let storage = FileStorage::from_file(file.try_clone()?)?;
         let chunks = self.layouts.iter().map(|_| OnceLock::new()).collect();
-        Ok(Box::new(Open { dataset, layouts: &self.layouts, file, storage, chunks, library: OnceLock::new() }))
+        Ok(Box::new(Open {
+            dataset,
+            layouts: &self.layouts,
+            file,
+            storage,
+            chunks,
+            library: OnceLock::new(),
+        }))
     }
 }
 
@@ -94,7 +121,9 @@ impl Source for Direct {
 type Shared<T> = OnceLock<Result<T, String>>;
 
 fn shared<T>(cell: &Shared<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get_or_init(|| make().map_err(|error| format!("{error:#}"))).as_ref().map_err(|message| anyhow!("{message}"))
+    cell.get_or_init(|| make().map_err(|error| format!("{error:#}")))
+        .as_ref()
+        .map_err(|message| anyhow!("{message}"))
 }
 
 struct Open<'a> {
@@ -123,7 +152,9 @@ impl Reader for Open<'_> {
 
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let described = &self.dataset.variables[variable];
-        let Some(layout) = &self.layouts[variable] else { return self.library()?.read(described, region, bytes) };
+        let Some(layout) = &self.layouts[variable] else {
+            return self.library()?.read(described, region, bytes);
+        };
         let size = layout.unwritten.len();
         // Fills are put in the file's byte order, since everything is swapped at the end.
         let stored = |mut value: Vec<u8>| {
@@ -141,9 +172,13 @@ impl Reader for Open<'_> {
             match self.locate(variable, layout, &tile)? {
                 None => {
                     let value = stored(layout.unwritten.clone());
-                    part.runs(region, region, |_, at, len| fill(&mut bytes[at * size..][..len * size], &value));
+                    part.runs(region, region, |_, at, len| {
+                        fill(&mut bytes[at * size..][..len * size], &value)
+                    });
                 }
-                Some(chunk) if layout.filters.is_empty() => self.read_plain(chunk.address, size, &tile, &part, region, bytes)?,
+                Some(chunk) if layout.filters.is_empty() => {
+                    self.read_plain(chunk.address, size, &tile, &part, region, bytes)?
+                }
                 Some(chunk) => self.read_filtered(layout, chunk, &tile, &part, region, bytes)?,
             }
         }
@@ -163,10 +198,16 @@ impl Open<'_> {
         let number = layout.number(tile.start.iter().copied());
         Ok(match layout.index {
             Index::Empty => None,
-            Index::Regular { first, stride } => Some(Chunk { address: first + number as u64 * stride, len: 0, skipped: 0 }),
+            Index::Regular { first, stride } => {
+                Some(Chunk { address: first + number as u64 * stride, len: 0, skipped: 0 })
+            }
             Index::Tree(root) => {
-                let chunks = shared(&self.chunks[variable], || layout.list_chunks(&self.storage, root))?;
-                chunks.binary_search_by_key(&number, |entry| entry.0).ok().map(|found| chunks[found].1)
+                let chunks =
+                    shared(&self.chunks[variable], || layout.list_chunks(&self.storage, root))?;
+                chunks
+                    .binary_search_by_key(&number, |entry| entry.0)
+                    .ok()
+                    .map(|found| chunks[found].1)
             }
         })
     }
@@ -175,7 +216,15 @@ impl Open<'_> {
         self.file.read_exact_at(bytes, address).context("it is cut short or unreadable")
     }
 
-    fn read_plain(&self, address: u64, size: usize, tile: &Region, part: &Region, region: &Region, bytes: &mut [u8]) -> Result<()> {
+    fn read_plain(
+        &self,
+        address: u64,
+        size: usize,
+        tile: &Region,
+        part: &Region,
+        region: &Region,
+        bytes: &mut [u8],
+    ) -> Result<()> {
         let last: Vec<_> = (0..part.start.len()).map(|d| part.end(d) - 1).collect();
         let span = |within: &Region| within.offset_of(&last) + 1 - within.offset_of(&part.start);
         let (first, cells) = (tile.offset_of(&part.start), part.cells());
@@ -186,13 +235,17 @@ impl Open<'_> {
                 let spanned = decoder.input(span(tile) * size);
                 self.read_at(spanned, place(first))?;
                 part.runs(tile, region, |from, to, len| {
-                    bytes[to * size..][..len * size].copy_from_slice(&spanned[(from - first) * size..][..len * size]);
+                    bytes[to * size..][..len * size]
+                        .copy_from_slice(&spanned[(from - first) * size..][..len * size]);
                 });
                 Ok(())
             });
         }
         if one_run {
-            return self.read_at(&mut bytes[region.offset_of(&part.start) * size..][..cells * size], place(first));
+            return self.read_at(
+                &mut bytes[region.offset_of(&part.start) * size..][..cells * size],
+                place(first),
+            );
         }
         let mut result = Ok(());
         part.runs(tile, region, |from, to, len| {
@@ -203,16 +256,32 @@ impl Open<'_> {
         result
     }
 
-    fn read_filtered(&self, layout: &Layout, chunk: Chunk, tile: &Region, part: &Region, region: &Region, bytes: &mut [u8]) -> Result<()> {
+    fn read_filtered(
+        &self,
+        layout: &Layout,
+        chunk: Chunk,
+        tile: &Region,
+        part: &Region,
+        region: &Region,
+        bytes: &mut [u8],
+    ) -> Result<()> {
         let size = layout.unwritten.len();
-        let applied = layout.filters.iter().zip(0..32).filter(|(_, bit)| chunk.skipped >> bit & 1 == 0);
+        let applied =
+            layout.filters.iter().zip(0..32).filter(|(_, bit)| chunk.skipped >> bit & 1 == 0);
         let filters: Vec<_> = applied.map(|(filter, _)| *filter).collect();
         DECODER.with_borrow_mut(|decoder| {
             self.read_at(decoder.input(chunk.len as usize), chunk.address)?;
             let decoded = decoder
                 .decode(&filters, chunk.len as usize, layout.chunk_bytes(), size)
-                .map_err(|error| anyhow!("the chunk at {:?} is corrupt ({error}); write the file again", tile.start))?;
-            part.runs(tile, region, |from, to, len| decoded.copy(from, &mut bytes[to * size..][..len * size]));
+                .map_err(|error| {
+                    anyhow!(
+                        "the chunk at {:?} is corrupt ({error}); write the file again",
+                        tile.start
+                    )
+                })?;
+            part.runs(tile, region, |from, to, len| {
+                decoded.copy(from, &mut bytes[to * size..][..len * size])
+            });
             Ok(())
         })
     }

@@ -46,14 +46,24 @@ impl Decoder {
 
     /// Undoes `filters`, given in the order of writing, on `len` bytes of input. They must come
     /// to `expected` bytes, in values of `size` bytes.
-    pub fn decode(&mut self, filters: &[Filter], mut len: usize, expected: usize, size: usize) -> Result<Decoded<'_>> {
+    pub fn decode(
+        &mut self,
+        filters: &[Filter],
+        mut len: usize,
+        expected: usize,
+        size: usize,
+    ) -> Result<Decoded<'_>> {
         let shuffled = filters.first() == Some(&Filter::Shuffle);
         for filter in filters[usize::from(shuffled)..].iter().rev() {
             let input = &*self.current.bytes(len);
             match filter {
                 Filter::Fletcher32 => {
-                    let (data, stored) = input.split_last_chunk().context("no room for its checksum")?;
-                    ensure!(hdf5_reader::checksum::fletcher32(data) == u32::from_le_bytes(*stored), "wrong checksum");
+                    let (data, stored) =
+                        input.split_last_chunk().context("no room for its checksum")?;
+                    ensure!(
+                        hdf5_reader::checksum::fletcher32(data) == u32::from_le_bytes(*stored),
+                        "wrong checksum"
+                    );
                     len = data.len();
                     continue;
                 }
@@ -66,7 +76,8 @@ impl Decoder {
                 Filter::Shuffle => {
                     let whole = len / size * size;
                     let output = self.spare.bytes(len);
-                    Decoded { bytes: &input[..whole], shuffled: true, size }.copy(0, &mut output[..whole]);
+                    Decoded { bytes: &input[..whole], shuffled: true, size }
+                        .copy(0, &mut output[..whole]);
                     output[whole..].copy_from_slice(&input[whole..]);
                 }
             }
@@ -94,9 +105,11 @@ impl Decoded<'_> {
 fn unshuffle<const SIZE: usize>(shuffled: &[u8], first: usize, output: &mut [u8]) {
     let (values, _) = output.as_chunks_mut::<SIZE>();
     let plane = shuffled.len() / SIZE;
-    let planes: [&[u8]; SIZE] = std::array::from_fn(|byte| &shuffled[byte * plane + first..][..values.len()]);
+    let planes: [&[u8]; SIZE] =
+        std::array::from_fn(|byte| &shuffled[byte * plane + first..][..values.len()]);
     for (i, value) in values.iter_mut().enumerate() {
-        let word = (0..SIZE).fold(0u64, |word, byte| word | u64::from(planes[byte][i]) << (8 * byte));
+        let word =
+            (0..SIZE).fold(0u64, |word, byte| word | u64::from(planes[byte][i]) << (8 * byte));
         value.copy_from_slice(&word.to_le_bytes()[..SIZE]);
     }
 }

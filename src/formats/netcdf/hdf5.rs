@@ -27,7 +27,9 @@ const MAX_GROUPS: usize = 100_000;
 
 pub fn recognise(head: &[u8]) -> bool {
     // A user block may come first.
-    [0, 512, 1024, 2048].iter().any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(SIGNATURE)))
+    [0, 512, 1024, 2048]
+        .iter()
+        .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(SIGNATURE)))
 }
 
 pub fn header(path: &Path) -> Result<Header> {
@@ -91,17 +93,30 @@ impl Object {
             let bytes = self.dataset.resolve_vlen_reference_bytes(reference, 8).ok()?;
             Some(u64::from_le_bytes(bytes.try_into().ok()?))
         };
-        let scales: Vec<_> = list.chunks_exact(self.dataset.vlen_reference_size()).map(address).collect::<Option<_>>()?;
+        let scales: Vec<_> = list
+            .chunks_exact(self.dataset.vlen_reference_size())
+            .map(address)
+            .collect::<Option<_>>()?;
         (scales.len() == rank).then_some(scales)
     }
 }
 
-fn collect(group: &Group, prefix: &str, depth: usize, groups: &mut usize, objects: &mut Vec<Object>) -> Result<()> {
+fn collect(
+    group: &Group,
+    prefix: &str,
+    depth: usize,
+    groups: &mut usize,
+    objects: &mut Vec<Object>,
+) -> Result<()> {
     *groups += 1;
     ensure!(depth <= MAX_DEPTH, "its groups nest deeper than the limit of {MAX_DEPTH}");
     ensure!(*groups <= MAX_GROUPS, "it has more groups than the limit of {MAX_GROUPS}");
     let (children, datasets) = group.members()?;
-    let object = |dataset: hdf5_reader::Dataset| Object { prefix: prefix.to_owned(), attributes: dataset.attributes(), dataset };
+    let object = |dataset: hdf5_reader::Dataset| Object {
+        prefix: prefix.to_owned(),
+        attributes: dataset.attributes(),
+        dataset,
+    };
     objects.extend(datasets.into_iter().map(object));
     for child in children {
         collect(&child, &format!("{prefix}{}/", child.name()), depth + 1, groups, objects)?;
@@ -114,13 +129,22 @@ fn assemble(file: &Hdf5File, objects: &[Object]) -> Header {
     for scale in objects.iter().filter(|object| object.is_scale()).map(|object| &object.dataset) {
         let unlimited = scale.max_dims().is_some_and(|limits| limits.first() == Some(&UNLIMITED));
         let len = if unlimited { 0 } else { scale.shape().first().map_or(0, |&len| len as usize) };
-        dimensions.insert(scale.address(), Dimension { name: scale.name().to_owned(), len, unlimited, axis: None });
+        dimensions.insert(
+            scale.address(),
+            Dimension { name: scale.name().to_owned(), len, unlimited, axis: None },
+        );
     }
-    let variables: Vec<_> = objects.iter().filter(|object| object.is_variable()).map(|object| (object, object.scales())).collect();
+    let variables: Vec<_> = objects
+        .iter()
+        .filter(|object| object.is_variable())
+        .map(|object| (object, object.scales()))
+        .collect();
     // An unlimited dimension is as long as the variable that was written furthest along it.
     for (object, scales) in &variables {
         for (scale, &len) in scales.iter().flatten().zip(object.dataset.shape()) {
-            if let Some(dimension) = dimensions.get_mut(scale).filter(|dimension| dimension.unlimited) {
+            if let Some(dimension) =
+                dimensions.get_mut(scale).filter(|dimension| dimension.unlimited)
+            {
                 dimension.len = dimension.len.max(len as usize);
             }
         }
@@ -140,14 +164,23 @@ fn assemble(file: &Hdf5File, objects: &[Object]) -> Header {
 
 fn describe(object: &Object, scales: &[u64], known: &HashMap<u64, Dimension>) -> Option<Variable> {
     let dataset = &object.dataset;
-    let dimensions: Vec<_> = scales.iter().map(|scale| known.get(scale).cloned()).collect::<Option<_>>()?;
+    let dimensions: Vec<_> =
+        scales.iter().map(|scale| known.get(scale).cloned()).collect::<Option<_>>()?;
     if dimensions.iter().zip(dataset.shape()).any(|(d, &len)| !d.unlimited && d.len as u64 != len) {
         return None;
     }
     let attributes = object.attributes.iter().filter(|attribute| matters(&attribute.name));
-    let attributes = attributes.map(|stored| Some((stored.name.clone(), attribute(stored)?))).collect::<Option<_>>()?;
+    let attributes = attributes
+        .map(|stored| Some((stored.name.clone(), attribute(stored)?)))
+        .collect::<Option<_>>()?;
     let name = format!("{}{}", object.prefix, dataset.name().trim_start_matches("_nc4_non_coord_"));
-    Some(Variable { name, scalar: scalar(dataset.dtype())?.0, dimensions, attributes, encoding: Encoding::Binary })
+    Some(Variable {
+        name,
+        scalar: scalar(dataset.dtype())?.0,
+        dimensions,
+        attributes,
+        encoding: Encoding::Binary,
+    })
 }
 
 fn attribute(stored: &hdf5_reader::Attribute) -> Option<Attribute> {
@@ -165,8 +198,12 @@ fn attribute(stored: &hdf5_reader::Attribute) -> Option<Attribute> {
 fn scalar(datatype: &Datatype) -> Option<(Scalar, bool)> {
     use Scalar::*;
     let (candidates, size, order): (&[Scalar], _, _) = match *datatype {
-        Datatype::FixedPoint { size, signed: true, byte_order } => (&[I8, I16, I32, I64], size, byte_order),
-        Datatype::FixedPoint { size, signed: false, byte_order } => (&[U8, U16, U32, U64], size, byte_order),
+        Datatype::FixedPoint { size, signed: true, byte_order } => {
+            (&[I8, I16, I32, I64], size, byte_order)
+        }
+        Datatype::FixedPoint { size, signed: false, byte_order } => {
+            (&[U8, U16, U32, U64], size, byte_order)
+        }
         Datatype::FloatingPoint { size, byte_order } => (&[F32, F64], size, byte_order),
         Datatype::String { size: StringSize::Fixed(1), .. } => return Some((Char, false)),
         _ => return None,
@@ -185,7 +222,12 @@ fn layout(file: &Hdf5File, dataset: &hdf5_reader::Dataset, variable: &Variable) 
         match message {
             HdfMessage::DataLayout(message) => place = Some(&message.layout),
             HdfMessage::FilterPipeline(pipeline) => {
-                filters = pipeline.filters.iter().map(|filter| Filter::from_id(filter.id)).collect::<Option<_>>().context("filter")?;
+                filters = pipeline
+                    .filters
+                    .iter()
+                    .map(|filter| Filter::from_id(filter.id))
+                    .collect::<Option<_>>()
+                    .context("filter")?;
             }
             HdfMessage::ExternalFiles(_) | HdfMessage::Shared(_) => bail!("stored elsewhere"),
             _ => {}
@@ -193,19 +235,26 @@ fn layout(file: &Hdf5File, dataset: &hdf5_reader::Dataset, variable: &Variable) 
     }
     let (chunk, index) = match place.context("layout")? {
         DataLayout::Contiguous { address: u64::MAX, .. } => (extent.clone(), Index::Empty),
-        DataLayout::Contiguous { address, .. } => (extent.clone(), Index::Regular { first: *address, stride: 0 }),
+        DataLayout::Contiguous { address, .. } => {
+            (extent.clone(), Index::Regular { first: *address, stride: 0 })
+        }
         DataLayout::Chunked { address, dims, chunk_indexing: None, .. } => {
-            let chunk = dims.get(..extent.len()).context("rank")?.iter().map(|&len| len as usize).collect();
+            let chunk =
+                dims.get(..extent.len()).context("rank")?.iter().map(|&len| len as usize).collect();
             (chunk, if *address == u64::MAX { Index::Empty } else { Index::Tree(*address) })
         }
         _ => bail!("layout"),
     };
-    let bytes = chunk.iter().try_fold(scalar.size(), |bytes, &len| bytes.checked_mul(len)).context("size")?;
+    let bytes = chunk
+        .iter()
+        .try_fold(scalar.size(), |bytes, &len| bytes.checked_mul(len))
+        .context("size")?;
     ensure!(bytes > 0 && (filters.is_empty() || !matches!(index, Index::Regular { .. })));
     let unwritten = match dataset.fill_value() {
         Some(fill) if fill.fill_time == FillTime::Never => fill_bytes(variable),
         fill => {
-            let mut value = fill.and_then(|fill| fill.value.clone()).unwrap_or_else(|| vec![0; scalar.size()]);
+            let mut value =
+                fill.and_then(|fill| fill.value.clone()).unwrap_or_else(|| vec![0; scalar.size()]);
             ensure!(value.len() == scalar.size());
             if big_endian {
                 swap_bytes(&mut value, scalar.size());

@@ -26,21 +26,35 @@ pub fn variables(path: &Path) -> Result<Vec<Variable>> {
     Ok(found)
 }
 
-fn collect(group: &netcdf::Group, prefix: &str, depth: usize, found: &mut Vec<Variable>) -> Result<()> {
+fn collect(
+    group: &netcdf::Group,
+    prefix: &str,
+    depth: usize,
+    found: &mut Vec<Variable>,
+) -> Result<()> {
     ensure!(depth <= MAX_DEPTH, "its groups nest deeper than the limit of {MAX_DEPTH}");
     group.variables().try_for_each(|variable| describe(&variable, prefix, found))?;
-    group.groups().try_for_each(|child| collect(&child, &format!("{prefix}{}/", child.name()), depth + 1, found))
+    group.groups().try_for_each(|child| {
+        collect(&child, &format!("{prefix}{}/", child.name()), depth + 1, found)
+    })
 }
 
 /// A compound becomes one variable for each member, named `variable.member`.
 fn describe(stored: &netcdf::Variable, prefix: &str, found: &mut Vec<Variable>) -> Result<()> {
-    let dimension = |d: &netcdf::Dimension| Dimension { name: d.name(), len: d.len(), unlimited: d.is_unlimited(), axis: None };
+    let dimension = |d: &netcdf::Dimension| Dimension {
+        name: d.name(),
+        len: d.len(),
+        unlimited: d.is_unlimited(),
+        axis: None,
+    };
     let attributes = stored.attributes().filter(|attribute| matters(attribute.name()));
     let mut variable = Variable {
         name: format!("{prefix}{}", stored.name()),
         scalar: Scalar::Char,
         dimensions: stored.dimensions().iter().map(dimension).collect(),
-        attributes: attributes.filter_map(|a| Some((a.name().to_owned(), attribute(a.value().ok()?)))).collect(),
+        attributes: attributes
+            .filter_map(|a| Some((a.name().to_owned(), attribute(a.value().ok()?))))
+            .collect(),
         encoding: Encoding::Binary,
     };
     let typed = |variable: Variable, scalar: Option<Scalar>| match scalar {
@@ -49,12 +63,22 @@ fn describe(stored: &netcdf::Variable, prefix: &str, found: &mut Vec<Variable>) 
     };
     match stored.vartype() {
         NcVariableType::Compound(compound) => found.extend(compound.fields.iter().map(|member| {
-            let named = Variable { name: format!("{}.{}", variable.name, member.name), ..variable.clone() };
+            let named =
+                Variable { name: format!("{}.{}", variable.name, member.name), ..variable.clone() };
             typed(named, scalar(&member.basetype).filter(|_| member.arraydims.is_none()))
         })),
         NcVariableType::String if stored.len() <= MAX_STRINGS => {
-            let len = strings(stored, &Region::whole(&variable.shape()))?.iter().map(String::len).max().unwrap_or(0);
-            variable.dimensions.push(Dimension { name: STRING_LENGTH.to_owned(), len, unlimited: false, axis: None });
+            let len = strings(stored, &Region::whole(&variable.shape()))?
+                .iter()
+                .map(String::len)
+                .max()
+                .unwrap_or(0);
+            variable.dimensions.push(Dimension {
+                name: STRING_LENGTH.to_owned(),
+                len,
+                unlimited: false,
+                axis: None,
+            });
             found.push(variable);
         }
         other => found.push(typed(variable, scalar(&other))),
@@ -64,7 +88,11 @@ fn describe(stored: &netcdf::Variable, prefix: &str, found: &mut Vec<Variable>) 
 
 fn strings(stored: &netcdf::Variable, region: &Region) -> Result<Vec<String>> {
     let string = |position| {
-        let index: Vec<_> = unravel(position, &region.count).iter().zip(&region.start).map(|(i, start)| i + start).collect();
+        let index: Vec<_> = unravel(position, &region.count)
+            .iter()
+            .zip(&region.start)
+            .map(|(i, start)| i + start)
+            .collect();
         Ok(stored.get_string(index)?)
     };
     (0..region.cells()).map(string).collect()
@@ -87,7 +115,9 @@ fn scalar(stored: &NcVariableType) -> Option<Scalar> {
     }
     Some(match stored {
         NcVariableType::Int(integer) => integer!(integer, IntType { .. }),
-        NcVariableType::Enum(enumeration) => integer!(enumeration.fieldvalues, EnumTypeValues { .. }),
+        NcVariableType::Enum(enumeration) => {
+            integer!(enumeration.fieldvalues, EnumTypeValues { .. })
+        }
         NcVariableType::Float(FloatType::F32) => Scalar::F32,
         NcVariableType::Float(FloatType::F64) => Scalar::F64,
         NcVariableType::Char => Scalar::Char,
@@ -122,10 +152,17 @@ impl Library {
 
     /// The stored variable, and the member's name if it is a compound.
     fn find<'a>(&self, variable: &'a Variable) -> Option<(netcdf::Variable<'_>, &'a str)> {
-        let splits = variable.name.match_indices('.').map(|(at, _)| (&variable.name[..at], &variable.name[at + 1..]));
+        let splits = variable
+            .name
+            .match_indices('.')
+            .map(|(at, _)| (&variable.name[..at], &variable.name[at + 1..]));
         let compound = |(name, member)| Some((self.0.variable(name)?, member));
         let whole = self.0.variable(&variable.name).map(|stored| (stored, ""));
-        whole.or_else(|| splits.filter_map(compound).find(|(stored, _)| matches!(stored.vartype(), NcVariableType::Compound(_))))
+        whole.or_else(|| {
+            splits
+                .filter_map(compound)
+                .find(|(stored, _)| matches!(stored.vartype(), NcVariableType::Compound(_)))
+        })
     }
 
     pub fn chunk(&self, variable: &Variable) -> Option<Vec<usize>> {
@@ -134,7 +171,8 @@ impl Library {
     }
 
     pub fn read(&self, variable: &Variable, region: &Region, bytes: &mut [u8]) -> Result<()> {
-        let (stored, member) = self.find(variable).context("libnetcdf does not find the variable")?;
+        let (stored, member) =
+            self.find(variable).context("libnetcdf does not find the variable")?;
         // In no-fill mode, libnetcdf leaves cells that were never written as they are.
         fill(bytes, &fill_bytes(variable));
         if bytes.is_empty() {
@@ -144,20 +182,34 @@ impl Library {
         match stored.vartype() {
             NcVariableType::String => {
                 let last = region.start.len() - 1;
-                let outer = Region { start: region.start[..last].to_vec(), count: region.count[..last].to_vec() };
-                for (text, cells) in strings(&stored, &outer)?.iter().zip(bytes.chunks_mut(region.count[last])) {
-                    text.bytes().skip(region.start[last]).zip(cells).for_each(|(byte, cell)| *cell = byte);
+                let outer = Region {
+                    start: region.start[..last].to_vec(),
+                    count: region.count[..last].to_vec(),
+                };
+                for (text, cells) in
+                    strings(&stored, &outer)?.iter().zip(bytes.chunks_mut(region.count[last]))
+                {
+                    text.bytes()
+                        .skip(region.start[last])
+                        .zip(cells)
+                        .for_each(|(byte, cell)| *cell = byte);
                 }
             }
             NcVariableType::Compound(compound) => {
-                let field = compound.fields.iter().find(|field| field.name == member).context("no such member")?;
+                let field = compound
+                    .fields
+                    .iter()
+                    .find(|field| field.name == member)
+                    .context("no such member")?;
                 let size = variable.scalar.size();
                 let records = stored.get_raw_values(extents)?;
                 for (record, cell) in records.chunks(compound.size).zip(bytes.chunks_mut(size)) {
                     cell.copy_from_slice(&record[field.offset..][..size]);
                 }
             }
-            _ => stored.get_raw_values_into(bytes, extents).context("libnetcdf cannot read it; if it is compressed with a plugin, set HDF5_PLUGIN_PATH")?,
+            _ => stored.get_raw_values_into(bytes, extents).context(
+                "libnetcdf cannot read it; if it is compressed with a plugin, set HDF5_PLUGIN_PATH",
+            )?,
         }
         Ok(())
     }

@@ -34,9 +34,12 @@ pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
         header = Header::default();
     }
     if !header.complete {
-        let mut known: HashMap<_, _> = header.variables.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect();
+        let mut known: HashMap<_, _> =
+            header.variables.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect();
         let with_layout = |variable: Variable| {
-            let same = |(ours, _): &(Variable, _)| ours.scalar == variable.scalar && ours.shape() == variable.shape();
+            let same = |(ours, _): &(Variable, _)| {
+                ours.scalar == variable.scalar && ours.shape() == variable.shape()
+            };
             let layout = known.remove(&variable.name).filter(same).and_then(|(_, layout)| layout);
             (variable, layout)
         };
@@ -59,10 +62,24 @@ struct Header {
 /// Whether an attribute bears on the values or their axes. The rest would only cost memory.
 fn matters(attribute: &str) -> bool {
     const NAMES: [&str; 14] = [
-        "units", "_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "axis",
-        "standard_name", "positive", "calendar", "coordinates", "bounds", "climatology", "cf_role",
+        "units",
+        "_FillValue",
+        "missing_value",
+        "scale_factor",
+        "add_offset",
+        "_Unsigned",
+        "axis",
+        "standard_name",
+        "positive",
+        "calendar",
+        "coordinates",
+        "bounds",
+        "climatology",
+        "cf_role",
     ];
-    NAMES.contains(&attribute) || attribute.ends_with("_dimension") || attribute.ends_with("_coordinates")
+    NAMES.contains(&attribute)
+        || attribute.ends_with("_dimension")
+        || attribute.ends_with("_coordinates")
 }
 
 /// Classic files have no unsigned types, and say so in an attribute instead.

@@ -12,39 +12,127 @@ use crate::formats::{Axis, Dataset, Dimension, Region, Scalar, Variable};
 
 const TIME_NAMES: [&str; 9] = ["time", "times", "t", "mt", "step", "nt", "ntime", "date", "record"];
 const HORIZONTAL_NAMES: [&str; 48] = [
-    "lat", "lon", "latitude", "longitude", "rlat", "rlon", "srlat", "srlon", "slat", "slon", "nlat", "nlon",
-    "x", "y", "nx", "ny", "ni", "nj", "xh", "yh", "xq", "yq", "xt", "yt", "xu", "yu", "xv", "yv", "xdim", "ydim",
-    "cell", "cells", "ncells", "nedges", "ncol", "column", "columns", "nod2", "elem", "nf", "gridcell", "lndgrid",
-    "npoints", "ngrid", "eta", "xi", "lats", "lons",
+    "lat",
+    "lon",
+    "latitude",
+    "longitude",
+    "rlat",
+    "rlon",
+    "srlat",
+    "srlon",
+    "slat",
+    "slon",
+    "nlat",
+    "nlon",
+    "x",
+    "y",
+    "nx",
+    "ny",
+    "ni",
+    "nj",
+    "xh",
+    "yh",
+    "xq",
+    "yq",
+    "xt",
+    "yt",
+    "xu",
+    "yu",
+    "xv",
+    "yv",
+    "xdim",
+    "ydim",
+    "cell",
+    "cells",
+    "ncells",
+    "nedges",
+    "ncol",
+    "column",
+    "columns",
+    "nod2",
+    "elem",
+    "nf",
+    "gridcell",
+    "lndgrid",
+    "npoints",
+    "ngrid",
+    "eta",
+    "xi",
+    "lats",
+    "lons",
 ];
-const HORIZONTAL_PREFIXES: [&str; 6] = ["south_north", "west_east", "grid_x", "grid_y", "xaxis", "yaxis"];
+const HORIZONTAL_PREFIXES: [&str; 6] =
+    ["south_north", "west_east", "grid_x", "grid_y", "xaxis", "yaxis"];
 /// Horizontal only where nothing else is: beside cells, `vertex` counts their corners.
 const LONE_HORIZONTAL_NAMES: [&str; 15] = [
-    "vertex", "nvertices", "edge", "edges", "node", "nodes", "nnodes", "face", "faces", "values", "points", "station",
-    "pft", "i", "j",
+    "vertex",
+    "nvertices",
+    "edge",
+    "edges",
+    "node",
+    "nodes",
+    "nnodes",
+    "face",
+    "faces",
+    "values",
+    "points",
+    "station",
+    "pft",
+    "i",
+    "j",
 ];
-const LEVEL_NAMES: [&str; 14] =
-    ["lev", "ilev", "level", "levels", "nlev", "plev", "height", "depth", "z", "nz", "k", "layer", "bottom", "nvertlevels"];
+const LEVEL_NAMES: [&str; 14] = [
+    "lev",
+    "ilev",
+    "level",
+    "levels",
+    "nlev",
+    "plev",
+    "height",
+    "depth",
+    "z",
+    "nz",
+    "k",
+    "layer",
+    "bottom",
+    "nvertlevels",
+];
 /// More levels than this, in a variable with no known horizontal dimension, are taken for cells.
 const PLAUSIBLE_LEVELS: usize = 512;
 /// The same in any variable, unless the user named its horizontal dimensions.
 const MOST_LEVELS: usize = 8192;
 
 /// The meaning of each dimension of each variable. `known` has earlier answers and gains new ones.
-pub fn assign(dataset: &Dataset, output: &Output, known: &mut BTreeMap<String, Vec<Axis>>) -> Vec<Vec<Axis>> {
+pub fn assign(
+    dataset: &Dataset,
+    output: &Output,
+    known: &mut BTreeMap<String, Vec<Axis>>,
+) -> Vec<Vec<Axis>> {
     let mut evidence = None;
     let assign = |variable: &Variable| {
         let dimensions = &variable.dimensions;
         if let Some(fixed) = dimensions.iter().map(|dimension| dimension.axis).collect() {
             return fixed;
         }
-        let key = dimensions.iter().map(|dimension| dimension.name.as_str()).collect::<Vec<_>>().join(",");
+        let key = dimensions
+            .iter()
+            .map(|dimension| dimension.name.as_str())
+            .collect::<Vec<_>>()
+            .join(",");
         let given = given_horizontal(dimensions, output);
-        let valid = |axes: &&Vec<Axis>| axes.len() == dimensions.len() && axes.iter().filter(|axis| **axis == Axis::Time).count() <= 1;
+        let valid = |axes: &&Vec<Axis>| {
+            axes.len() == dimensions.len()
+                && axes.iter().filter(|axis| **axis == Axis::Time).count() <= 1
+        };
         let mut axes = match known.get(&key).filter(valid) {
             Some(axes) => axes.clone(),
             None => {
-                let axes = infer(dimensions, output, &given, evidence.get_or_insert_with(|| metadata(dataset)));
+                let axes = infer(
+                    dimensions,
+                    output,
+                    &given,
+                    evidence.get_or_insert_with(|| metadata(dataset)),
+                );
                 if variable.scalar != Scalar::Char {
                     known.insert(key, axes.clone());
                 }
@@ -62,22 +150,39 @@ pub fn assign(dataset: &Dataset, output: &Output, known: &mut BTreeMap<String, V
 /// The first of the user's grids that the variable has whole, or else its parts of any of them.
 fn given_horizontal<'a>(dimensions: &[Dimension], output: &'a Output) -> Vec<&'a str> {
     let has = |name: &&str| dimensions.iter().any(|dimension| dimension.name == *name);
-    let grids = || output.horizontal.iter().flat_map(|grids| grids.split(',')).map(|grid| grid.split(':').map(str::trim));
+    let grids = || {
+        output
+            .horizontal
+            .iter()
+            .flat_map(|grids| grids.split(','))
+            .map(|grid| grid.split(':').map(str::trim))
+    };
     match grids().find(|grid| grid.clone().all(|name| has(&name))) {
         Some(grid) => grid.collect(),
         None => grids().flatten().filter(has).collect(),
     }
 }
 
-fn infer(dimensions: &[Dimension], output: &Output, given: &[&str], evidence: &HashMap<String, Axis>) -> Vec<Axis> {
-    let guess = |dimension: &Dimension| evidence.get(&dimension.name).copied().or_else(|| by_name(&dimension.name));
+fn infer(
+    dimensions: &[Dimension],
+    output: &Output,
+    given: &[&str],
+    evidence: &HashMap<String, Axis>,
+) -> Vec<Axis> {
+    let guess = |dimension: &Dimension| {
+        evidence.get(&dimension.name).copied().or_else(|| by_name(&dimension.name))
+    };
     let free = |dimension: &Dimension| !given.contains(&dimension.name.as_str());
     let time = match &output.time {
         Some(name) => dimensions.iter().position(|dimension| dimension.name == *name),
         None => dimensions
             .iter()
             .position(|dimension| free(dimension) && guess(dimension) == Some(Axis::Time))
-            .or_else(|| dimensions.iter().position(|d| free(d) && d.unlimited && guess(d).is_none() && !is_lone_horizontal(d))),
+            .or_else(|| {
+                dimensions.iter().position(|d| {
+                    free(d) && d.unlimited && guess(d).is_none() && !is_lone_horizontal(d)
+                })
+            }),
     };
     let assign = |is_horizontal: &dyn Fn(&Dimension) -> bool| {
         let axis = |(d, dimension)| match () {
@@ -95,17 +200,27 @@ fn infer(dimensions: &[Dimension], output: &Output, given: &[&str], evidence: &H
         axes = assign(&|dimension| guess(dimension).is_none() && is_lone_horizontal(dimension));
     }
     if !axes.contains(&Axis::Horizontal) {
-        limit_levels(dimensions, &mut axes, PLAUSIBLE_LEVELS, |dimension| guess(dimension).is_none());
+        limit_levels(dimensions, &mut axes, PLAUSIBLE_LEVELS, |dimension| {
+            guess(dimension).is_none()
+        });
     }
     axes
 }
 
 /// Makes the longest level dimensions horizontal until at most `most` levels are left.
-fn limit_levels(dimensions: &[Dimension], axes: &mut [Axis], most: usize, may_change: impl Fn(&Dimension) -> bool) {
+fn limit_levels(
+    dimensions: &[Dimension],
+    axes: &mut [Axis],
+    most: usize,
+    may_change: impl Fn(&Dimension) -> bool,
+) {
     loop {
         let levels = || (0..axes.len()).filter(|&d| axes[d] == Axis::Level);
         let too_many = levels().map(|d| dimensions[d].len).product::<usize>() > most;
-        match levels().filter(|&d| too_many && may_change(&dimensions[d])).max_by_key(|&d| dimensions[d].len) {
+        match levels()
+            .filter(|&d| too_many && may_change(&dimensions[d]))
+            .max_by_key(|&d| dimensions[d].len)
+        {
             Some(longest) => axes[longest] = Axis::Horizontal,
             None => return,
         }
@@ -124,7 +239,11 @@ fn by_name(name: &str) -> Option<Axis> {
         () if TIME_NAMES.contains(&name.as_str()) || name.ends_with("_time") => Some(Axis::Time),
         () if name.contains("bnd") || name.contains("bound") => None,
         () if stem == "time" => Some(Axis::Time),
-        () if HORIZONTAL_NAMES.contains(&stem) || HORIZONTAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Some(Axis::Horizontal),
+        () if HORIZONTAL_NAMES.contains(&stem)
+            || HORIZONTAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) =>
+        {
+            Some(Axis::Horizontal)
+        }
         () if LEVEL_NAMES.contains(&stem) => Some(Axis::Level),
         () => None,
     }
@@ -134,13 +253,16 @@ fn by_name(name: &str) -> Option<Axis> {
 fn metadata(dataset: &Dataset) -> HashMap<String, Axis> {
     let mut found = HashMap::new();
     for variable in dataset.variables.iter().filter(|variable| variable.is_coordinate()) {
-        let (axis, units) = (variable.text("axis").unwrap_or_default(), variable.text("units").unwrap_or_default());
+        let (axis, units) =
+            (variable.text("axis").unwrap_or_default(), variable.text("units").unwrap_or_default());
         let axis = match axis.to_uppercase().as_str() {
             "X" | "Y" => Axis::Horizontal,
             "Z" => Axis::Level,
             "T" => Axis::Time,
             _ if is_position(variable) => Axis::Horizontal,
-            _ if units.contains(" since ") || variable.text("standard_name") == Some("time") => Axis::Time,
+            _ if units.contains(" since ") || variable.text("standard_name") == Some("time") => {
+                Axis::Time
+            }
             _ if variable.attribute("positive").is_some() => Axis::Level,
             _ => continue,
         };
@@ -152,18 +274,37 @@ fn metadata(dataset: &Dataset) -> HashMap<String, Axis> {
         if variable.text("cf_role") == Some("mesh_topology") {
             for place in ["node", "edge", "face"] {
                 horizontal.extend(variable.text(&format!("{place}_dimension")));
-                positions.extend(variable.text(&format!("{place}_coordinates")).unwrap_or_default().split_whitespace());
+                positions.extend(
+                    variable
+                        .text(&format!("{place}_coordinates"))
+                        .unwrap_or_default()
+                        .split_whitespace(),
+                );
             }
         }
     }
     // Only what fields name as their coordinates: bounds have degrees too, and a dimension more.
-    positions.extend(dataset.variables.iter().flat_map(|v| v.text("coordinates").unwrap_or_default().split_whitespace()).filter(|name| {
-        dataset.variables.binary_search_by(|v| v.name.as_str().cmp(name)).is_ok_and(|at| is_position(&dataset.variables[at]))
-    }));
+    positions.extend(
+        dataset
+            .variables
+            .iter()
+            .flat_map(|v| v.text("coordinates").unwrap_or_default().split_whitespace())
+            .filter(|name| {
+                dataset
+                    .variables
+                    .binary_search_by(|v| v.name.as_str().cmp(name))
+                    .is_ok_and(|at| is_position(&dataset.variables[at]))
+            }),
+    );
     positions.sort_unstable();
     for variable in &dataset.variables {
-        if positions.binary_search(&variable.name.as_str()).is_ok() || (variable.dimensions.len() == 1 && is_position(variable)) {
-            let spatial = variable.dimensions.iter().filter(|d| by_name(&d.name).is_none_or(|axis| axis == Axis::Horizontal));
+        if positions.binary_search(&variable.name.as_str()).is_ok()
+            || (variable.dimensions.len() == 1 && is_position(variable))
+        {
+            let spatial = variable
+                .dimensions
+                .iter()
+                .filter(|d| by_name(&d.name).is_none_or(|axis| axis == Axis::Horizontal));
             horizontal.extend(spatial.map(|dimension| dimension.name.as_str()));
         }
     }
@@ -175,7 +316,8 @@ fn metadata(dataset: &Dataset) -> HashMap<String, Axis> {
 
 /// Whether the variable holds latitudes, longitudes or projected positions.
 fn is_position(variable: &Variable) -> bool {
-    let units = variable.text("units").unwrap_or_default().to_lowercase().replace("degrees", "degree");
+    let units =
+        variable.text("units").unwrap_or_default().to_lowercase().replace("degrees", "degree");
     let standard = variable.text("standard_name").unwrap_or_default();
     ["degree_north", "degree_east", "degree_n", "degree_e"].contains(&units.as_str())
         || ["latitude", "longitude", "grid_latitude", "grid_longitude"].contains(&standard)
@@ -184,28 +326,41 @@ fn is_position(variable: &Variable) -> bool {
 
 /// Refuses dimensions that the user named and no file has.
 pub fn check_names<'a>(output: &Output, datasets: impl Iterator<Item = &'a Dataset>) -> Result<()> {
-    let mut given: Vec<&str> = output.time.as_deref().filter(|time| *time != "none").into_iter().collect();
+    let mut given: Vec<&str> =
+        output.time.as_deref().filter(|time| *time != "none").into_iter().collect();
     given.extend(output.halo.keys().map(String::as_str).filter(|name| *name != "*"));
     if given.is_empty() && output.horizontal.is_empty() {
         return Ok(());
     }
-    let dimensions = datasets.flat_map(|dataset| &dataset.variables).flat_map(|variable| &variable.dimensions);
-    let present: std::collections::BTreeSet<_> = dimensions.map(|dimension| dimension.name.as_str()).collect();
+    let dimensions =
+        datasets.flat_map(|dataset| &dataset.variables).flat_map(|variable| &variable.dimensions);
+    let present: std::collections::BTreeSet<_> =
+        dimensions.map(|dimension| dimension.name.as_str()).collect();
     // One list of grids may serve several models, so it is enough that one of them is there.
-    let horizontal: Vec<_> = output.horizontal.iter().flat_map(|grids| grids.split([',', ':'])).map(str::trim).collect();
+    let horizontal: Vec<_> =
+        output.horizontal.iter().flat_map(|grids| grids.split([',', ':'])).map(str::trim).collect();
     if !horizontal.iter().any(|name| present.contains(name)) {
         given.extend(horizontal.first());
     }
     for name in given {
-        ensure!(present.contains(name), "no file has a dimension '{name}'; choose from {}", Vec::from_iter(present).join(", "));
+        ensure!(
+            present.contains(name),
+            "no file has a dimension '{name}'; choose from {}",
+            Vec::from_iter(present).join(", ")
+        );
     }
     Ok(())
 }
 
 pub fn without_halo(variable: &Variable, axes: &[Axis], output: &Output) -> Result<Region> {
     let mut region = Region::whole(&variable.shape());
-    for (d, dimension) in variable.dimensions.iter().enumerate().filter(|(d, _)| axes[*d] == Axis::Horizontal) {
-        let everywhere = output.halo.get("*").filter(|_| !matches!(variable.encoding, crate::formats::Encoding::Summary(_)));
+    for (d, dimension) in
+        variable.dimensions.iter().enumerate().filter(|(d, _)| axes[*d] == Axis::Horizontal)
+    {
+        let everywhere = output
+            .halo
+            .get("*")
+            .filter(|_| !matches!(variable.encoding, crate::formats::Encoding::Summary(_)));
         if let Some(&[start, end]) = output.halo.get(&dimension.name).or(everywhere) {
             let (name, len) = (&dimension.name, dimension.len);
             ensure!(

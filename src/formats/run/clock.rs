@@ -59,8 +59,10 @@ pub fn attach(file: &mut File) -> Result<()> {
             }
             known.push((key, position));
         }
-        let found = known.iter().find(|(other, _)| *other == key).and_then(|(_, position)| *position);
-        field.clock = found.filter(|&clock| file.clocks[clock].values.len() == dimension.map_or(1, |d| d.len));
+        let found =
+            known.iter().find(|(other, _)| *other == key).and_then(|(_, position)| *position);
+        field.clock = found
+            .filter(|&clock| file.clocks[clock].values.len() == dimension.map_or(1, |d| d.len));
     }
     Ok(())
 }
@@ -73,13 +75,18 @@ fn group(variable: &Variable) -> &str {
 fn source(dataset: &Dataset, within: &str, dimension: Option<&str>) -> Option<usize> {
     let sureness = |variable: &Variable| {
         let is_text = variable.scalar == Scalar::Char;
-        let along = &variable.dimensions[..variable.dimensions.len().checked_sub(is_text.into())?];
-        if !along.iter().map(|d| d.name.as_str()).eq(dimension) || !within.starts_with(group(variable)) {
+        let along =
+            &variable.dimensions[..variable.dimensions.len().checked_sub(is_text.into())?];
+        if !along.iter().map(|d| d.name.as_str()).eq(dimension)
+            || !within.starts_with(group(variable))
+        {
             return None;
         }
         let name = variable.short_name().to_lowercase();
         match name.as_str() {
-            _ if is_text => (name == "times" || name == "time" || name.starts_with("xtime")).then_some(1),
+            _ if is_text => {
+                (name == "times" || name == "time" || name.starts_with("xtime")).then_some(1)
+            }
             _ if variable.is_coordinate() => Some(5),
             "valid_time" => Some(4),
             "time" => Some(3),
@@ -87,14 +94,23 @@ fn source(dataset: &Dataset, within: &str, dimension: Option<&str>) -> Option<us
             _ => (dimension.is_some() && variable.text("units")?.contains(" since ")).then_some(0),
         }
     };
-    let ranked = dataset.variables.iter().enumerate().rev().filter_map(|(position, v)| Some(((sureness(v)?, group(v).len()), position)));
+    let ranked = dataset
+        .variables
+        .iter()
+        .enumerate()
+        .rev()
+        .filter_map(|(position, v)| Some(((sureness(v)?, group(v).len()), position)));
     ranked.max_by_key(|(rank, _)| *rank).map(|(_, position)| position)
 }
 
 fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Option<Clock>> {
     let variable = &dataset.variables[position];
     let region = Region::whole(&variable.shape());
-    let width = if variable.scalar == Scalar::Char { region.count.last().map_or(1, |&len| len.clamp(1, 128)) } else { 1 };
+    let width = if variable.scalar == Scalar::Char {
+        region.count.last().map_or(1, |&len| len.clamp(1, 128))
+    } else {
+        1
+    };
     ensure!(region.cells() <= MAX_STEPS * width, "it has more steps than the limit of {MAX_STEPS}");
     let mut buffer = Buffer::default();
     let bytes = buffer.bytes(region.cells() * variable.scalar.size());
@@ -102,8 +118,14 @@ fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Optio
     let name = variable.name.clone();
     if variable.scalar == Scalar::Char {
         let dates = bytes.chunks(region.count.last().map_or(1, |&len| len.max(1)));
-        let values: Option<_> = dates.map(|date| calendar::seconds(&String::from_utf8_lossy(date), "")).collect();
-        return Ok(values.map(|values| Clock { name, units: "seconds since 0001-01-01".into(), scalar: Scalar::I64, values }));
+        let values: Option<_> =
+            dates.map(|date| calendar::seconds(&String::from_utf8_lossy(date), "")).collect();
+        return Ok(values.map(|values| Clock {
+            name,
+            units: "seconds since 0001-01-01".into(),
+            scalar: Scalar::I64,
+            values,
+        }));
     }
     let mut values: Vec<f64> = with_scalar!(variable.scalar, T => bytemuck::cast_slice::<u8, T>(bytes).iter().map(|time| time.widen()).collect());
     if let Some(packing) = Packing::of(variable) {

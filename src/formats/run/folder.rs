@@ -16,8 +16,24 @@ const MAX_FILES: usize = 1_000_000;
 const DATA_EXTENSIONS: [&str; 7] = ["nc", "nc4", "cdf", "grb", "grb2", "grib", "grib2"];
 /// Words in the names of restart files and inputs.
 const NOT_OUTPUT: [&str; 18] = [
-    "restart", "restarts", "rst", "wrfrst", "checkpoint", "init", "initial", "input", "inputs", "wrfinput",
-    "wrfbdy", "wrflowinp", "extpar", "lrff", "laf", "lbff", "lbfd", "forcing",
+    "restart",
+    "restarts",
+    "rst",
+    "wrfrst",
+    "checkpoint",
+    "init",
+    "initial",
+    "input",
+    "inputs",
+    "wrfinput",
+    "wrfbdy",
+    "wrflowinp",
+    "extpar",
+    "lrff",
+    "laf",
+    "lbff",
+    "lbfd",
+    "forcing",
 ];
 /// The same for FMS and CESM, whose marks count only between dots.
 const NOT_OUTPUT_MARKS: [&str; 6] = [".res.", ".r.", ".rs.", ".rh0.", ".rh1.", ".i."];
@@ -37,7 +53,9 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     if !full.is_dir() {
         let declared = declared_streams(reading)?;
         let matching = declared.iter().find(|(_, patterns)| patterns.matches(&name(path)));
-        let stream = matching.or(declared.first().filter(|_| declared.len() == 1)).map(|(stream, _)| stream.to_string());
+        let stream = matching
+            .or(declared.first().filter(|_| declared.len() == 1))
+            .map(|(stream, _)| stream.to_string());
         found.groups.insert(stream.unwrap_or_default(), vec![(name(path), open(path)?)]);
         return Ok(found);
     }
@@ -53,14 +71,16 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     }
     for (stream, files) in chosen.into_iter().filter(|(_, files)| !files.is_empty()) {
         // Collected before the first error is taken, so that it is always the same one.
-        let opened: Vec<_> = files.par_iter().map(|(name, path)| Ok((name.clone(), open(path)?))).collect();
+        let opened: Vec<_> =
+            files.par_iter().map(|(name, path)| Ok((name.clone(), open(path)?))).collect();
         found.groups.insert(stream.to_owned(), opened.into_iter().collect::<Result<_>>()?);
     }
     Ok(found)
 }
 
 fn declared_streams(reading: &Reading) -> Result<Vec<(&str, Patterns)>> {
-    let mut declared: Vec<_> = reading.streams.iter().map(|(name, output)| (name.as_str(), output)).collect();
+    let mut declared: Vec<_> =
+        reading.streams.iter().map(|(name, output)| (name.as_str(), output)).collect();
     if declared.is_empty() && !reading.inferred.files.is_empty() {
         declared.push(("", &reading.inferred));
     }
@@ -72,9 +92,12 @@ type Listed = (String, PathBuf);
 /// Every file that is neither hidden nor ignored, in natural order.
 fn list(folder: &Path, reading: &Reading) -> Result<Vec<Listed>> {
     let relative = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
-    let ignored: HashSet<PathBuf> = reading.ignore.iter().map(|name| name.trim_start_matches("./").into()).collect();
+    let ignored: HashSet<PathBuf> =
+        reading.ignore.iter().map(|name| name.trim_start_matches("./").into()).collect();
     let wanted = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !(entry.file_name().as_encoded_bytes().starts_with(b".") || ignored.contains(&relative(entry.path())))
+        entry.depth() == 0
+            || !(entry.file_name().as_encoded_bytes().starts_with(b".")
+                || ignored.contains(&relative(entry.path())))
     };
     // A linked folder usually holds shared inputs, unless a pattern leads into it.
     let outputs = || reading.streams.values().chain([&reading.inferred]);
@@ -83,26 +106,45 @@ fn list(folder: &Path, reading: &Reading) -> Result<Vec<Listed>> {
     for entry in WalkDir::new(folder).follow_links(follow).into_iter().filter_entry(wanted) {
         let path = match entry {
             Ok(entry) if entry.file_type().is_dir() => {
-                ensure!(entry.depth() <= MAX_DEPTH, "{} nests deeper than the limit of {MAX_DEPTH} folders", folder.display());
+                ensure!(
+                    entry.depth() <= MAX_DEPTH,
+                    "{} nests deeper than the limit of {MAX_DEPTH} folders",
+                    folder.display()
+                );
                 continue;
             }
-            Ok(entry) if entry.file_type().is_file() || (entry.path_is_symlink() && !entry.path().is_dir()) => entry.into_path(),
+            Ok(entry)
+                if entry.file_type().is_file()
+                    || (entry.path_is_symlink() && !entry.path().is_dir()) =>
+            {
+                entry.into_path()
+            }
             Ok(_) => continue,
             Err(error) if error.loop_ancestor().is_some() => continue,
             Err(error) => match error.path().filter(|path| path.is_symlink() && !path.exists()) {
                 Some(dangling) => dangling.to_owned(),
-                None => return Err(error).with_context(|| format!("cannot list {}", folder.display())),
+                None => {
+                    return Err(error).with_context(|| format!("cannot list {}", folder.display()));
+                }
             },
         };
         files.push((relative(&path).to_string_lossy().into_owned(), path));
-        ensure!(files.len() <= MAX_FILES, "{} has more files than the limit of {MAX_FILES}", folder.display());
+        ensure!(
+            files.len() <= MAX_FILES,
+            "{} has more files than the limit of {MAX_FILES}",
+            folder.display()
+        );
     }
     files.sort_by(|a, b| natord::compare(&a.0, &b.0).then(a.0.cmp(&b.0)));
     Ok(files)
 }
 
 /// The output among `files`, when nobody said which that is.
-fn guess<'a>(files: &'a [Listed], run_name: &str, unread: &mut Vec<String>) -> Result<Vec<&'a Listed>> {
+fn guess<'a>(
+    files: &'a [Listed],
+    run_name: &str,
+    unread: &mut Vec<String>,
+) -> Result<Vec<&'a Listed>> {
     let sniff = |(name, path): &Listed| match Sniffed::new(path) {
         Ok(sniffed) => Ok(sniffed.format),
         // A link that leads nowhere is judged by its name, like a file of unknown content.
@@ -110,7 +152,10 @@ fn guess<'a>(files: &'a [Listed], run_name: &str, unread: &mut Vec<String>) -> R
         Err(error) => Err(error),
     };
     let formats: Vec<_> = files.par_iter().map(sniff).collect::<Result<_>>()?;
-    let has_extension = |name: &str| name.rsplit_once('.').is_some_and(|(_, end)| DATA_EXTENSIONS.contains(&end.to_lowercase().as_str()));
+    let has_extension = |name: &str| {
+        name.rsplit_once('.')
+            .is_some_and(|(_, end)| DATA_EXTENSIONS.contains(&end.to_lowercase().as_str()))
+    };
     // Lower is more surely output. Logs and timings look like text tables, so those come last.
     let rank = |(name, _): &Listed, format: Option<Format>| match format {
         Some(Format::Netcdf | Format::Grib | Format::Yuprtest) => Some(0),
@@ -118,16 +163,28 @@ fn guess<'a>(files: &'a [Listed], run_name: &str, unread: &mut Vec<String>) -> R
         Some(Format::Text | Format::Unformatted) if !is_log(name) => Some(2),
         _ => None,
     };
-    let ranks = files.iter().zip(&formats).map(|(file, &format)| Some(rank(file, format)? + usize::from(is_not_output(&file.0, run_name))));
+    let ranks = files.iter().zip(&formats).map(|(file, &format)| {
+        Some(rank(file, format)? + usize::from(is_not_output(&file.0, run_name)))
+    });
     let ranks: Vec<_> = ranks.collect();
     let Some(best) = ranks.iter().flatten().min().copied() else { return Ok(Vec::new()) };
     // A damaged file of a series must be an error, so it is chosen by its siblings' names.
-    let series: HashSet<_> = files.iter().zip(&ranks).filter(|(_, rank)| **rank == Some(best)).map(|(file, _)| template(&file.0)).collect();
+    let series: HashSet<_> = files
+        .iter()
+        .zip(&ranks)
+        .filter(|(_, rank)| **rank == Some(best))
+        .map(|(file, _)| template(&file.0))
+        .collect();
     let mut chosen = Vec::new();
     for ((file, rank), format) in files.iter().zip(ranks).zip(formats) {
         match rank {
-            _ if format != Some(Format::Table) && series.contains(&template(&file.0)) => chosen.push(file),
-            Some(2) => unread.push(format!("{} (beside NetCDF or GRIB, other formats have to be named)", file.0)),
+            _ if format != Some(Format::Table) && series.contains(&template(&file.0)) => {
+                chosen.push(file)
+            }
+            Some(2) => unread.push(format!(
+                "{} (beside NetCDF or GRIB, other formats have to be named)",
+                file.0
+            )),
             Some(_) => unread.push(format!("{} (named like a restart file or an input)", file.0)),
             None => {}
         }

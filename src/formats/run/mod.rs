@@ -79,7 +79,11 @@ pub struct NoOutput(pub PathBuf);
 
 impl std::fmt::Display for NoOutput {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} holds no model output; see whether the run wrote any, and that the file patterns match it", self.0.display())
+        write!(
+            f,
+            "{} holds no model output; see whether the run wrote any, and that the file patterns match it",
+            self.0.display()
+        )
     }
 }
 
@@ -92,7 +96,9 @@ impl Run {
         let mut run = Self { streams: Vec::new(), reading: reading.clone(), unread: found.unread };
         for (declared, datasets) in found.groups {
             let output = reading.streams.get(&declared).unwrap_or(&reading.inferred);
-            let files = run.describe(&declared, output, datasets).with_context(|| format!("in {}", path.display()))?;
+            let files = run
+                .describe(&declared, output, datasets)
+                .with_context(|| format!("in {}", path.display()))?;
             let groups = match declared.as_str() {
                 "" => streams::infer(files, &found.run_name),
                 _ => vec![(declared, files)],
@@ -112,8 +118,14 @@ impl Run {
         Ok(run)
     }
 
-    fn describe(&mut self, stream: &str, output: &Output, datasets: Vec<(String, Dataset)>) -> Result<Vec<File>> {
-        let (include, exclude) = (Patterns::names(&output.include)?, Patterns::names(&output.exclude)?);
+    fn describe(
+        &mut self,
+        stream: &str,
+        output: &Output,
+        datasets: Vec<(String, Dataset)>,
+    ) -> Result<Vec<File>> {
+        let (include, exclude) =
+            (Patterns::names(&output.include)?, Patterns::names(&output.exclude)?);
         // A misspelt name is caught on the reference. In a candidate it is a difference to report.
         if self.reading.axes.get(stream).is_none_or(|known| known.is_empty()) {
             axes::check_names(output, datasets.iter().map(|(_, dataset)| dataset))?;
@@ -124,7 +136,9 @@ impl Run {
             let all = axes::assign(&dataset, output, known);
             let mut fields = Vec::new();
             for (position, (variable, axes)) in dataset.variables.iter().zip(&all).enumerate() {
-                if exclude.matches(&variable.name) || !(output.include.is_empty() || include.matches(&variable.name)) {
+                if exclude.matches(&variable.name)
+                    || !(output.include.is_empty() || include.matches(&variable.name))
+                {
                     continue;
                 }
                 if let Encoding::Unsupported(kind) = variable.encoding {
@@ -143,8 +157,16 @@ impl Run {
             output.include
         );
         if output.time.as_deref() != Some("none") {
-            let wind = |file: &mut File| clock::attach(file).with_context(|| format!("cannot read the times of {}", file.name));
-            described.par_iter_mut().map(wind).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+            let wind = |file: &mut File| {
+                clock::attach(file)
+                    .with_context(|| format!("cannot read the times of {}", file.name))
+            };
+            described
+                .par_iter_mut()
+                .map(wind)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .collect::<Result<()>>()?;
         }
         Ok(described)
     }

@@ -38,7 +38,9 @@ pub fn infer(files: Vec<File>, run_name: &str) -> Vec<(String, Vec<File>)> {
         names = anonymous;
     }
     let mut files: Vec<_> = files.into_iter().map(Some).collect();
-    let take = |group: Vec<usize>| group.into_iter().filter_map(|position| files[position].take()).collect();
+    let take = |group: Vec<usize>| {
+        group.into_iter().filter_map(|position| files[position].take()).collect()
+    };
     names.into_iter().zip(groups.into_iter().map(take)).collect()
 }
 
@@ -50,12 +52,14 @@ fn split(files: &[File], group: Vec<usize>) -> Vec<Vec<usize>> {
         }
         parts.into_values().collect::<Vec<_>>()
     };
-    let (is_series, is_uniform) = (|part: &Vec<usize>| is_series(files, part), |part: &Vec<usize>| is_uniform(files, part));
+    let (is_series, is_uniform) =
+        (|part: &Vec<usize>| is_series(files, part), |part: &Vec<usize>| is_uniform(files, part));
     let whole = is_series(&group);
     if whole && is_uniform(&group) {
         return vec![group];
     }
-    let choices = (0..pieces(&files[group[0]].name).len()).map(by_number).filter(|parts| parts.len() > 1);
+    let choices =
+        (0..pieces(&files[group[0]].name).len()).map(by_number).filter(|parts| parts.len() > 1);
     // A first file with fewer variables than the rest is common, and no reason to split: only a
     // number that is not the last one to vary can tell such streams apart.
     let mut choices: Vec<_> = choices.collect();
@@ -83,12 +87,16 @@ fn is_series(files: &[File], group: &[usize]) -> bool {
     let mut starts = BTreeSet::new();
     let mut shapes = HashMap::new();
     group.iter().map(|&position| &files[position]).all(|file| {
-        let start = file.clocks.first().and_then(|clock| Some((&clock.units, clock.values.first()?.to_bits())));
+        let start = file
+            .clocks
+            .first()
+            .and_then(|clock| Some((&clock.units, clock.values.first()?.to_bits())));
         start.is_none_or(|start| starts.insert(start))
             && file.fields.iter().all(|field| {
                 let variable = &file.dataset.variables[field.variable];
                 let shape = (field.len(Axis::Level), field.len(Axis::Horizontal));
-                variable.scalar == crate::formats::Scalar::Char || *shapes.entry(&variable.name).or_insert(shape) == shape
+                variable.scalar == crate::formats::Scalar::Char
+                    || *shapes.entry(&variable.name).or_insert(shape) == shape
             })
     })
 }
@@ -102,7 +110,9 @@ fn pattern(files: &[File], group: &[usize]) -> String {
 
 fn without_run_name(name: &str, run_name: &str) -> String {
     let apart = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric());
-    let whole_word = |&(at, _): &(usize, &str)| apart(name[..at].chars().next_back()) && apart(name[at + run_name.len()..].chars().next());
+    let whole_word = |&(at, _): &(usize, &str)| {
+        apart(name[..at].chars().next_back()) && apart(name[at + run_name.len()..].chars().next())
+    };
     // "out" is as likely the model's word as the run's name.
     let telling = run_name.len() > 2 && !["out", "output", "run", "history"].contains(&run_name);
     match name.match_indices(run_name).find(whole_word).filter(|_| telling) {
@@ -114,11 +124,18 @@ fn without_run_name(name: &str, run_name: &str) -> String {
 /// Sorts files by their first time, and puts all times in the units of the earliest file. Files
 /// come in natural order of name, and stay so if any has no time.
 pub fn order(files: &mut [File]) -> Result<()> {
-    let first = |file: &File| file.clocks.first().filter(|clock| clock.values.first().is_some_and(|time| time.is_finite())).cloned();
+    let first = |file: &File| {
+        file.clocks
+            .first()
+            .filter(|clock| clock.values.first().is_some_and(|time| time.is_finite()))
+            .cloned()
+    };
     if let Some(clocks) = files.iter().map(first).collect::<Option<Vec<_>>>() {
-        let starts: Option<Vec<_>> = clocks.iter().map(|clock| Some(clock.values_in(&clocks[0].units)?[0])).collect();
+        let starts: Option<Vec<_>> =
+            clocks.iter().map(|clock| Some(clock.values_in(&clocks[0].units)?[0])).collect();
         if let Some(starts) = starts {
-            let by_name: HashMap<_, _> = files.iter().map(|file| file.name.clone()).zip(starts).collect();
+            let by_name: HashMap<_, _> =
+                files.iter().map(|file| file.name.clone()).zip(starts).collect();
             files.sort_by(|a, b| by_name[&a.name].total_cmp(&by_name[&b.name]));
         }
     }

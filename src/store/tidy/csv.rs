@@ -17,13 +17,22 @@ const LONGEST_LABEL: u64 = 1 << 28;
 /// is put before it.
 const NEEDS_GUARD: [char; 8] = ['\'', '=', '+', '-', '@', '\t', '\r', '#'];
 
-pub fn write(out: &mut BufWriter<File>, schema: &Schema, label: &str, batches: &[Range<usize>], make: Maker) -> Result<()> {
+pub fn write(
+    out: &mut BufWriter<File>,
+    schema: &Schema,
+    label: &str,
+    batches: &[Range<usize>],
+    make: Maker,
+) -> Result<()> {
     let names: Vec<_> = schema.columns.iter().map(|(name, _)| *name).collect();
     // A spreadsheet splits the label at its commas too, and no piece of it may be a formula.
-    let label = NEEDS_GUARD[1..5].iter().fold(label.to_owned(), |label, c| label.replace(&format!(",{c}"), &format!(",\\u{:04x}", *c as u32)));
+    let label = NEEDS_GUARD[1..5].iter().fold(label.to_owned(), |label, c| {
+        label.replace(&format!(",{c}"), &format!(",\\u{:04x}", *c as u32))
+    });
     writeln!(out, "{LABEL_PREFIX}{label}\n{}", names.join(","))?;
     for group in batches.chunks(2 * rayon::current_num_threads()) {
-        let texts: Vec<_> = group.par_iter().map(|rows| format(rows.len(), make(rows.clone()))).collect();
+        let texts: Vec<_> =
+            group.par_iter().map(|rows| format(rows.len(), make(rows.clone()))).collect();
         texts.iter().try_for_each(|text| out.write_all(text))?;
     }
     Ok(())
@@ -41,9 +50,13 @@ fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {
     for row in 0..rows {
         for column in &mut columns {
             match column {
-                Column::Integer(values) => text.extend_from_slice(integer.format(values[row]).as_bytes()),
+                Column::Integer(values) => {
+                    text.extend_from_slice(integer.format(values[row]).as_bytes())
+                }
                 Column::Float(values) if values[row].is_nan() => {}
-                Column::Float(values) => text.extend_from_slice(float.format(values[row]).as_bytes()),
+                Column::Float(values) => {
+                    text.extend_from_slice(float.format(values[row]).as_bytes())
+                }
                 Column::Text(runs) => {
                     runs.pop_if(|(_, left)| *left == 0);
                     let (value, left) = runs.last_mut().expect("the runs cover the rows");
@@ -61,17 +74,28 @@ fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {
 
 fn quoted(text: &str) -> String {
     let guard = if text.starts_with(NEEDS_GUARD) { "'" } else { "" };
-    if text.contains([',', '"', '\n', '\r', '#', ';']) { format!("\"{guard}{}\"", text.replace('"', "\"\"")) } else { format!("{guard}{text}") }
+    if text.contains([',', '"', '\n', '\r', '#', ';']) {
+        format!("\"{guard}{}\"", text.replace('"', "\"\""))
+    } else {
+        format!("{guard}{text}")
+    }
 }
 
-pub fn read<T: Send>(path: &Path, schema: &Schema, take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync)) -> Result<(Label, Vec<T>)> {
+pub fn read<T: Send>(
+    path: &Path,
+    schema: &Schema,
+    take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
+) -> Result<(Label, Vec<T>)> {
     let mut input = BufReader::with_capacity(1 << 16, File::open(path)?);
     let (mut first, mut lines) = (Vec::new(), 0);
-    while first.trim_ascii().is_empty() && input.by_ref().take(LONGEST_LABEL).read_until(b'\n', &mut first)? > 0 {
+    while first.trim_ascii().is_empty()
+        && input.by_ref().take(LONGEST_LABEL).read_until(b'\n', &mut first)? > 0
+    {
         lines += 1;
     }
     let first = String::from_utf8_lossy(&first);
-    let label = schema.accept(first.trim_start_matches('\u{feff}').trim().strip_prefix(LABEL_PREFIX))?;
+    let label =
+        schema.accept(first.trim_start_matches('\u{feff}').trim().strip_prefix(LABEL_PREFIX))?;
 
     let mut reader = csv::ReaderBuilder::new().flexible(true).from_reader(input);
     let header = reader.byte_headers()?.clone();
@@ -86,9 +110,17 @@ pub fn read<T: Send>(path: &Path, schema: &Schema, take: &(dyn Fn(&dyn Batch) ->
                 Err(error) => return Some(Err(error)),
             }
         }
-        (!records.is_empty()).then_some(Ok(Records { header: &header, records, lines_before: lines }))
+        (!records.is_empty()).then_some(Ok(Records {
+            header: &header,
+            records,
+            lines_before: lines,
+        }))
     });
-    let mut parts: Vec<_> = batches.enumerate().par_bridge().map(|(at, batch)| (at, batch.map_err(Into::into).and_then(|batch| take(&batch)))).collect();
+    let mut parts: Vec<_> = batches
+        .enumerate()
+        .par_bridge()
+        .map(|(at, batch)| (at, batch.map_err(Into::into).and_then(|batch| take(&batch))))
+        .collect();
     parts.sort_by_key(|(at, _)| *at);
     Ok((label, parts.into_iter().map(|(_, part)| part).collect::<Result<_>>()?))
 }
@@ -100,8 +132,16 @@ struct Records<'a> {
 }
 
 impl Records<'_> {
-    fn parse<T>(&self, column: &str, rows: impl Iterator<Item = usize>, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
-        let at = self.header.iter().position(|name| name.trim_ascii().eq_ignore_ascii_case(column.as_bytes()));
+    fn parse<T>(
+        &self,
+        column: &str,
+        rows: impl Iterator<Item = usize>,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let at = self
+            .header
+            .iter()
+            .position(|name| name.trim_ascii().eq_ignore_ascii_case(column.as_bytes()));
         let at = at.with_context(|| format!("it has no column '{column}'; use the file as probe wrote it, with commas between columns"))?;
         let cell = |record: &ByteRecord| {
             record.get(at).and_then(|cell| parse(str::from_utf8(cell).ok()?)).with_context(|| {
@@ -131,6 +171,8 @@ impl Batch for Records<'_> {
     }
 
     fn texts(&self, column: &str, rows: &[usize]) -> Result<Vec<String>> {
-        self.parse(column, rows.iter().copied(), |cell| Some(cell.strip_prefix('\'').unwrap_or(cell).to_owned()))
+        self.parse(column, rows.iter().copied(), |cell| {
+            Some(cell.strip_prefix('\'').unwrap_or(cell).to_owned())
+        })
     }
 }

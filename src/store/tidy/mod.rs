@@ -91,21 +91,40 @@ fn is_parquet_name(path: &Path) -> Result<bool> {
     match path.extension().and_then(|end| end.to_str()).map(str::to_lowercase).as_deref() {
         Some("parquet") => Ok(true),
         Some("csv") => Ok(false),
-        _ => bail!("cannot tell the format for {}; end the name with .csv or .parquet", path.display()),
+        _ => bail!(
+            "cannot tell the format for {}; end the name with .csv or .parquet",
+            path.display()
+        ),
     }
 }
 
 impl Schema {
     /// Writes `rows` rows by rename, as CSV or Parquet according to the name.
-    pub fn write(&self, path: &Path, rows: usize, about: serde_json::Value, make: Maker) -> Result<()> {
-        let label = serde_json::to_string(&Label { kind: self.kind.to_owned(), format: self.format, rows, about })?;
-        let batches: Vec<_> = (0..rows).step_by(BATCH).map(|first| first..rows.min(first + BATCH)).collect();
+    pub fn write(
+        &self,
+        path: &Path,
+        rows: usize,
+        about: serde_json::Value,
+        make: Maker,
+    ) -> Result<()> {
+        let label = serde_json::to_string(&Label {
+            kind: self.kind.to_owned(),
+            format: self.format,
+            rows,
+            about,
+        })?;
+        let batches: Vec<_> =
+            (0..rows).step_by(BATCH).map(|first| first..rows.min(first + BATCH)).collect();
         let write = if is_parquet_name(path)? { parquet::write } else { csv::write };
         files::write_with(path, |out| write(out, self, &label, &batches, make))
     }
 
     /// Reads a file of either format, and gives what `take` makes of each batch, in order.
-    pub fn read<T: Send>(&self, path: &Path, take: impl Fn(&dyn Batch) -> Result<T> + Sync) -> Result<(Label, Vec<T>)> {
+    pub fn read<T: Send>(
+        &self,
+        path: &Path,
+        take: impl Fn(&dyn Batch) -> Result<T> + Sync,
+    ) -> Result<(Label, Vec<T>)> {
         (|| {
             let mut file = std::fs::File::open(path)?;
             let mut magic = Vec::new();
@@ -127,8 +146,18 @@ impl Schema {
                 self.kind
             )
         })?;
-        ensure!(label.kind == self.kind, "it is a {} table, where a {} table is needed", label.kind, self.kind);
-        ensure!(label.format <= self.format, "it has format {}, and this probe reads up to {}; upgrade probe", label.format, self.format);
+        ensure!(
+            label.kind == self.kind,
+            "it is a {} table, where a {} table is needed",
+            label.kind,
+            self.kind
+        );
+        ensure!(
+            label.format <= self.format,
+            "it has format {}, and this probe reads up to {}; upgrade probe",
+            label.format,
+            self.format
+        );
         Ok(label)
     }
 }

@@ -14,7 +14,9 @@ use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::reader::{ChunkReader, FileReader, Length, RowGroupReader, SerializedFileReader};
+use parquet::file::reader::{
+    ChunkReader, FileReader, Length, RowGroupReader, SerializedFileReader,
+};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types;
 use rayon::prelude::*;
@@ -26,7 +28,13 @@ const DAMAGED: &str = "it is cut short or corrupt; restore it or write it again"
 /// The most rows in a row group, which bounds memory whatever a damaged footer claims.
 const LARGEST_GROUP: usize = 1 << 24;
 
-pub fn write(out: &mut BufWriter<File>, schema: &Schema, label: &str, batches: &[Range<usize>], make: Maker) -> Result<()> {
+pub fn write(
+    out: &mut BufWriter<File>,
+    schema: &Schema,
+    label: &str,
+    batches: &[Range<usize>],
+    make: Maker,
+) -> Result<()> {
     // No version in `created_by`: the same table gives the same bytes after an upgrade.
     let mut properties = WriterProperties::builder()
         .set_created_by("probe".into())
@@ -41,7 +49,8 @@ pub fn write(out: &mut BufWriter<File>, schema: &Schema, label: &str, batches: &
             Type::Float => (Physical::DOUBLE, None),
         };
         properties = properties.set_column_dictionary_enabled(name.into(), kind != Type::Float);
-        let field = types::Type::primitive_type_builder(name, physical).with_repetition(Repetition::REQUIRED);
+        let field = types::Type::primitive_type_builder(name, physical)
+            .with_repetition(Repetition::REQUIRED);
         fields.push(Arc::new(field.with_logical_type(logical).build()?));
     }
     let root = types::Type::group_type_builder(schema.kind).with_fields(fields).build()?;
@@ -51,11 +60,21 @@ pub fn write(out: &mut BufWriter<File>, schema: &Schema, label: &str, batches: &
         for column in make(rows.clone()) {
             let mut slot = group.next_column()?.expect("as many columns as the schema has");
             match column {
-                Column::Integer(values) => slot.typed::<Int64Type>().write_batch(&values, None, None)?,
-                Column::Float(values) => slot.typed::<DoubleType>().write_batch(&values, None, None)?,
+                Column::Integer(values) => {
+                    slot.typed::<Int64Type>().write_batch(&values, None, None)?
+                }
+                Column::Float(values) => {
+                    slot.typed::<DoubleType>().write_batch(&values, None, None)?
+                }
                 Column::Text(runs) => {
-                    let values = runs.into_iter().flat_map(|(text, count)| std::iter::repeat_n(ByteArray::from(text.into_bytes()), count));
-                    slot.typed::<ByteArrayType>().write_batch(&Vec::from_iter(values), None, None)?
+                    let values = runs.into_iter().flat_map(|(text, count)| {
+                        std::iter::repeat_n(ByteArray::from(text.into_bytes()), count)
+                    });
+                    slot.typed::<ByteArrayType>().write_batch(
+                        &Vec::from_iter(values),
+                        None,
+                        None,
+                    )?
                 }
             };
             slot.close()?;
@@ -66,14 +85,23 @@ pub fn write(out: &mut BufWriter<File>, schema: &Schema, label: &str, batches: &
     Ok(())
 }
 
-pub fn read<T: Send>(file: File, schema: &Schema, take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync)) -> Result<(Label, Vec<T>)> {
+pub fn read<T: Send>(
+    file: File,
+    schema: &Schema,
+    take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
+) -> Result<(Label, Vec<T>)> {
     let len = file.metadata()?.len();
-    let reader = SerializedFileReader::new(Positioned { file: Arc::new(file), at: 0, len }).context(DAMAGED)?;
+    let reader = SerializedFileReader::new(Positioned { file: Arc::new(file), at: 0, len })
+        .context(DAMAGED)?;
     let notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
-    let label = schema.accept(notes.filter(|note| note.key == LABEL_KEY).find_map(|note| note.value.as_deref()))?;
+    let label = schema.accept(
+        notes.filter(|note| note.key == LABEL_KEY).find_map(|note| note.value.as_deref()),
+    )?;
     let group = |at| {
         let group = reader.get_row_group(at).context(DAMAGED)?;
-        let rows = usize::try_from(group.metadata().num_rows()).ok().filter(|&rows| rows <= label.rows.min(LARGEST_GROUP));
+        let rows = usize::try_from(group.metadata().num_rows())
+            .ok()
+            .filter(|&rows| rows <= label.rows.min(LARGEST_GROUP));
         take(&Group { rows: rows.context(DAMAGED)?, reader: group })
     };
     let parts: Vec<_> = (0..reader.num_row_groups()).into_par_iter().map(group).collect();
@@ -88,15 +116,27 @@ struct Group<'a> {
 impl Group<'_> {
     fn column<D: DataType>(&self, name: &str) -> Result<ColumnReaderImpl<D>> {
         let columns = self.reader.metadata().columns();
-        let at = columns.iter().position(|column| column.column_descr().name() == name).with_context(|| format!("it has no column '{name}'"))?;
+        let at = columns
+            .iter()
+            .position(|column| column.column_descr().name() == name)
+            .with_context(|| format!("it has no column '{name}'"))?;
         let column = &columns[at];
-        ensure!(column.data_page_offset().min(column.dictionary_page_offset().unwrap_or(0)).min(column.compressed_size()) >= 0, DAMAGED);
+        ensure!(
+            column
+                .data_page_offset()
+                .min(column.dictionary_page_offset().unwrap_or(0))
+                .min(column.compressed_size())
+                >= 0,
+            DAMAGED
+        );
         D::get_column_reader(self.reader.get_column_reader(at).context(DAMAGED)?).context(DAMAGED)
     }
 
     fn values<D: DataType>(&self, name: &str) -> Result<Vec<D::T>> {
         let mut values = Vec::with_capacity(self.rows);
-        self.column::<D>(name)?.read_records(self.rows, Some(&mut Vec::new()), None, &mut values).context(DAMAGED)?;
+        self.column::<D>(name)?
+            .read_records(self.rows, Some(&mut Vec::new()), None, &mut values)
+            .context(DAMAGED)?;
         ensure!(values.len() == self.rows, DAMAGED);
         Ok(values)
     }
@@ -120,7 +160,9 @@ impl Batch for Group<'_> {
         let (mut values, mut next) = (Vec::with_capacity(rows.len()), 0);
         for run in rows.chunk_by(|a, b| a + 1 == *b) {
             reader.skip_records(run[0] - next).context(DAMAGED)?;
-            reader.read_records(run.len(), Some(&mut Vec::new()), None, &mut values).context(DAMAGED)?;
+            reader
+                .read_records(run.len(), Some(&mut Vec::new()), None, &mut values)
+                .context(DAMAGED)?;
             next = run[0] + run.len();
         }
         ensure!(values.len() == rows.len(), DAMAGED);
