@@ -159,6 +159,9 @@ fn storage_and_the_wall_clock_do_not_count() {
     a.steps(1..3).write(&scratch, "split/out_10.nc");
     scratch.probe("diff a.nc split").exits(0);
     scratch.probe("diff split a.nc").exits(0);
+    b.with(|b| (b.t[STEP + 8], b.chunks) = (1.0, Some([3, 2, 100]))).write(&scratch, "b.nc");
+    (0..3).for_each(|step| a.steps(step..step + 1).write(&scratch, &format!("each/{step}.nc")));
+    scratch.probe("diff each b.nc").exits(1).says("1 of 13509").says("[step=1, lev=0, ncells=8]");
 }
 
 type Spoil = fn(&mut Output);

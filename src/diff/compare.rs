@@ -1,10 +1,12 @@
 //! Comparing every cell of two runs, on all threads.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
+use super::band::Band;
 use super::cells::{Comparer, Meaning};
 use super::figures::Tally;
 use super::kernel::Stored;
@@ -54,7 +56,7 @@ pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
     }
     let files = |run: &Run| run.streams.iter().map(|stream| stream.files.len()).sum::<usize>();
     let mut totals = vec![(Tally::default(), true); pairs.len()];
-    for (work, tally) in by_files(&mut works, usize::from(files(b) < files(a)))? {
+    for (work, tally) in perform(&Vec::from_iter(&works), usize::from(files(b) < files(a)))? {
         totals[work.pair].0.add(tally);
         totals[work.pair].1 &= stored_alike(&work.stretch);
     }
@@ -103,24 +105,53 @@ fn describe(
     }
 }
 
-/// Opens each file of the side `outer` once, and each of the other side once for it.
-fn by_files<'w, 'a>(works: &'w mut [Work<'a>], outer: usize) -> Result<Vec<(&'w Work<'a>, Tally)>> {
-    let number = |work: &Work, side: usize| work.stretch.pieces[side].number;
-    let open = |works: &[Work<'a>], side: usize| works[0].stretch.pieces[side].file.dataset.open();
-    let split = |works: &'w [Work<'a>], side: usize| {
-        works.chunk_by(|a, b| number(a, side) == number(b, side)).collect::<Vec<_>>()
-    };
-    works.sort_by_key(|work| (number(work, outer), number(work, 1 - outer)));
-    let tallies = each(&split(works, outer), |works| {
-        let first = open(works, outer)?;
-        each(&split(works, 1 - outer), |works| {
-            let second = open(works, 1 - outer)?;
-            let mut readers = [&*first, &*second];
-            readers.rotate_left(outer);
-            each(works, |work| work.tally(readers))
+type Done<'a> = Vec<(&'a Work<'a>, Tally)>;
+
+/// The works grouped by `key`, in its order.
+fn grouped<'a, K: Ord>(
+    works: &[&'a Work<'a>],
+    key: impl Fn(&Work) -> K,
+) -> BTreeMap<K, Vec<&'a Work<'a>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    works.iter().for_each(|&work| groups.entry(key(work)).or_default().push(work));
+    groups
+}
+
+/// Opens each file of `side` once, in parallel, for the works that read it.
+fn by_file<'a>(
+    works: &[&'a Work<'a>],
+    side: usize,
+    task: impl Fn(&[&'a Work<'a>], &dyn Reader) -> Result<Done<'a>> + Sync,
+) -> Result<Done<'a>> {
+    let files: Vec<_> =
+        grouped(works, |work| work.stretch.pieces[side].number).into_values().collect();
+    let done =
+        each(&files, |works| task(works, &*works[0].stretch.pieces[side].file.dataset.open()?))?;
+    Ok(done.into_iter().flatten().collect())
+}
+
+/// `outer` is the side with fewer files, and so with the larger headers.
+fn perform<'a>(works: &[&'a Work<'a>], outer: usize) -> Result<Done<'a>> {
+    let against = |works: &[&'a Work<'a>], first: &dyn Reader| {
+        by_file(works, 1 - outer, |works, second| {
+            let readers = if outer == 0 { [first, second] } else { [second, first] };
+            each(works, |&work| Ok((work, work.tally(readers)?)))
         })
-    })?;
-    Ok(works.iter().zip(tallies.into_iter().flatten().flatten()).collect())
+    };
+    by_file(works, outer, |works, reader| {
+        let band = |work: &Work| Some((work.pair, Band::number(&work.stretch, outer, reader)?));
+        let mut done = Vec::new();
+        // One band at a time, to bound the memory.
+        for (band, works) in grouped(works, band) {
+            let (first, last) = (&works[0].stretch, &works[works.len() - 1].stretch);
+            let steps = first.offsets[outer]..last.offsets[outer] + last.steps;
+            done.extend(match band {
+                Some(_) => against(&works, &Band::read(first.pieces[outer], steps, reader)?)?,
+                None => against(&works, reader)?,
+            });
+        }
+        Ok(done)
+    })
 }
 
 /// In parallel, with the results in order and always the same error.

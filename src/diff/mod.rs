@@ -4,6 +4,7 @@
 //! tables. Either names what differs in structure (`structure`), and gives a [`Diff`].
 
 mod allowance;
+mod band;
 mod cells;
 mod compare;
 mod digests;

@@ -29,6 +29,11 @@ impl<'a> Piece<'a> {
         &self.file.dataset.variables[self.field.variable]
     }
 
+    /// The context for an error in reading it.
+    pub fn unreadable(&self) -> String {
+        format!("cannot read {} from {}", self.variable().name, self.file.dataset.path.display())
+    }
+
     pub fn steps(&self) -> usize {
         self.field.len(Axis::Time)
     }

@@ -19,7 +19,7 @@ const LARGEST_SLAB_BYTES: usize = 1 << 26;
 pub struct Stretch<'a> {
     pub pieces: [&'a Piece<'a>; 2],
     /// Its first step within each piece.
-    offsets: [usize; 2],
+    pub offsets: [usize; 2],
     /// Its first step within the stream.
     pub first_step: usize,
     pub steps: usize,
@@ -110,7 +110,7 @@ impl<'a> Stretch<'a> {
         buffer: &'b mut Buffer,
     ) -> Result<&'b mut [u8]> {
         let piece = self.pieces[side];
-        let (variable, size) = (piece.variable(), piece.variable().scalar.size());
+        let size = piece.variable().scalar.size();
         let mut region =
             Region { start: slab.start[1..].to_vec(), count: slab.count[1..].to_vec() };
         let mut leading = 1;
@@ -120,9 +120,7 @@ impl<'a> Stretch<'a> {
             region.count.insert(d, slab.count[0]);
         }
         let bytes = buffer.bytes(slab.cells() * size);
-        reader.read(piece.field.variable, &region, bytes).with_context(|| {
-            format!("cannot read {} from {}", variable.name, piece.file.dataset.path.display())
-        })?;
+        reader.read(piece.field.variable, &region, bytes).with_context(|| piece.unreadable())?;
         let steps = slab.count[0];
         if leading > 1 && steps > 1 {
             // Time is not the file's first dimension, and is moved there.
