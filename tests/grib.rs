@@ -254,3 +254,18 @@ fn mutated_messages_are_read_or_refused() {
         assert!((60..540).contains(&refused), "{packing}: {refused}");
     }
 }
+
+#[test]
+fn a_file_per_step_is_ordered_by_valid_time_and_packing_does_not_count() {
+    let scratch = Scratch::new();
+    let late = "set forecastTime = 6; set offsetValuesBy = 1; write \"split/lfff1\"; write;";
+    let rules = field_rule("grid_simple", 16, true) + "write \"split/lfff2\";" + late;
+    scratch.path("split/lfff1");
+    written(&scratch, &rules);
+    eccodes(&scratch, "grib_set -r -s packingType=grid_ccsds out repacked");
+    scratch.probe("diff split repacked").exits(0);
+    scratch.probe("stats split -o table.csv").exits(0);
+    scratch.probe("diff table.csv repacked").exits(0);
+    eccodes(&scratch, "grib_set -s latitudeOfFirstGridPoint=75000000 out moved");
+    scratch.probe("diff table.csv moved").exits(1).says("grid_checksum");
+}

@@ -206,3 +206,38 @@ fn a_very_wide_or_much_commented_table_is_recognised() {
         assert!(text::open(&path).is_ok());
     }
 }
+
+#[test]
+fn a_check_allows_the_last_digit_and_no_more() {
+    let scratch = Scratch::new();
+    let table =
+        |energy: &str, drift: &str| format!("step energy drift\n1 1.250 0\n2 {energy} {drift}\n");
+    scratch.write("ref/budget.txt", table("1.250", "1.5"));
+    scratch.write("m1/budget.txt", table("1.250", "1.5000000000001"));
+    scratch
+        .write("ref/YUPRTEST", YUPRTEST.replace("Infinity", "3.0E+02").replace("NaN", "2.5E+02"));
+    let summary = scratch.read("ref/YUPRTEST");
+    scratch.write("m1/YUPRTEST", summary.replace("5.000E-04", "5.001E-04"));
+    let derive = |file: &str| {
+        let runs = format!("--reference ref/{file} --members m1/{file}");
+        scratch.probe(&format!("tolerance {runs} --amplitude 1e-14 -o {file}.base")).exits(0);
+    };
+    derive("budget.txt");
+    derive("YUPRTEST");
+    for (file, content, status) in [
+        ("budget.txt", table("1.251", "1.5"), 0),
+        ("budget.txt", table("1.270", "1.5"), 1),
+        ("budget.txt", table("1.250", "1.501"), 1),
+        ("budget.txt", table("NaN", "1.5"), 1),
+        ("budget.txt", table("*****", "1.5"), 2),
+        ("YUPRTEST", summary.replace("2.810E+02", "2.811E+02"), 0),
+        ("YUPRTEST", summary.replace("2.810E+02", "2.850E+02"), 1),
+        ("YUPRTEST", summary.replace("2.810E+02", "NaN"), 1),
+        ("YUPRTEST", summary.replace("       T    10    2", "#"), 1),
+    ] {
+        scratch.write(file, &content);
+        let ended =
+            scratch.probe(&format!("check --baseline {file}.base --candidate {file} --factor 5"));
+        assert_eq!(ended.status, status, "{content}{ended:?}");
+    }
+}
