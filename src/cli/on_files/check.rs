@@ -9,6 +9,7 @@ use crate::cli::on_experiments::execution::ExecutionArgs;
 use crate::cli::output::{Format, colour};
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::Waiver;
+use crate::formats::files;
 use crate::report::{self, text::painted};
 use crate::store::baseline;
 use crate::workflow::judge;
@@ -42,6 +43,9 @@ pub struct Args {
     /// The variables that the model computes in single precision
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     single_precision: Vec<String>,
+    /// Also write the verdict, with plots, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -60,6 +64,7 @@ fn waiver(text: &str) -> Result<Waiver> {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
+        self.html.as_deref().map(report::html::clear_place).transpose()?;
         let files_alone =
             self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some();
         let experiment =
@@ -103,6 +108,12 @@ impl Args {
             let report = report::verdict::render(verdict);
             if colour() { painted(&report) } else { report }
         })?;
+        if let Some(file) = &self.html {
+            files::write(
+                file,
+                report::html::check_page(&judged.verdict, Some(&baseline), &judged.table)?,
+            )?;
+        }
         Ok(Exit::passed_if(judged.verdict.passed))
     }
 }

@@ -1,0 +1,204 @@
+//! The page of one check.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::heat::{Cells, Columns, LEGEND};
+use super::variable::{Evidence, Section};
+use crate::check::{Allowed, Crash, VariableVerdict, Verdict};
+use crate::report::baseline::false_alarms;
+use crate::report::text::{counted, number};
+use crate::report::verdict::{headline, mismatches, remarks};
+use crate::stats::{Table, align};
+use crate::tolerance::Baseline;
+
+/// Only the worst so many are drawn. The rest are listed by name.
+const MOST_DRAWN: usize = 1000;
+
+#[derive(Serialize)]
+struct Page<'a> {
+    passed: bool,
+    candidate: &'a str,
+    factor: String,
+    headline: String,
+    crash: &'a Option<Crash>,
+    mismatches: Vec<String>,
+    remarks: Vec<(&'static str, String)>,
+    /// All that the mismatches and remarks shorten to "and 3 more".
+    in_full: Vec<(&'static str, String)>,
+    legend: [&'static str; LEGEND.len()],
+    maps: Vec<Map<'a>>,
+    variables: Vec<Variable<'a>>,
+    undrawn: Vec<Variable<'a>>,
+    provenance: Vec<(&'static str, String)>,
+}
+
+/// A stream's heat map. Each row is a position among the page's variables, and its cells.
+#[derive(Serialize)]
+struct Map<'a> {
+    stream: &'a str,
+    columns: Columns,
+    rows: Vec<(usize, Cells)>,
+}
+
+#[derive(Serialize)]
+struct Variable<'a> {
+    name: &'a str,
+    stream: &'a str,
+    passed: bool,
+    /// Its largest deviation over the limit.
+    ratio: f64,
+    mismatches: Vec<&'a str>,
+    overrides: Vec<&'a str>,
+    reveals: Option<f64>,
+    blind_from: Option<usize>,
+    section: Option<Section>,
+}
+
+/// One file that needs nothing else. Without a `baseline`, as under probtest's rule, it has no
+/// spread bands, levels or provenance. `candidate` is empty after a crash.
+pub fn check_page(
+    verdict: &Verdict,
+    baseline: Option<&Baseline>,
+    candidate: &Table,
+) -> Result<String> {
+    let evidence =
+        baseline.map(|baseline| evidence(baseline, candidate)).transpose()?.unwrap_or_default();
+    let mut variables = variables(verdict);
+    let undrawn = variables.split_off(variables.len().min(MOST_DRAWN));
+    for (shown, variable) in variables.iter_mut().zip(&verdict.variables) {
+        shown.section =
+            Some(Section::new(variable, evidence.get(&(shown.stream, shown.name)).copied()));
+    }
+    let page = Page {
+        passed: verdict.passed,
+        candidate: &verdict.candidate,
+        factor: verdict.factor.to_string(),
+        headline: headline(verdict),
+        crash: &verdict.crash,
+        mismatches: mismatches(verdict),
+        remarks: remarks(verdict),
+        in_full: in_full(verdict),
+        legend: LEGEND,
+        maps: maps(&verdict.variables[..variables.len()]),
+        variables,
+        undrawn,
+        provenance: baseline.map(provenance).unwrap_or_default(),
+    };
+    super::render(include_str!("check.html"), &page)
+}
+
+/// By stream and variable.
+fn evidence<'a>(
+    baseline: &'a Baseline,
+    candidate: &'a Table,
+) -> Result<HashMap<(&'a str, &'a str), Evidence<'a>>> {
+    let partners = align(&baseline.reference, candidate)?.partners;
+    let all = baseline.reference.series.iter().zip(&baseline.spread).zip(partners);
+    Ok(all
+        .map(|((reference, spread), candidate)| {
+            ((&*reference.stream, &*reference.variable), Evidence { reference, spread, candidate })
+        })
+        .collect())
+}
+
+fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
+    let mut wrong: HashMap<(&str, &str), Vec<&str>> = HashMap::new();
+    for mismatch in &verdict.mismatches {
+        wrong.entry((&mismatch.stream, &mismatch.variable)).or_default().push(&mismatch.detail);
+    }
+    let mut reasons: HashMap<&str, Vec<&str>> = HashMap::new();
+    for Allowed { variables, reason, .. } in &verdict.overridden {
+        variables.iter().for_each(|variable| reasons.entry(variable).or_default().push(reason));
+    }
+    reasons.values_mut().for_each(Vec::dedup);
+    let describe = |variable: &'a VariableVerdict| {
+        let (stream, name) = (variable.stream.as_str(), variable.variable.as_str());
+        let mismatches = wrong.get(&(stream, name)).cloned().unwrap_or_default();
+        Variable {
+            name,
+            stream,
+            passed: variable.first.is_none() && mismatches.is_empty(),
+            ratio: variable.worst.ratio,
+            mismatches,
+            overrides: reasons.get(name).cloned().unwrap_or_default(),
+            reveals: variable.sight.reveals,
+            blind_from: variable.sight.blind_from,
+            section: None,
+        }
+    };
+    verdict.variables.iter().map(describe).collect()
+}
+
+/// Streams in the order of their worst variables. Within each, what failed earliest comes first,
+/// since that is nearest to the cause.
+fn maps(variables: &[VariableVerdict]) -> Vec<Map<'_>> {
+    let mut streams: HashMap<&str, Vec<usize>> = HashMap::new();
+    variables
+        .iter()
+        .enumerate()
+        .for_each(|(at, variable)| streams.entry(&variable.stream).or_default().push(at));
+    let mut streams = Vec::from_iter(streams);
+    streams.sort_by_key(|(_, members)| members[0]);
+    let ratios = |at: usize| {
+        Vec::from_iter(variables[at].steps.iter().map(|step| step.deviation.worst(&step.limit).1))
+    };
+    let map = |(stream, mut members): (_, Vec<usize>)| {
+        members.sort_by_key(|&at| variables[at].first.map_or(usize::MAX, |first| first.step));
+        let columns =
+            Columns::new(members.iter().map(|&at| variables[at].steps.len()).max().unwrap_or(0));
+        Map {
+            stream,
+            rows: members.iter().map(|&at| (at, columns.cells(&ratios(at)))).collect(),
+            columns,
+        }
+    };
+    streams.into_iter().map(map).collect()
+}
+
+fn in_full(verdict: &Verdict) -> Vec<(&'static str, String)> {
+    let allowed = |allowed: &Allowed| {
+        format!("{} ({}): {}", allowed.pattern, allowed.variables.join(", "), allowed.reason)
+    };
+    let differs = verdict.mismatches.iter().map(|wrong| {
+        ("differs", format!("{} in {} {}", wrong.variable, wrong.stream, wrong.detail))
+    });
+    differs
+        .chain(verdict.unchecked.iter().map(|unchecked| ("unchecked", unchecked.clone())))
+        .chain(verdict.waived.iter().map(|waived| ("waived", allowed(waived))))
+        .chain(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))))
+        .collect()
+}
+
+fn provenance(
+    Baseline { reference, provenance, reliability, .. }: &Baseline,
+) -> Vec<(&'static str, String)> {
+    let names = provenance.members.iter().map(|member| match member.seed {
+        Some(seed) => format!("{} (seed {seed})", member.name),
+        None => member.name.clone(),
+    });
+    let streams = counted(reference.streams().len(), "stream");
+    let mut lines = vec![
+        ("reference", format!("{} in {streams}", counted(reference.series.len(), "variable"))),
+        ("members", format!("{}: {}", provenance.members.len(), Vec::from_iter(names).join(", "))),
+        ("amplitude", format!("{:e}", provenance.amplitude)),
+        (
+            "false alarms",
+            format!("at factor {}, {}", provenance.factor, false_alarms(&reliability.false_alarms)),
+        ),
+    ];
+    let least = reliability.smallest_factor.map_or("none".to_owned(), number);
+    lines.push(("least factor", format!("{least} lets every member pass when left out")));
+    if let Some(hashes) = &provenance.fingerprint {
+        let parts = [
+            ("executable", &hashes.executable),
+            ("inputs", &hashes.inputs),
+            ("settings", &hashes.settings),
+        ];
+        lines.extend(parts.map(|(part, hash)| (part, format!("hash {hash}"))));
+    }
+    lines.extend((!reference.unread.is_empty()).then(|| ("not read", reference.unread.join(", "))));
+    lines
+}

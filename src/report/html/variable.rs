@@ -1,0 +1,124 @@
+//! One variable's part of a check's page.
+
+use serde::Serialize;
+
+use super::plot::{Plot, Point};
+use crate::check::{Finding, VariableVerdict};
+use crate::stats::{Series, Timing};
+use crate::tolerance::{Measures, Scale, Statistic, ratio, row_deviation};
+
+/// What the verdict on a variable was drawn from.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub reference: &'a Series,
+    pub spread: &'a [Measures],
+    pub candidate: Option<&'a Series>,
+}
+
+#[derive(Serialize)]
+pub struct Section {
+    /// Where it first left its limit, or else came closest to it.
+    focus: Finding,
+    time: Option<String>,
+    shape: Option<String>,
+    plots: Vec<Plot>,
+    /// Each statistic at its worst step.
+    statistics: Vec<Finding>,
+}
+
+impl Section {
+    pub fn new(variable: &VariableVerdict, evidence: Option<Evidence>) -> Self {
+        let mut focus = variable.first.unwrap_or(variable.worst);
+        if focus.ratio == 0.0 && evidence.is_some() {
+            focus = finding(variable, variable.steps.len() - 1, Statistic::Field);
+        }
+        let time = variable.steps[focus.step].time.map(|time| {
+            match evidence.map(|evidence| &evidence.reference.timing) {
+                Some(Timing::Timed { units, .. }) => {
+                    format!("{time} {units}").trim_end().to_owned()
+                }
+                _ => time.to_string(),
+            }
+        });
+        let by_level = evidence.and_then(|evidence| by_level(variable, &focus, evidence));
+        Self {
+            focus,
+            time,
+            shape: evidence
+                .map(|evidence| evidence.reference.shape())
+                .filter(|shape| shape != "()"),
+            plots: [by_step(variable, focus.statistic, evidence)]
+                .into_iter()
+                .chain(by_level)
+                .collect(),
+            statistics: Statistic::ALL
+                .into_iter()
+                .filter_map(|statistic| worst(variable, statistic))
+                .collect(),
+        }
+    }
+}
+
+fn finding(variable: &VariableVerdict, step: usize, statistic: Statistic) -> Finding {
+    let found = &variable.steps[step];
+    let (deviation, limit) = (found.deviation[statistic], found.limit[statistic]);
+    Finding {
+        step,
+        level: found.level[statistic],
+        statistic,
+        deviation,
+        limit,
+        ratio: ratio(deviation, limit),
+    }
+}
+
+/// `None` for a statistic that does not deviate at any step.
+fn worst(variable: &VariableVerdict, statistic: Statistic) -> Option<Finding> {
+    let findings = (0..variable.steps.len()).map(|step| finding(variable, step, statistic));
+    findings
+        .filter(|finding| finding.ratio > 0.0)
+        .reduce(|worst, next| if next.ratio > worst.ratio { next } else { worst })
+}
+
+fn by_step(variable: &VariableVerdict, statistic: Statistic, evidence: Option<Evidence>) -> Plot {
+    let point = |step: usize| {
+        let Finding { deviation, limit, .. } = finding(variable, step, statistic);
+        let spread = evidence.and_then(|evidence| Some(evidence.spread.get(step)?[statistic]));
+        Point { value: deviation, limit, spread }
+    };
+    let points: Vec<_> = (0..variable.steps.len()).map(point).collect();
+    let what = match evidence {
+        Some(_) => meaning(statistic, &variable.units),
+        None => format!("Deviation of the {}", statistic.name()),
+    };
+    Plot::new(format!("{what}, over time"), "step", &points, |step| step.to_string())
+}
+
+fn by_level(variable: &VariableVerdict, focus: &Finding, evidence: Evidence) -> Option<Plot> {
+    let Evidence { reference, spread, candidate } = evidence;
+    let candidate = candidate.filter(|_| reference.levels() > 1)?;
+    let Finding { step, statistic, limit, .. } = *focus;
+    let scale = *Scale::of(reference).get(step)?;
+    let spread = spread.get(step).map(|spread| spread[statistic]);
+    let mut points = vec![Point { value: 0.0, limit, spread }; reference.levels()];
+    // One step of a static field may stand for several of the candidate's.
+    for (_, their_step) in reference.step_pairs(candidate).filter(|(ours, _)| *ours == step) {
+        for (point, (ours, theirs)) in
+            points.iter_mut().zip(reference.at(step).iter().zip(candidate.at(their_step)))
+        {
+            point.value = point.value.max(row_deviation(ours, theirs, &scale)[statistic]);
+        }
+    }
+    let caption = format!("{}, by level at step {step}", meaning(statistic, &variable.units));
+    Some(Plot::new(caption, "level", &points, |level| level.to_string()))
+}
+
+fn meaning(statistic: Statistic, units: &str) -> String {
+    let units = if matches!(units, "" | "1") { String::new() } else { format!(" ({units})") };
+    match statistic {
+        Statistic::Field => format!("RMS difference of the field{units}"),
+        Statistic::Level => "RMS difference over each level's magnitude".to_owned(),
+        Statistic::Cells => "Difference in valid cells".to_owned(),
+        _ => format!("Difference in the {}{units}", statistic.name()),
+    }
+}
