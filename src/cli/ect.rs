@@ -1,12 +1,161 @@
-use anyhow::Result;
+//! `probe ect`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 
 use super::Exit;
+use super::output::{Format, colour};
+use super::reading::ReadingArgs;
+use crate::ect::{Choice, Ensemble, Run};
+use crate::formats::run::{NoOutput, Patterns};
+use crate::report::text::{painted, some_of};
+use crate::stats::Table;
+use crate::store::pycect;
+use crate::{report, store};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Ect(Args),
+}
+
+/// Test whether a build's runs could be members of an ensemble, by their global means
+///
+/// This is PyCECT's ensemble consistency test, for runs too long for `probe check`. A RUN is a
+/// folder, a file, a stats table, or a summary or savefile.nc of PyCECT's with many runs.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  probe ect --members members/*.parquet --candidates gpu-1/ gpu-2/ gpu-3/\n  \
+    probe ect --members summary.nc --candidates history.*.nc --step 3 --components 26 --sigma 2"
+)]
+pub struct Args {
+    /// Perturbed runs of the trusted build: at least 30, and 10 more than there are variables
+    #[arg(long, value_name = "RUN", num_args = 1.., required = true)]
+    members: Vec<PathBuf>,
+    /// At least three runs of the new build, each with its own perturbation
+    #[arg(long, value_name = "RUN", num_args = 1.., required = true)]
+    candidates: Vec<PathBuf>,
+    /// The step to test, from 0 [default: the last; with PyCECT's summary, the first]
+    #[arg(long, visible_alias = "tslice")]
+    step: Option<usize>,
+    /// How many principal components to score [default: those with 95% of the variance]
+    #[arg(long, visible_alias = "nPC", value_name = "N")]
+    components: Option<usize>,
+    /// A score beyond this many standard deviations is out [default: for 0.5% false alarms]
+    #[arg(long, visible_alias = "sigMul", allow_hyphen_values = true)]
+    sigma: Option<f64>,
+    /// Do not judge the variables that match; the report shows the reason (repeatable)
+    #[arg(long, value_name = "PATTERN=REASON")]
+    waive: Vec<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
 
 impl Command {
     pub fn run(self) -> Result<Exit> {
-        match self {}
+        let Self::Ect(args) = self;
+        let mut loader = Loader { step: args.step, first: None, summarised: Vec::new() };
+        let mut members = loader.first_member(&args.members[0], &args.reading)?;
+        members.extend(load_all(&args.members[1..], |path| loader.load(path))?);
+        let mut candidates = load_all(&args.candidates, |path| match loader.load(path) {
+            // For a candidate that is a verdict: it lacks every variable.
+            Err(error) if error.is::<NoOutput>() => {
+                Ok(vec![Run { name: path.display().to_string(), ..Run::default() }])
+            }
+            runs => runs,
+        })?;
+        let waived = args
+            .waive
+            .iter()
+            .map(|waiver| waive(waiver, &mut members, &mut candidates))
+            .collect::<Result<_>>()?;
+        let mut verdict = Ensemble::new(members)?
+            .judge(&candidates, Choice { components: args.components, sigma: args.sigma })?;
+        verdict.waived = waived;
+        args.format.print(&verdict, |verdict| {
+            let report = report::ect::render(verdict);
+            if colour() { painted(&report) } else { report }
+        })?;
+        Ok(Exit::passed_if(verdict.passed))
     }
+}
+
+/// Takes the variables out of every run, and says so.
+fn waive(waiver: &str, members: &mut [Run], candidates: &mut [Run]) -> Result<String> {
+    let parts = waiver.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
+    let (pattern, reason) = parts.context("a waiver needs a reason: --waive PATTERN=REASON")?;
+    let patterns = Patterns::names(&[pattern.trim()])?;
+    let removed: Vec<_> =
+        members.iter_mut().chain(candidates).map(|run| run.waive(&patterns)).collect();
+    Ok(match &removed[0][..] {
+        [] => format!("{pattern}, which matches nothing: {reason}"),
+        variables => format!("{}: {reason}", some_of(variables, 6)),
+    })
+}
+
+/// Reads every run as the first member was read.
+struct Loader {
+    step: Option<usize>,
+    /// The first member's table, unless it is PyCECT's.
+    first: Option<Table>,
+    /// If it is: its variables.
+    summarised: Vec<String>,
+}
+
+impl Loader {
+    fn first_member(&mut self, path: &Path, flags: &ReadingArgs) -> Result<Vec<Run>> {
+        if let Some(runs) = pycect::File::open(path)?.map(|file| file.runs()).transpose()?.flatten()
+        {
+            ensure!(
+                !flags.is_given(),
+                "{} holds means, so flags for reading do not apply; leave variables out with --waive",
+                path.display()
+            );
+            self.summarised = runs[0].means.keys().cloned().collect();
+            return Ok(runs);
+        }
+        let table = self.first.insert(store::load(path, &flags.for_run(path)?)?);
+        Ok(vec![Run::of_table(path.display().to_string(), table, table, self.step)?])
+    }
+
+    fn load(&self, path: &Path) -> Result<Vec<Run>> {
+        if let Some(file) = pycect::File::open(path)? {
+            if let Some(runs) = file.runs()? {
+                return Ok(runs);
+            }
+            if self.first.is_none()
+                && let Some(run) = file.weighted(self.summarised.iter(), self.step.unwrap_or(0))?
+            {
+                return Ok(vec![run]);
+            }
+        }
+        let name = path.display().to_string();
+        let run = match &self.first {
+            Some(first) => {
+                Run::of_table(name, &store::load(path, &first.reading)?, first, self.step)
+            }
+            None => {
+                let table = store::load(path, &Default::default())?;
+                Run::of_table(name, &table, &table, self.step.or(Some(0)))
+            }
+        };
+        Ok(vec![run.with_context(|| format!("cannot use {}", path.display()))?])
+    }
+}
+
+fn load_all(
+    paths: &[PathBuf],
+    load: impl Fn(&Path) -> Result<Vec<Run>> + Sync,
+) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    // A waiting thread takes up other work, so without groups it could start every run.
+    for group in paths.chunks(4 * rayon::current_num_threads()) {
+        for loaded in group.par_iter().map(|path| load(path)).collect::<Vec<_>>() {
+            runs.extend(loaded?);
+        }
+    }
+    Ok(runs)
 }

@@ -1,1 +1,124 @@
+//! A consistency test's verdict for the terminal.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::text::{clip, counted, hanging, number, some_of};
+use crate::ect::{COMPONENTS_TO_FAIL, FAILING_SHARE, FALSE_ALARM_GOAL, Suspect, Verdict};
+
+const MOST_SUSPECTS: usize = 8;
+const SMALLEST_SHARE: f64 = 0.02;
+const MOST_BREACHES: usize = 6;
+
+pub fn render(verdict: &Verdict) -> String {
+    let (word, relation) =
+        if verdict.passed { ("PASS  ", "are consistent with") } else { ("FAIL  ", "differ from") };
+    let mut out = hanging(
+        word,
+        &format!("{} candidates {relation} the {} members", verdict.candidates, verdict.members),
+    );
+    out += &suspects(&verdict.suspects);
+    out.push('\n');
+
+    let mut lines = breaches(verdict);
+    let numbers: Vec<_> =
+        verdict.components_out.iter().map(|component| component.number.to_string()).collect();
+    let listed = if numbers.is_empty() { "none".to_owned() } else { some_of(&numbers, 16) };
+    match verdict.triples {
+        0 => {}
+        1 => lines.push((
+            "components",
+            format!(
+                "out in two of the three runs: {listed}; it takes {COMPONENTS_TO_FAIL} to fail"
+            ),
+        )),
+        all => {
+            lines.push((
+                "triples",
+                format!(
+                    "{} of {all} pass; {}% have to",
+                    verdict.triples_passed,
+                    100.0 - 100.0 * FAILING_SHARE
+                ),
+            ));
+            lines.push(("components", format!("out in half of the runs or more: {listed}")));
+        }
+    }
+    let (variables, explained) =
+        (counted(verdict.variables.len(), "variable"), verdict.explained * 100.0);
+    lines.push((
+        "scored",
+        format!(
+            "{} components, with {explained:.0}% of the variance of {variables}; out beyond {} σ",
+            verdict.components, verdict.sigma
+        ),
+    ));
+    let advice = if verdict.false_alarm_rate > 2.0 * FALSE_ALARM_GOAL {
+        "; leave out --sigma to have it chosen"
+    } else {
+        ""
+    };
+    lines.push((
+        "false alarms",
+        format!(
+            "about {:.1}%, going by members that were held out{advice}",
+            verdict.false_alarm_rate * 100.0
+        ),
+    ));
+    for (lead, names, how) in [
+        ("constant", &verdict.constant, "; held to the members' range"),
+        ("dependent", &verdict.dependent, "; held to their relation with the others"),
+        ("unchecked", &verdict.unchecked, ""),
+    ] {
+        lines.extend((!names.is_empty()).then(|| (lead, some_of(names, 4) + how)));
+    }
+    lines.extend(verdict.waived.iter().map(|waived| ("waived", waived.clone())));
+    lines.extend(verdict.notes.iter().map(|note| ("note", note.clone())));
+    lines.iter().fold(out, |out, (lead, line)| out + &hanging(&format!("{lead:>14}  "), line))
+}
+
+fn suspects(suspects: &[Suspect]) -> String {
+    let shown: Vec<_> = suspects
+        .iter()
+        .take(MOST_SUSPECTS)
+        .filter(|suspect| suspect.share >= suspects[0].share * SMALLEST_SHARE)
+        .collect();
+    let Some(width) =
+        shown.iter().map(|suspect| suspect.variable.chars().count().clamp(8, 50)).max()
+    else {
+        return String::new();
+    };
+    let row = |name: &str, share: &str, shift: &str| {
+        format!("  {:<width$}  {share:>20}  {shift:>13}\n", clip(name, width))
+    };
+    let rows = shown.iter().map(|suspect| {
+        row(
+            &suspect.variable,
+            &format!("{:.0}%", suspect.share * 100.0),
+            &format!("{} σ", number(suspect.shift)),
+        )
+    });
+    "\n".to_owned()
+        + &row("variable", "share of the failure", "mean moved by")
+        + &rows.collect::<String>()
+}
+
+/// A line for each thing that is wrong, with the variables and runs that it is wrong in.
+fn breaches(verdict: &Verdict) -> Vec<(&'static str, String)> {
+    let mut groups: BTreeMap<&str, [BTreeSet<&str>; 2]> = BTreeMap::new();
+    for breach in &verdict.breaches {
+        let [variables, runs] = groups.entry(&breach.detail).or_default();
+        variables.insert(&breach.variable);
+        runs.insert(&breach.run);
+    }
+    let more = groups.len().saturating_sub(MOST_BREACHES);
+    let line = |(detail, sets): (&str, [BTreeSet<&str>; 2])| {
+        let [variables, runs] = sets.map(Vec::from_iter);
+        let each = if variables.len() > 1 { "each of " } else { "" };
+        format!("{each}{} {detail} (in {})", some_of(&variables, 5), some_of(&runs, 3))
+    };
+    let lines = groups.into_iter().take(MOST_BREACHES).map(line);
+    lines
+        .chain((more > 0).then(|| format!("in {more} more ways; --format json lists all")))
+        .map(|line| ("differs", line))
+        .collect()
+}

@@ -1,0 +1,135 @@
+//! A run as the consistency test sees it: one mean per variable.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, ensure};
+
+use super::Breach;
+use crate::formats::run::Patterns;
+use crate::stats::{ROUNDING, Role, Series, Table, align};
+
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub name: String,
+    pub means: BTreeMap<String, Mean>,
+    pub averaging: Averaging,
+    /// The ways in which it is incomplete, or unlike the first member.
+    pub breaches: Vec<Breach>,
+    /// What it holds beyond the first member, or was not read.
+    pub unchecked: Vec<String>,
+}
+
+/// How cells were weighted. Means of one kind cannot be set against those of the other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Averaging {
+    Equal,
+    Area,
+    /// Every field is uniform, so it makes no difference.
+    #[default]
+    Either,
+}
+
+/// Over all cells and levels of one step.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mean {
+    /// 0 where no cell is valid.
+    pub value: f64,
+    /// How far rounding alone may move it.
+    pub rounding: f64,
+    /// How many cells are missing at that step.
+    pub missing: u64,
+    /// How many are NaN or infinite, at any step.
+    pub nonfinite: u64,
+}
+
+impl Mean {
+    /// One that another tool computed.
+    pub fn given(value: f64) -> Self {
+        Self {
+            value,
+            rounding: ROUNDING * value.abs(),
+            missing: 0,
+            nonfinite: (!value.is_finite()).into(),
+        }
+    }
+
+    fn of(series: &Series, step: usize) -> Self {
+        let rows = || series.at(step).iter().filter(|row| row.valid > 0);
+        let cells = rows().map(|row| row.valid as f64).sum::<f64>().max(1.0);
+        // Stored values round independently, so a mean resolves more than any one of them.
+        let storage = rows().map(|row| row.resolution).fold(0.0, f64::max) / cells.sqrt();
+        Self {
+            value: rows().map(|row| row.mean * (row.valid as f64 / cells)).sum(),
+            rounding: storage.max(ROUNDING * series.magnitude(step)),
+            missing: series.at(step).iter().map(|row| row.missing).sum(),
+            nonfinite: series.rows.iter().map(|row| row.nonfinite).sum(),
+        }
+    }
+}
+
+impl Run {
+    /// The means at `step`, or else at the last one, of what `first`, the first member, holds.
+    /// A variable with fewer steps gives its last.
+    pub fn of_table(
+        name: String,
+        table: &Table,
+        first: &Table,
+        step: Option<usize>,
+    ) -> Result<Self> {
+        let steps = first.series.iter().map(|series| series.steps.len()).max().unwrap_or(0);
+        ensure!(
+            step.is_none_or(|step| step < steps),
+            "the runs have {steps} steps, counted from 0; choose an earlier --step"
+        );
+        let mut uses: HashMap<&str, usize> = HashMap::new();
+        first.series.iter().for_each(|series| *uses.entry(&series.variable).or_default() += 1);
+        let label = |stream: &str, variable: &str| match uses[variable] {
+            1 => variable.to_owned(),
+            _ => format!("{stream}:{variable}"),
+        };
+
+        let alignment = align(first, table)?;
+        let mut run = Self {
+            name,
+            unchecked: [alignment.extras, table.unread.clone()].concat(),
+            ..Self::default()
+        };
+        for wrong in alignment.mismatches {
+            run.breaches.push(Breach::new(
+                &run.name,
+                &label(&wrong.stream, &wrong.variable),
+                wrong.detail,
+            ));
+        }
+        for (ours, theirs) in first.series.iter().zip(alignment.partners) {
+            // Alignment has compared the labels.
+            let Some(theirs) = theirs.filter(|_| ours.role != Role::Label) else { continue };
+            let wanted = step.unwrap_or(usize::MAX).min(ours.steps.len() - 1);
+            let (_, step) = ours
+                .step_pairs(theirs)
+                .take_while(|&(step, _)| step <= wanted)
+                .last()
+                .expect("a series has a step");
+            run.means.insert(label(&ours.stream, &ours.variable), Mean::of(theirs, step));
+            if ours.role == Role::Field && theirs.at(step).iter().any(|row| row.min < row.max) {
+                run.averaging = Averaging::Equal;
+            }
+        }
+        Ok(run)
+    }
+
+    /// Forgets the variables that match, by their own name or as `STREAM:VARIABLE`, and names them.
+    pub fn waive(&mut self, patterns: &Patterns) -> Vec<String> {
+        let matches = |name: &str| {
+            patterns.matches(name)
+                || name.rsplit_once(':').is_some_and(|(_, bare)| patterns.matches(bare))
+        };
+        self.breaches.retain(|breach| !matches(&breach.variable));
+        self.means.extract_if(.., |name, _| matches(name)).map(|(name, _)| name).collect()
+    }
+
+    /// Equal only for runs with the same means.
+    pub(super) fn bits(&self) -> Vec<u64> {
+        self.means.values().map(|mean| mean.value.to_bits()).collect()
+    }
+}
