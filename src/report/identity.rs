@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use crate::experiment::Comparison;
+use crate::stats::Mismatch;
 
 /// How many differences of one mode the terminal shows.
 const SHOWN: usize = 5;
@@ -80,6 +81,12 @@ impl Finding {
     pub fn failed(differences: Vec<Difference>) -> Self {
         let summary = differences.first().map(Difference::to_string).unwrap_or_default();
         Self { differences, ..Self::new(Status::Failed, summary) }
+    }
+}
+
+impl From<Mismatch> for Difference {
+    fn from(Mismatch { stream, variable, detail, .. }: Mismatch) -> Self {
+        Self { stream, variable, step: None, time: None, detail }
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod derive;
 pub mod draft;
+pub mod identity;
 pub mod judge;
 pub mod runs;
 pub mod service;

@@ -5,7 +5,9 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
@@ -60,7 +62,7 @@ pub(super) struct Ticket {
 /// Sixteen hexadecimal digits that no other call gets.
 pub(super) fn unique() -> String {
     use std::hash::BuildHasher;
-    format!("{:016x}", std::hash::RandomState::new().hash_one(std::time::SystemTime::now()))
+    format!("{:016x}", std::hash::RandomState::new().hash_one(SystemTime::now()))
 }
 
 impl Slot {
@@ -157,6 +159,17 @@ impl Slot {
             if name.strip_prefix("run.").is_some_and(is_attempt) {
                 let _ = fs::remove_dir_all(entry.path());
             }
+        }
+        remove_abandoned_drafts(&self.0);
+    }
+}
+
+/// Removes what a killed probe was writing. A fresh draft may be that of a job on another node.
+pub(super) fn remove_abandoned_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let idle = || Some(SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs() as i64 - entry.metadata().ok()?.ctime());
+        if entry.file_name().as_encoded_bytes().starts_with(b".probe-") && idle() > Some(600) {
+            let _ = fs::remove_file(entry.path());
         }
     }
 }

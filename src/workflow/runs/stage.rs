@@ -101,11 +101,11 @@ impl<'a> Stage<'a> {
             return Ok(copy);
         }
         for older in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            // Another job may be writing its hidden draft.
             if older.file_name().len() == 16 && older.path() != copy {
                 let _ = fs::remove_file(older.path());
             }
         }
+        super::slot::remove_abandoned_drafts(&folder);
         files::replace(&copy, |draft| {
             fs::copy(&input.source, draft)?;
             input.verify()?;

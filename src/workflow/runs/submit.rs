@@ -35,7 +35,7 @@ pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
     if open.is_empty() {
         return Ok(());
     }
-    let live = match look(plan, runner).and_then(|queue| adopt(plan, &open, &queue, runner)) {
+    let live = match look(plan, runner).and_then(|queue| adopt(plan, &open, &queue)) {
         Ok(live) => live,
         Err(error) => return fail(plan, &open, &error, runner),
     };
@@ -72,7 +72,7 @@ pub(super) fn fail(
 
 /// Keeps the tickets that answer this call's requests, and cancels the rest. Returns the ids of
 /// the kept jobs that have not ended.
-fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue, runner: &Runner) -> Result<Vec<String>> {
+fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> {
     let (mut live, mut outdated, mut dropped) = (BTreeSet::new(), Vec::new(), Vec::new());
     for &place in open {
         let base = plan.tasks[place].after.and_then(|base| plan.tasks[base].job.as_ref());
@@ -95,7 +95,6 @@ fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue, runner: &Runner) -> Res
         if same
             && wanted
             && (old.id.is_some() || has_result)
-            && !(runner.options.fresh && request.in_ensemble)
         {
             live.extend(old.id.clone().filter(|_| is_live));
             *job = old.job.clone();

@@ -1,0 +1,68 @@
+//! `probe identity`.
+
+use anyhow::{Result, ensure};
+
+use super::execution::ExecutionArgs;
+use crate::cli::Exit;
+use crate::cli::output::Format;
+use crate::experiment::Experiment;
+use crate::report::identity::{Identity, Status, render};
+use crate::workflow::identity;
+
+/// Check that restarts, block lengths, ranks or threads change no bit of the output
+#[derive(clap::Args)]
+#[command(after_help = "Modes, with ICON's letters and CIME's names:
+  base b SMS   repeat REP   update u   restart r ERS   restart-layout ERP   nproma n
+  mpi m PEM    openmp o PET graph g    sanitizer c     tolerance t          performance p
+
+Examples:
+  probe identity --modes restart,mpi
+  probe identity aquaplanet --build gpu --modes rnmo")]
+pub struct Args {
+    /// The experiment's name or file [default: the only one, or the one with default = true]
+    experiment: Option<String>,
+    /// Names of modes, or a row of ICON's letters [default: all that the experiment declares]
+    #[arg(long, value_name = "MODES", value_delimiter = ',')]
+    modes: Vec<String>,
+    /// The build to test [default: the one that each mode names, or else [model]]
+    #[arg(long, value_name = "NAME")]
+    build: Option<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    execution: ExecutionArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let experiment = Experiment::find(self.experiment.as_deref())?;
+        let build = self.build.as_deref();
+        build.map(|build| experiment.build(build)).transpose()?;
+        let modes = match self.modes.is_empty() {
+            true => identity::declared_modes(&experiment, build),
+            false => experiment.modes_named(&self.modes)?,
+        };
+        ensure!(
+            !modes.is_empty(),
+            "{} declares no mode to run; add one such as [modes.repeat]",
+            experiment.path.display()
+        );
+        let result = identity::run(&experiment, build, &modes, &self.execution.runner())?;
+        self.format.print(&result, render)?;
+        Ok(exit(&result, modes.iter().all(|mode| mode.settings.skip.is_some())))
+    }
+}
+
+/// With nothing passed, only the experiment's own waivers make for a pass; a missing GPU does not.
+fn exit(result: &Identity, all_waived: bool) -> Exit {
+    let any = |status| result.count(status) > 0;
+    if any(Status::Error) {
+        Exit::CannotJudge
+    } else if any(Status::Failed) {
+        Exit::Failed
+    } else if any(Status::Pending) || !(any(Status::Passed) || all_waived) {
+        Exit::CannotJudge
+    } else {
+        Exit::Passed
+    }
+}

@@ -1,0 +1,46 @@
+//! Two tables, bit for bit, by their digests.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+
+use crate::diff;
+use crate::report::identity::{Difference, Finding, Status};
+use crate::stats::{Role, Table};
+
+/// How many steps were taken off the start of a series, by stream and variable.
+pub(super) type Skipped = HashMap<(String, String), usize>;
+
+/// `role` says what `base` is.
+pub(super) fn compare(base: &Table, other: &Table, role: &str, skipped: &Skipped) -> Result<Finding> {
+    let fields: Vec<_> = base.series.iter().filter(|series| series.role == Role::Field).collect();
+    ensure!(!fields.is_empty(), "the output holds only coordinates; name the right files in [output]");
+    let mut diff = diff::tables(base, other)?;
+    // Streams are written at different intervals, so only times tell which came first.
+    if diff.variables.iter().all(|found| found.first_time.is_some()) {
+        diff.variables.sort_by(|a, b| a.first_time.unwrap_or(0.0).total_cmp(&b.first_time.unwrap_or(0.0)));
+    }
+    let mut finding = if diff.passed() {
+        let steps = fields.iter().map(|series| series.steps.len()).max().unwrap_or(0);
+        Finding::new(Status::Passed, format!("identical to {role} (fields: {}, steps: {steps})", fields.len()))
+    } else {
+        let moved = diff.variables.into_iter().map(|found| {
+            let key = (found.stream, found.variable);
+            let step = skipped.get(&key).unwrap_or(&0) + found.first_step.unwrap_or(0);
+            let time = found.first_time;
+            let when = time.map(|time| format!(" (time {time})")).unwrap_or_default();
+            let detail = format!("differs from step {step}{when}");
+            Difference { stream: key.0, variable: key.1, step: Some(step), time, detail }
+        });
+        Finding::failed(diff.mismatches.into_iter().map(Difference::from).chain(moved).collect())
+    };
+    finding.notes.extend(left_out("not read", &diff.unread));
+    Ok(finding)
+}
+
+/// A note that names the first few of `names`, if there are any.
+pub(super) fn left_out(why: &str, names: &[String]) -> Option<String> {
+    let (shown, rest) = names.split_at(names.len().min(4));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    (!names.is_empty()).then(|| format!("{why}: {}{more}", shown.join(", ")))
+}

@@ -1,0 +1,193 @@
+//! A continued run against the part of the base run that follows the restart.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+
+use super::bits;
+use crate::experiment::Settings;
+use crate::formats::run::{Clock, Patterns};
+use crate::report::identity::{Finding, Status};
+use crate::stats::{Role, Series, Table, Timing, pair_streams};
+
+pub(super) fn compare(
+    mut base: Table,
+    mut continued: Table,
+    settings: &Settings,
+) -> Result<Finding> {
+    name_streams_alike(&base, &mut continued)?;
+    let key = |series: &Series| (series.stream.clone(), series.variable.clone());
+    let partners: HashMap<_, _> =
+        continued.series.iter().map(|series| (key(series), series.steps.len())).collect();
+    let fields = || base.series.iter().filter(|series| series.role == Role::Field);
+    let whole = fields().all(|series| partners.get(&key(series)) == Some(&series.steps.len()));
+    let begins_earlier = |series: &Series| {
+        settings.after.zip(series.steps[0].time).is_none_or(|(after, first)| first <= after)
+    };
+    let has_past = fields().any(|series| series.steps.len() > 1 && begins_earlier(series));
+    ensure!(
+        !whole || !has_past || settings.from_base.is_empty() || appends(&base, settings)?,
+        "the run has all of the base run's steps, so it started from the beginning; make the mode read the restart file"
+    );
+    let is_timed = fields().any(|series| units(series).is_some());
+
+    let recounted = count_time_alike(&base, &mut continued);
+    let mut skipped = HashMap::new();
+    let mut starts = HashMap::new();
+    for series in &mut base.series {
+        let first = match units(series) {
+            Some(units) => {
+                let start = *starts
+                    .entry(units.to_owned())
+                    .or_insert_with(|| first_time(&continued, units));
+                first_after(series, settings.after, start)
+            }
+            // Without times, the two runs are taken to end together.
+            None => partners
+                .get(&key(series))
+                .map_or(0, |&steps| series.steps.len().saturating_sub(steps)),
+        };
+        skipped.insert(key(series), first);
+        drop_steps(series, first);
+    }
+    for series in continued.series.iter_mut().filter(|series| units(series).is_some()) {
+        drop_steps(series, first_after(series, settings.after, None));
+    }
+
+    // Only a cold start writes some constant fields, and some whole streams.
+    let moving = base
+        .series
+        .iter()
+        .filter(|series| series.timing != Timing::Static)
+        .map(|series| series.stream.clone());
+    let timed_streams: std::collections::HashSet<_> = moving.collect();
+    let written_once = |series: &Series| {
+        series.timing == Timing::Static
+            && timed_streams.contains(&series.stream)
+            && !partners.contains_key(&key(series))
+    };
+    let unmatched = |series: &&Series| {
+        series.role == Role::Field && (series.steps.is_empty() || written_once(series))
+    };
+    let left_out: Vec<_> =
+        base.series.iter().filter(unmatched).map(|series| series.variable.clone()).collect();
+    base.series.retain(|series| !written_once(series));
+    for table in [&mut base, &mut continued] {
+        // Times that are counted from another date are other numbers; they are compared as times.
+        let is_time = |series: &Series| {
+            series.role != Role::Field
+                && units(series).is_some()
+                && recounted.contains(&series.stream)
+        };
+        table.series.retain(|series| !series.steps.is_empty() && !is_time(series));
+    }
+
+    let moving = base
+        .series
+        .iter()
+        .filter(|series| series.role == Role::Field && series.timing != Timing::Static);
+    let steps = moving.map(|series| series.steps.len()).max().unwrap_or(0);
+    ensure!(
+        steps > 0,
+        "no output follows the restart; restart earlier, or write output more often"
+    );
+    let mut finding =
+        bits::compare(&base, &continued, "the base run after the restart", &skipped)?;
+    ensure!(
+        finding.status != Status::Passed || steps > 1 || settings.after.is_some() || !is_timed,
+        "the run wrote a single time, which may be that of the restart itself; restart earlier, or give the restart's time as `after`"
+    );
+    finding.notes.extend(bits::left_out("written only before the restart", &left_out));
+    Ok(finding)
+}
+
+/// Whether the run is given the base run's output files, to add to.
+fn appends(base: &Table, settings: &Settings) -> Result<bool> {
+    let declared: Vec<_> = base.reading.streams.values().flat_map(|stream| &stream.files).collect();
+    let (outputs, taken) = (Patterns::paths(&declared)?, Patterns::paths(&settings.from_base)?);
+    Ok(settings.from_base.iter().any(|name| outputs.matches(name))
+        || declared.iter().any(|name| taken.matches(name)))
+}
+
+/// Inferred names hold the numbers of the files, which a continued run starts elsewhere.
+fn name_streams_alike(base: &Table, continued: &mut Table) -> Result<()> {
+    let (ours, theirs) = (base.streams(), continued.streams());
+    let pairs = pair_streams(&ours, &theirs)?.into_iter().zip(&ours);
+    let names: HashMap<_, _> = pairs
+        .filter_map(|(pair, our)| Some((theirs[pair?][0].stream.clone(), our[0].stream.clone())))
+        .collect();
+    for series in &mut continued.series {
+        if let Some(name) = names.get(&series.stream) {
+            series.stream.clone_from(name);
+        }
+    }
+    continued.series.sort_by(|a, b| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)));
+    Ok(())
+}
+
+fn units(series: &Series) -> Option<&str> {
+    match &series.timing {
+        Timing::Timed { units, .. } => Some(units),
+        _ => None,
+    }
+}
+
+fn times_in(series: &Series, wanted: &str) -> Option<Vec<f64>> {
+    let Timing::Timed { units, scalar } = &series.timing else { return None };
+    let values = series.steps.iter().map(|step| step.time.unwrap_or(f64::NAN)).collect();
+    Clock { name: String::new(), units: units.clone(), scalar: *scalar, values }.values_in(wanted)
+}
+
+/// Puts the continued run's times in the base run's units. Returns the streams that needed it.
+fn count_time_alike(base: &Table, continued: &mut Table) -> std::collections::HashSet<String> {
+    let wanted: HashMap<_, _> = base
+        .series
+        .iter()
+        .filter_map(|series| Some(((&series.stream, &series.variable), units(series)?)))
+        .collect();
+    let mut recounted = std::collections::HashSet::new();
+    for series in &mut continued.series {
+        let Some(wanted) =
+            wanted.get(&(&series.stream, &series.variable)).map(|units| units.to_string())
+        else {
+            continue;
+        };
+        if let Some(times) = times_in(series, &wanted).filter(|_| units(series) != Some(&wanted))
+            && let Timing::Timed { units, .. } = &mut series.timing
+        {
+            *units = wanted;
+            series.steps.iter_mut().zip(times).for_each(|(step, time)| step.time = Some(time));
+            recounted.insert(series.stream.clone());
+        }
+    }
+    recounted
+}
+
+/// The earliest time in any stream.
+fn first_time(table: &Table, units: &str) -> Option<f64> {
+    table
+        .series
+        .iter()
+        .filter_map(|series| times_in(series, units)?.first().copied())
+        .reduce(f64::min)
+}
+
+/// The first step that is later than `after` or, without that, not earlier than `start`.
+fn first_after(series: &Series, after: Option<f64>, start: Option<f64>) -> usize {
+    let times = || series.steps.iter().filter_map(|step| step.time);
+    let gap =
+        times().zip(times().skip(1)).map(|(a, b)| (b - a).abs()).fold(f64::INFINITY, f64::min);
+    // Enough for a float32 time, and never as far as the next step.
+    let slack = |time: f64| (time.abs() * 1e-7).min(gap / 4.0);
+    let is_before = |time: f64| match (after, start) {
+        (Some(after), _) => time <= after + slack(after),
+        (None, Some(start)) => time < start - slack(start),
+        (None, None) => false,
+    };
+    series.steps.iter().take_while(|step| step.time.is_some_and(is_before)).count()
+}
+
+fn drop_steps(series: &mut Series, count: usize) {
+    series.rows.drain(..count * series.levels());
+    series.steps.drain(..count);
+}

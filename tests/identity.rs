@@ -1,0 +1,207 @@
+//! `probe identity`, on the bundled model and on shell scripts.
+
+mod common;
+mod shell_model;
+
+use common::Ended;
+use shell_model::Case;
+
+/// The repository's own experiment, cut short, with a bug from `$PLANTED_BUG` in every run.
+fn bundled() -> Case {
+    let case = Case::of(
+        "[model]\ncommand = '{probe} model model.nml --bug ${PLANTED_BUG:-none}'\ninputs = ['model.nml', 'init.nc']\n\
+         [modes.r]\nfrom_base = ['restart.nc']\nnamelist.'model.nml' = { initial = 'restart.nc', restart_step = 0 }\n\
+         [modes.nproma]\nnamelist.'model.nml'.nproma = 17\n[modes.PET]\nnamelist.'model.nml'.threads = 2",
+    );
+    for name in ["model.nml", "init.nc"] {
+        let source = format!("{}/experiments/shallow-water/{name}", env!("CARGO_MANIFEST_DIR"));
+        std::fs::copy(source, case.path(&format!("experiments/{name}"))).unwrap();
+    }
+    case
+}
+
+fn statuses(ended: &Ended) -> Vec<String> {
+    let word = |mode: &serde_json::Value, key: &str| mode[key].as_str().unwrap().to_owned();
+    ended.json()["modes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|mode| word(mode, "mode") + " " + &word(mode, "status"))
+        .collect()
+}
+
+#[test]
+fn each_planted_bug_fails_its_own_mode_only() {
+    let case = bundled();
+    case.probe("identity --modes rno,REP,b").exits(0).says("case: 5 passed");
+    for (bug, caught_by) in
+        [("restart-rain", "restart"), ("remainder-loop", "nproma"), ("thread-sum", "openmp")]
+    {
+        let ended =
+            Ended::of(case.command(["identity", "--format", "json"]).env("PLANTED_BUG", bug))
+                .exits(1);
+        let expected = ["restart", "nproma", "openmp"]
+            .map(|mode| format!("{mode} {}", if mode == caught_by { "failed" } else { "passed" }));
+        assert_eq!(statuses(&ended), expected);
+    }
+}
+
+/// Writes the rows of `{rows}` as time, t and q.
+fn table_model(modes: &str) -> Case {
+    Case::of(&format!(
+        "[output.out]\nfiles = 'out.csv'\n[model]\n\
+         command = '''echo {{name}} >> {{dir}}/calls; echo saved > state; printf '%s\\n' time,t,q {{rows}} > out.csv'''\n\
+         vars.rows = {BASE}\n{modes}"
+    ))
+}
+
+const BASE: &str = "['0,1.5,7.5', '6,2.5,7.5', '12,3.5,7.5', '18,4.5,7.5']";
+
+#[test]
+fn a_failure_names_the_first_step_and_variable() {
+    let case = table_model(
+        "[modes.tiling]\nvars.rows = ['0,1.5,7.5', '6,2.5,7.6', '12,3.6,7.5', '18,4.5,7.5']\n[modes.rep]",
+    );
+    let ended = case
+        .probe("identity")
+        .exits(1)
+        .says("FAILED tiling q in out differs from step 1 (time 6) t in out differs from step 2");
+    ended.says(
+        "probe diff ensembles/case/builds/reference/run ensembles/case/modes/reference/tiling/run",
+    );
+    assert_eq!(case.take_calls(), ["reference", "repeat", "tiling"], "one base run serves all");
+    case.probe("identity").exits(1);
+    assert_eq!(case.take_calls().len(), 3, "nothing under test is taken from an earlier call");
+}
+
+#[test]
+fn a_shorter_longer_or_crashed_run_fails() {
+    for (change, words) in [
+        ("vars.rows = ['0,1.5,7.5', '6,2.5,7.5']", "has 2 of 4 steps"),
+        (&format!("vars.rows = [{BASE}, '24,5.5,7.5']"), "which the base run lacks"),
+        ("command = '{command}; echo out of bounds; exit 4'", "exited with status 4"),
+        ("command = 'true'", "ended without output"),
+    ] {
+        table_model(&format!("[modes.mpi]\n{change}")).probe("identity").exits(1).says(words);
+    }
+}
+
+#[test]
+fn a_restart_is_compared_after_the_restart_and_there_has_to_be_something() {
+    for (rows, after, status, words) in [
+        ("['12,3.5,7.5', '18,4.5,7.5']", "", 0, "steps: 2"),
+        ("['12,3.5,7.5', '18,4.6,7.5']", "", 1, "t in out differs from step 3 (time 18)"),
+        ("['6,2.5,7.5', '12,3.5,7.5']", "", 1, "has 2 of 3 steps"),
+        ("['6,2.5,7.5', '18,4.5,7.5']", "", 1, "has 2 of 3 steps"),
+        ("['12,0.0,0.0', '18,4.5,7.5']", "", 1, "differs from step 2"),
+        ("['12,0.0,0.0', '18,4.5,7.5']", "after = 12", 0, "steps: 1"),
+        ("['12,3.5,7.5', '18,4.5,7.5']", "after = 0", 1, "has 2 of 3 steps"),
+        ("['6,2.5,7.5', '12,3.5,7.5']", "after = 12", 1, "is missing"),
+        ("['12,3.5,7.5', '18,4.5,7.5']", "after = 18", 2, "no output follows the restart"),
+        ("['24,3.5,7.5', '30,4.5,7.5']", "", 2, "no output follows the restart"),
+        (BASE, "", 2, "started from the beginning"),
+        (BASE, "after = 6", 2, "started from the beginning"),
+    ] {
+        let case = table_model(&format!(
+            "[modes.ERP]\nfrom_base = ['state']\nvars.rows = {rows}\n{after}"
+        ));
+        case.probe("identity --modes restart-layout").exits(status).says(words);
+    }
+    let case = table_model("[modes.restart]\nfrom_base = ['restart_*']");
+    case.probe("identity").exits(2).says("the base run wrote no restart_*");
+}
+
+#[test]
+fn a_restart_may_write_other_files_and_count_time_from_its_own_start() {
+    let case = Case::of(
+        "[model]\ncommand = 'cp {dir}/{leg}/* .; echo saved > state'\nvars.leg = 'base'\n\
+         [modes.restart]\nfrom_base = ['state']\nvars.leg = 'continued'",
+    );
+    let write = |name: &str, day: u32, hours: f64, value: f64| {
+        let mut file = netcdf::create(case.path(&format!("experiments/{name}"))).unwrap();
+        file.add_unlimited_dimension("time").unwrap();
+        file.add_dimension("ncells", 2).unwrap();
+        let mut time = file.add_variable::<f64>("time", &["time"]).unwrap();
+        time.put_attribute("units", format!("hours since 2020-01-0{day} 00:00:00")).unwrap();
+        time.put_values(&[hours], 0..1).unwrap();
+        file.add_variable::<f64>("T", &["time", "ncells"])
+            .unwrap()
+            .put_values(&[value, 1.0], (0..1, ..))
+            .unwrap();
+    };
+    (0..4).for_each(|day| {
+        write(&format!("base/out_0{day}.nc"), 1, 24.0 * f64::from(day), f64::from(day))
+    });
+    write("continued/out_13.nc", 3, 24.0, 3.0);
+    case.probe("identity").exits(2).says("a single time");
+    write("continued/out_12.nc", 3, 0.0, 2.0);
+    case.probe("identity").exits(0).says("steps: 2");
+    write("continued/out_13.nc", 3, 24.0, 3f64.next_up());
+    case.probe("identity").exits(1).says("differs from step 3 (time 72)");
+}
+
+#[test]
+fn modes_that_are_undeclared_waived_or_idle() {
+    let case = table_model(
+        "inputs = ['n']\n[modes.openmp]\nskip = 'not thread-safe yet'\n[modes.mpi]\nvars.ranks = 2\n\
+         [modes.nproma]\nnamelist.n = { nproma = 16, on = true }\n[modes.graph]\nneeds = ['gpu']\nenv.GRAPH = 1",
+    );
+    case.write("experiments/n", "&run nproma = +16, on = T /");
+    case.probe("identity --modes r").exits(2).says("does not declare the mode restart");
+    case.probe("identity --modes nprome").exits(2).says("did you mean 'nproma'?");
+    case.probe("identity --modes o").exits(0).says("skipped openmp not thread-safe yet");
+    for mode in ["mpi", "nproma"] {
+        case.probe(&format!("identity --modes {mode}")).exits(2).says("changes nothing");
+    }
+    assert!(case.take_calls().is_empty());
+    let without_gpu = |modes| {
+        Ended::of(case.command(["identity", "--modes", modes]).env("CUDA_VISIBLE_DEVICES", ""))
+    };
+    without_gpu("g").exits(2).says("it needs a GPU");
+    without_gpu("bg").exits(0).says("1 passed, 1 skipped");
+}
+
+#[test]
+fn the_sanitizer_fails_a_run_that_exits_with_zero() {
+    let case = table_model("[modes.c]\ncommand = 'echo ========= ERROR SUMMARY: 0 errors'");
+    case.probe("identity").exits(0);
+    case.edit("0 errors", "20 errors");
+    case.probe("identity").exits(1).says("ERROR SUMMARY: 20 errors");
+}
+
+#[test]
+fn a_timer_is_held_to_the_reference_plus_two_seconds_and_four_percent() {
+    let case = table_model(
+        "env.T = '98.0'\n[builds.new]\nenv.T = '1.04D+02'\n[modes.p]\ntimer = 'total +(\\S+)'",
+    );
+    case.edit("echo saved", "echo total 1; echo total $T; echo saved");
+    case.probe("identity --build new").exits(0).says("the limit is 104.00 s");
+    case.edit("1.04D+02", "104.01");
+    case.probe("identity --build new").exits(1).says("104.01 s against the reference's 98.00 s");
+    case.probe("identity").exits(2).says("against itself");
+    case.edit("[modes.p]", "[modes.p]\nseconds = 90");
+    case.probe("identity").exits(1);
+    case.edit("'total +", "'elapsed +");
+    case.probe("identity").exits(2).says("matches the timer");
+    case.edit("seconds = 90\ntimer", "seconds = 3600\n#");
+    case.probe("identity").exits(0);
+}
+
+#[test]
+fn update_and_tolerance_hold_a_build_against_the_reference() {
+    let case = Case::new(
+        "printf 'time,t\\n0,1.5000000000000000\\n1,2.{digits}{member}\\n' > out.csv",
+        "vars.digits = '500000000000000'\n[builds.same]\nenv.X = 1\n[builds.near]\nvars.digits = '500000000000001'\n\
+         [builds.far]\nvars.digits = '600000000000000'",
+    );
+    let identity = |build: &str, status| {
+        statuses(&case.probe(&format!("identity --modes ut --format json {build}")).exits(status))
+    };
+    assert_eq!(identity("", 2), ["update pending", "tolerance pending"]);
+    assert_eq!(identity("--build near", 1), ["update failed", "tolerance pending"]);
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0);
+    assert_eq!(identity("--build same", 0), ["update passed", "tolerance passed"]);
+    assert_eq!(identity("--build near", 1), ["update failed", "tolerance passed"]);
+    assert_eq!(identity("--build far", 1), ["update failed", "tolerance failed"]);
+}

@@ -1,0 +1,158 @@
+//! The Slurm executor against a real slurmctld and slurmd, which scripts/with-slurm starts.
+
+mod common;
+mod shell_model;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use common::Ended;
+use shell_model::{Case, SOLVE, alive, eventually, signal};
+
+/// Set inside the throwaway cluster. A site's own Slurm is never used.
+const INSIDE: &str = "PROBE_TEST_CLUSTER";
+const UNABLE: i32 = 77;
+
+#[test]
+fn on_a_real_cluster() {
+    if std::env::var_os(INSIDE).is_some() {
+        let scenarios = [
+            an_array,
+            a_failed_preflight,
+            leave_and_collect,
+            ctrl_c,
+            a_cancelled_job,
+            identity_modes,
+        ];
+        return std::thread::scope(|scope| {
+            scenarios.into_iter().for_each(|test| drop(scope.spawn(test)))
+        });
+    }
+    let mut again = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/with-slurm"));
+    again.arg(std::env::current_exe().unwrap()).arg("--nocapture").env(INSIDE, "1");
+    let ended = Ended::of(&mut again);
+    if ended.status == UNABLE && std::env::var("CI").as_deref() != Ok("true") {
+        // Written past the harness, which hides what a passing test prints.
+        return write!(std::io::stderr(), "SKIPPED, no real Slurm: {}", ended.stderr).unwrap();
+    }
+    ended.exits(0);
+}
+
+fn on_slurm(command: &str, extra: &str) -> Case {
+    let case = Case::new(command, &format!("{extra}\n[slurm]\npartition = 'test'\npoll = '300ms'"));
+    case.edit("[ensemble]", "executor = 'slurm'\n[ensemble]");
+    case
+}
+
+/// The id and state of each job of `case`, preflights aside.
+fn jobs(case: &Case) -> Vec<(String, String)> {
+    let listed =
+        Ended::of(Command::new("squeue").args(["-h", "-r", "-t", "all", "-o", "%i %T %j %Z"]))
+            .exits(0);
+    let root = case.root().file_name().unwrap().to_str().unwrap();
+    let ours =
+        listed.stdout.lines().filter(|line| line.contains(root) && !line.contains("preflight"));
+    ours.map(|line| line.split(' ').map(str::to_owned).collect::<Vec<_>>())
+        .map(|job| (job[0].clone(), job[1].clone()))
+        .collect()
+}
+
+fn an_array() {
+    let alone = "mkdir {dir}/busy; test -n \"$SLURM_ARRAY_JOB_ID\"; sleep 0.3; rmdir {dir}/busy";
+    let case = on_slurm(&format!("{alone}; {SOLVE}; test {{member}} != 2"), "timeout = '1min'");
+    let file = case.write("it's $a 100%j \"b\"/case.toml", case.read("experiments/case.toml"));
+    let ensemble = || Ended::of(case.command(["ensemble", "-n2", "-j1"]).arg(&file));
+    ensemble()
+        .exits(2)
+        .says("submitted 3 runs of case")
+        .says("member-002 exited with status 1")
+        .says("2 of 3 runs");
+    let arrays: std::collections::HashSet<_> =
+        jobs(&case).into_iter().map(|(id, _)| id.split('_').next().unwrap().to_owned()).collect();
+    assert_eq!(arrays.len(), 1);
+
+    let local = Case::new(SOLVE, "");
+    local.probe("ensemble -n1").exits(0);
+    let table = file.with_file_name("ensembles/case/member-001/table.parquet");
+    assert_eq!(probe::store::table::read(&table).unwrap(), local.table("member-001"));
+}
+
+fn a_failed_preflight() {
+    // The job is held back until the input that the node is to look for has gone.
+    let case = on_slurm(SOLVE, "inputs = ['grid']\nslurm.options = ['--hold']");
+    let grid = case.write("experiments/grid", "1");
+    case.probe("ensemble --detach").exits(0);
+    std::fs::remove_file(&grid).unwrap();
+    let ticket: serde_json::Value =
+        serde_json::from_str(&case.read("ensembles/case/reference/job.json")).unwrap();
+    let preflight = ticket["preflight"].as_str().unwrap();
+    Ended::of(Command::new("scontrol").args(["release", &format!("jobname={preflight}")])).exits(0);
+    let output = case.path(&format!("ensembles/case/slurm/{preflight}.out"));
+    eventually("the preflight fails", || {
+        std::fs::read_to_string(&output).is_ok_and(|text| text.contains("cannot"))
+    });
+    case.write("experiments/grid", "1");
+    case.probe("ensemble")
+        .exits(2)
+        .says("the preflight job ended as FAILED")
+        .says("this node cannot read");
+    assert!(case.take_calls().is_empty());
+    eventually("its jobs are cancelled", || {
+        jobs(&case).iter().all(|(_, state)| state == "CANCELLED")
+    });
+}
+
+fn leave_and_collect() {
+    let case = on_slurm(&format!("until [ -d {{dir}}/go ]; do sleep 0.2; done; {SOLVE}"), "");
+    for _ in 0..2 {
+        case.probe("ensemble -n1 --detach").exits(0).says("Slurm has 2");
+    }
+    case.probe("ensemble -n1 --dry-run").exits(0).says("queued member-001");
+    case.write("experiments/go/on", "");
+    eventually("all is collected", || {
+        case.probe("ensemble -n1 --detach").exits(0).stdout.contains("probe tolerance")
+    });
+    assert_eq!((jobs(&case).len(), case.take_calls().len()), (2, 2));
+    assert_eq!(case.root().join("ensembles/case/slurm").read_dir().unwrap().count(), 0);
+}
+
+const HANG: &str = "echo $$ > {dir}/pid-{seed}; exec sleep 300";
+
+fn ctrl_c() {
+    let case = on_slurm(HANG, "");
+    let mut probe = case.command(["ensemble", "-j1"]).stderr(Stdio::null()).spawn().unwrap();
+    eventually("a job runs", || !case.pids().is_empty());
+    signal(probe.id(), "INT");
+    assert_eq!(probe.wait().unwrap().code(), Some(2));
+    eventually("all jobs are cancelled", || {
+        jobs(&case).iter().all(|(_, state)| state == "CANCELLED")
+    });
+    eventually("the model is gone", || !alive(case.pids()[0]));
+}
+
+fn a_cancelled_job() {
+    let case = on_slurm(&format!("[ {{member}} = 0 ] || {{ {HANG}; }}; {SOLVE}"), "");
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| case.probe("ensemble -n2 -j1"));
+        eventually("a member runs", || !case.pids().is_empty());
+        let array = jobs(&case)[0].0.split('_').next().unwrap().to_owned();
+        Ended::of(Command::new("scancel").arg(&array)).exits(0);
+        let ended = waiting.join().unwrap().exits(2).says("1 of 3 runs are done");
+        ended
+            .says(&format!("job {array}_1 was cancelled"))
+            .says(&format!("job {array}_2 was cancelled"));
+    });
+}
+
+fn identity_modes() {
+    let command = "test -n \"$SLURM_JOB_ID\"; echo {name} >> {dir}/calls; echo time,t > out.csv\n\
+                   [ -e state ] || echo 0,1.5 >> out.csv; echo saved > state\n\
+                   printf '1,2.5\\n2,3.%s\\n' $SLURM_NTASKS >> out.csv";
+    let case = on_slurm(
+        command,
+        "slurm.tasks = 1\n[modes.restart]\nfrom_base = ['state']\n[modes.mpi]\nslurm.tasks = 2",
+    );
+    case.probe("identity --detach -j2").exits(2).says("pending");
+    case.probe("identity").exits(1).says("passed restart").says("FAILED mpi");
+    assert_eq!(case.take_calls(), ["mpi", "reference", "restart"]);
+}
