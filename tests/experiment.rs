@@ -63,6 +63,7 @@ fn a_mistake_is_reported_with_its_line_before_anything_runs() {
         ),
         ("\"10min\"", "600", "line 12: 600 is not a length of time"),
         ("\"10min\"", "“10min”", "replace the curly quotes"),
+        ("echo {ranks}", "echo\u{a0}{ranks}", "no-break spaces"),
         ("= 17", "= .true.", "without dots"),
         ("members   = 2", "members = 0", "line 18: ensemble.members: it has to be from 1"),
         ("1e-12", "nan", "line 19: ensemble.amplitude"),

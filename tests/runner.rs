@@ -172,6 +172,18 @@ fn old_output_among_the_inputs_is_never_taken_for_new() {
 }
 
 #[test]
+fn old_output_that_a_script_links_in_is_never_taken_for_new() {
+    for link in ["ln -s {dir}/work/out.csv .", "ln -s {dir}/work .", "cp -p {dir}/work/out.csv ."] {
+        let case = Case::new(&format!("{link}; echo {{seed}}"), "");
+        case.edit("files = 'out.csv'", "files = '**/out.csv'");
+        let old = case.write("experiments/work/out.csv", "time,t\n0,1.5\n1,2.5\n");
+        let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(2);
+        std::fs::File::open(old).unwrap().set_modified(earlier).unwrap();
+        case.probe("ensemble -n1").exits(2).says("ended without output");
+    }
+}
+
+#[test]
 fn a_large_input_is_safe_from_the_model() {
     let case =
         Case::new(&format!("{SOLVE}; chmod u+w grid; echo spoilt >> grid"), "inputs = ['grid']");

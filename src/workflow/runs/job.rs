@@ -215,7 +215,7 @@ impl Job {
         let folder = base.slot.run_folder(&base.attempt);
         for pattern in &base.patterns {
             let mut names = files_matching(&folder, std::slice::from_ref(pattern))?;
-            names.retain(|name| !untouched.contains(name));
+            names.retain(|name| !untouched.iter().any(|old| Path::new(name).starts_with(old)));
             ensure!(
                 !names.is_empty(),
                 "from_base: the base run wrote no {pattern}; see {}",

@@ -3,14 +3,14 @@
 //! Each run gets a copy, which costs nothing where the file system can share blocks. Elsewhere a
 //! large file is copied once for the experiment, made read-only, and linked into each run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use twox_hash::XxHash3_64;
 
 use crate::experiment::Staged;
@@ -18,6 +18,8 @@ use crate::formats::files;
 use crate::formats::run::Patterns;
 
 const WORTH_SHARING: u64 = 32 << 20;
+/// Deeper than the reader looks.
+const DEEPEST: usize = 20;
 
 /// Held while a shared copy is made, so that the first slots do not all make it.
 static SHARING: Mutex<()> = Mutex::new(());
@@ -27,6 +29,8 @@ type Look = (u64, SystemTime);
 
 pub(super) struct Stage<'a> {
     folder: &'a Path,
+    /// When the folder was made, by its file system's clock.
+    made: SystemTime,
     /// Where the experiment's shared copies lie.
     shared: &'a Path,
     writable: Patterns,
@@ -36,7 +40,7 @@ pub(super) struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     pub fn new(folder: &'a Path, shared: &'a Path, writable: &[String]) -> Result<Self> {
-        Ok(Self { folder, shared, writable: Patterns::paths(writable)?, files: BTreeMap::new() })
+        Ok(Self { folder, made: look(folder)?.1, shared, writable: Patterns::paths(writable)?, files: BTreeMap::new() })
     }
 
     /// Has `make` write the file `name`, which takes its permissions from `source`.
@@ -128,22 +132,34 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// The staged files that the run left as they were: they are no output. One that it wrote to is.
+    /// The files and whole folders that the run did not write, which are no output: untouched
+    /// inputs, and anything older than the run that its script linked in.
     pub fn untouched(&self) -> Result<Vec<String>> {
-        let mut names = Vec::new();
         for (name, (before, shared)) in &self.files {
-            let path = self.folder.join(name);
-            if look(&path).is_ok_and(|now| now == *before) {
-                names.push(name.clone());
-            } else if shared.as_ref().is_some_and(|copy| look(copy).is_ok_and(|now| now != *before))
-            {
-                // Root, or a chmod, gets past the permissions.
-                bail!(
-                    "the model wrote to {name}, which all runs share; add writable = [\"{name}\"] to [model]"
-                );
+            // Root, or a chmod, gets past the permissions.
+            ensure!(
+                shared.as_ref().is_none_or(|copy| look(copy).ok().is_none_or(|now| now == *before)),
+                "the model wrote to {name}, which all runs share; add writable = [\"{name}\"] to [model]"
+            );
+        }
+        let (mut files, mut written) = (Vec::new(), HashSet::new());
+        let tree = walkdir::WalkDir::new(self.folder).follow_links(true).max_depth(DEEPEST);
+        // What cannot be listed is for the reader to report.
+        for entry in tree.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            let name = entry.path().strip_prefix(self.folder)?;
+            let staged = name.to_str().and_then(|name| self.files.get(name));
+            let is_old = |now: Look| now.1 < self.made || staged.is_some_and(|(before, _)| *before == now);
+            if look(entry.path()).is_ok_and(is_old) {
+                files.push(name.to_owned());
+            } else {
+                written.extend(name.ancestors().map(Path::to_owned));
             }
         }
-        Ok(names)
+        let outermost = files.iter().filter_map(|name| {
+            let unwritten = |part: &&Path| !written.contains(*part) && !part.as_os_str().is_empty();
+            Some(name.ancestors().take_while(unwritten).last()?.to_string_lossy().into_owned())
+        });
+        Ok(outermost.collect::<BTreeSet<_>>().into_iter().collect())
     }
 }
 
