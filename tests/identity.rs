@@ -78,7 +78,7 @@ fn a_failure_names_the_first_step_and_variable() {
 fn a_shorter_longer_or_crashed_run_fails() {
     for (change, words) in [
         ("vars.rows = ['0,1.5,7.5', '6,2.5,7.5']", "has 2 of 4 steps"),
-        (&format!("vars.rows = [{BASE}, '24,5.5,7.5']"), "which the base run lacks"),
+        (&format!("vars.rows = [{BASE}, '24,5.5,7.5']"), "has 5 steps instead of 4"),
         ("command = '{command}; echo out of bounds; exit 4'", "exited with status 4"),
         ("command = 'true'", "ended without output"),
     ] {
@@ -89,12 +89,12 @@ fn a_shorter_longer_or_crashed_run_fails() {
 #[test]
 fn a_restart_is_compared_after_the_restart_and_there_has_to_be_something() {
     for (rows, after, status, words) in [
-        ("['12,3.5,7.5', '18,4.5,7.5']", "", 0, "steps: 2"),
+        ("['12,3.5,7.5', '18,4.5,7.5']", "", 0, ", 2 steps"),
         ("['12,3.5,7.5', '18,4.6,7.5']", "", 1, "t in out differs from step 3 (time 18)"),
         ("['6,2.5,7.5', '12,3.5,7.5']", "", 1, "has 2 of 3 steps"),
         ("['6,2.5,7.5', '18,4.5,7.5']", "", 1, "has 2 of 3 steps"),
         ("['12,0.0,0.0', '18,4.5,7.5']", "", 1, "differs from step 2"),
-        ("['12,0.0,0.0', '18,4.5,7.5']", "after = 12", 0, "steps: 1"),
+        ("['12,0.0,0.0', '18,4.5,7.5']", "after = 12", 0, ", 1 step"),
         ("['12,3.5,7.5', '18,4.5,7.5']", "after = 0", 1, "has 2 of 3 steps"),
         ("['6,2.5,7.5', '12,3.5,7.5']", "after = 12", 1, "is missing"),
         ("['12,3.5,7.5', '18,4.5,7.5']", "after = 18", 2, "no output follows the restart"),
@@ -135,7 +135,7 @@ fn a_restart_may_write_other_files_and_count_time_from_its_own_start() {
     write("continued/out_13.nc", 3, 24.0, 3.0);
     case.probe("identity").exits(2).says("a single time");
     write("continued/out_12.nc", 3, 0.0, 2.0);
-    case.probe("identity").exits(0).says("steps: 2");
+    case.probe("identity").exits(0).says(", 2 steps");
     write("continued/out_13.nc", 3, 24.0, 3f64.next_up());
     case.probe("identity").exits(1).says("differs from step 3 (time 72)");
 }

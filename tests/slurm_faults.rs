@@ -85,6 +85,23 @@ fn each_way_to_end_without_a_result_is_named() {
 }
 
 #[test]
+fn a_job_that_slurm_cut_short_is_not_trusted_whatever_it_recorded() {
+    let case = cluster("");
+    let hook = case.write("mock/before", "state=TIMEOUT");
+    probe(&case, "ensemble -n1").exits(2).says("timed out");
+    std::fs::remove_file(hook).unwrap();
+    probe(&case, "ensemble -n1").exits(0).says("2 run now");
+}
+
+#[test]
+fn finished_tasks_are_kept_when_the_rest_of_their_array_was_cancelled() {
+    let case = cluster("");
+    case.write("mock/before", "run() { [ $task = 3 ] || sh script; }");
+    case.write("mock/after", "echo \"$id|N/A|CANCELLED|$name\" > queue");
+    probe(&case, "ensemble").exits(2).says("job 1_3 was cancelled").says("3 of 4 runs are done");
+}
+
+#[test]
 fn a_state_of_a_later_slurm_is_waited_out() {
     let case = cluster("file_delay = '1ms'");
     case.write("mock/before", "run() { :; }; state=SOMETHING_NEW");

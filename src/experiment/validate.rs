@@ -126,7 +126,8 @@ impl Checker<'_> {
         }
         if let Some(command) = &settings.command {
             self.demand(!command.trim().is_empty(), &key(&["command"]), "it is empty")?;
-            let advice = "the shell takes no-break spaces for letters; replace them with plain ones";
+            let advice =
+                "the shell takes no-break spaces for letters; replace them with plain ones";
             self.demand(!command.contains('\u{a0}'), &key(&["command"]), advice)?;
             self.at(&key(&["command"]), self.known(command, table.len() == 2))?;
         }

@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
+use super::text::{clip, hanging};
 use crate::experiment::Comparison;
 use crate::stats::Mismatch;
 
 /// How many differences of one mode the terminal shows.
 const SHOWN: usize = 5;
-const WIDTH: usize = 100;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Identity {
@@ -112,19 +112,14 @@ pub fn render(identity: &Identity) -> String {
     for mode in &identity.modes {
         let Finding { status, summary, differences, notes, next } = &mode.finding;
         let mut lines = summary.lines();
-        let head = format!("{:>7}  {:<width$}  ", word(*status), label(mode));
-        text += &wrapped(&head, lines.next().unwrap_or_default(), width + 11);
+        let head = format!("{:>7}  {:<width$}  ", word(*status), clip(&label(mode), width));
+        text += &hanging(&head, lines.next().unwrap_or_default());
         let indent = " ".repeat(9);
         let others = differences.iter().skip(1).take(SHOWN - 1).map(Difference::to_string);
         let more = differences.len().checked_sub(SHOWN).filter(|&more| more > 0);
         let more = more.map(|more| format!("and {more} more; --format json lists all"));
-        for line in lines
-            .map(|line| line.trim_start().to_owned())
-            .chain(others)
-            .chain(more)
-            .chain(notes.clone())
-        {
-            text += &wrapped(&indent, &line, 11);
+        for line in lines.map(str::to_owned).chain(others).chain(more).chain(notes.clone()) {
+            text += &hanging(&indent, &line);
         }
         if let Some(next) = next {
             // Not wrapped, so that it can be pasted.
@@ -150,21 +145,4 @@ fn word(status: Status) -> &'static str {
         Status::Skipped => "skipped",
         Status::Pending => "pending",
     }
-}
-
-fn wrapped(head: &str, body: &str, indent: usize) -> String {
-    let (mut text, mut column) = (head.to_owned(), head.chars().count());
-    for (n, word) in body.split(' ').enumerate() {
-        let len = word.chars().count();
-        if n > 0 && column + 1 + len > WIDTH {
-            text += &format!("\n{:indent$}", "");
-            column = indent;
-        } else if n > 0 {
-            text.push(' ');
-            column += 1;
-        }
-        text += word;
-        column += len;
-    }
-    text + "\n"
 }

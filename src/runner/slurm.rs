@@ -156,9 +156,15 @@ pub struct Job {
 }
 
 impl Job {
-    /// From JOB STATE CODES in squeue(1). Any other state may still lead to a run.
     pub fn end(&self) -> Option<End> {
-        Some(match self.state.as_str() {
+        End::of_state(&self.state)
+    }
+}
+
+impl End {
+    /// From JOB STATE CODES in squeue(1). Any other state may still lead to a run.
+    pub fn of_state(state: &str) -> Option<Self> {
+        Some(match state {
             "COMPLETED" | "FAILED" => End::Returned,
             "TIMEOUT" => End::Exceeded("timed out at Slurm's limit"),
             "OUT_OF_MEMORY" => End::Exceeded("ran out of memory"),
@@ -197,9 +203,12 @@ impl Queue {
     }
 
     pub fn job(&self, name: &str, task: Option<usize>) -> Option<&Job> {
-        // Tasks that were cancelled while they waited are listed as one job, without their numbers.
-        let rest = || self.0.get(&(name.to_owned(), None));
-        self.0.get(&(name.to_owned(), task)).or_else(rest)
+        self.0.get(&(name.to_owned(), task))
+    }
+
+    /// The tasks of an array that were cancelled while they waited: one job, without their numbers.
+    pub fn rest_of(&self, name: &str) -> Option<&Job> {
+        self.job(name, None)
     }
 }
 

@@ -9,6 +9,7 @@ use super::execution::ExecutionArgs;
 use crate::cli::Exit;
 use crate::cli::output::Format;
 use crate::experiment::{Experiment, MOST_MEMBERS};
+use crate::report::text::{counted, hanging, some_of};
 use crate::workflow::runs::{Request, Run, State};
 use crate::workflow::stable::{Goal, Stability, grow};
 
@@ -124,20 +125,21 @@ impl Summary<'_> {
             let Err(error) = run.done() else { continue };
             let gist = error.to_string().replace(&run.name, "");
             if told.len() < SHOWN_FAILURES && !told.contains(&gist) {
-                let _ = writeln!(text, "{error}");
+                for line in error.to_string().lines() {
+                    // The log's lines and its path stay whole.
+                    text += &if line.starts_with(' ') {
+                        format!("{line}\n")
+                    } else {
+                        hanging("", line)
+                    };
+                }
                 told.push(gist);
             } else {
                 others.push(run.name.as_str());
             }
         }
         if !others.is_empty() {
-            let more = if others.len() > 5 {
-                format!(" and {} more", others.len() - 5)
-            } else {
-                String::new()
-            };
-            let _ =
-                writeln!(text, "also failed: {}{more}", others[..others.len().min(5)].join(", "));
+            let _ = writeln!(text, "also failed: {}", some_of(&others, 5));
         }
         text
     }
@@ -190,8 +192,8 @@ impl Summary<'_> {
         }
         let reused = self.count(|state| matches!(state, State::Done(done) if done.reused));
         let mut text = format!(
-            "{name}: the reference and {} members are done ({} run now, {reused} stored before)\n",
-            total - 1,
+            "{name}: the reference and {} are done ({} run now, {reused} stored before)\n",
+            counted(total - 1, "member"),
             total - reused
         );
         if let Some(Stability { stable, members, factor, streak, surprises }) = &self.stability {

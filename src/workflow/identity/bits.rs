@@ -6,23 +6,40 @@ use anyhow::{Result, ensure};
 
 use crate::diff;
 use crate::report::identity::{Difference, Finding, Status};
+use crate::report::text::{counted, some_of};
 use crate::stats::{Role, Table};
 
 /// How many steps were taken off the start of a series, by stream and variable.
 pub(super) type Skipped = HashMap<(String, String), usize>;
 
 /// `role` says what `base` is.
-pub(super) fn compare(base: &Table, other: &Table, role: &str, skipped: &Skipped) -> Result<Finding> {
+pub(super) fn compare(
+    base: &Table,
+    other: &Table,
+    role: &str,
+    skipped: &Skipped,
+) -> Result<Finding> {
     let fields: Vec<_> = base.series.iter().filter(|series| series.role == Role::Field).collect();
-    ensure!(!fields.is_empty(), "the output holds only coordinates; name the right files in [output]");
+    ensure!(
+        !fields.is_empty(),
+        "the output holds only coordinates; name the right files in [output]"
+    );
     let mut diff = diff::tables(base, other)?;
     // Streams are written at different intervals, so only times tell which came first.
     if diff.variables.iter().all(|found| found.first_time.is_some()) {
-        diff.variables.sort_by(|a, b| a.first_time.unwrap_or(0.0).total_cmp(&b.first_time.unwrap_or(0.0)));
+        diff.variables
+            .sort_by(|a, b| a.first_time.unwrap_or(0.0).total_cmp(&b.first_time.unwrap_or(0.0)));
     }
     let mut finding = if diff.passed() {
         let steps = fields.iter().map(|series| series.steps.len()).max().unwrap_or(0);
-        Finding::new(Status::Passed, format!("identical to {role} (fields: {}, steps: {steps})", fields.len()))
+        Finding::new(
+            Status::Passed,
+            format!(
+                "identical to {role}: {}, {}",
+                counted(fields.len(), "field"),
+                counted(steps, "step")
+            ),
+        )
     } else {
         let moved = diff.variables.into_iter().map(|found| {
             let key = (found.stream, found.variable);
@@ -40,7 +57,5 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, skipped: &Skipped
 
 /// A note that names the first few of `names`, if there are any.
 pub(super) fn left_out(why: &str, names: &[String]) -> Option<String> {
-    let (shown, rest) = names.split_at(names.len().min(4));
-    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-    (!names.is_empty()).then(|| format!("{why}: {}{more}", shown.join(", ")))
+    (!names.is_empty()).then(|| format!("{why}: {}", some_of(names, 4)))
 }

@@ -15,6 +15,7 @@ use super::judge;
 use super::runs::{Options, Request, Run, Runner, State, shown};
 use crate::experiment::{Comparison, Executor, Experiment, Mode, Resolver, Variant, quote};
 use crate::report::identity::{Difference, Finding, Identity, ModeResult, Status};
+use crate::report::verdict::remarks;
 use crate::store;
 
 /// Runs and judges `modes` on `build`, or else on the build that each mode names.
@@ -209,9 +210,13 @@ impl<'a> Plan<'a> {
                 return self.within_tolerance(build.as_deref(), judged);
             }
             (_, None) => {
-                let reference =
-                    judge::baseline_of(self.experiment)?.reference;
-                bits::compare(&reference, &read(&done.table)?, "the baseline's reference", &bits::Skipped::new())?
+                let reference = judge::baseline_of(self.experiment)?.reference;
+                bits::compare(
+                    &reference,
+                    &read(&done.table)?,
+                    "the baseline's reference",
+                    &bits::Skipped::new(),
+                )?
             }
             (comparison, Some(base)) => {
                 let base: PathBuf = if mode.settings.from_base.is_empty() {
@@ -223,7 +228,12 @@ impl<'a> Plan<'a> {
                     Comparison::AfterRestart => {
                         restart::compare(read(&base)?, read(&done.table)?, &mode.settings)?
                     }
-                    _ => bits::compare(&read(&base)?, &read(&done.table)?, role, &bits::Skipped::new())?,
+                    _ => bits::compare(
+                        &read(&base)?,
+                        &read(&done.table)?,
+                        role,
+                        &bits::Skipped::new(),
+                    )?,
                 }
             }
         };
@@ -240,8 +250,10 @@ impl<'a> Plan<'a> {
         let acceptance = self.experiment.definition.check.for_build(build);
         let verdict = judge::run(&baseline, &run.name, run, &acceptance)?.verdict;
         let failures = verdict.failures().filter_map(|found| {
-            let (stream, variable, step) = (found.stream.clone(), found.variable.clone(), found.first?.step);
-            let (time, detail) = (found.steps[step].time, format!("leaves its limit at step {step}"));
+            let (stream, variable, step) =
+                (found.stream.clone(), found.variable.clone(), found.first?.step);
+            let (time, detail) =
+                (found.steps[step].time, format!("leaves its limit at step {step}"));
             Some(Difference { stream, variable, step: Some(step), time, detail })
         });
         let differences = verdict.mismatches.iter().cloned().map(Difference::from).chain(failures);
@@ -251,12 +263,9 @@ impl<'a> Plan<'a> {
             }
             false => Finding::failed(differences.collect()),
         };
-        for (word, allowed) in [("waived", &verdict.waived), ("overridden", &verdict.overridden)] {
-            finding.notes.extend(
-                allowed.iter().map(|one| format!("{word}: {} ({})", one.pattern, one.reason)),
-            );
-        }
-        finding.notes.extend_from_slice(&verdict.notes);
+        finding
+            .notes
+            .extend(remarks(&verdict).iter().map(|(kind, text)| format!("{kind}: {text}")));
         finding.notes.extend(judge::notes(self.experiment, &baseline));
         Ok(finding)
     }

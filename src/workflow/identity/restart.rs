@@ -91,8 +91,7 @@ pub(super) fn compare(
         steps > 0,
         "no output follows the restart; restart earlier, or write output more often"
     );
-    let mut finding =
-        bits::compare(&base, &continued, "the base run after the restart", &skipped)?;
+    let mut finding = bits::compare(&base, &continued, "the base run after the restart", &skipped)?;
     ensure!(
         finding.status != Status::Passed || steps > 1 || settings.after.is_some() || !is_timed,
         "the run wrote a single time, which may be that of the restart itself; restart earlier, or give the restart's time as `after`"

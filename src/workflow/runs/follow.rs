@@ -1,4 +1,4 @@
-//! Following Slurm's jobs to their end. A job's record decides; the queue only explains its absence.
+//! Following Slurm's jobs to their end. A job's record counts, unless Slurm cut the job short.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -95,21 +95,29 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
         let (mut settled, mut live, mut late) = (Vec::new(), Vec::new(), false);
         let mut doomed = BTreeSet::new();
         for (place, task, ticket) in tickets(plan) {
-            let job = queue.job(&ticket.name, ticket.task);
-            let end = job.map(slurm::Job::end);
             if let Some(message) = preflight_failure(task, ticket, &queue) {
                 doomed.insert(ticket.name.clone());
                 settled.push((place, State::Error { message }));
-            } else if let Some(job) = job.filter(|job| job.end().is_none()) {
+                continue;
+            }
+            let own = queue.job(&ticket.name, ticket.task);
+            let result =
+                own.is_none_or(|job| job.end().is_some()).then(|| ticket.result()).flatten();
+            let job = own.or_else(|| queue.rest_of(&ticket.name).filter(|_| result.is_none()));
+            if let Some(job) = job.filter(|job| job.end().is_none()) {
                 ended_at.remove(&place);
                 live.push(job.state.to_lowercase());
-            } else if let Some(state) = ticket.result() {
-                settled.push((place, state));
-            } else {
-                let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
-                match end.flatten() {
-                    None | Some(End::Returned) if since < ticket.job.file_delay => late = true,
-                    end => settled.push((place, without_record(task, ticket, end))),
+                continue;
+            }
+            let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
+            match (job.and_then(slurm::Job::end).or_else(|| end_in_output(task, ticket)), result) {
+                (None | Some(End::Returned), Some(state)) => settled.push((place, state)),
+                (None | Some(End::Returned), None) if since < ticket.job.file_delay => late = true,
+                // Slurm may signal the model before the probe on its node, which then records a
+                // crash, or takes a run that stopped early for a whole one.
+                (end, _) => {
+                    ticket.job.slot.disown(&ticket.job.attempt)?;
+                    settled.push((place, without_record(task, ticket, end)));
                 }
             }
         }
@@ -155,20 +163,26 @@ fn preflight_failure(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<Stri
     Some(format!("the preflight job {crash}"))
 }
 
-/// The state of a job that is over and left no record.
+fn output_tail(task: &Task, ticket: &Ticket) -> Vec<String> {
+    log::tail(&job_folder(task.request.experiment).join(ticket.output_name()))
+}
+
+/// Once the controller has forgotten a job, only what the node wrote is left.
+fn end_in_output(task: &Task, ticket: &Ticket) -> Option<End> {
+    let tail = output_tail(task, ticket);
+    let line =
+        tail.iter().rfind(|line| line.contains("CANCELLED AT") && !line.contains("REQUEUE"))?;
+    End::of_state(if line.contains("TIME LIMIT") { "TIMEOUT" } else { "CANCELLED" })
+}
+
+/// The state of a job that is over and left no record to go by.
 fn without_record(task: &Task, ticket: &Ticket, end: Option<End>) -> State {
-    let slot = &ticket.job.slot;
-    let tail = log::tail(&job_folder(task.request.experiment).join(ticket.output_name()));
-    // Once the controller has forgotten a job, only what the node wrote is left.
-    let said = |words: &str| tail.iter().any(|line| line.contains(words));
-    let end =
-        end.or(said("DUE TO TIME LIMIT").then_some(End::Exceeded("timed out at Slurm's limit")));
+    let (slot, tail) = (&ticket.job.slot, output_tail(task, ticket));
     let id = ticket.job_id().unwrap_or_default();
     let cause = match end {
         Some(End::Exceeded(cause)) => return slot.crash(format!("{cause} (job {id})"), slot.log()),
         Some(End::Lost(cause)) => cause,
         Some(End::Returned) => "ended without a result",
-        None if said("CANCELLED AT") => "was cancelled",
         None => "vanished from the queue without a result",
     };
     let cause = format!("{cause}; call again to submit it anew");

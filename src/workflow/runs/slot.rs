@@ -112,6 +112,12 @@ impl Slot {
         files::write(&self.record_file(), serde_json::to_vec_pretty(record)?)
     }
 
+    /// Removes the record, if it is this attempt's.
+    pub fn disown(&self, attempt: &str) -> Result<()> {
+        let is_its = self.record().is_some_and(|record| record.attempt == attempt);
+        if is_its { remove_file(&self.record_file()) } else { Ok(()) }
+    }
+
     pub fn write_ticket(&self, ticket: &Ticket) -> Result<()> {
         files::write(&self.ticket_file(), serde_json::to_vec(ticket)?)
     }
@@ -167,7 +173,12 @@ impl Slot {
 /// Removes what a killed probe was writing. A fresh draft may be that of a job on another node.
 pub(super) fn remove_abandoned_drafts(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let idle = || Some(SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs() as i64 - entry.metadata().ok()?.ctime());
+        let idle = || {
+            Some(
+                SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs() as i64
+                    - entry.metadata().ok()?.ctime(),
+            )
+        };
         if entry.file_name().as_encoded_bytes().starts_with(b".probe-") && idle() > Some(600) {
             let _ = fs::remove_file(entry.path());
         }

@@ -40,7 +40,13 @@ pub(super) struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     pub fn new(folder: &'a Path, shared: &'a Path, writable: &[String]) -> Result<Self> {
-        Ok(Self { folder, made: look(folder)?.1, shared, writable: Patterns::paths(writable)?, files: BTreeMap::new() })
+        Ok(Self {
+            folder,
+            made: look(folder)?.1,
+            shared,
+            writable: Patterns::paths(writable)?,
+            files: BTreeMap::new(),
+        })
     }
 
     /// Has `make` write the file `name`, which takes its permissions from `source`.
@@ -148,7 +154,8 @@ impl<'a> Stage<'a> {
         for entry in tree.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
             let name = entry.path().strip_prefix(self.folder)?;
             let staged = name.to_str().and_then(|name| self.files.get(name));
-            let is_old = |now: Look| now.1 < self.made || staged.is_some_and(|(before, _)| *before == now);
+            let is_old =
+                |now: Look| now.1 < self.made || staged.is_some_and(|(before, _)| *before == now);
             if look(entry.path()).is_ok_and(is_old) {
                 files.push(name.to_owned());
             } else {

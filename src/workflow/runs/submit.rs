@@ -92,10 +92,7 @@ fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> 
         // A build under test is taken only from a call that said it would come back for it. If
         // nobody waits for a member that was lost, it is simply submitted again.
         let wanted = old.detached || (request.in_ensemble && (is_live || has_result));
-        if same
-            && wanted
-            && (old.id.is_some() || has_result)
-        {
+        if same && wanted && (old.id.is_some() || has_result) {
             live.extend(old.id.clone().filter(|_| is_live));
             *job = old.job.clone();
             *ticket = Some(old);
