@@ -126,6 +126,10 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
         settled.into_iter().for_each(|(place, state)| plan.settle(place, state, runner));
         let Some((_, task, _)) = tickets(plan).next() else { break };
         if runner.options.detach && !late {
+            for task in plan.tasks.iter_mut().filter(|task| task.state.is_none()) {
+                task.state =
+                    task.ticket.as_ref().and_then(Ticket::job_id).map(|job| State::Queued { job });
+            }
             // Until all have ended, every ticket stays, or the next call would submit its run again.
             return Ok(());
         }
@@ -168,7 +172,7 @@ fn output_tail(task: &Task, ticket: &Ticket) -> Vec<String> {
 }
 
 /// Once the controller has forgotten a job, only what the node wrote is left.
-fn end_in_output(task: &Task, ticket: &Ticket) -> Option<End> {
+pub(super) fn end_in_output(task: &Task, ticket: &Ticket) -> Option<End> {
     let tail = output_tail(task, ticket);
     let line =
         tail.iter().rfind(|line| line.contains("CANCELLED AT") && !line.contains("REQUEUE"))?;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::follow::end_in_output;
 use super::job::{Base, Job};
 use super::lock::Lock;
 use super::slot::{Slot, Ticket, unique};
@@ -253,7 +254,9 @@ impl Task<'_> {
         let id = ticket.job_id().filter(|_| ticket.job.recipe.key == job.recipe.key)?;
         let finished =
             ticket.result().filter(|state| self.request.in_ensemble && !state.is_failure());
-        finished.or(Some(State::Queued { job: id }))
+        finished
+            .filter(|_| end_in_output(self, ticket).is_none())
+            .or(Some(State::Queued { job: id }))
     }
 }
 
