@@ -2,10 +2,9 @@
 
 use std::fmt::Write;
 
+use super::text::{counted, hanging, some_of};
 use crate::diff::{Cell, Diff, Differing, Evidence, Figures, Glimpse, Outcome, Value};
 use crate::stats::Mismatch;
-
-const WIDTH: usize = 100;
 
 /// Of variables, of kinds of mismatch, and of names in a list.
 const MOST_LISTED: usize = 10;
@@ -31,16 +30,19 @@ pub fn text(diff: &Diff, all: bool) -> String {
         }
     }
     if diff.variables.len() > most {
-        lines.push(format!("and {} more variables; --all lists them", diff.variables.len() - most));
+        lines.push(format!(
+            "and {} more variables; --all lists them\n",
+            diff.variables.len() - most
+        ));
     }
     if !diff.unread.is_empty() {
-        lines.push(format!("not compared: {}", list(diff.unread.iter().map(String::as_str), most)));
+        lines.push(hanging("not compared: ", &some_of(&diff.unread, most)));
     }
     if !lines.is_empty() {
-        lines.push(String::new());
+        lines.push("\n".into());
     }
     lines.push(summary(diff));
-    lines.iter().map(|line| wrapped(line)).collect()
+    lines.concat()
 }
 
 /// One line for all the variables that differ in the same way.
@@ -49,23 +51,17 @@ fn mismatches(all: &[Mismatch], most: usize) -> Vec<String> {
     sorted.sort_by_key(|mismatch| (mismatch.kind as u8, &mismatch.detail));
     let groups: Vec<_> = sorted.chunk_by(|a, b| a.detail == b.detail).collect();
     let line = |group: &&[&Mismatch]| {
-        let names = list(group.iter().map(|mismatch| mismatch.variable.as_str()), most);
+        let names = some_of(&Vec::from_iter(group.iter().map(|mismatch| &mismatch.variable)), most);
         format!("{names}{} {}", if group.len() > 1 { ": each" } else { "" }, group[0].detail)
     };
-    let mut lines: Vec<_> = groups.iter().take(most).map(line).map(|l| format!("  {l}")).collect();
+    let mut lines: Vec<_> = groups.iter().take(most).map(line).map(|l| hanging("  ", &l)).collect();
     if groups.len() > most {
-        lines.push(format!("  and {} more such lines; --all lists them", groups.len() - most));
+        lines.push(format!("  and {} more such lines; --all lists them\n", groups.len() - most));
     }
     if !lines.is_empty() {
-        lines.insert(0, "B is not laid out like A:".into());
+        lines.insert(0, "B is not laid out like A:\n".into());
     }
     lines
-}
-
-fn list<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
-    let more = names.len().saturating_sub(most);
-    let listed = names.take(most).collect::<Vec<_>>().join(", ");
-    if more > 0 { format!("{listed} and {more} more") } else { listed }
 }
 
 fn cells(title: &str, dimensions: &[String], figures: &Figures) -> Vec<String> {
@@ -81,27 +77,25 @@ fn cells(title: &str, dimensions: &[String], figures: &Figures) -> Vec<String> {
             let _ = write!(counts, ", {count} {how}");
         }
     }
-    let mut lines = vec![counts];
+    let mut lines = vec![hanging("", &counts)];
     if let Some(digits) = figures.digits {
         let Figures { max_difference, max_relative, rms, normalized_rms, .. } = figures;
         let ulps = figures.max_ulps.map_or(String::new(), |ulps| match ulps {
             ..1_000_000 => format!(", {ulps} ULP"),
             _ => format!(", {:.1e} ULP", ulps as f64),
         });
-        lines.push(format!(
-            "  max    {max_difference:.3e} (relative {max_relative:.1e}{ulps})   \
-             RMS {rms:.3e} (normalized {normalized_rms:.1e})   {digits:.1} digits"
-        ));
+        let text = format!(
+            "{max_difference:.3e} (relative {max_relative:.1e}{ulps}), \
+             RMS {rms:.3e} (normalized {normalized_rms:.1e}), {digits:.1} digits"
+        );
+        lines.push(hanging("  max    ", &text));
     }
     let worst = figures.worst.as_ref().filter(|&worst| Some(worst) != figures.first.as_ref());
     for (label, cell) in [("first", figures.first.as_ref()), ("worst", worst)] {
         lines.extend(cell.map(|cell| {
-            format!(
-                "  {label}  {}: {} -> {}",
-                place(cell, dimensions),
-                value(cell.a),
-                value(cell.b)
-            )
+            let text =
+                format!("{}: {} -> {}", place(cell, dimensions), value(cell.a), value(cell.b));
+            hanging(&format!("  {label}  "), &text)
         }));
     }
     lines
@@ -134,16 +128,20 @@ fn digests(title: &str, variable: &Differing, glimpse: &Glimpse) -> [String; 2] 
     let Glimpse { steps, differing_steps, max_statistic_difference: largest, .. } = *glimpse;
     let step = variable.first_step.unwrap_or(0);
     let level = glimpse.first_level.map_or(String::new(), |level| format!(", level {level}"));
-    let mask = if glimpse.mask_differs { "; other cells are missing or non-finite" } else { "" };
+    let mask = if glimpse.mask_differs { "; the masks differ too" } else { "" };
     [
-        format!("{title}: {differing_steps} of {steps} steps differ, first step {step}{level}"),
-        format!("  a level's mean, min or max differs by up to {largest:.3e}{mask}"),
+        hanging(
+            "",
+            &format!(
+                "{title}: {differing_steps} of {steps} steps differ, first step {step}{level}"
+            ),
+        ),
+        format!("  a level's mean, min or max differs by up to {largest:.3e}{mask}\n"),
     ]
 }
 
 fn summary(diff: &Diff) -> String {
-    let variables = |count: usize| format!("{count} variable{}", if count == 1 { "" } else { "s" });
-    let compared = variables(diff.compared);
+    let compared = counted(diff.compared, "variable");
     let from_one = diff.variables.first().is_some_and(|first| match &first.evidence {
         Evidence::Cells { figures, .. } => {
             figures.first.as_ref().is_some_and(|cell| cell.fortran_index.is_some())
@@ -151,10 +149,12 @@ fn summary(diff: &Diff) -> String {
         Evidence::Digests(_) => false,
     });
     match diff.verdict {
-        Outcome::Identical if diff.by_digest => format!("IDENTICAL  {compared}, by their digests"),
-        Outcome::Identical => format!("IDENTICAL  {compared}, bit for bit"),
+        Outcome::Identical if diff.by_digest => {
+            format!("IDENTICAL  {compared}, by their digests\n")
+        }
+        Outcome::Identical => format!("IDENTICAL  {compared}, bit for bit\n"),
         Outcome::WithinBounds => {
-            format!("WITHIN BOUNDS  {} of {compared} not bit for bit", diff.variables.len())
+            format!("WITHIN BOUNDS  {} of {compared} not bit for bit\n", diff.variables.len())
         }
         Outcome::Different => {
             let failing = diff.variables.iter().filter(|v| v.first_step.is_some()).count();
@@ -171,21 +171,7 @@ fn summary(diff: &Diff) -> String {
             if !diff.mismatches.is_empty() {
                 parts.push("in layout".into());
             }
-            format!("DIFFERENT  {}", parts.join(", and "))
+            hanging("DIFFERENT  ", &parts.join(", and "))
         }
     }
-}
-
-/// Breaks at blanks where it can. Control characters in users' names must not reach the terminal.
-fn wrapped(line: &str) -> String {
-    const INDENT: usize = 9;
-    let all: Vec<_> = line.chars().map(|c| if c.is_control() { '?' } else { c }).collect();
-    let (mut out, mut rest, mut room) = (String::new(), &all[..], WIDTH);
-    while rest.len() > room {
-        let blank = rest[..=room].iter().rposition(|&c| c == ' ').filter(|&at| at > INDENT);
-        out.extend(rest[..blank.unwrap_or(room)].iter().chain(&['\n']).chain(&[' '; INDENT]));
-        (rest, room) = (&rest[blank.map_or(room, |at| at + 1)..], WIDTH - INDENT);
-    }
-    out.extend(rest.iter().chain(&['\n']));
-    out
 }
