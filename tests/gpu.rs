@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use common::{Ended, Scratch};
+use common::{Ended, PROBE, Scratch};
 use probe::model::{Bug, Precision, cuda};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu");
@@ -28,19 +28,21 @@ static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-fn on_mock(scratch: &Scratch, rounding: &str, line: &str) -> Command {
-    let others = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let path = [MOCK.clone()].into_iter().chain(std::env::split_paths(&others));
-    let mut command = scratch.command(line.split_whitespace());
-    command.env("LD_LIBRARY_PATH", std::env::join_paths(path).unwrap());
+fn on_mock(mut command: Command, rounding: &str) -> Command {
+    for (variable, first) in [("LD_LIBRARY_PATH", MOCK.as_path()), ("PATH", Path::new(SOURCES))] {
+        let others = std::env::var_os(variable).unwrap_or_default();
+        let path = [first.to_owned()].into_iter().chain(std::env::split_paths(&others));
+        command.env(variable, std::env::join_paths(path).unwrap());
+    }
     command.env("MOCK_FOLDER", &*MOCK).env("MOCK_HEADERS", SOURCES).env("MOCK_FLAGS", rounding);
-    command.env_remove("CUDA_VISIBLE_DEVICES");
+    command.env("CUDA_VISIBLE_DEVICES", "0");
     command
 }
 
 /// The bytes of a run's output.
 fn output(scratch: &Scratch, rounding: &str, flags: &str) -> Vec<u8> {
-    Ended::of(&mut on_mock(scratch, rounding, &format!("model {flags}"))).exits(0);
+    let model = scratch.command(["model"].into_iter().chain(flags.split_whitespace()));
+    Ended::of(&mut on_mock(model, rounding)).exits(0);
     std::fs::read(scratch.path("output.nc")).unwrap()
 }
 
@@ -86,7 +88,7 @@ fn block_size_graphs_and_restarts_change_no_bit() {
     let scratch = Scratch::new();
     for precision in ["double", "single"] {
         let case = format!("--device cuda --nsteps 45 --output-steps 32 --precision {precision}");
-        let base = output(&scratch, FUSED, &format!("{case} --restart-step 15"));
+        let base = output(&scratch, FUSED, &format!("{case} --restart-step 25"));
         for mode in ["", "--block-size 7", "--block-size 512", "--graph", "--initial restart.nc"] {
             assert!(
                 output(&scratch, FUSED, &format!("{case} {mode}")) == base,
@@ -94,6 +96,32 @@ fn block_size_graphs_and_restarts_change_no_bit() {
             );
         }
     }
+}
+
+/// The script for real hardware fails unless the sound port passes at factor 5, each port bug
+/// fails, and the identity modes hold.
+#[test]
+fn the_port_passes_against_the_cpu_baseline_and_its_bugs_fail() {
+    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/gpu-run"));
+    script.env("PROBE", PROBE).env("SIDE", "8");
+    let shown = Ended::of(&mut on_mock(script, FUSED)).exits(0).says("on Mock GPU").stdout;
+    assert_eq!(shown.matches("$ probe check --build gpu --factor 5\nPASS").count(), 2);
+    for line in Scratch::new().probe("model --list").stdout.lines() {
+        if let ["port-bug", bug, _] = line.split('\t').collect::<Vec<_>>()[..] {
+            assert!(shown.contains(&format!("={bug} probe check --build gpu --factor 5\nFAIL")));
+        }
+    }
+    assert!(!shown.contains("crash") && !shown.contains("skipped"));
+}
+
+#[test]
+fn the_demo_includes_the_port_where_there_is_a_gpu() {
+    let scratch = Scratch::new();
+    (Ended::of(&mut on_mock(scratch.command(["demo", "--keep", "kept"]), FUSED)).exits(0))
+        .says("$ probe check --build gpu --factor 5 PASS")
+        .says("=single-intrinsic probe check --build gpu --factor 5 FAIL")
+        .says("The port ran on Mock GPU");
+    assert!(scratch.path("kept/tolerances/shallow-water").exists());
 }
 
 #[test]
@@ -105,7 +133,7 @@ fn trouble_with_the_device_is_an_error_and_never_a_run_on_the_cpu() {
         ("MOCK_NO_GRAPHS", "1", "CUDA_ERROR_INVALID_VALUE"),
         ("MOCK_FLAGS", "--no-such-flag", "NVRTC cannot compile"),
     ] {
-        let mut command = on_mock(&scratch, FUSED, "model --device cuda --graph");
+        let mut command = on_mock(scratch.command(["model", "--device", "cuda", "--graph"]), FUSED);
         Ended::of(command.env(variable, value)).exits(2).says(message);
     }
     if let Err(reason) = cuda::card() {

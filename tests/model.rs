@@ -250,6 +250,7 @@ fn bad_input_is_named_and_loses_nothing() {
         ("--device cuda --variant fma", "the CUDA port has no variants"),
         ("--nlon 100000", "from 4 to 4096"),
         ("--initial absent.nc", "cannot read the initial state absent.nc"),
+        ("--initial cut.nc", "cannot read the initial state cut.nc"),
         ("--initial init.nc --nlon 8", "check nlat and nlon"),
         ("--initial init.nc -o ./init.nc", "would overwrite"),
         ("--initial init.nc --restart init.nc --restart-step 2", "would overwrite"),

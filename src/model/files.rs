@@ -8,7 +8,7 @@ use netcdf::{FileMut, Options};
 
 use super::constants::LATITUDE;
 use super::{Bug, Field, Grid, Precision, Settings, State};
-use crate::formats::files::replace;
+use crate::formats::{self, files::replace};
 
 /// The output file, which grows by a record for each output step.
 pub struct History<'a> {
@@ -85,6 +85,8 @@ pub fn write_state(path: &Path, state: &State, settings: &Settings) -> Result<()
 pub fn read_state(path: &Path, settings: &Settings) -> Result<State> {
     let grid = settings.grid;
     (|| {
+        // libnetcdf would read a cut file as zeros, which probe's own reader refuses.
+        formats::open(path)?;
         // libnetcdf would take a relative path such as http://host/file for a URL.
         let file = netcdf::open(path.canonicalize()?)?;
         let read = |name: &str, shape: &[usize], values: &mut [f64]| {
