@@ -66,6 +66,8 @@ fn a_mistake_is_reported_with_its_line_before_anything_runs() {
         ("echo {ranks}", "echo\u{a0}{ranks}", "no-break spaces"),
         ("= 17", "= .true.", "without dots"),
         ("members   = 2", "members = 0", "line 18: ensemble.members: it has to be from 1"),
+        ("members   = 2", "members = [0, 3]", "it has to be from 1"),
+        ("members   = 2", "members = [3, 3]", "listed twice"),
         ("1e-12", "nan", "line 19: ensemble.amplitude"),
         ("echo {ranks}", "echo {rank}", "did you mean 'ranks'?"),
         ("ranks = 4", "ranks = 4, seed = 1", "line 10: model.vars.seed: probe sets that one"),
@@ -155,10 +157,10 @@ fn toml_values_become_fortran() {
 
 #[test]
 fn seeds_are_distinct_positive_31_bit_and_uncorrelated() {
-    let ensemble = Ensemble::default();
+    let (ensemble, mut other) = (Ensemble::default(), Ensemble::default());
     let seeds: Vec<_> = (1..=MOST_MEMBERS).map(|member| ensemble.seed_of(member)).collect();
     assert!(seeds.iter().all(|&seed| seed > 0 && seed < 1 << 31));
-    let other = Ensemble { seed: 1, ..Ensemble::default() };
+    other.seed = 1;
     let both = seeds.iter().copied().chain((1..=MOST_MEMBERS).map(|member| other.seed_of(member)));
     assert_eq!(both.collect::<HashSet<_>>().len(), 2 * MOST_MEMBERS);
     let centred: Vec<_> = seeds.iter().map(|&seed| f64::from(seed) / 2f64.powi(31) - 0.5).collect();

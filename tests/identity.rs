@@ -87,6 +87,12 @@ fn a_shorter_longer_or_crashed_run_fails() {
 }
 
 #[test]
+fn a_full_disk_is_no_verdict() {
+    let case = table_model("[modes.mpi]\ncommand = 'LC_ALL=C cp /bin/sh /dev/full'");
+    case.probe("identity").exits(2).says("ran out of disk space");
+}
+
+#[test]
 fn a_restart_is_compared_after_the_restart_and_there_has_to_be_something() {
     for (rows, after, status, words) in [
         ("['12,3.5,7.5', '18,4.5,7.5']", "", 0, ", 2 steps"),

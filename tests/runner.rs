@@ -29,6 +29,18 @@ fn a_rerun_makes_only_what_is_missing_or_damaged() {
 }
 
 #[test]
+fn listed_members_are_those_of_the_larger_ensemble() {
+    let case = Case::new(SOLVE, "");
+    case.edit("members = 3", "members = [2, 5]");
+    case.probe("ensemble").exits(0);
+    assert_eq!(case.take_calls(), ["member-002", "member-005", "reference"]);
+    case.probe("ensemble --members 5").exits(0);
+    assert_eq!(case.take_calls(), ["member-001", "member-003", "member-004"]);
+    case.edit("[2, 5]", "5");
+    case.probe("ensemble").exits(0).says("0 run now");
+}
+
+#[test]
 fn whatever_decides_the_result_invalidates_the_members() {
     let extra = "inputs = ['data', 'run.nml']\nvars.exe = 'bin/model'\ndepends = ['lib']\n\
                  env = { HELPER = '{dir}/helper', STEPS = '${STEPS:-3}' }\nnamelist.'run.nml'.dt = 1";

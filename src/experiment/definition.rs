@@ -11,6 +11,7 @@ use crate::formats::run::Output;
 
 /// The limit on an ensemble's size.
 pub const MOST_MEMBERS: usize = 100_000;
+const MEMBERS: usize = 10;
 
 /// Values by namelist file, then by key.
 pub type Namelists = BTreeMap<String, BTreeMap<String, Value>>;
@@ -115,7 +116,11 @@ pub struct Finished {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ensemble {
-    /// How many perturbed runs to make.
+    /// How many perturbed runs to make, or their numbers, as `probe select` gives them.
+    #[serde(rename = "members")]
+    pub(super) given: Members,
+    /// How many perturbed runs that makes.
+    #[serde(skip)]
     pub members: usize,
     /// The relative size of the noise. The default is 1e-14, or 1e-7 for float32 `fields`.
     pub amplitude: Option<f64>,
@@ -136,10 +141,18 @@ pub struct Ensemble {
     pub keep_output: bool,
 }
 
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a whole number of members, or a list of their numbers")]
+pub(super) enum Members {
+    Count(usize),
+    Numbers(Vec<usize>),
+}
+
 impl Default for Ensemble {
     fn default() -> Self {
         Self {
-            members: 10,
+            given: Members::Count(MEMBERS),
+            members: MEMBERS,
             amplitude: None,
             noise: Noise::Uniform,
             fields: BTreeMap::new(),

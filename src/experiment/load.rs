@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::definition::Members;
 use super::validate::{line_at, suggestion, validate};
 use super::{Definition, Settings};
 use crate::formats::files::{folder_of, read_text};
@@ -88,7 +89,12 @@ impl Experiment {
 
     /// The experiment that a file at `path` would be if it held `text`. The folder has to exist.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let definition = toml::from_str(text).map_err(|error| explain(path, text, &error))?;
+        let mut definition: Definition =
+            toml::from_str(text).map_err(|error| explain(path, text, &error))?;
+        definition.ensemble.members = match &definition.ensemble.given {
+            Members::Count(count) => *count,
+            Members::Numbers(numbers) => numbers.len(),
+        };
         let folder = fs::canonicalize(folder_of(path))
             .with_context(|| format!("cannot find the folder of {}", path.display()))?;
         ensure!(folder.to_str().is_some(), "{} is not a UTF-8 path; rename it", folder.display());

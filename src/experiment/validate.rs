@@ -1,5 +1,7 @@
 //! What can be checked of an experiment without its inputs or its environment.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex::Regex;
 use toml::de::{DeTable, DeValue};
@@ -95,7 +97,11 @@ impl Checker<'_> {
     fn ensemble(&self) -> Result<()> {
         let ensemble = &self.experiment.definition.ensemble;
         let range = format!("it has to be from 1 to {MOST_MEMBERS}");
-        let members = (1..=MOST_MEMBERS).contains(&ensemble.members);
+        let mut numbers = ensemble.listed().iter().chain([&ensemble.members]);
+        let members = numbers.all(|number| (1..=MOST_MEMBERS).contains(number));
+        let distinct =
+            ensemble.listed().iter().collect::<HashSet<_>>().len() == ensemble.listed().len();
+        self.demand(distinct, &["ensemble", "members"], "a member is listed twice")?;
         self.demand(members, &["ensemble", "members"], &range)?;
         let in_ulps = ensemble.noise == Noise::Ulps;
         let fits = ensemble.amplitude.is_none_or(|a| a > 0.0 && (a < 1.0 || in_ulps));

@@ -1,7 +1,10 @@
 //! Members, builds and modes are all `[model]` with something laid over it.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
+use super::definition::Members;
 use super::{Ensemble, Experiment, MOST_MEMBERS, Mode, Settings, Value};
 
 /// One way to run an experiment. The default is the reference.
@@ -46,6 +49,21 @@ impl Variant {
 }
 
 impl Ensemble {
+    /// The numbers that the experiment lists, if it does.
+    pub(super) fn listed(&self) -> &[usize] {
+        match &self.given {
+            Members::Count(_) => &[],
+            Members::Numbers(numbers) => numbers,
+        }
+    }
+
+    /// The numbers of the first `count` members: those that are listed, then the others from 1.
+    pub fn numbers(&self, count: usize) -> Vec<usize> {
+        let listed: HashSet<_> = self.listed().iter().collect();
+        let others = (1..).filter(|number| !listed.contains(number));
+        self.listed().iter().copied().chain(others).take(count).collect()
+    }
+
     /// The relative amplitude, unless the stored type of `fields` decides.
     pub fn nominal_amplitude(&self) -> f64 {
         self.amplitude.unwrap_or(1e-14)

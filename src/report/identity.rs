@@ -137,7 +137,8 @@ pub fn render(identity: &Identity) -> String {
     text + &format!("{}: {}\n", identity.experiment, counts.join(", "))
 }
 
-fn word(status: Status) -> &'static str {
+/// As the terminal shows it.
+pub fn word(status: Status) -> &'static str {
     match status {
         Status::Passed => "passed",
         Status::Failed => "FAILED",

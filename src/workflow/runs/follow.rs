@@ -83,7 +83,7 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
     let followed: Vec<_> = tickets(plan).map(|(place, ..)| place).collect();
     let start = Instant::now();
     let mut ended_at = HashMap::new();
-    let mut shown_states = String::new();
+    let mut next_note = Duration::from_secs(60);
     loop {
         let queue = match look(plan, runner) {
             Ok(queue) => queue,
@@ -92,7 +92,7 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
                 return fail(plan, &open, &error, runner);
             }
         };
-        let (mut settled, mut live, mut late) = (Vec::new(), Vec::new(), false);
+        let (mut settled, mut running, mut waiting, mut late) = (Vec::new(), 0, 0, false);
         let mut doomed = BTreeSet::new();
         for (place, task, ticket) in tickets(plan) {
             if let Some(message) = preflight_failure(task, ticket, &queue) {
@@ -106,7 +106,7 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
             let job = own.or_else(|| queue.rest_of(&ticket.name).filter(|_| result.is_none()));
             if let Some(job) = job.filter(|job| job.end().is_none()) {
                 ended_at.remove(&place);
-                live.push(job.state.to_lowercase());
+                *(if job.state == "PENDING" { &mut waiting } else { &mut running }) += 1;
                 continue;
             }
             let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
@@ -133,10 +133,10 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
             // Until all have ended, every ticket stays, or the next call would submit its run again.
             return Ok(());
         }
-        let states = Vec::from_iter(BTreeSet::from_iter(live)).join(", ");
-        if states != shown_states && !states.is_empty() && start.elapsed().as_secs() >= 10 {
-            runner.progress.note(&format!("Slurm's jobs are {states}"));
-            shown_states = states;
+        // After a minute, and then whenever the wait has doubled.
+        if start.elapsed() > next_note && running + waiting > 0 {
+            runner.progress.note(&format!("Slurm has {running} running and {waiting} waiting"));
+            next_note *= 2;
         }
         interrupt::pause(interval(task.request.experiment, start.elapsed()))?;
     }

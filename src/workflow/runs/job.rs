@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::slot::{Outcome, Record, Slot};
@@ -149,10 +149,15 @@ impl Job {
         recipe.programs.iter().try_for_each(|program| program.verify())?;
         let untouched = stage.untouched()?;
         if ending != Ending::Succeeded {
-            return Ok(Outcome::Crashed(format!(
-                "{ending}{}",
-                stage.hint(&log::tail(&self.slot.log()))
-            )));
+            let tail = log::tail(&self.slot.log());
+            // That is no verdict on the build.
+            let no_room = |line: &&String| {
+                line.contains("No space left on device") || line.contains("Disk quota exceeded")
+            };
+            if let Some(line) = tail.iter().find(no_room) {
+                bail!("the model ran out of disk space; make room and run again ({line})");
+            }
+            return Ok(Outcome::Crashed(format!("{ending}{}", stage.hint(&tail))));
         }
 
         let mut tables = Vec::new();

@@ -24,7 +24,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// The reference first, then members 1 to `members`, then the sound builds that are not skipped.
+    /// The reference first, then that many members, then the sound builds that are not skipped.
     pub fn ensemble(experiment: &'a Experiment, members: usize) -> Vec<Self> {
         let definition = &experiment.definition;
         let sound = definition
@@ -37,7 +37,11 @@ impl<'a> Request<'a> {
             in_ensemble: true,
             ..Self::build(experiment, Some(build))
         });
-        (0..=members).map(|member| Self::member(experiment, member)).chain(sound).collect()
+        [0].into_iter()
+            .chain(definition.ensemble.numbers(members))
+            .map(|member| Self::member(experiment, member))
+            .chain(sound)
+            .collect()
     }
 
     /// Member 0 is the reference.
