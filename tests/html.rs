@@ -157,6 +157,8 @@ fn many_variables_are_drawn_only_in_view(browser: &mut Browser) {
     browser.open(&scratch.path("many.html"), 1100);
     assert_eq!(browser.ask("[all('a.row').length, all('figure').length]"), json!([500, 1000]));
     let laid_out = browser.ask("all('figure').filter(figure => figure.checkVisibility({contentVisibilityAuto: true})).length");
+    let jump = "all('a.row')[400].click(); const top = all(':target')[0].getBoundingClientRect().top; Math.abs(top) < 100";
+    assert_eq!(browser.ask(jump), true);
     assert!(laid_out.as_u64().unwrap() < 20, "{laid_out}");
 }
 
@@ -173,4 +175,19 @@ fn a_page_replaces_only_a_page_and_never_outlives_its_verdict() {
         .probe("check --baseline baseline --candidate candidate --html pages/check.html")
         .exits(2);
     assert!(!case.scratch.path("pages/check.html").exists());
+}
+
+#[test]
+fn a_verdict_alone_is_enough_for_a_page() {
+    let case = Case::derived(three_fields);
+    warm().write(&case.scratch, "warm/out.nc");
+    let baseline = probe::store::baseline::read(&case.scratch.path("baseline")).unwrap();
+    let table =
+        probe::store::load(&case.scratch.path("warm"), &baseline.reference.reading).unwrap();
+    let verdict = probe::check::judge(&baseline, "warm", &table, &Default::default()).unwrap();
+    let page = probe::report::html::check_page(&verdict, None, &table).unwrap();
+    assert_eq!(page.matches("<figure>").count(), 3);
+    assert!(
+        page.contains("First over its limit at step 2") && !page.contains("spread of the members")
+    );
 }

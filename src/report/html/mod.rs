@@ -21,11 +21,12 @@ use serde::Serialize;
 use super::text;
 pub use check::check_page;
 
-/// Fills `template`, which may use `base.html`, `plot.html` and the filter `number`.
+/// Fills `template`, which may use `base.html`, `plot.html` and the filters `number` and `clip`.
 pub fn render(template: &str, page: &impl Serialize) -> Result<String> {
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     templates.add_filter("number", text::number);
+    templates.add_filter("clip", text::clip);
     templates.add_global("version", env!("CARGO_PKG_VERSION"));
     templates.add_template("style.css", include_str!("style.css"))?;
     templates.add_template("base.html", include_str!("base.html"))?;
