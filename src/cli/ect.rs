@@ -26,7 +26,7 @@ pub enum Command {
 /// folder, a file, a stats table, or a summary or savefile.nc of PyCECT's with many runs.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  probe ect --members members/*.parquet --candidates gpu-1/ gpu-2/ gpu-3/\n  \
+    after_help = "Examples:\n  probe ect --members ensembles/NAME/member-*/table.parquet --candidates gpu1/ gpu2/ gpu3/\n  \
     probe ect --members summary.nc --candidates history.*.nc --step 3 --components 26 --sigma 2"
 )]
 pub struct Args {

@@ -62,8 +62,10 @@ impl Choice {
             self.sigma.is_none_or(|sigma| sigma > 0.0 && sigma <= 10.0),
             "--sigma must be above 0 and at most 10; 2 is usual"
         );
-        // Four candidates fail with any one of their triples, which no larger number does.
-        let critical = held_out(members, components, candidates.min(4));
+        // Four candidates fail with any one of their triples, so most often of all. From ten on,
+        // a tenth of the triples fail less often than a single one does.
+        let together = if (4..10).contains(&candidates) { 4 } else { 3 };
+        let critical = held_out(members, components, together);
         let allowed = (FALSE_ALARM_GOAL * critical.len() as f64) as usize;
         let sigma = self.sigma.unwrap_or((critical[allowed] * 100.0).ceil() / 100.0);
         let failed = critical.partition_point(|&critical| critical > sigma);

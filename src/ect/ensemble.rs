@@ -135,7 +135,7 @@ fn complete(member: &Run, first: &Run) -> Result<()> {
     if let Some(Breach { variable, detail, .. }) = member.breaches.first() {
         return Err(unusable(member, format!("{variable} {detail}, going by {}", first.name)));
     }
-    if let Some(more) = member.unchecked.iter().find(|more| !first.unchecked.contains(more)) {
+    if let Some(more) = member.extras.first() {
         return Err(unusable(first, format!("it lacks {more}, which {} has", member.name)));
     }
     for (lacking, other) in [(member, first), (first, member)] {

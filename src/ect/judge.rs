@@ -35,8 +35,11 @@ impl Ensemble {
             .filter(|(_, gaps)| gaps.is_empty())
             .map(|(run, _)| run)
             .collect();
-        let breaches =
-            [gaps.concat(), self.strays(&complete), self.broken_relations(&complete)].concat();
+        let strays = self.strays(&complete);
+        // A stray breaks its relations too, which would only point at its partners.
+        let relations =
+            if strays.is_empty() { self.broken_relations(&complete) } else { Vec::new() };
+        let breaches = [gaps.concat(), strays, relations].concat();
         let mut notes = self.notes.clone();
         if breaches.is_empty() {
             notes.extend(self.repeats(candidates)?);
@@ -58,7 +61,7 @@ impl Ensemble {
                 run.means.keys().filter(|variable| !self.members[0].means.contains_key(*variable));
             added
                 .map(|variable| format!("variable {variable}"))
-                .chain(run.unchecked.iter().cloned())
+                .chain(run.extras.iter().chain(&run.unread).cloned())
         });
         Ok(Verdict {
             passed: consistent && breaches.is_empty(),

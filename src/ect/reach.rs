@@ -1,10 +1,13 @@
-//! What the components cannot see: one run far out, and the variables that were left out of them.
+//! What the components cannot see: one run far out, and whatever was left out of them.
 
 use std::collections::HashSet;
+
+use nalgebra::{DMatrix, DVector};
 
 use super::components::Standard;
 use super::ensemble::matrix;
 use super::{Breach, Ensemble, Mean, Run};
+use crate::tolerance::ratio;
 
 /// A candidate may be this many times further out than any member. The components find the small
 /// changes, so this is wide enough to add next to no false alarms, even with long tails.
@@ -35,10 +38,10 @@ impl Ensemble {
             for run in runs {
                 let mean = run.means[variable];
                 let detail = match () {
-                    () if !missing.holds(mean.missing as f64) => {
+                    () if missing.excess(mean.missing as f64) > 1.0 => {
                         "has other cells missing than the members have"
                     }
-                    () if values.holds(mean.value) => continue,
+                    () if values.excess(mean.value) <= 1.0 => continue,
                     () if self.constant.binary_search(variable).is_ok() => {
                         "has moved, where the members keep it constant"
                     }
@@ -50,46 +53,42 @@ impl Ensemble {
         breaches
     }
 
-    /// The dependent variables that are not what the members' least-squares relation makes of the free ones.
+    /// The variables that are not what the members' least-squares relation makes of the free ones.
+    /// A change in one that closely follows others lies mostly in components that are not scored.
     pub(super) fn broken_relations(&self, runs: &[&Run]) -> Vec<Breach> {
-        let (free, dependent) =
-            (matrix(&self.members, &self.free), matrix(&self.members, &self.dependent));
-        let (of_free, of_dependent) = (&self.components.standard, Standard::of(&dependent));
-        let (free, dependent) = (of_free.apply(&free), of_dependent.apply(&dependent));
-        let (q, r) = free.clone().qr().unpack();
-        let relation = r
-            .solve_upper_triangular(&q.tr_mul(&dependent))
-            .expect("the free variables are independent");
-        let usual = dependent - free * &relation;
-        let found = of_dependent.apply(&matrix(runs, &self.dependent))
-            - of_free.apply(&matrix(runs, &self.free)) * &relation;
+        let (names, free) = ([&self.free[..], &self.dependent].concat(), self.free.len());
+        let members = matrix(&self.members, &names);
+        let standard = Standard::of(&members);
+        let members = standard.apply(&members);
+        let weights = residual_weights(&members, free);
         // The fit shrinks its own members' residuals, and misses new runs by as much again.
-        let shrunk = self.members.len() as f64 / (self.members.len() - self.free.len() - 1) as f64;
-        let free_rounding: Vec<_> = self
-            .free
-            .iter()
-            .zip(&of_free.sigma)
-            .map(|(name, sigma)| self.rounding(name) / sigma)
-            .collect();
+        let shrunk = self.members.len() as f64 / (self.members.len() - free - 1) as f64;
+        let usual = members * &weights * shrunk;
+        let rounding =
+            DVector::from_fn(names.len(), |at, _| self.rounding(&names[at]) / standard.sigma[at]);
+        let rounding = weights.abs().tr_mul(&rounding);
+        let reach = |at: usize| Reach::of(usual.column(at).iter().copied(), rounding[at]);
+        let reaches: Vec<_> = (0..names.len()).map(reach).collect();
 
-        let mut breaches = Vec::new();
-        for (at, variable) in self.dependent.iter().enumerate() {
-            let inherited: f64 = relation
-                .column(at)
+        let detail = |at: usize| {
+            let weight = |other: usize| weights[(other, at)].abs();
+            let mut partners: Vec<_> = (0..free).filter(|&other| other != at).collect();
+            partners.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+            let main = partners
                 .iter()
-                .zip(&free_rounding)
-                .map(|(weight, rounding)| weight.abs() * rounding)
-                .sum();
-            let rounding = inherited + self.rounding(variable) / of_dependent.sigma[at];
-            let reach =
-                Reach::of(usual.column(at).iter().map(|residual| residual * shrunk), rounding);
-            let broken = runs.iter().enumerate().filter(|(run, _)| !reach.holds(found[(*run, at)]));
-            let detail = format!(
-                "no longer follows from {}, as it does in the members",
-                self.free[relation.column(at).iamax()]
-            );
-            breaches
-                .extend(broken.map(|(_, run)| Breach::new(&run.name, variable, detail.clone())));
+                .take(3)
+                .filter(|&&other| weight(other) >= 0.1 * weight(partners[0]));
+            let main: Vec<_> = main.map(|&other| names[other].as_str()).collect();
+            format!("is out of step with {}, unlike in any member", main.join(", "))
+        };
+        let found = standard.apply(&matrix(runs, &names)) * &weights;
+        let mut breaches = Vec::new();
+        for (run, residuals) in runs.iter().zip(found.row_iter()) {
+            let excess = |at: &usize| reaches[*at].excess(residuals[*at]);
+            // One free variable upsets the relations of many, and its own most.
+            let worst = (0..free).max_by(|a, b| excess(a).total_cmp(&excess(b)));
+            let broken = worst.into_iter().chain(free..names.len()).filter(|at| excess(at) > 1.0);
+            breaches.extend(broken.map(|at| Breach::new(&run.name, &names[at], detail(at))));
         }
         breaches
     }
@@ -97,6 +96,24 @@ impl Ensemble {
     fn rounding(&self, variable: &str) -> f64 {
         self.means(variable).map(|mean| mean.rounding).fold(0.0, f64::max)
     }
+}
+
+/// A column for each variable, which turns anomalies into that variable's residual after regression
+/// on the first `free` ones, itself aside.
+fn residual_weights(anomalies: &DMatrix<f64>, free: usize) -> DMatrix<f64> {
+    let all = anomalies.ncols();
+    let (q, r) = anomalies.columns(0, free).qr().unpack();
+    let inverse = r
+        .solve_upper_triangular(&DMatrix::identity(free, free))
+        .expect("the free variables are independent");
+    // Among the free ones, that is a column of the inverse covariance over its diagonal element.
+    let precision = &inverse * inverse.transpose();
+    let fitted = inverse * q.tr_mul(&anomalies.columns(free, all - free));
+    DMatrix::from_fn(all, all, |row, column| match (row < free, column < free) {
+        (true, true) => precision[(row, column)] / precision[(column, column)],
+        (true, false) => -fitted[(row, column - free)],
+        _ => f64::from(row == column),
+    })
 }
 
 struct Reach {
@@ -112,8 +129,8 @@ impl Reach {
         Self { middle: low + half, radius: REACH * half.max(rounding) }
     }
 
-    /// False for NaN.
-    fn holds(&self, value: f64) -> bool {
-        (value - self.middle).abs() <= self.radius
+    /// Above 1 for a value that is out of reach.
+    fn excess(&self, value: f64) -> f64 {
+        ratio((value - self.middle).abs(), self.radius)
     }
 }

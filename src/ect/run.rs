@@ -15,8 +15,10 @@ pub struct Run {
     pub averaging: Averaging,
     /// The ways in which it is incomplete, or unlike the first member.
     pub breaches: Vec<Breach>,
-    /// What it holds beyond the first member, or was not read.
-    pub unchecked: Vec<String>,
+    /// What it holds beyond the first member.
+    pub extras: Vec<String>,
+    /// Its files and variables that were not read.
+    pub unread: Vec<String>,
 }
 
 /// How cells were weighted. Means of one kind cannot be set against those of the other.
@@ -91,7 +93,8 @@ impl Run {
         let alignment = align(first, table)?;
         let mut run = Self {
             name,
-            unchecked: [alignment.extras, table.unread.clone()].concat(),
+            extras: alignment.extras,
+            unread: table.unread.clone(),
             ..Self::default()
         };
         for wrong in alignment.mismatches {
