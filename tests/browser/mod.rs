@@ -39,7 +39,7 @@ impl Browser {
         else {
             assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs Chromium on the PATH");
             // Unlike eprintln, this shows although the test passes.
-            writeln!(std::io::stderr(), "skipped: there is no Chromium on the PATH").unwrap();
+            std::io::stderr().write_all(b"skipped: there is no Chromium on the PATH\n").unwrap();
             return None;
         };
         let profile = tempfile::tempdir().unwrap();
