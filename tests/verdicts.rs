@@ -52,7 +52,8 @@ fn the_sketch_estimates_the_root_mean_square_difference() {
 fn whatever_the_candidate_lacks_fails() {
     let make = |seed| Run::new(seed).with("salt", |_, pattern, _| 35.0 + pattern);
     let case = Case::derived(make);
-    let cases: [(fn(&mut Run), &str); 7] = [
+    type Edit = fn(&mut Run);
+    let cases: [(Edit, &str); 7] = [
         (|run| drop(run.fields.remove("salt")), "salt is missing"),
         (|run| run.times.truncate(1), "has 1 of 5 steps"),
         (|run| run.times[3] += 1e-9, "instead of time 0.30000000000000004 at step 3"),
