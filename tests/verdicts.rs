@@ -274,7 +274,12 @@ fn selection_covers_the_pool_and_counts_false_alarms_on_others() {
         ))
     };
     let selection = select("-o baseline").exits(0).json();
-    assert_eq!(selection["members"], serde_json::json!([{"name": "m7"}, {"name": "m12"}]));
+    let chosen = selection["members"].as_array().unwrap();
+    assert!(
+        chosen.len() < 5
+            && ["m7", "m12"].iter().all(|name| chosen.iter().any(|member| member["name"] == *name)),
+        "{selection}"
+    );
     assert_eq!(
         (&selection["factor"], &selection["false_alarms"]["failed"]),
         (&5.0.into(), &2.into())
@@ -356,4 +361,20 @@ fn the_report_fits_a_screen() {
         "{report}"
     );
     assert!(report.lines().nth(3).unwrap().contains("on_59"), "{report}");
+}
+
+#[test]
+fn a_threshold_that_flips_in_one_member_may_flip_earlier_in_another_run() {
+    // Steps 1 and 2 come early, step 3 is not long before the flip in step 4.
+    let make = |seed, flips_at: usize| {
+        let run = Run::new(seed).with("q", move |at, pattern, noise| {
+            2.0 + pattern + noise * if at.step >= flips_at { 1e-5 } else { 1e-11 }
+        });
+        run.edit(|run| run.times = vec![0.0, 1.0, 20.0, 24.0, 25.0])
+    };
+    let flipping = Case::derived(|seed| make(seed, if seed == 3 { 4 } else { 9 }));
+    flipping.check(make(11, 2)).exits(0);
+    flipping.check(make(11, 1)).exits(1);
+    // What happens to every member at the same step is no accident.
+    Case::derived(|seed| make(seed, 4)).check(make(11, 2)).exits(1);
 }

@@ -1,6 +1,7 @@
 //! File formats: model output behind one reader interface, and Fortran namelists.
 
 mod cells;
+mod contain;
 mod dataset;
 mod detect;
 pub mod files;
@@ -16,6 +17,7 @@ pub mod unformatted;
 pub mod yuprtest;
 
 pub use cells::{Missing, Packing, UNDECLARED_MARKERS};
+pub use contain::contained;
 pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source, Variable};
 pub use detect::{Format, MAX_RANK, Sniffed, open};
 pub use region::{Buffer, Region, unravel};

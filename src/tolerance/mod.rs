@@ -21,6 +21,7 @@
 
 mod deviation;
 mod measures;
+mod onset;
 mod reliability;
 mod rule;
 mod scale;
@@ -38,7 +39,7 @@ use crate::stats::{Series, Table, align};
 pub use deviation::{Deviation, Located, deviations, row_deviation};
 pub use measures::{Measures, Statistic, ratio};
 pub use reliability::{FalseAlarms, Reliability, Weakness, members_for};
-pub use rule::{Rule, is_exact};
+pub use rule::{Envelope, Rule, is_exact};
 pub use scale::Scale;
 pub use selection::Selection;
 pub use sight::{Assessment, Sight, sight};

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Beta, ContinuousCDF};
 
-use super::{ByStep, Deviation, Ensemble, Rule};
+use super::{ByStep, Deviation, Ensemble, Envelope, Rule};
 
 const CONFIDENCE: f64 = 0.95;
 
@@ -76,7 +76,7 @@ impl Reliability {
 
 /// The factor that each of `members` needs under the spread of the others and of `outside`.
 /// Halving keeps the cost at n log n.
-fn left_out(rule: &Rule, members: &[&ByStep<Deviation>], outside: &ByStep<Deviation>) -> Vec<f64> {
+fn left_out(rule: &Rule, members: &[&ByStep<Deviation>], outside: &Envelope) -> Vec<f64> {
     if members.len() <= 1 {
         return members
             .iter()
@@ -85,7 +85,7 @@ fn left_out(rule: &Rule, members: &[&ByStep<Deviation>], outside: &ByStep<Deviat
     }
     let (first, second) = members.split_at(members.len() / 2);
     let half = |(inside, others): (&[_], &[&ByStep<Deviation>])| {
-        left_out(rule, inside, &rule.envelope(others.iter().copied().chain([outside])))
+        left_out(rule, inside, &outside.with(others.iter().copied()))
     };
     [(first, second), (second, first)].into_par_iter().flat_map_iter(half).collect()
 }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Statistic::{Cells, Field, Level, Max, Mean, Min};
-use super::{ByStep, Deviation, Measures, Scale, Statistic};
+use super::{ByStep, Deviation, Measures, Scale, Statistic, onset};
 use crate::stats::{ROUNDING, Role, Series, Table};
 
 /// How many cells of a level may round the other way when they are stored.
@@ -14,7 +14,36 @@ pub struct Rule {
     series: Vec<Floors>,
 }
 
+/// All that the rule needs to know of a set of members.
+#[derive(Clone)]
+pub struct Envelope(ByStep<Bounds>);
+
+#[derive(Clone, Copy)]
+struct Bounds {
+    largest: Deviation,
+    least_field: f64,
+}
+
+impl Envelope {
+    /// With more members.
+    pub fn with<'a>(&self, members: impl IntoIterator<Item = &'a ByStep<Deviation>>) -> Self {
+        let mut envelope = self.clone();
+        for member in members {
+            for (bounds, deviation) in envelope.0.iter_mut().flatten().zip(member.iter().flatten())
+            {
+                *bounds = Bounds {
+                    largest: bounds.largest.max(*deviation),
+                    least_field: bounds.least_field.min(deviation.by[Field]),
+                };
+            }
+        }
+        envelope
+    }
+}
+
 struct Floors {
+    /// The time from the step before.
+    intervals: Vec<f64>,
     by_step: Vec<Measures>,
     is_integer: bool,
     is_label: bool,
@@ -23,6 +52,7 @@ struct Floors {
 impl Rule {
     pub fn new(reference: &Table, amplitude: f64) -> Self {
         let floors = |series: &Series| Floors {
+            intervals: intervals(series),
             by_step: Scale::of(series)
                 .iter()
                 .enumerate()
@@ -34,28 +64,20 @@ impl Rule {
         Self { series: reference.series.par_iter().map(floors).collect() }
     }
 
-    /// The largest deviations over some members; zero if there are none.
+    /// The envelope of some members, which may be none.
     pub fn envelope<'a>(
         &self,
         members: impl IntoIterator<Item = &'a ByStep<Deviation>>,
-    ) -> ByStep<Deviation> {
-        let mut envelope: ByStep<_> = self
-            .series
-            .iter()
-            .map(|floors| vec![Deviation::default(); floors.by_step.len()])
-            .collect();
-        for member in members {
-            for (largest, deviation) in envelope.iter_mut().flatten().zip(member.iter().flatten()) {
-                *largest = largest.max(*deviation);
-            }
-        }
-        envelope
+    ) -> Envelope {
+        let nobody = Bounds { largest: Deviation::default(), least_field: f64::INFINITY };
+        Envelope(self.series.iter().map(|floors| vec![nobody; floors.by_step.len()]).collect())
+            .with(members)
     }
 
-    pub fn spread(&self, envelope: &ByStep<Deviation>) -> ByStep<Measures> {
+    pub fn spread(&self, envelope: &Envelope) -> ByStep<Measures> {
         self.series
             .iter()
-            .zip(envelope)
+            .zip(&envelope.0)
             .map(|(floors, envelope)| spread(floors, envelope))
             .collect()
     }
@@ -105,22 +127,34 @@ fn floor(series: &Series, step: usize, scale: &Scale, amplitude: f64) -> Measure
     floor
 }
 
-fn spread(floors: &Floors, envelope: &[Deviation]) -> Vec<Measures> {
-    if floors.is_integer && !envelope.iter().any(|deviation| deviation.bits_differ) {
+/// All 1, unless the steps have times that ascend.
+fn intervals(series: &Series) -> Vec<f64> {
+    let known = series
+        .steps
+        .windows(2)
+        .map(|pair| Some(pair[1].time? - pair[0].time?).filter(|interval| *interval > 0.0));
+    let known = [Some(0.0)].into_iter().chain(known).collect::<Option<_>>();
+    known.unwrap_or_else(|| vec![1.0; series.steps.len()])
+}
+
+fn spread(floors: &Floors, envelope: &[Bounds]) -> Vec<Measures> {
+    if floors.is_integer && !envelope.iter().any(|bounds| bounds.largest.bits_differ) {
         return vec![Measures::default(); envelope.len()];
     }
-    let mask_moves = envelope.iter().any(|deviation| deviation.by[Cells] > 0.0);
-    let mut so_far = Measures::default();
-    let grown: Vec<_> = envelope
-        .iter()
-        .map(|deviation| {
-            so_far = so_far.max(deviation.by);
-            so_far
-        })
-        .collect();
+    let mask_moves = envelope.iter().any(|bounds| bounds.largest.by[Cells] > 0.0);
+    let grow = |so_far: &mut Measures, bounds: &Bounds| {
+        *so_far = so_far.max(bounds.largest.by);
+        Some(*so_far)
+    };
+    let grown: Vec<_> = envelope.iter().scan(Measures::default(), grow).collect();
+    let field = |step: usize, deviation: f64| deviation.max(floors.by_step[step][Field]);
+    let leads = onset::leads(
+        &floors.intervals,
+        |step| field(step, grown[step][Field]),
+        |step| field(step, envelope[step].least_field),
+    );
     let at = |(step, floor): (usize, &Measures)| {
-        // Members leave the reference at slightly different times.
-        let ahead = if step == 0 { 0 } else { (step + 1).min(grown.len() - 1) };
+        let ahead = (step + leads[step]).min(grown.len() - 1);
         let mut spread = grown[ahead].max(*floor);
         let extreme = [Min, Max, Field]
             .map(|statistic: Statistic| spread[statistic])

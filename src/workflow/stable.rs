@@ -72,7 +72,7 @@ pub fn grow(
                 found.streak = 0;
                 found.surprises.push(run.name.clone());
             }
-            *envelope = rule.envelope([&*envelope, deviation]);
+            *envelope = envelope.with([deviation]);
         }
         // An ensemble that no baseline can come from, such as one that never moves, is not stable.
         if earlier.is_empty() {

@@ -44,7 +44,7 @@ pub fn header(path: &Path) -> Result<Header> {
     }
     let mut objects = Vec::new();
     match collect(&file.root_group().map_err(corrupt)?, "", 0, &mut 0, &mut objects) {
-        Ok(()) => Ok(assemble(&file, &objects)),
+        Ok(()) => assemble(&file, &objects),
         Err(error) => match error.downcast::<hdf5_reader::error::Error>() {
             // libnetcdf can crash on a damaged file, so it gets only those that are merely unusual.
             Ok(error) if error.to_string().contains("unsupported") => Ok(Header::default()),
@@ -124,7 +124,7 @@ fn collect(
     Ok(())
 }
 
-fn assemble(file: &Hdf5File, objects: &[Object]) -> Header {
+fn assemble(file: &Hdf5File, objects: &[Object]) -> Result<Header> {
     let mut dimensions = HashMap::new();
     for scale in objects.iter().filter(|object| object.is_scale()).map(|object| &object.dataset) {
         let unlimited = scale.max_dims().is_some_and(|limits| limits.first() == Some(&UNLIMITED));
@@ -151,6 +151,18 @@ fn assemble(file: &Hdf5File, objects: &[Object]) -> Header {
     }
     let mut header = Header { variables: Vec::new(), complete: true };
     for (object, scales) in variables {
+        // These references lie in the one part of the header that has no checksum.
+        let is_lost = scales
+            .as_ref()
+            .is_none_or(|scales| scales.iter().any(|scale| !dimensions.contains_key(scale)));
+        ensure!(
+            !is_lost
+                || object.is_scale()
+                || object.attribute("DIMENSION_LIST").is_none()
+                || object.attribute("_Netcdf4Coordinates").is_none(),
+            "the dimensions of {} are corrupt; write the file again",
+            object.dataset.name()
+        );
         match scales.and_then(|scales| describe(object, &scales, &dimensions)) {
             Some(variable) => {
                 let layout = layout(file, &object.dataset, &variable).ok();
@@ -159,7 +171,7 @@ fn assemble(file: &Hdf5File, objects: &[Object]) -> Header {
             None => header.complete = false,
         }
     }
-    header
+    Ok(header)
 }
 
 fn describe(object: &Object, scales: &[u64], known: &HashMap<u64, Dimension>) -> Option<Variable> {

@@ -8,7 +8,9 @@ use netcdf::types::{EnumTypeValues, FloatType, IntType, NcVariableType};
 
 use super::hdf5::MAX_DEPTH;
 use super::{fill, fill_bytes, matters};
-use crate::formats::{Attribute, Dimension, Encoding, Region, Scalar, Variable, unravel};
+use crate::formats::{
+    Attribute, Buffer, Dimension, Encoding, Region, Scalar, Variable, contained, unravel,
+};
 
 /// Strings are shown as characters along one more dimension, of this name.
 const STRING_LENGTH: &str = "string_length";
@@ -19,10 +21,10 @@ pub struct Library(netcdf::File);
 pub fn variables(path: &Path) -> Result<Vec<Variable>> {
     let Library(file) = Library::open(path)?;
     let mut found = Vec::new();
-    match file.root() {
-        Some(root) => collect(&root, "", 0, &mut found)?,
-        None => file.variables().try_for_each(|variable| describe(&variable, "", &mut found))?,
-    }
+    contained(|| match file.root() {
+        Some(root) => collect(&root, "", 0, &mut found),
+        None => file.variables().try_for_each(|variable| describe(&variable, "", &mut found)),
+    })?;
     Ok(found)
 }
 
@@ -146,6 +148,7 @@ fn attribute(value: AttributeValue) -> Attribute {
 
 impl Library {
     pub fn open(path: &Path) -> Result<Self> {
+        quiet_hdf5();
         // libnetcdf takes some relative paths for URLs.
         Ok(Self(netcdf::open(path.canonicalize()?).context("libnetcdf cannot open it")?))
     }
@@ -166,18 +169,37 @@ impl Library {
     }
 
     pub fn chunk(&self, variable: &Variable) -> Option<Vec<usize>> {
-        let chunk = self.find(variable)?.0.chunking().ok()??;
+        let chunk =
+            contained(|| Ok(self.find(variable).and_then(|(stored, _)| stored.chunking().ok()?)))
+                .ok()??;
         (chunk.len() == variable.dimensions.len()).then_some(chunk)
     }
 
     pub fn read(&self, variable: &Variable, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        quiet_hdf5();
+        // libnetcdf 4.9.0 puts the fill of a partly written variable in the wrong cells unless the
+        // unlimited dimension comes first, so any other is read one index at a time.
+        let mut tile: Vec<_> = (0..region.count.len()).map(|d| region.end(d).max(1)).collect();
+        (1..tile.len())
+            .filter(|&d| variable.dimensions[d].unlimited && region.count[d] > 1)
+            .for_each(|d| tile[d] = 1);
+        let (size, mut buffer) = (variable.scalar.size(), Buffer::default());
+        for part in region.tiles(&tile).map(|tile| tile.intersection(region)) {
+            if part == *region {
+                return contained(|| self.read_at_once(variable, region, bytes));
+            }
+            let piece = buffer.bytes(part.cells() * size);
+            contained(|| self.read_at_once(variable, &part, piece))?;
+            part.copy(size, (&part, piece), (region, bytes));
+        }
+        Ok(())
+    }
+
+    fn read_at_once(&self, variable: &Variable, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let (stored, member) =
             self.find(variable).context("libnetcdf does not find the variable")?;
         // In no-fill mode, libnetcdf leaves cells that were never written as they are.
         fill(bytes, &fill_bytes(variable));
-        if bytes.is_empty() {
-            return Ok(());
-        }
         let extents = (&region.start[..], &region.count[..]);
         match stored.vartype() {
             NcVariableType::String => {
@@ -213,4 +235,19 @@ impl Library {
         }
         Ok(())
     }
+}
+
+/// Call this before libnetcdf on any thread. It turns HDF5's messages off only on the first, and
+/// on the others each optional attribute that it looks for would print a stack trace.
+pub fn quiet_hdf5() {
+    unsafe extern "C" {
+        fn H5Eset_auto2(
+            stack: i64,
+            handler: *const libc::c_void,
+            data: *const libc::c_void,
+        ) -> libc::c_int;
+    }
+    let _lock = netcdf_sys::libnetcdf_lock.lock();
+    // SAFETY: this is its signature since HDF5 1.10; 0 is the default stack, and no handler is "off".
+    unsafe { H5Eset_auto2(0, std::ptr::null(), std::ptr::null()) };
 }

@@ -17,6 +17,7 @@ use anyhow::Result;
 
 use super::{Dataset, Scalar, Variable};
 use direct::{Direct, Layout};
+pub use library::quiet_hdf5;
 
 pub fn recognise(head: &[u8]) -> bool {
     is_classic(head) || hdf5::recognise(head)
@@ -29,7 +30,11 @@ fn is_classic(head: &[u8]) -> bool {
 /// Reads the header of a file that starts with `head`.
 pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
     // Parsed even when libnetcdf is to do the reading, since that takes a cut file for zeros.
-    let mut header = if is_classic(head) { classic::header(path)? } else { hdf5::header(path)? };
+    let mut header = if is_classic(head) {
+        classic::header(path)?
+    } else {
+        super::contained(|| hdf5::header(path))?
+    };
     if std::env::var_os("PROBE_READER").is_some_and(|reader| reader == "libnetcdf") {
         header = Header::default();
     }

@@ -144,7 +144,7 @@ impl Records<'_> {
             .position(|name| name.trim_ascii().eq_ignore_ascii_case(column.as_bytes()));
         let at = at.with_context(|| format!("it has no column '{column}'; use the file as probe wrote it, with commas between columns"))?;
         let cell = |record: &ByteRecord| {
-            record.get(at).and_then(|cell| parse(str::from_utf8(cell).ok()?)).with_context(|| {
+            record.get(at).filter(|_| record.len() >= self.header.len()).and_then(|cell| parse(str::from_utf8(cell).ok()?)).with_context(|| {
                 let line = record.position().map_or(0, |position| position.line()) + self.lines_before;
                 let found = String::from_utf8_lossy(record.get(at).unwrap_or(b"nothing"));
                 format!("line {line} has '{found}' for {column}, so the file was cut or edited; restore it or write it again")

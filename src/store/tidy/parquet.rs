@@ -22,6 +22,7 @@ use parquet::schema::types;
 use rayon::prelude::*;
 
 use super::{Batch, Column, Label, Maker, Schema, Type};
+use crate::formats::contained;
 
 const LABEL_KEY: &str = "probe";
 const DAMAGED: &str = "it is cut short or corrupt; restore it or write it again";
@@ -91,8 +92,9 @@ pub fn read<T: Send>(
     take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
 ) -> Result<(Label, Vec<T>)> {
     let len = file.metadata()?.len();
-    let reader = SerializedFileReader::new(Positioned { file: Arc::new(file), at: 0, len })
-        .context(DAMAGED)?;
+    let reader = contained(|| {
+        SerializedFileReader::new(Positioned { file: Arc::new(file), at: 0, len }).context(DAMAGED)
+    })?;
     let notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     let label = schema.accept(
         notes.filter(|note| note.key == LABEL_KEY).find_map(|note| note.value.as_deref()),
@@ -104,7 +106,8 @@ pub fn read<T: Send>(
             .filter(|&rows| rows <= label.rows.min(LARGEST_GROUP));
         take(&Group { rows: rows.context(DAMAGED)?, reader: group })
     };
-    let parts: Vec<_> = (0..reader.num_row_groups()).into_par_iter().map(group).collect();
+    let parts: Vec<_> =
+        (0..reader.num_row_groups()).into_par_iter().map(|at| contained(|| group(at))).collect();
     Ok((label.clone(), parts.into_iter().collect::<Result<_>>()?))
 }
 

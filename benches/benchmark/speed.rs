@@ -1,0 +1,186 @@
+//! Every command, timed through the binary with the page cache warm. The tables are Markdown.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use crate::timing::{Cost, is_installed, medians, once};
+use crate::workload::{Storage, WORKLOADS, Workload};
+
+fn each_file(command: &str) -> String {
+    format!("ls run/out_* | xargs -P{} -I@ {command}", rayon::current_num_threads())
+}
+
+fn megabytes(folder: &Path) -> Result<u64> {
+    folder
+        .read_dir()?
+        .map(|file| Ok(file?.metadata()?.len()))
+        .sum::<Result<u64>>()
+        .map(|bytes| bytes / 1_000_000)
+}
+
+fn beside(peer: Cost, ours: Cost) -> String {
+    format!("{:.3} s ({:.1}×)", peer.seconds, peer.seconds / ours.seconds)
+}
+
+pub fn stats(names: &[String], scale: f64) -> Result<()> {
+    ensure!(
+        names.iter().all(|name| WORKLOADS.iter().any(|known| known.name == name)),
+        "the workloads are {:?}",
+        WORKLOADS.map(|known| known.name)
+    );
+    println!(
+        "\n| workload | MB | `probe stats` | peak MB | bare read | `cdo infon` | probtest |\n|---|--:|--:|--:|--:|--:|--:|"
+    );
+    let has_cdo = is_installed("cdo");
+    let chosen = WORKLOADS
+        .iter()
+        .filter(|workload| names.is_empty() || names.iter().any(|name| name == workload.name));
+    for workload in chosen.filter(|workload| has_cdo || workload.storage != Storage::Grib) {
+        let scratch = tempfile::tempdir()?;
+        workload.scaled(scale).write(&scratch.path().join("run"), 0)?;
+        let probtest = r#"{"default": {"file_id": [["NetCDF", "out_*.nc"]], "file_specification":
+            [{"NetCDF": {"format": "netcdf", "time_dim": "time", "horizontal_dims": ["ncells"]}}]}}"#;
+        std::fs::write(scratch.path().join("probtest.json"), probtest)?;
+        once("sync", scratch.path())?;
+        let is_netcdf = !matches!(workload.storage, Storage::Grib | Storage::Text);
+        // Thousands of processes would time their own start, so small files share one.
+        let (read, cdo) = match workload.files {
+            ..100 => (each_file("dd if=@ of=/dev/null bs=256k"), each_file("cdo -s infon @")),
+            _ => (
+                "cat run/out_*".to_owned(),
+                format!(
+                    "ls run/out_* | xargs -P{} -n200 cdo -s infon",
+                    rayon::current_num_threads()
+                ),
+            ),
+        };
+        let peers = [
+            Some(read.as_str()),
+            Some(cdo.as_str()).filter(|_| has_cdo && workload.storage != Storage::Text),
+            Some("$PROBTEST stats --no-ensemble --model-output-dir run --stats-file-name peer.csv")
+                .filter(|_| is_netcdf && std::env::var_os("PROBTEST").is_some()),
+        ];
+        let commands: Vec<_> = ["rm -f table.csv; exec \"$PROBE\" stats run -o table.csv"]
+            .into_iter()
+            .chain(peers.into_iter().flatten())
+            .collect();
+        let mut costs = medians(&commands, scratch.path())?.into_iter();
+        let ours = costs.next().expect("probe comes first");
+        let peers = peers.map(|peer| {
+            peer.and_then(|_| costs.next()).map_or(String::new(), |cost| beside(cost, ours))
+        });
+        println!(
+            "| {} | {} | {:.3} s | {:.0} | {} |",
+            workload.name,
+            megabytes(&scratch.path().join("run"))?,
+            ours.seconds,
+            ours.megabytes,
+            peers.join(" | ")
+        );
+    }
+    Ok(())
+}
+
+/// Each command with its peers. They run in a folder that `prepare` has filled.
+const COMMANDS: [(&str, &[&str]); 11] = [
+    (
+        "tolerance --reference t0.parquet --members t[1-9].parquet t10.parquet --amplitude 1e-7 -o baseline",
+        &[],
+    ),
+    ("check --baseline baseline --candidate t11.parquet", &[]),
+    ("check --baseline baseline --candidate other", &[]),
+    ("check --baseline baseline --candidate t11.parquet --html page.html", &[]),
+    (
+        "select --reference t0.parquet --members t[1-9].parquet t[1-5]?.parquet --amplitude 1e-7",
+        &[],
+    ),
+    (
+        "diff run/out_00000.nc copy.nc",
+        &["cdo -s diffn run/out_00000.nc copy.nc", "nccmp -dfs run/out_00000.nc copy.nc"],
+    ),
+    (
+        "diff run/out_00000.nc other/out_00000.nc",
+        &[
+            "cdo -s diffn run/out_00000.nc other/out_00000.nc",
+            "nccmp -dfqS run/out_00000.nc other/out_00000.nc",
+        ],
+    ),
+    ("diff t0.parquet t1.parquet", &[]),
+    ("perturb run/out_00000.nc -o perturbed.nc --variables v0,v1 --seed 3", &[]),
+    ("init run -o drafted/$$.toml", &[]),
+    (
+        "probtest stats --no-ensemble --model-output-dir run --stats-file-name peer.csv --file-id NetCDF 'out_*.nc'",
+        &[],
+    ),
+];
+
+/// These run the bundled model.
+const ON_THE_MODEL: [&str; 8] =
+    ["--version", "model", "demo", "ensemble --fresh", "tolerance", "check", "identity", "suite"];
+
+fn prepare(folder: &Path, workload: &Workload) -> Result<()> {
+    for member in (0..=50).rev() {
+        let run = ["run", "other"][usize::from(member > 0)];
+        workload.write(&folder.join(run), member)?;
+        once(&format!("\"$PROBE\" stats {run} -o t{member}.parquet"), folder)?;
+    }
+    let specification = r#"{"default": {"file_specification": [{"NetCDF": {"format": "netcdf", "time_dim": "time", "horizontal_dims": ["ncells"]}}]}}"#;
+    std::fs::write(folder.join("probtest.json"), specification)?;
+    once("cp run/out_00000.nc copy.nc && sync", folder).map(drop)
+}
+
+pub fn commands() -> Result<()> {
+    let (small, large) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    prepare(small.path(), &WORKLOADS[0])?;
+    // One file, so that the peers that compare files get all of it.
+    let wide = Workload { files: 1, steps: 12, ..WORKLOADS[6] };
+    prepare(large.path(), &wide)?;
+    println!(
+        "\n| command | small | 200 variables × 65 levels × 12 steps | peak MB | peers, on the large input |\n|---|--:|--:|--:|---|"
+    );
+    for (command, peers) in COMMANDS {
+        let ours = format!("exec \"$PROBE\" {command}");
+        let peers: Vec<_> = peers
+            .iter()
+            .copied()
+            .filter(|peer| peer.split(' ').next().is_some_and(is_installed))
+            .collect();
+        let costs = medians(&[&[ours.as_str()], &peers[..]].concat(), large.path())?;
+        let named = peers.iter().zip(&costs[1..]).map(|(peer, cost)| {
+            format!("{} {}", peer.split(' ').next().unwrap_or_default(), beside(*cost, costs[0]))
+        });
+        let quick = medians(&[&ours], small.path())?[0];
+        println!(
+            "| `{command}` | {:.3} s | {:.3} s | {:.0} | {} |",
+            quick.seconds,
+            costs[0].seconds,
+            costs[0].megabytes,
+            Vec::from_iter(named).join(", ")
+        );
+    }
+
+    let folder = tempfile::tempdir()?;
+    let experiments = probe::experiment::quote(concat!(env!("CARGO_MANIFEST_DIR"), "/experiments"));
+    once(
+        &format!("mkdir experiments && cp -R {experiments}/shallow-water* experiments"),
+        folder.path(),
+    )?;
+    println!("\n| on the bundled model | time |\n|---|--:|");
+    let last = [
+        "history",
+        "ect --members ensembles/*/member-*/table.parquet --candidates ensembles/*/member-00[1-3]/table.parquet",
+    ];
+    for command in ON_THE_MODEL.into_iter().chain(last) {
+        if command.starts_with("ect") {
+            once("\"$PROBE\" ensemble -n 100", folder.path())?;
+        }
+        let cost = medians(&[&format!("exec \"$PROBE\" {command}")], folder.path())?[0];
+        println!(
+            "| `{}` | {:.3} s |",
+            command.split(" --members").next().unwrap_or_default(),
+            cost.seconds
+        );
+    }
+    Ok(())
+}
