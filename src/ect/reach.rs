@@ -10,7 +10,7 @@ use super::{Breach, Ensemble, Mean, Run};
 use crate::tolerance::ratio;
 
 /// A candidate may be this many times further out than any member. The components find the small
-/// changes, so this is wide enough to add next to no false alarms, even with long tails.
+/// changes, so this is wide enough to add false alarms only where tails are very long.
 const REACH: f64 = 10.0;
 
 impl Ensemble {
