@@ -3,6 +3,12 @@
 //! Data flows one way: input → [`perturb`] → [`runner`] → [`formats`] → [`stats`] →
 //! [`tolerance`] → [`check`] → [`report`]. Each module imports only those listed above it here;
 //! `tests/layers.rs` holds them to that.
+//!
+//! # Example
+//!
+//! ```no_run
+#![doc = include_str!("../examples/judge.rs")]
+//! ```
 
 // Digests and the fast path take values in memory for their little-endian bytes.
 #[cfg(target_endian = "big")]

@@ -5,6 +5,7 @@ pub mod output;
 pub mod reading;
 
 mod ect;
+mod generate;
 mod on_experiments;
 mod on_files;
 mod on_inputs;
@@ -43,6 +44,7 @@ enum Command {
     Probtest(probtest::Command),
     #[command(flatten)]
     Model(on_model::Command),
+    Generate(generate::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Ect(command) => command.run(),
         Command::Probtest(command) => command.run(),
         Command::Model(command) => command.run(),
+        Command::Generate(args) => args.run(),
     }));
     let result = result
         .unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));

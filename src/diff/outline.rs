@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::formats::run::{Field, File, Run, Stream};
-use crate::formats::{Axis, Encoding, Packing, Variable};
-use crate::stats::{Extent, Role, Series, Step, Storage, Table, Timing};
+use crate::formats::{Axis, Variable};
+use crate::stats::{Role, Series, Table, Timing};
 
 /// CESM writes the wall clock into these.
 const IGNORED: [&str; 2] = ["date_written", "time_written"];
@@ -54,9 +54,7 @@ impl<'a> Piece<'a> {
 
     /// Whether it holds the times, or the values along a level dimension.
     pub fn is_label(&self) -> bool {
-        let variable = self.variable();
-        (variable.is_coordinate() && self.field.axes != [Axis::Horizontal])
-            || self.field.clock.is_some_and(|clock| self.file.clocks[clock].name == variable.name)
+        self.file.is_label(self.field)
     }
 }
 
@@ -73,7 +71,7 @@ impl<'a> Outline<'a> {
                 }
                 // No label, since their values are compared as cells and not from rows.
                 let role = if variable.is_coordinate() { Role::Coordinate } else { Role::Field };
-                let header = header(stream, file, field, role);
+                let header = Series::header(stream, file, field, role);
                 let piece = Piece { stream, file, number, field, header };
                 pieces.entry((&*stream.name, &*variable.name)).or_default().push(piece);
             }
@@ -100,40 +98,3 @@ fn joined(pieces: &[Piece]) -> Series {
     series
 }
 
-fn header(stream: &Stream, file: &File, field: &Field, role: Role) -> Series {
-    let variable = &file.dataset.variables[field.variable];
-    let clock = field.clock.map(|clock| &file.clocks[clock]);
-    let time = |step: usize| clock.map(|clock| clock.values[step]).filter(|time| time.is_finite());
-    let extent = |d: usize| Extent {
-        name: variable.dimensions[d].name.clone(),
-        len: field.region.count[d],
-        axis: field.axes[d],
-    };
-    let is_packed = Packing::of(variable).is_some() && !variable.scalar.is_float();
-    Series {
-        stream: stream.name.clone(),
-        variable: variable.name.clone(),
-        units: variable.text("units").unwrap_or_default().to_owned(),
-        role,
-        storage: match variable.encoding {
-            Encoding::Grib(_) => Storage::Grib,
-            Encoding::Text(_) | Encoding::Summary(_) => Storage::Text,
-            _ if is_packed => Storage::Packed(variable.scalar),
-            _ => Storage::Plain(variable.scalar),
-        },
-        dimensions: field
-            .dimensions(Axis::Level)
-            .chain(field.dimensions(Axis::Horizontal))
-            .map(extent)
-            .collect(),
-        timing: match clock {
-            Some(clock) => Timing::Timed { units: clock.units.clone(), scalar: clock.scalar },
-            None if file.has_steps && !field.axes.contains(&Axis::Time) => Timing::Static,
-            None => Timing::Counted,
-        },
-        steps: (0..field.len(Axis::Time))
-            .map(|step| Step { time: time(step), digest: 0 })
-            .collect(),
-        rows: Vec::new(),
-    }
-}

@@ -11,7 +11,6 @@ use super::stretch::Stretch;
 use super::{Diff, structure};
 use crate::formats::run::Run;
 use crate::formats::{Number, files};
-use crate::perturb::replaces;
 use crate::stats::MismatchKind;
 
 const FILL: f64 = f64::DEFAULT_FILL;
@@ -21,7 +20,7 @@ const FILL: f64 = f64::DEFAULT_FILL;
 pub fn write_differences(runs: [&Run; 2], diff: &Diff, path: &Path) -> Result<()> {
     let mut inputs = runs.iter().flat_map(|run| &run.streams).flat_map(|stream| &stream.files);
     ensure!(
-        !inputs.any(|file| replaces(path, &file.dataset.path)),
+        !inputs.any(|file| files::replaces(path, &file.dataset.path)),
         "{} is one of the files compared, which probe never overwrites; choose another output",
         path.display()
     );

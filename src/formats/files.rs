@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -65,4 +65,12 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 /// The folder that holds `path`; `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Whether a rename onto `output` would replace `input`, or the file that it links to.
+pub fn replaces(output: &Path, input: &Path) -> bool {
+    let identity = |found: std::io::Result<fs::Metadata>| found.ok().map(|m| (m.dev(), m.ino()));
+    let target = identity(fs::symlink_metadata(output));
+    let inputs = [fs::metadata(input), fs::symlink_metadata(input)].map(identity);
+    target.is_some() && inputs.contains(&target)
 }

@@ -4,7 +4,6 @@
 //! compression stay as they were without our having to know them.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -70,11 +69,11 @@ impl Targets {
     ) -> Result<Vec<Changed>> {
         let input = &self.dataset.path;
         ensure!(
-            !replaces(output, input),
+            !files::replaces(output, input),
             "{} is the input, which probe never overwrites; choose another output",
             output.display()
         );
-        quiet_hdf5();
+        formats::netcdf::quiet_hdf5();
         let reader = self.dataset.open()?;
         let mut changes = Vec::new();
         files::replace(output, |draft| {
@@ -190,25 +189,3 @@ fn absent(dataset: &Dataset, name: &str) -> String {
     format!("{} has no variable '{name}'; {advice}", dataset.path.display())
 }
 
-/// Whether a rename onto `output` would replace `input`, or the file that it links to.
-pub(crate) fn replaces(output: &Path, input: &Path) -> bool {
-    let identity = |found: std::io::Result<fs::Metadata>| found.ok().map(|m| (m.dev(), m.ino()));
-    let target = identity(fs::symlink_metadata(output));
-    let inputs = [fs::metadata(input), fs::symlink_metadata(input)].map(identity);
-    target.is_some() && inputs.contains(&target)
-}
-
-/// libnetcdf turns HDF5's messages off only on the thread that first calls it. On any other, each
-/// optional attribute that it looks for would print a stack trace.
-fn quiet_hdf5() {
-    type SetAuto =
-        unsafe extern "C" fn(i64, *const libc::c_void, *const libc::c_void) -> libc::c_int;
-    let _lock = netcdf_sys::libnetcdf_lock.lock();
-    // SAFETY: the symbol, if loaded, has this signature since HDF5 1.10; 0 is the default stack.
-    unsafe {
-        let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"H5Eset_auto2".as_ptr());
-        if let Some(set_auto) = std::mem::transmute::<*mut libc::c_void, Option<SetAuto>>(symbol) {
-            set_auto(0, std::ptr::null(), std::ptr::null());
-        }
-    }
-}

@@ -13,7 +13,6 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use amplitude::Amplitude;
-pub(crate) use copy::replaces;
 pub use copy::{Changed, Targets};
 pub use noise::Noise;
 

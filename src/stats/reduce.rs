@@ -93,10 +93,7 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<(&'a str, Seri
     let reduce = |field: &Field| {
         let variable = &variables[field.variable];
         let role = match () {
-            () if variable.is_coordinate() && field.axes != [Axis::Horizontal] => Role::Label,
-            () if field.clock.is_some_and(|clock| file.clocks[clock].name == variable.name) => {
-                Role::Label
-            }
+            () if file.is_label(field) => Role::Label,
             () if variable.is_coordinate() || coordinates.contains(variable.short_name()) => {
                 Role::Coordinate
             }
@@ -132,20 +129,29 @@ fn reduce_field(
         take_stored_means(reader, field, &mut rows)?;
     }
 
-    let clock = field.clock.map(|clock| &file.clocks[clock]);
     // The same integers mean other values under another packing.
     let seed =
         packing.map_or(0, |packing| mix(mix(packing.scale.to_bits()) ^ packing.offset.to_bits()));
-    let step = |(step, levels): (usize, &[Partial])| Step {
-        time: clock.map(|clock| clock.values[step]).filter(|time| time.is_finite()),
-        digest: levels.iter().fold(seed, |digest, level| mix(digest ^ level.digest)),
-    };
+    let mut series = Series { rows, ..Series::header(stream, file, field, role) };
+    for (step, levels) in series.steps.iter_mut().zip(partials.chunks(field.len(Axis::Level).max(1))) {
+        step.digest = levels.iter().fold(seed, |digest, level| mix(digest ^ level.digest));
+    }
+    Ok(series)
+}
+
+impl Series {
+/// What the header of one file says of a field: no rows, and steps without digests.
+pub fn header(stream: &Stream, file: &File, field: &Field, role: Role) -> Self {
+    let variable = &file.dataset.variables[field.variable];
+    let clock = field.clock.map(|clock| &file.clocks[clock]);
+    let time = |step: usize| clock.map(|clock| clock.values[step]).filter(|time| time.is_finite());
     let extent = |d: usize| Extent {
         name: variable.dimensions[d].name.clone(),
         len: field.region.count[d],
         axis: field.axes[d],
     };
-    Ok(Series {
+    let is_packed = Packing::of(variable).is_some() && !variable.scalar.is_float();
+    Self {
         stream: stream.name.clone(),
         variable: variable.name.clone(),
         units: variable.text("units").unwrap_or_default().to_owned(),
@@ -153,9 +159,7 @@ fn reduce_field(
         storage: match variable.encoding {
             Encoding::Grib(_) => Storage::Grib,
             Encoding::Text(_) | Encoding::Summary(_) => Storage::Text,
-            _ if packing.is_some() && !variable.scalar.is_float() => {
-                Storage::Packed(variable.scalar)
-            }
+            _ if is_packed => Storage::Packed(variable.scalar),
             _ => Storage::Plain(variable.scalar),
         },
         dimensions: field
@@ -168,9 +172,12 @@ fn reduce_field(
             None if file.has_steps && !field.axes.contains(&Axis::Time) => Timing::Static,
             None => Timing::Counted,
         },
-        steps: partials.chunks(field.len(Axis::Level).max(1)).enumerate().map(step).collect(),
-        rows,
-    })
+        steps: (0..field.len(Axis::Time))
+            .map(|step| Step { time: time(step), digest: 0 })
+            .collect(),
+        rows: Vec::new(),
+    }
+}
 }
 
 fn row(variable: &Variable, packing: Option<Packing>, number: usize, partial: &Partial) -> Row {

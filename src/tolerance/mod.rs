@@ -3,21 +3,6 @@
 //! Each member is reduced to its [`Deviation`]s from the reference (`deviation`), and the ensemble
 //! is vetted (`vetting`). The largest deviations, smoothed and floored, are the spread (`rule`).
 //! `reliability`, `sight` and `selection` say what that spread can promise.
-//!
-//! ```no_run
-//! use probe::formats::run::Reading;
-//! use probe::tolerance::{Ensemble, Member, Provenance};
-//! use probe::{check, stats};
-//!
-//! let read = |run: &str| stats::reduce(run.as_ref(), &Reading::default());
-//! let members = ["member1", "member2", "member3"].map(Member::named).to_vec();
-//! let provenance = Provenance::new(members, 1e-14);
-//! let ensemble = Ensemble::measure(read("reference")?, provenance, |_, member| read(&member.name))?;
-//! let baseline = ensemble.derive()?.baseline;
-//! let verdict = check::judge(&baseline, "gpu", &read("gpu")?, &Default::default())?;
-//! println!("passed: {}", verdict.passed);
-//! # anyhow::Ok(())
-//! ```
 
 mod deviation;
 mod measures;

@@ -49,6 +49,15 @@ pub struct File {
     pub has_steps: bool,
 }
 
+impl File {
+    /// Whether the field holds the times, or the values along a level dimension.
+    pub fn is_label(&self, field: &Field) -> bool {
+        let variable = &self.dataset.variables[field.variable];
+        (variable.is_coordinate() && field.axes != [Axis::Horizontal])
+            || field.clock.is_some_and(|clock| self.clocks[clock].name == variable.name)
+    }
+}
+
 /// A variable as it is to be read.
 pub struct Field {
     /// Its position in the dataset.
