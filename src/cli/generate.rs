@@ -11,7 +11,9 @@ use crate::experiment::Definition;
 
 /// Write shell completions, manual pages, or the JSON Schema of experiment files
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  probe generate completions bash > ~/.local/share/bash-completion/completions/probe")]
+#[command(
+    after_help = "Example:\n  probe generate completions bash > ~/.local/share/bash-completion/completions/probe"
+)]
 pub struct Args {
     #[command(subcommand)]
     what: What,
@@ -41,7 +43,9 @@ impl Args {
             What::Man { folder } => std::fs::create_dir_all(&folder)
                 .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
                 .with_context(|| format!("cannot write to {}", folder.display()))?,
-            What::Schema => print(&format!("{:#}\n", schemars::schema_for!(Definition).to_value()))?,
+            What::Schema => {
+                print(&format!("{:#}\n", schemars::schema_for!(Definition).to_value()))?
+            }
         }
         Ok(Exit::Passed)
     }

@@ -97,4 +97,3 @@ fn joined(pieces: &[Piece]) -> Series {
     }
     series
 }
-

@@ -188,4 +188,3 @@ fn absent(dataset: &Dataset, name: &str) -> String {
         .map_or("`ncdump -h` lists them".into(), |near| format!("did you mean '{}'?", near.name));
     format!("{} has no variable '{name}'; {advice}", dataset.path.display())
 }
-

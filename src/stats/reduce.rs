@@ -133,51 +133,54 @@ fn reduce_field(
     let seed =
         packing.map_or(0, |packing| mix(mix(packing.scale.to_bits()) ^ packing.offset.to_bits()));
     let mut series = Series { rows, ..Series::header(stream, file, field, role) };
-    for (step, levels) in series.steps.iter_mut().zip(partials.chunks(field.len(Axis::Level).max(1))) {
+    for (step, levels) in
+        series.steps.iter_mut().zip(partials.chunks(field.len(Axis::Level).max(1)))
+    {
         step.digest = levels.iter().fold(seed, |digest, level| mix(digest ^ level.digest));
     }
     Ok(series)
 }
 
 impl Series {
-/// What the header of one file says of a field: no rows, and steps without digests.
-pub fn header(stream: &Stream, file: &File, field: &Field, role: Role) -> Self {
-    let variable = &file.dataset.variables[field.variable];
-    let clock = field.clock.map(|clock| &file.clocks[clock]);
-    let time = |step: usize| clock.map(|clock| clock.values[step]).filter(|time| time.is_finite());
-    let extent = |d: usize| Extent {
-        name: variable.dimensions[d].name.clone(),
-        len: field.region.count[d],
-        axis: field.axes[d],
-    };
-    let is_packed = Packing::of(variable).is_some() && !variable.scalar.is_float();
-    Self {
-        stream: stream.name.clone(),
-        variable: variable.name.clone(),
-        units: variable.text("units").unwrap_or_default().to_owned(),
-        role,
-        storage: match variable.encoding {
-            Encoding::Grib(_) => Storage::Grib,
-            Encoding::Text(_) | Encoding::Summary(_) => Storage::Text,
-            _ if is_packed => Storage::Packed(variable.scalar),
-            _ => Storage::Plain(variable.scalar),
-        },
-        dimensions: field
-            .dimensions(Axis::Level)
-            .chain(field.dimensions(Axis::Horizontal))
-            .map(extent)
-            .collect(),
-        timing: match clock {
-            Some(clock) => Timing::Timed { units: clock.units.clone(), scalar: clock.scalar },
-            None if file.has_steps && !field.axes.contains(&Axis::Time) => Timing::Static,
-            None => Timing::Counted,
-        },
-        steps: (0..field.len(Axis::Time))
-            .map(|step| Step { time: time(step), digest: 0 })
-            .collect(),
-        rows: Vec::new(),
+    /// What the header of one file says of a field: no rows, and steps without digests.
+    pub fn header(stream: &Stream, file: &File, field: &Field, role: Role) -> Self {
+        let variable = &file.dataset.variables[field.variable];
+        let clock = field.clock.map(|clock| &file.clocks[clock]);
+        let time =
+            |step: usize| clock.map(|clock| clock.values[step]).filter(|time| time.is_finite());
+        let extent = |d: usize| Extent {
+            name: variable.dimensions[d].name.clone(),
+            len: field.region.count[d],
+            axis: field.axes[d],
+        };
+        let is_packed = Packing::of(variable).is_some() && !variable.scalar.is_float();
+        Self {
+            stream: stream.name.clone(),
+            variable: variable.name.clone(),
+            units: variable.text("units").unwrap_or_default().to_owned(),
+            role,
+            storage: match variable.encoding {
+                Encoding::Grib(_) => Storage::Grib,
+                Encoding::Text(_) | Encoding::Summary(_) => Storage::Text,
+                _ if is_packed => Storage::Packed(variable.scalar),
+                _ => Storage::Plain(variable.scalar),
+            },
+            dimensions: field
+                .dimensions(Axis::Level)
+                .chain(field.dimensions(Axis::Horizontal))
+                .map(extent)
+                .collect(),
+            timing: match clock {
+                Some(clock) => Timing::Timed { units: clock.units.clone(), scalar: clock.scalar },
+                None if file.has_steps && !field.axes.contains(&Axis::Time) => Timing::Static,
+                None => Timing::Counted,
+            },
+            steps: (0..field.len(Axis::Time))
+                .map(|step| Step { time: time(step), digest: 0 })
+                .collect(),
+            rows: Vec::new(),
+        }
     }
-}
 }
 
 fn row(variable: &Variable, packing: Option<Packing>, number: usize, partial: &Partial) -> Row {
