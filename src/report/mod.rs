@@ -1,10 +1,13 @@
 //! Renderings of results. Each writer formats plain data and decides nothing.
 
 pub mod baseline;
+pub mod changes;
 pub mod diff;
 pub mod ect;
+pub mod history;
 pub mod html;
 pub mod identity;
 pub mod reading;
+pub mod suite;
 pub mod text;
 pub mod verdict;

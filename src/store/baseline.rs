@@ -16,7 +16,7 @@ const REFERENCE: &str = "reference.parquet";
 const SPREAD: &str = "spread.csv";
 const SPREAD_COPY: &str = "spread.parquet";
 const DEVIATIONS: &str = "members.parquet";
-const FILES: [&str; 5] = [INDEX, REFERENCE, SPREAD, SPREAD_COPY, DEVIATIONS];
+pub(super) const FILES: [&str; 5] = [INDEX, REFERENCE, SPREAD, SPREAD_COPY, DEVIATIONS];
 
 #[derive(Serialize, Deserialize)]
 struct Index {

@@ -3,6 +3,8 @@
 pub mod baseline;
 mod folder;
 pub mod foreign;
+pub mod history;
+pub mod proposal;
 pub mod pycect;
 mod spread;
 pub mod table;

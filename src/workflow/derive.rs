@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::runs::{Request, Run, Runner};
+use super::service::proposal::against_accepted;
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::run::Reading;
+use crate::report::changes;
 use crate::store::{self, baseline};
 use crate::tolerance::{Derived, Ensemble, Member, Provenance};
 
@@ -100,9 +102,13 @@ pub fn keep(experiment: &Experiment, derived: &Derived) -> Result<Kept> {
         Some(Ok(old)) if old.has_numbers_of(&derived.baseline) => Kept::Unchanged,
         Some(_) => Kept::Proposed,
     };
-    baseline::write(if kept == Kept::Proposed { &proposal } else { &place }, derived)?;
-    if kept != Kept::Proposed && baseline::is_baseline(&proposal) {
-        baseline::remove(&proposal)?;
+    if kept == Kept::Proposed {
+        let summary = changes::render(&against_accepted(experiment, &derived.baseline), usize::MAX);
+        store::proposal::write(&proposal, derived, &summary)?;
+    } else {
+        // First, or a crash would leave a proposal that the experiment has gone back on.
+        store::proposal::discard(&proposal)?;
+        baseline::write(&place, derived)?;
     }
     Ok(kept)
 }

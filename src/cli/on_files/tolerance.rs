@@ -8,11 +8,13 @@ use serde::Serialize;
 use super::pool::PoolArgs;
 use crate::cli::Exit;
 use crate::cli::output::Format;
-use crate::report::{self, text::hanging};
+use crate::report;
+use crate::report::changes::{self, BRIEF, Changes, line};
 use crate::store::baseline;
 use crate::tolerance::Assessment;
 use crate::workflow::derive::{self, Kept};
 use crate::workflow::runs::shown;
+use crate::workflow::service::proposal;
 
 /// Derive a baseline from a reference and its members, and say how reliable it is
 #[derive(clap::Args)]
@@ -35,6 +37,9 @@ struct Summary {
     kept: Kept,
     #[serde(flatten)]
     assessment: Assessment,
+    /// What a proposal would change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<Changes>,
 }
 
 const NO_PLACE: &str = "without an experiment, say where the baseline goes: -o BASELINE";
@@ -55,19 +60,27 @@ impl Args {
             },
             (None, None) => bail!(NO_PLACE),
         };
+        let proposed = experiment.as_ref().filter(|_| kept == Kept::Proposed);
         let summary = Summary {
+            changes: proposed
+                .map(|experiment| proposal::against_accepted(experiment, &derived.baseline)),
             baseline: shown(&place).to_owned(),
             kept,
             assessment: derived.baseline.assessment(),
         };
-        self.format.print(&summary, |Summary { baseline, kept, assessment }| {
+        self.format.print(&summary, |Summary { baseline, kept, assessment, changes }| {
             let place = baseline.display();
             let outcome = match kept {
                 Kept::Written => format!("written to {place}"),
                 Kept::Unchanged => format!("{place} has these numbers already"),
-                Kept::Proposed => format!("differs from the accepted one, and waits in {place}; to accept it: probe bless --reason TEXT"),
+                Kept::Proposed => format!("differs from the accepted one, and waits in {place}"),
             };
-            report::baseline::assessment(assessment) + &hanging("      baseline  ", &outcome)
+            let changes = changes.as_ref().map(|changes| changes::render(changes, BRIEF));
+            let next = proposed.map(|experiment| line("next", &proposal::command(experiment)));
+            report::baseline::assessment(assessment)
+                + &line("baseline", &outcome)
+                + &changes.unwrap_or_default()
+                + &next.unwrap_or_default()
         })?;
         Ok(Exit::Passed)
     }

@@ -1,1 +1,74 @@
-//! The index page of a suite.
+//! The index of a suite: every item, links to the checks' pages, and each check's history.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::plot::{Plot, Point};
+use crate::report::history::{History, Track, Trend};
+use crate::report::identity::{Status, word};
+use crate::report::suite::{Item, Section, Suite};
+
+/// How many variables of a check are drawn, beside those that creep.
+const DRAWN: usize = 2;
+const MOST_DRAWN: usize = 6;
+const LATEST_RUNS: usize = 110;
+
+#[derive(Serialize)]
+struct Page<'a> {
+    suite: &'a Suite,
+    word: String,
+    tally: String,
+    sections: Vec<(&'a Section, Vec<Row<'a>>)>,
+    unreadable: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    item: &'a Item,
+    word: &'static str,
+    lines: Vec<String>,
+    plots: Vec<Plot>,
+}
+
+pub fn suite_page(suite: &Suite, history: &History) -> Result<String> {
+    let rows = |section| rows(section, history);
+    let page = Page {
+        suite,
+        word: word(suite.status).to_uppercase(),
+        tally: suite.tally(),
+        sections: suite.experiments.iter().map(|section| (section, rows(section))).collect(),
+        unreadable: &history.unreadable,
+    };
+    super::render(include_str!("suite.html"), &page)
+}
+
+fn rows<'a>(section: &'a Section, history: &History) -> Vec<Row<'a>> {
+    let row = |item: &'a Item| {
+        let trend = history
+            .items
+            .iter()
+            .find(|trend| trend.experiment == section.name && trend.item == item.name);
+        let plots = trend.filter(|_| item.status != Status::Skipped).map(plots).unwrap_or_default();
+        Row { item, word: word(item.status), lines: item.lines(), plots }
+    };
+    section.items.iter().map(row).collect()
+}
+
+fn plots(trend: &Trend) -> Vec<Plot> {
+    let tracks = trend.variables.iter().enumerate();
+    let shown = tracks.filter(|(place, track)| *place < DRAWN || track.creeps_from.is_some());
+    shown.take(MOST_DRAWN).filter_map(|(_, track)| plot(trend, track)).collect()
+}
+
+/// One run makes no history.
+fn plot(trend: &Trend, track: &Track) -> Option<Plot> {
+    let judged =
+        trend.runs.iter().zip(&track.ratios).filter_map(|(run, ratio)| Some((run, (*ratio)?)));
+    let judged: Vec<_> = judged.collect();
+    let judged = &judged[judged.len().saturating_sub(LATEST_RUNS)..];
+    let points: Vec<_> =
+        judged.iter().map(|&(_, value)| Point { value, limit: 1.0, spread: None }).collect();
+    let caption = format!("{} in {}: deviation over limit", track.variable, track.stream);
+    let day = |place: usize| judged[place].0.time.chars().skip(5).take(5).collect();
+    (points.len() > 1).then(|| Plot::new(caption, "suite run, by month and day", &points, day))
+}

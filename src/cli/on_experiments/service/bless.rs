@@ -1,0 +1,61 @@
+//! `probe bless`.
+
+use anyhow::Result;
+
+use crate::cli::Exit;
+use crate::cli::output::Format;
+use crate::experiment::Experiment;
+use crate::formats::files::folder_of;
+use crate::report::changes::{self, BRIEF, line};
+use crate::workflow::service::proposal::{self, Blessed};
+
+/// Accept the proposed baseline of an experiment, and record why
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  probe bless aquaplanet --reason 'New ozone climatology'")]
+pub struct Args {
+    /// The experiment's name or file [default: the only one, or the one with default = true]
+    experiment: Option<String>,
+    /// Why the new numbers are right; it is kept in the baseline's folder
+    #[arg(
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        required_unless_present = "reject"
+    )]
+    reason: Option<String>,
+    /// Remove the proposal instead
+    #[arg(long, conflicts_with = "reason")]
+    reject: bool,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let experiment = Experiment::find(self.experiment.as_deref())?;
+        match &self.reason {
+            Some(reason) => self.format.print(&proposal::bless(&experiment, reason)?, render)?,
+            None => {
+                proposal::reject(&experiment)?;
+                let result = serde_json::json!({ "rejected": experiment.name });
+                self.format
+                    .print(&result, |_| line("rejected", "the accepted baseline stays as it is"))?;
+            }
+        }
+        Ok(Exit::Passed)
+    }
+}
+
+fn render(Blessed { record, changes, stale }: &Blessed) -> String {
+    let mut out =
+        changes.as_ref().map(|changes| changes::render(changes, BRIEF)).unwrap_or_default();
+    if !stale.is_empty() {
+        let parts = stale.join(" and ");
+        out += &line(
+            "note",
+            &format!("this baseline was derived before the reference's {parts} changed"),
+        );
+    }
+    out + &line("blessed", &format!("the reason is in {}", record.display()))
+        + &line("next", &format!("commit {}", folder_of(record).display()))
+}

@@ -1,0 +1,87 @@
+//! `probe history`.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::cli::Exit;
+use crate::cli::output::{Format, note};
+use crate::experiment::Experiment;
+use crate::formats::run::Patterns;
+use crate::report::history::{by_run, overview};
+use crate::report::text::some_of;
+use crate::workflow::runs::shown;
+use crate::workflow::service::choice::nearest_root;
+use crate::workflow::service::history;
+
+/// Show how close each variable has come to its limit over the suite's runs, and which run failed first
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  probe history\n  probe history aquaplanet --item '*gpu*' --variable T --last 30"
+)]
+pub struct Args {
+    /// An experiment's name or file [default: all]
+    experiment: Option<String>,
+    /// Only the items that match, such as 'check gpu' or 'mode *'
+    #[arg(long, value_name = "PATTERN")]
+    item: Vec<String>,
+    /// List the variables that match run by run
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    variable: Vec<String>,
+    /// Only the latest runs
+    #[arg(long, value_name = "N")]
+    last: Option<NonZeroUsize>,
+    /// The history's folder [default: history/ beside experiments/]
+    #[arg(long, value_name = "FOLDER", env = "PROBE_HISTORY")]
+    history: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        // An experiment that is gone still has its history.
+        let file = self.experiment.as_deref().map(Path::new).filter(|path| path.is_file());
+        let loaded = file.and_then(|file| Experiment::load(file).ok());
+        let folder = match (self.history, &loaded) {
+            (Some(folder), _) => folder,
+            (None, Some(experiment)) => experiment.root.join(history::FOLDER),
+            (None, None) => nearest_root()?.join(history::FOLDER),
+        };
+        let mut found = history::read(&folder, self.last.map_or(usize::MAX, usize::from))?;
+        found.unreadable.iter().for_each(|fault| note(format_args!("left out: {fault}")));
+        let place = shown(&folder).display();
+        ensure!(!found.items.is_empty(), "{place} holds no history; probe suite writes it");
+
+        let known: Vec<_> = found
+            .items
+            .iter()
+            .map(|trend| format!("{}: {}", trend.experiment, trend.item))
+            .collect();
+        let name = loaded.map(|experiment| experiment.name).or(self.experiment);
+        let (items, variables) = (Patterns::names(&self.item)?, Patterns::names(&self.variable)?);
+        found.items.retain(|trend| {
+            name.as_ref().is_none_or(|name| *name == trend.experiment)
+                && (self.item.is_empty() || items.matches(&trend.item))
+        });
+        ensure!(
+            !found.items.is_empty(),
+            "nothing in {place} matches; it has {}",
+            some_of(&known, 8)
+        );
+        if !self.variable.is_empty() {
+            found.items.retain_mut(|trend| {
+                trend.variables.retain(|track| variables.matches(&track.variable));
+                !trend.variables.is_empty()
+            });
+            ensure!(
+                !found.items.is_empty(),
+                "no variable in {place} matches {}",
+                self.variable.join(" or ")
+            );
+        }
+        self.format.print(&found, if self.variable.is_empty() { overview } else { by_run })?;
+        Ok(Exit::Passed)
+    }
+}

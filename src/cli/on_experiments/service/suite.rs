@@ -1,0 +1,91 @@
+//! `probe suite`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::cli::Exit;
+use crate::cli::on_experiments::execution::ExecutionArgs;
+use crate::cli::output::{Format, note};
+use crate::report::history::History;
+use crate::report::identity::Status;
+use crate::report::suite::terminal;
+use crate::workflow::runs::shown;
+use crate::workflow::service::choice::Choice;
+use crate::workflow::service::suite::{self, Settings};
+use crate::workflow::service::{history, reports};
+
+/// Check every build and identity mode, and write the reports of a scheduled job
+///
+/// It carries on past failures, and writes index.html, junit.xml, suite.json and summary.md. Exit
+/// status: 2 if an item is an error, else 1 if one failed, else 2 if one is pending or none ran.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  probe suite --tag nightly\n  probe suite aquaplanet --refresh --executor slurm"
+)]
+pub struct Args {
+    /// Names or files of experiments [default: those with a --tag, or else all]
+    experiments: Vec<String>,
+    /// Run the experiments that have this tag (repeatable)
+    #[arg(long, value_delimiter = ',')]
+    tag: Vec<String>,
+    /// Test only this build, and run the modes on it (repeatable) [default: all that are declared]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    build: Vec<String>,
+    /// Derive each missing or stale baseline; one with other numbers waits for probe bless
+    #[arg(long)]
+    refresh: bool,
+    /// Where the reports go [default: reports/ beside experiments/]
+    #[arg(short = 'o', long, value_name = "FOLDER")]
+    reports: Option<PathBuf>,
+    /// The history to append to [default: history/ beside experiments/]
+    #[arg(long, value_name = "FOLDER", env = "PROBE_HISTORY")]
+    history: Option<PathBuf>,
+    /// Neither read nor append to the history, as in a merge request's job
+    #[arg(long)]
+    no_history: bool,
+    /// What to call the code under test [default: the commit that the experiments are at]
+    #[arg(long, value_name = "TEXT", env = "PROBE_REVISION")]
+    revision: Option<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    execution: ExecutionArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        self.reports.as_deref().map(reports::clear).transpose()?;
+        let choice = Choice::new(&self.experiments, &self.tag)?;
+        let beside = |name| shown(&choice.root.join(name)).to_owned();
+        let folder = self.reports.unwrap_or_else(|| beside("reports"));
+        reports::clear(&folder)?;
+        let revision =
+            self.revision.or_else(|| history::revision_of(&choice.root)).unwrap_or_default();
+        let settings = Settings { refresh: self.refresh, builds: self.build, revision };
+        let (mut suite, pages) = suite::run(&choice, &settings, &self.execution.runner())?;
+
+        // Whatever cannot be written, the rest is, and the verdicts are shown.
+        let (mut recorded, mut past) = (Ok(()), History::default());
+        if !self.no_history && !suite.queued {
+            let folder = self.history.unwrap_or_else(|| beside(history::FOLDER));
+            recorded = history::record(&folder, &suite)
+                .and_then(|()| history::read(&folder, usize::MAX))
+                .map(|read| past = read);
+            history::annotate(&mut suite, &past);
+            past.unreadable
+                .iter()
+                .for_each(|fault| note(format_args!("left out of the history: {fault}")));
+        }
+        let written = reports::write(&folder, &suite, &pages, &past);
+        self.format.print(&suite, terminal::render)?;
+        written?;
+        note(format_args!("reports: {}", folder.join(reports::INDEX).display()));
+        recorded?;
+        Ok(match suite.status {
+            Status::Passed => Exit::Passed,
+            Status::Failed if !suite.queued => Exit::Failed,
+            _ => Exit::CannotJudge,
+        })
+    }
+}

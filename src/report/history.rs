@@ -1,0 +1,199 @@
+//! How the items of a suite have fared over its runs.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use super::identity::{Status, word};
+use super::text::{WIDTH, clip, counted, hanging, number, some_of};
+
+/// How many of an item's variables the overview shows, beside those that creep.
+const SHOWN: usize = 3;
+/// The length of a strip of runs.
+const STRIP: usize = 30;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct History {
+    pub items: Vec<Trend>,
+    /// Why each file that was left out could not be read.
+    pub unreadable: Vec<String>,
+}
+
+/// One item through time.
+#[derive(Clone, Debug, Serialize)]
+pub struct Trend {
+    pub experiment: String,
+    pub item: String,
+    /// The runs that had this item, the oldest first.
+    pub runs: Vec<Entry>,
+    /// The first run of its latest row of failures, as a place in `runs`.
+    pub first_failed: Option<usize>,
+    /// The closest to its limit in the latest comparison comes first.
+    pub variables: Vec<Track>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Entry {
+    pub time: String,
+    pub revision: String,
+    pub status: Status,
+    /// The largest deviation over its limit.
+    pub ratio: Option<f64>,
+    pub seconds: Option<f64>,
+    /// Changes when the baseline's numbers do.
+    pub baseline: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Track {
+    pub stream: String,
+    pub variable: String,
+    /// Its largest deviation over its limit, for each of the item's runs.
+    pub ratios: Vec<Option<f64>>,
+    /// If it is creeping towards its limit, the ratio that used to be usual.
+    pub creeps_from: Option<f64>,
+}
+
+impl Entry {
+    /// To the minute.
+    pub fn minute(&self) -> String {
+        self.time.chars().take(16).collect::<String>().replace('T', " ")
+    }
+
+    fn label(&self) -> String {
+        match self.revision.as_str() {
+            "" => self.minute(),
+            revision => format!("{} (revision {revision})", self.minute()),
+        }
+    }
+}
+
+impl Track {
+    pub fn latest(&self) -> Option<f64> {
+        self.ratios.iter().rev().find_map(|ratio| *ratio)
+    }
+}
+
+impl Trend {
+    /// When its latest row of failures began and ended.
+    pub fn failure(&self) -> Option<String> {
+        let (before, since) = self.runs.split_at(self.first_failed?);
+        let passed = |run: &&Entry| run.status == Status::Passed;
+        let mut text = format!("first failed {}", since[0].label());
+        if let Some(run) = before.iter().rfind(passed) {
+            let _ = write!(text, ", after a pass {}", run.label());
+        }
+        if let Some(run) = since.iter().find(passed) {
+            let _ = write!(text, "; passes again since {}", run.label());
+        }
+        Some(text)
+    }
+
+    pub fn creep(&self) -> Option<String> {
+        let creeping = self.variables.iter().filter_map(|track| {
+            let (from, to) = (number(track.creeps_from?), number(track.latest()?));
+            Some(format!("{} from {from} to {to}", track.variable))
+        });
+        let creeping: Vec<_> = creeping.collect();
+        (!creeping.is_empty())
+            .then(|| format!("creeping towards the limit of 1: {}", some_of(&creeping, 4)))
+    }
+
+    fn timing(&self) -> Option<String> {
+        let mut seconds: Vec<_> = self.runs.iter().filter_map(|run| run.seconds).collect();
+        let latest = *seconds.last()?;
+        seconds.sort_by(f64::total_cmp);
+        Some(format!(
+            "the latest run took {latest:.1} s, the median {:.1} s",
+            seconds[seconds.len() / 2]
+        ))
+    }
+}
+
+/// A bar that grows with the ratio.
+fn bar(ratio: Option<f64>) -> char {
+    match ratio {
+        None => ' ',
+        Some(ratio) if ratio > 1.0 => 'X',
+        Some(ratio) => ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(ratio * 7.0).round() as usize],
+    }
+}
+
+fn or_dash(value: Option<f64>) -> String {
+    value.map_or("-".to_owned(), number)
+}
+
+/// A few lines for each item.
+pub fn overview(history: &History) -> String {
+    let mut out = String::new();
+    for trend in &history.items {
+        let start = trend.runs.len().saturating_sub(STRIP);
+        let mark = |run: &Entry| match run.status {
+            Status::Passed => '.',
+            Status::Failed => 'X',
+            Status::Error => 'E',
+            Status::Skipped => '-',
+            Status::Pending => '?',
+        };
+        let marks: String = trend.runs[start..].iter().map(mark).collect();
+        out += &heading(trend);
+        let _ = writeln!(out, "{:9}{:<24}  {marks}", "", counted(trend.runs.len(), "run"));
+        let tracks = trend.variables.iter().enumerate();
+        let shown = tracks.filter(|(place, track)| *place < SHOWN || track.creeps_from.is_some());
+        for (_, track) in shown.take(3 * SHOWN) {
+            let bars: String = track.ratios[start..].iter().copied().map(bar).collect();
+            let (name, latest) = (clip(&track.variable, 24), or_dash(track.latest()));
+            let _ = writeln!(out, "{:9}{name:<24}  {bars}  {latest} × its limit", "");
+        }
+        out += &findings(trend);
+    }
+    out + "\nruns: . passed  X failed  E error  - skipped  ? pending; a full bar is the limit\n"
+}
+
+/// A line for each run, with the ratio of each variable that fits.
+pub fn by_run(history: &History) -> String {
+    const FIXED: usize = 52;
+    const COLUMN: usize = 10;
+    let mut out = String::new();
+    for trend in &history.items {
+        let tracks = &trend.variables[..trend.variables.len().min((WIDTH - FIXED) / (COLUMN + 2))];
+        let row = |[time, revision, status, seconds]: [&str; 4], cells: Vec<String>| {
+            let line =
+                format!("  {time:<16}  {:<14}  {status:<7}  {seconds:>7}", clip(revision, 14));
+            cells
+                .iter()
+                .fold(line, |line, cell| line + &format!("  {:>COLUMN$}", clip(cell, COLUMN)))
+                + "\n"
+        };
+        out += &heading(trend);
+        let names = tracks.iter().map(|track| track.variable.clone());
+        out += &row(["time (UTC)", "revision", "status", "seconds"], names.collect());
+        for (place, run) in trend.runs.iter().enumerate() {
+            let ratios = tracks.iter().map(|track| or_dash(track.ratios[place]));
+            let time = clip(&run.minute(), 16);
+            out += &row(
+                [&time, &run.revision, word(run.status), &or_dash(run.seconds)],
+                ratios.collect(),
+            );
+        }
+        if trend.variables.len() > tracks.len() {
+            let _ = writeln!(
+                out,
+                "  and {} more; --format json lists all",
+                trend.variables.len() - tracks.len()
+            );
+        }
+        out += &findings(trend);
+    }
+    out
+}
+
+fn heading(trend: &Trend) -> String {
+    let latest = trend.runs.last().map_or("", |run| word(run.status));
+    hanging(&format!("{latest:>7}  "), &format!("{}: {}", trend.experiment, trend.item))
+}
+
+fn findings(trend: &Trend) -> String {
+    let lines = [trend.failure(), trend.creep(), trend.timing()].into_iter().flatten();
+    lines.map(|line| hanging(&" ".repeat(9), &line)).collect()
+}

@@ -1,0 +1,57 @@
+//! A suite's result for a merge request.
+
+use std::fmt::Write;
+
+use super::{Evidence, Item, STATUSES, Suite};
+use crate::report::identity::{Status, word};
+use crate::report::text::clip;
+
+/// The start of every summary.
+pub const MARK: &str = "<!-- Written by probe. -->";
+
+/// Only inside a code span do forges leave markup, links, @names and #numbers alone.
+fn code(text: &str) -> String {
+    let text = clip(text, 1000);
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let (fence, pad) =
+        ("`".repeat(longest + 1), if longest > 0 || text.is_empty() { " " } else { "" });
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+pub fn render(suite: &Suite) -> String {
+    let mut out = format!("{MARK}\n### probe suite: {}\n\n{}", word(suite.status), suite.tally());
+    if !suite.revision.is_empty() {
+        let _ = write!(out, " at {}", code(&suite.revision));
+    }
+    out += ".\n";
+    for section in &suite.experiments {
+        let _ = writeln!(out, "\n#### {}\n", code(&section.name));
+        // Items with the same thing to say share a line, and a mode that passed has nothing to say.
+        let mut groups: Vec<(Status, Vec<String>, Vec<&Item>)> = Vec::new();
+        for item in &section.items {
+            let is_plain_pass = item.status == Status::Passed
+                && matches!(item.evidence, Some(Evidence::Mode { .. }));
+            let summary = (!is_plain_pass).then(|| item.summary.clone());
+            let next = item.next.iter().map(|next| format!("next: {next}"));
+            let said = summary.into_iter().chain(item.lines()).chain(next).collect();
+            match groups
+                .iter_mut()
+                .find(|(status, known, _)| *status == item.status && *known == said)
+            {
+                Some((.., items)) => items.push(item),
+                None => groups.push((item.status, said, vec![item])),
+            }
+        }
+        // Passes last.
+        groups.sort_by_key(|(status, ..)| {
+            STATUSES[1..].iter().position(|known| known == status).unwrap_or(usize::MAX)
+        });
+        for (status, said, items) in groups {
+            let names: Vec<_> = items.iter().map(|item| code(&item.name)).collect();
+            let _ = writeln!(out, "- **{}** {}", word(status), names.join(", "));
+            said.iter().for_each(|line| out += &format!("  - {}\n", code(line)));
+        }
+        section.notes.iter().for_each(|note| out += &format!("- note: {}\n", code(note)));
+    }
+    out
+}

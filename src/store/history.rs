@@ -1,0 +1,130 @@
+//! The history of a suite: a folder with one Parquet file for each run.
+//!
+//! A file appears by rename, under a name of its own, and is never changed. So any number of suites
+//! can share the folder without a lock, and copying files merges two histories.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value::Null;
+
+use super::tidy::Type::{Float, Integer, Text};
+use super::tidy::{Batch, Column, Schema};
+
+#[rustfmt::skip]
+const HISTORY: Schema = Schema {
+    kind: "history",
+    format: 1,
+    columns: &[
+        ("time", Text), ("revision", Text), ("experiment", Text), ("item", Text), ("status", Text),
+        ("baseline", Text), ("stream", Text), ("variable", Text), ("statistic", Text),
+        ("step", Integer), ("ratio", Float), ("seconds", Float),
+    ],
+};
+
+const PREFIX: &str = "suite-";
+
+/// An item of one suite run, or one variable of that item.
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    /// When the suite started, in RFC 3339 and UTC.
+    pub time: String,
+    pub revision: String,
+    pub experiment: String,
+    pub item: String,
+    /// The item's.
+    pub status: String,
+    /// Changes when the baseline's numbers do.
+    pub baseline: String,
+    pub stream: String,
+    /// Empty in the item's own row, which comes before those of its variables.
+    pub variable: String,
+    /// With `step`, where the ratio is largest.
+    pub statistic: String,
+    /// -1 in the item's own row.
+    pub step: i64,
+    /// The largest deviation over its limit; NaN if there was no comparison.
+    pub ratio: f64,
+    /// The wall time of the item's run; NaN if there was none.
+    pub seconds: f64,
+}
+
+/// Adds the rows of a suite that started at `time`.
+pub fn append(folder: &Path, time: &str, rows: &[Row]) -> Result<()> {
+    let stamp = time.replace(['-', ':'], "");
+    let path =
+        folder.join(format!("{PREFIX}{stamp}-{:016x}.parquet", RandomState::new().hash_one(time)));
+    let make = |range: Range<usize>| {
+        let rows = &rows[range];
+        let text = |of: fn(&Row) -> &str| Column::text(rows.iter().map(of));
+        vec![
+            text(|row| &row.time),
+            text(|row| &row.revision),
+            text(|row| &row.experiment),
+            text(|row| &row.item),
+            text(|row| &row.status),
+            text(|row| &row.baseline),
+            text(|row| &row.stream),
+            text(|row| &row.variable),
+            text(|row| &row.statistic),
+            Column::Integer(rows.iter().map(|row| row.step).collect()),
+            Column::Float(rows.iter().map(|row| row.ratio).collect()),
+            Column::Float(rows.iter().map(|row| row.seconds).collect()),
+        ]
+    };
+    HISTORY.write(&path, rows.len(), Null, &make)?;
+    File::open(&path)
+        .and_then(|file| file.sync_all())
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The file of each run, the oldest first.
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        entries => entries.with_context(|| format!("cannot list {}", folder.display()))?,
+    };
+    let is_run = |name: &str| name.starts_with(PREFIX) && name.ends_with(".parquet");
+    let runs = entries.iter().filter(|entry| entry.file_name().to_str().is_some_and(is_run));
+    let mut files: Vec<_> = runs.map(fs::DirEntry::path).collect();
+    files.sort();
+    Ok(files)
+}
+
+/// The rows of one run.
+pub fn read(path: &Path) -> Result<Vec<Row>> {
+    let take = |batch: &dyn Batch| {
+        let mut rows = vec![Row::default(); batch.rows()];
+        let mut text = |column: &str, field: fn(&mut Row) -> &mut String| {
+            rows.iter_mut()
+                .zip(batch.all_texts(column)?)
+                .for_each(|(row, text)| *field(row) = text);
+            anyhow::Ok(())
+        };
+        text("time", |row| &mut row.time)?;
+        text("revision", |row| &mut row.revision)?;
+        text("experiment", |row| &mut row.experiment)?;
+        text("item", |row| &mut row.item)?;
+        text("status", |row| &mut row.status)?;
+        text("baseline", |row| &mut row.baseline)?;
+        text("stream", |row| &mut row.stream)?;
+        text("variable", |row| &mut row.variable)?;
+        text("statistic", |row| &mut row.statistic)?;
+        let floats = batch.floats("ratio")?.into_iter().zip(batch.floats("seconds")?);
+        for ((row, step), (ratio, seconds)) in
+            rows.iter_mut().zip(batch.integers("step")?).zip(floats)
+        {
+            ensure!(
+                ratio.is_nan() || (0.0..=f64::MAX).contains(&ratio),
+                "it has a ratio of {ratio:e}"
+            );
+            (row.step, row.ratio, row.seconds) = (step, ratio, seconds);
+        }
+        Ok(rows)
+    };
+    Ok(HISTORY.read(path, take)?.1.into_iter().flatten().collect())
+}

@@ -1,0 +1,228 @@
+//! Recording a suite, and following its items and variables over the recorded runs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+
+use crate::report::history::{Entry, History, Track, Trend};
+use crate::report::identity::{Status, word};
+use crate::report::suite::{Evidence, STATUSES, Suite};
+use crate::store::history::{self, Row};
+
+/// The folder's name beside `experiments/`.
+pub const FOLDER: &str = "history";
+
+/// Twice what a member reaches at the usual factor of 5. Below it, sound builds wander freely.
+const NEAR_LIMIT: f64 = 0.4;
+/// How many times its early level a ratio has to be to count as creeping.
+const GROWTH: f64 = 2.0;
+
+/// The commit that `folder` is checked out at, with `-dirty` if tracked files differ from it.
+pub fn revision_of(folder: &Path) -> Option<String> {
+    let git = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        let asked = git
+            .arg("--no-optional-locks")
+            .args(arguments)
+            .current_dir(folder)
+            .stdin(Stdio::null())
+            .output();
+        Some(
+            String::from_utf8_lossy(&asked.ok().filter(|asked| asked.status.success())?.stdout)
+                .trim()
+                .to_owned(),
+        )
+    };
+    let commit = git(&["rev-parse", "--short=8", "HEAD"])?;
+    let is_dirty = git(&["status", "--porcelain", "--untracked-files=no"])
+        .is_some_and(|changed| !changed.is_empty());
+    Some(if is_dirty { commit + "-dirty" } else { commit })
+}
+
+/// Appends the suite's margins, timings and revision.
+pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
+    let mut rows = Vec::new();
+    for section in &suite.experiments {
+        for item in &section.items {
+            let (baseline, margins) = match &item.evidence {
+                Some(Evidence::Check { baseline, variables, .. }) => {
+                    (baseline.clone(), &variables[..])
+                }
+                _ => (String::new(), &[][..]),
+            };
+            let own = Row {
+                time: suite.started.clone(),
+                revision: suite.revision.clone(),
+                experiment: section.name.clone(),
+                item: item.name.clone(),
+                status: word(item.status).to_lowercase(),
+                baseline,
+                step: -1,
+                ratio: margins.first().map_or(f64::NAN, |margin| margin.worst.ratio),
+                seconds: item.seconds.unwrap_or(f64::NAN),
+                ..Row::default()
+            };
+            rows.push(own.clone());
+            rows.extend(margins.iter().map(|margin| Row {
+                stream: margin.stream.clone(),
+                variable: margin.variable.clone(),
+                statistic: margin.worst.statistic.name().to_owned(),
+                step: margin.worst.step as i64,
+                ratio: margin.worst.ratio,
+                ..own.clone()
+            }));
+        }
+    }
+    history::append(folder, &suite.started, &rows)
+}
+
+/// An item's runs, and each variable's ratios in those of them that have it.
+#[derive(Default)]
+struct Gathered {
+    runs: Vec<Entry>,
+    ratios: HashMap<(String, String), Vec<Option<f64>>>,
+}
+
+/// The `last` runs in `folder`. A file that cannot be read is named, and costs no other.
+pub fn read(folder: &Path, last: usize) -> Result<History> {
+    let files = history::files_in(folder)?;
+    let mut items: BTreeMap<(String, String), Gathered> = BTreeMap::new();
+    let mut unreadable = Vec::new();
+    for group in files[files.len().saturating_sub(last)..].chunks(4 * rayon::current_num_threads())
+    {
+        for run in group.par_iter().map(|file| items_of(file)).collect::<Vec<_>>() {
+            let run = run.unwrap_or_else(|error| {
+                unreadable.push(format!("{error:#}"));
+                Vec::new()
+            });
+            for (key, entry, variables) in run {
+                let Gathered { runs, ratios } = items.entry(key).or_default();
+                for row in variables {
+                    let ratios = ratios.entry((row.stream, row.variable)).or_default();
+                    ratios.resize(runs.len(), None);
+                    ratios.push(known(row.ratio));
+                }
+                runs.push(entry);
+            }
+        }
+    }
+    Ok(History { items: items.into_iter().map(trend).collect(), unreadable })
+}
+
+fn known(value: f64) -> Option<f64> {
+    value.is_finite().then_some(value)
+}
+
+/// An experiment's and an item's name, how that fared, and the rows of its variables.
+type Recorded = ((String, String), Entry, Vec<Row>);
+
+fn items_of(file: &Path) -> Result<Vec<Recorded>> {
+    let damaged = || format!("{} is damaged; restore or remove it", file.display());
+    let mut items: Vec<Recorded> = Vec::new();
+    for row in history::read(file)? {
+        if row.step >= 0 {
+            let ((experiment, item), _, variables) = items.last_mut().with_context(damaged)?;
+            ensure!(*experiment == row.experiment && *item == row.item, damaged());
+            variables.push(row);
+            continue;
+        }
+        let status =
+            STATUSES.into_iter().find(|&status| word(status).eq_ignore_ascii_case(&row.status));
+        let Row { time, revision, baseline, .. } = row;
+        let (ratio, seconds) = (known(row.ratio), known(row.seconds));
+        let entry = Entry {
+            time,
+            revision,
+            status: status.with_context(damaged)?,
+            ratio,
+            seconds,
+            baseline,
+        };
+        items.push(((row.experiment, row.item), entry, Vec::new()));
+    }
+    Ok(items)
+}
+
+fn trend(((experiment, item), Gathered { runs, ratios }): ((String, String), Gathered)) -> Trend {
+    let compared = runs.iter().rposition(|run| run.ratio.is_some()).unwrap_or(0);
+    // Ratios to the limits of another baseline say nothing about a trend.
+    let other_baseline =
+        |run: &Entry| run.ratio.is_some() && run.baseline != runs[compared].baseline;
+    let since = runs[..compared].iter().rposition(other_baseline).map_or(0, |place| place + 1);
+    let track = |((stream, variable), mut ratios): (_, Vec<_>)| {
+        ratios.resize(runs.len(), None);
+        Track { stream, variable, creeps_from: creeps_from(&ratios[since..=compared]), ratios }
+    };
+    let mut variables: Vec<Track> = ratios.into_iter().map(track).collect();
+    variables.sort_by(|a, b| {
+        let latest = |track: &Track| track.ratios[compared].unwrap_or(-1.0);
+        latest(b)
+            .total_cmp(&latest(a))
+            .then_with(|| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)))
+    });
+    let statuses: Vec<_> = runs.iter().map(|run| run.status).collect();
+    Trend { experiment, item, first_failed: first_failed(&statuses), runs, variables }
+}
+
+/// The median of the first third of the ratios, if the latest is within the limit, near it, and
+/// well above that median.
+fn creeps_from(ratios: &[Option<f64>]) -> Option<f64> {
+    let latest = (*ratios.last()?)?;
+    let mut early: Vec<_> = ratios.iter().flatten().copied().collect();
+    early.truncate(early.len() / 3);
+    early.sort_by(f64::total_cmp);
+    let usual = *early.get(early.len() / 2)?;
+    ((NEAR_LIMIT..=1.0).contains(&latest) && latest >= GROWTH * usual).then_some(usual)
+}
+
+/// Where the latest row of failures begins. Only a pass ends a row.
+fn first_failed(statuses: &[Status]) -> Option<usize> {
+    let latest = statuses.iter().rposition(|&status| status == Status::Failed)?;
+    let passed =
+        statuses[..latest].iter().rposition(|&status| status == Status::Passed).unwrap_or(0);
+    (passed..=latest).find(|&place| statuses[place] == Status::Failed)
+}
+
+/// Adds to the suite's items since when they fail, and which of their variables creep.
+pub fn annotate(suite: &mut Suite, history: &History) {
+    for trend in &history.items {
+        let sections =
+            suite.experiments.iter_mut().filter(|section| section.name == trend.experiment);
+        for item in
+            sections.flat_map(|section| &mut section.items).filter(|item| item.name == trend.item)
+        {
+            let remark = match item.status {
+                Status::Failed if trend.runs.len() > 1 => trend.failure(),
+                Status::Passed => trend.creep(),
+                _ => None,
+            };
+            item.remarks.extend(remark.map(|remark| format!("history: {remark}")));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Status::{Error, Failed, Passed, Skipped};
+
+    #[test]
+    fn only_a_pass_ends_a_row_of_failures() {
+        assert_eq!(first_failed(&[Failed, Passed, Error, Failed, Skipped, Failed]), Some(3));
+        assert_eq!(first_failed(&[Failed, Failed, Passed]), Some(0));
+        assert_eq!(first_failed(&[Passed, Error]), None);
+    }
+
+    #[test]
+    fn a_slow_rise_creeps_and_a_level_does_not() {
+        let creeps = |ratios: Vec<f64>| creeps_from(&Vec::from_iter(ratios.into_iter().map(Some)));
+        assert_eq!(creeps((1..=60).map(|night| f64::from(night) / 100.0).collect()), Some(0.11));
+        assert_eq!(creeps(vec![0.9; 30]), None);
+        assert_eq!(creeps(vec![0.01, 0.1, 0.2]), None);
+        assert_eq!(creeps(vec![0.1, 0.5, 1.1]), None);
+        assert_eq!(creeps(vec![0.1, 0.9]), None);
+    }
+}

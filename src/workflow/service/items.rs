@@ -1,0 +1,226 @@
+//! From finished runs to the items of a suite.
+
+use std::hash::Hasher;
+
+use anyhow::Result;
+use twox_hash::XxHash3_64;
+
+use super::freshness::Freshness;
+use super::proposal::{self, against_accepted, argument};
+use super::reports::Page;
+use crate::check::Verdict;
+use crate::experiment::{Experiment, quote};
+use crate::report::changes::BRIEF;
+use crate::report::html::check_page;
+use crate::report::identity::{Finding, ModeResult, Status};
+use crate::report::suite::{Evidence, Item, Margin};
+use crate::report::text::{counted, number};
+use crate::report::verdict::{headline, mismatches, remarks};
+use crate::store::{baseline, table};
+use crate::tolerance::Baseline;
+use crate::workflow::derive::{Kept, keep, measure_runs};
+use crate::workflow::judge;
+use crate::workflow::runs::{Run, State, shown};
+
+pub(super) const REFRESH: &str = "refresh";
+
+/// Judges the builds of one experiment.
+pub(super) struct Checker<'a> {
+    experiment: &'a Experiment,
+    /// `None` if there is none yet.
+    baseline: Option<Result<Baseline>>,
+    /// On the baseline, for each page.
+    notes: &'a [String],
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(experiment: &'a Experiment, notes: &'a [String]) -> Self {
+        let folder = experiment.baseline_folder();
+        Self {
+            experiment,
+            baseline: baseline::is_baseline(&folder).then(|| baseline::read(&folder)),
+            notes,
+        }
+    }
+
+    pub fn check(&self, build: Option<&str>, run: &Run, pages: &mut Vec<Page>) -> Item {
+        let name = format!("check {}", run.name);
+        let mut item = match (&run.state, &self.baseline) {
+            (State::Skipped { reason }, _) => Item::new(name, Status::Skipped, reason),
+            (State::Error { message }, _) => Item::new(name, Status::Error, message),
+            (State::Queued { job }, _) => Item::new(
+                name,
+                Status::Pending,
+                &format!("it is Slurm's job {job}; call again to collect it"),
+            ),
+            (State::Missing { .. }, _) => {
+                Item::new(name, Status::Pending, "it has not been run; call again")
+            }
+            (_, Some(Err(error))) => Item::error(name, error),
+            (_, Some(Ok(baseline))) => self
+                .judge(&name, baseline, build, run, pages)
+                .unwrap_or_else(|error| Item::error(name, &error)),
+            (State::Crashed(crash), None) => Item::new(name, Status::Failed, &crash.to_string()),
+            (State::Done(_), None) => Item {
+                next: Some(format!("probe suite {} --refresh", argument(self.experiment))),
+                ..Item::new(name, Status::Pending, "there is no baseline yet")
+            },
+        };
+        item.seconds = run.done().ok().map(|done| done.seconds);
+        item
+    }
+
+    fn judge(
+        &self,
+        name: &str,
+        baseline: &Baseline,
+        build: Option<&str>,
+        run: &Run,
+        pages: &mut Vec<Page>,
+    ) -> Result<Item> {
+        let acceptance = self.experiment.definition.check.for_build(build);
+        let title = format!("{}, build {}", self.experiment.name, run.name);
+        let mut judged = judge::run(baseline, &title, run, &acceptance)?;
+        let item = checked(name, baseline, &judged.verdict);
+        judged.verdict.notes.extend_from_slice(self.notes);
+        let html = check_page(&judged.verdict, Some(baseline), &judged.table)?;
+        pages.push(Page::new(&self.experiment.name, &run.name, html));
+        Ok(Item { page: pages.last().map(|page| page.name.clone()), ..item })
+    }
+}
+
+fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
+    let mut summary = headline(verdict);
+    if let Some(closest) =
+        verdict.variables.first().filter(|closest| verdict.passed && closest.worst.ratio > 0.0)
+    {
+        summary +=
+            &format!("; margin {}× in {}", number(1.0 / closest.worst.ratio), closest.variable);
+    }
+    let failures = verdict.failures().filter_map(|failure| {
+        let (variable, stream, step) = (&failure.variable, &failure.stream, failure.first?.step);
+        let ratio = number(failure.worst.ratio);
+        Some(format!(
+            "{variable} in {stream} leaves its limit at step {step}, and reaches {ratio} times that"
+        ))
+    });
+    let margins = verdict.variables.iter().map(|found| Margin {
+        stream: found.stream.clone(),
+        variable: found.variable.clone(),
+        worst: found.worst,
+    });
+    // The baseline's reliability is the same every night, and is on the check's page.
+    let remarks = remarks(verdict).into_iter().filter(|(kind, _)| *kind != "baseline");
+    Item {
+        details: mismatches(verdict).into_iter().chain(failures).collect(),
+        remarks: remarks.map(|(kind, text)| format!("{kind}: {text}")).collect(),
+        log: verdict
+            .crash
+            .iter()
+            .flat_map(|crash| crash.log.lines())
+            .map(|line| format!("| {line}"))
+            .collect(),
+        evidence: Some(Evidence::Check {
+            baseline: identity_of(baseline),
+            factor: verdict.factor,
+            waived: verdict.waived.clone(),
+            overridden: verdict.overridden.clone(),
+            variables: margins.collect(),
+        }),
+        ..Item::new(name, if verdict.passed { Status::Passed } else { Status::Failed }, &summary)
+    }
+}
+
+/// A hash of the baseline's numbers.
+fn identity_of(baseline: &Baseline) -> String {
+    let mut hasher = XxHash3_64::new();
+    hasher.write(table::checksum(&baseline.reference).as_bytes());
+    baseline
+        .spread
+        .iter()
+        .flatten()
+        .for_each(|spread| hasher.write(bytemuck::cast_slice(&spread.0)));
+    format!("{:016x}", hasher.finish())
+}
+
+pub(super) fn mode(ModeResult { mode, build, finding, seconds, .. }: ModeResult) -> Item {
+    let Finding { status, summary, differences, notes, next } = finding;
+    let name =
+        build.map_or_else(|| format!("mode {mode}"), |build| format!("mode {mode} ({build})"));
+    Item {
+        // The first difference is the summary.
+        details: differences.iter().skip(1).map(ToString::to_string).collect(),
+        remarks: notes,
+        next,
+        seconds,
+        evidence: Some(Evidence::Mode { differences }),
+        ..Item::new(name, status, &summary)
+    }
+}
+
+/// Derives the baseline from its ensemble's `runs`, which were made because it was not fresh.
+pub(super) fn refresh(experiment: &Experiment, before: &Freshness, runs: &[Run]) -> Item {
+    let queued = runs.iter().filter(|run| matches!(run.state, State::Queued { .. })).count();
+    let skipped = runs.iter().find(|run| matches!(run.state, State::Skipped { .. }));
+    // The runs that were held back because of a fault say less than the one that has it.
+    let faulty = runs.iter().find(|run| run.state.is_failure());
+    let fault = |run: Option<&Run>| run?.done().err();
+    match (fault(faulty), fault(skipped)) {
+        (Some(error), _) => Item::error(REFRESH, &error),
+        (None, Some(reason)) => Item::new(REFRESH, Status::Skipped, &reason.to_string()),
+        _ if queued > 0 => {
+            let summary = format!(
+                "Slurm has {} of the ensemble; call again to collect",
+                counted(queued, "run")
+            );
+            Item::new(REFRESH, Status::Pending, &summary)
+        }
+        _ => derive(experiment, before, runs).unwrap_or_else(|error| Item::error(REFRESH, &error)),
+    }
+}
+
+fn derive(experiment: &Experiment, before: &Freshness, runs: &[Run]) -> Result<Item> {
+    let mut ensemble = measure_runs(experiment, runs)?;
+    // A factor that was given to `probe tolerance` is no change in the reference.
+    if let (None, Ok(accepted)) =
+        (experiment.definition.check.factor, baseline::provenance(&experiment.baseline_folder()))
+    {
+        ensemble.provenance.factor = accepted.factor;
+    }
+    let derived = ensemble.derive()?;
+    let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
+    Ok(match (keep(experiment, &derived)?, before) {
+        (Kept::Written, _) => Item {
+            next: Some(format!(
+                "git add {}",
+                quote(&shown(&experiment.baseline_folder()).to_string_lossy())
+            )),
+            ..passed(format!(
+                "derived the first baseline, from {}",
+                counted(runs.len() - 1, "member")
+            ))
+        },
+        (Kept::Unchanged, Freshness::Stale(parts)) => passed(format!(
+            "the reference's {} changed, but it gives the same numbers; no blessing is needed",
+            parts.join(" and ")
+        )),
+        (Kept::Unchanged, _) => {
+            passed("the reference gives the same numbers; no blessing is needed".to_owned())
+        }
+        (Kept::Proposed, _) => {
+            let changes = against_accepted(experiment, &derived.baseline);
+            let summary =
+                format!("a different baseline waits for a blessing: {}", changes.headline());
+            Item {
+                remarks: changes
+                    .lines(BRIEF)
+                    .iter()
+                    .map(|(kind, text)| format!("{kind}: {text}"))
+                    .collect(),
+                next: Some(proposal::command(experiment)),
+                evidence: Some(Evidence::Proposal { changes }),
+                ..Item::new(REFRESH, Status::Pending, &summary)
+            }
+        }
+    })
+}

@@ -1,0 +1,251 @@
+//! Running the builds and modes of many experiments side by side.
+
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Result, anyhow};
+
+use super::choice::{Choice, WHOLE_SUITE};
+use super::freshness::{Freshness, ensemble};
+use super::items::{self, Checker, REFRESH};
+use super::proposal;
+use super::reports::Page;
+use crate::experiment::{Experiment, Resolver, Variant};
+use crate::report::identity::Status;
+use crate::report::suite::{Item, Section, Suite};
+use crate::runner::interrupt;
+use crate::workflow::identity;
+use crate::workflow::runs::{Request, Run, Runner, State};
+
+const SETUP: &str = "setup";
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Derive each baseline that is missing or not known to be fresh.
+    pub refresh: bool,
+    /// Test only these builds, and run the modes on them. With none, all that are declared.
+    pub builds: Vec<String>,
+    /// Of the code under test.
+    pub revision: String,
+}
+
+/// Whatever goes wrong with an experiment or a run is an item. The call fails only if it is interrupted.
+pub fn run(choice: &Choice, settings: &Settings, runner: &Runner) -> Result<(Suite, Vec<Page>)> {
+    let (started, clock) = (SystemTime::now(), Instant::now());
+    let experiments = &choice.experiments;
+    let freshness: Vec<_> = experiments.iter().map(Freshness::of).collect();
+    let ensembles = |wanted: fn(&Freshness) -> bool| -> Vec<_> {
+        let of = |(experiment, freshness)| match settings.refresh
+            && wanted(freshness)
+            && needs_baseline(experiment)
+        {
+            true => ensemble(experiment),
+            false => Vec::new(),
+        };
+        experiments.iter().zip(&freshness).map(of).collect()
+    };
+
+    // What a mode runs depends on whether there is a baseline, so the first ones come first.
+    let firsts = run_together(runner, &ensembles(|found| matches!(found, Freshness::Missing)))?;
+    let mut queued = any_queued(&firsts);
+    let refreshed = |((experiment, before), runs): ((_, _), Result<Vec<Run>>)| match runs {
+        Ok(runs) => (!runs.is_empty()).then(|| items::refresh(experiment, before, &runs)),
+        Err(error) => Some(Item::error(REFRESH, &error)),
+    };
+    let firsts: Vec<_> = experiments.iter().zip(&freshness).zip(firsts).map(refreshed).collect();
+
+    let stale = ensembles(|found| matches!(found, Freshness::Stale(_) | Freshness::Unknown(_)));
+    let plans = experiments
+        .iter()
+        .zip(stale)
+        .map(|(experiment, ensemble)| Plan::new(experiment, ensemble, settings, runner));
+    let plans: Vec<_> = plans.collect();
+    let requests: Vec<_> = plans.iter().map(Plan::requests).collect();
+    // Runs that were collected now would be submitted again by the call that collects the rest.
+    let runs = match queued {
+        true => requests.iter().map(|requests| Ok(runner.preview(requests))).collect(),
+        false => run_together(runner, &requests)?,
+    };
+    queued |= any_queued(&runs);
+
+    let mut sections: Vec<_> =
+        choice.faults.iter().map(|(name, error)| faulty(name, error)).collect();
+    let mut pages = Vec::new();
+    for (((plan, runs), first), before) in plans.iter().zip(runs).zip(firsts).zip(freshness) {
+        sections.push(match runs {
+            Ok(runs) => plan.judge(&runs, first, before, &mut pages),
+            Err(error) => faulty(&plan.experiment.name, &error),
+        });
+    }
+    sections
+        .extend(idle(&sections, experiments, settings).map(|error| faulty(WHOLE_SUITE, &error)));
+    let any = |status| {
+        sections.iter().flat_map(|section| &section.items).any(|item| item.status == status)
+    };
+    let worst =
+        [Status::Error, Status::Failed, Status::Pending].into_iter().find(|&status| any(status));
+    let suite = Suite {
+        probe: env!("CARGO_PKG_VERSION"),
+        status: worst.unwrap_or(Status::Passed),
+        started: humantime::format_rfc3339_micros(started).to_string(),
+        seconds: clock.elapsed().as_secs_f64(),
+        revision: settings.revision.clone(),
+        queued,
+        experiments: sections,
+    };
+    Ok((suite, pages))
+}
+
+fn faulty(name: &str, error: &anyhow::Error) -> Section {
+    Section { name: name.to_owned(), items: vec![Item::error(SETUP, error)], ..Section::default() }
+}
+
+/// The error of a suite that has not tested what it was asked to.
+fn idle(
+    sections: &[Section],
+    experiments: &[Experiment],
+    settings: &Settings,
+) -> Option<anyhow::Error> {
+    let unknown = settings
+        .builds
+        .iter()
+        .find(|build| experiments.iter().all(|own| own.build(build).is_err()));
+    let mut tests =
+        sections.iter().flat_map(|section| &section.items).filter(|item| item.name != REFRESH);
+    match unknown {
+        Some(build) => Some(anyhow!("none of the chosen experiments has [builds.{build}]")),
+        None => tests
+            .all(|item| item.status == Status::Skipped)
+            .then(|| anyhow!("every build and mode was skipped, and running nothing is no pass")),
+    }
+}
+
+fn any_queued(batches: &[Result<Vec<Run>>]) -> bool {
+    batches.iter().flatten().flatten().any(|run| matches!(run.state, State::Queued { .. }))
+}
+
+/// The runs of each experiment's requests, all made in one call.
+fn run_together(runner: &Runner, batches: &[Vec<Request>]) -> Result<Vec<Result<Vec<Run>>>> {
+    if let Ok(runs) = runner.run(&batches.concat()) {
+        let mut runs = runs.into_iter();
+        return Ok(batches
+            .iter()
+            .map(|batch| Ok(runs.by_ref().take(batch.len()).collect()))
+            .collect());
+    }
+    // The folder of one experiment cannot be written or locked, which is no reason to drop the others.
+    let alone = |batch: &Vec<Request>| {
+        interrupt::check()?;
+        let runs = runner.run(batch);
+        interrupt::check().map(|()| runs)
+    };
+    batches.iter().map(alone).collect()
+}
+
+/// Whether there is more to the experiment than identity modes on a model that it cannot perturb.
+fn needs_baseline(experiment: &Experiment) -> bool {
+    let definition = &experiment.definition;
+    let is_perturbed = || {
+        let member = Resolver::new(experiment).resolve(
+            &Variant::member(1),
+            "run",
+            &experiment.ensemble_folder(),
+        );
+        member.ok().is_none_or(|recipe| recipe.seeded || !recipe.fields.is_empty())
+    };
+    definition.modes.is_empty()
+        || !definition.builds.is_empty()
+        || crate::store::baseline::is_baseline(&experiment.baseline_folder())
+        || is_perturbed()
+}
+
+/// What is run for one experiment.
+struct Plan<'a> {
+    experiment: &'a Experiment,
+    ensemble: Vec<Request<'a>>,
+    /// `None` is `[model]`, which is checked if the experiment declares no build.
+    builds: Vec<Option<&'a str>>,
+    modes: Vec<identity::Plan<'a>>,
+}
+
+impl<'a> Plan<'a> {
+    fn new(
+        experiment: &'a Experiment,
+        ensemble: Vec<Request<'a>>,
+        settings: &Settings,
+        runner: &Runner,
+    ) -> Self {
+        let all = settings.builds.is_empty();
+        let declared = experiment
+            .definition
+            .builds
+            .keys()
+            .filter(|build| all || settings.builds.contains(build));
+        let mut builds: Vec<_> = declared.map(|build| Some(build.as_str())).collect();
+        let modes = |&build: &Option<&str>| {
+            identity::Plan::new(
+                experiment,
+                build,
+                &identity::declared_modes(experiment, build),
+                &runner.options,
+            )
+        };
+        let modes = if all { vec![modes(&None)] } else { builds.iter().map(modes).collect() };
+        if all && builds.is_empty() && needs_baseline(experiment) {
+            builds.push(None);
+        }
+        Self { experiment, ensemble, builds, modes }
+    }
+
+    fn requests(&self) -> Vec<Request<'a>> {
+        let builds = self.builds.iter().map(|&build| Request::build(self.experiment, build));
+        let modes = self.modes.iter().flat_map(|plan| plan.requests.clone());
+        self.ensemble.iter().cloned().chain(builds).chain(modes).collect()
+    }
+
+    /// `runs` answer [`Self::requests`]. `first` tells of a first baseline that was just derived.
+    fn judge(
+        &self,
+        runs: &[Run],
+        first: Option<Item>,
+        before: Freshness,
+        pages: &mut Vec<Page>,
+    ) -> Section {
+        let experiment = self.experiment;
+        let (ensemble, runs) = runs.split_at(self.ensemble.len());
+        let (builds, mut runs) = runs.split_at(self.builds.len());
+        let mut items = Vec::from_iter(first);
+        let held_back = ensemble.iter().all(|run| matches!(run.state, State::Missing { .. }));
+        items.extend((!held_back).then(|| items::refresh(experiment, &before, ensemble)));
+        let was_refreshed = items.iter().any(|item| item.status == Status::Passed);
+        let was_proposed = items.iter().any(|item| item.evidence.is_some());
+        let now = if was_refreshed { Freshness::Fresh } else { before };
+        let mut notes = Vec::from_iter(now.note().filter(|_| !was_proposed));
+        if proposal::is_waiting(experiment) {
+            let command = proposal::command(experiment);
+            notes.push(format!("checks use the accepted baseline; a proposal waits for {command}"));
+        }
+        let checker = Checker::new(experiment, &notes);
+        items.extend(
+            self.builds.iter().zip(builds).map(|(&build, run)| checker.check(build, run, pages)),
+        );
+        for plan in &self.modes {
+            let own;
+            (own, runs) = runs.split_at(plan.requests.len());
+            items.extend(plan.judge(own).modes.into_iter().map(items::mode));
+        }
+        if self.builds.is_empty() && self.modes.is_empty() {
+            items.push(Item::new(SETUP, Status::Skipped, "it has none of the chosen builds"));
+        }
+        let stale = match now {
+            Freshness::Stale(parts) => parts.into_iter().map(str::to_owned).collect(),
+            _ => Vec::new(),
+        };
+        Section {
+            name: experiment.name.clone(),
+            description: experiment.definition.description.clone(),
+            stale,
+            notes,
+            items,
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Freshness, proposals and blessings, also when probe is killed or cannot write.
+
+mod common;
+mod nightly;
+mod shell_model;
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use common::{Ended, PROBE};
+use nightly::{LIMIT, case, contents, rebuild, with_baseline};
+use probe::store::baseline;
+use rand::{RngExt, SeedableRng};
+use shell_model::Case;
+
+const ACCEPTED: &str = "tolerances/case";
+const PROPOSED: &str = "tolerances/case.proposed";
+
+#[test]
+fn a_rebuilt_reference_with_the_same_numbers_needs_no_blessing() {
+    let case = case("");
+    case.probe("suite").exits(2).says("no baseline yet");
+    case.probe("suite --refresh").exits(0).says("derived the first baseline, from 3 members");
+    let first = contents(&case, ACCEPTED);
+    assert!(!case.probe("suite --refresh").exits(0).stderr.contains("member-001"));
+    case.probe("tolerance").exits(0).says("has these numbers already");
+    assert_eq!(contents(&case, ACCEPTED), first);
+
+    rebuild(&case, "another day");
+    case.probe("suite").exits(0).says("before the reference's executable changed");
+    assert_eq!(contents(&case, ACCEPTED), first);
+    case.probe("suite --refresh").exits(0).says("it gives the same numbers; no blessing is needed");
+    let changed: Vec<_> =
+        contents(&case, ACCEPTED).into_iter().filter(|(name, now)| first[name] != *now).collect();
+    assert!(changed.len() == 1 && changed[0].0 == "baseline.json" && !case.path(PROPOSED).exists());
+    assert!(!case.probe("suite").exits(0).stdout.contains("note"));
+    case.probe("bless --reason none").exits(2).says("no proposal is waiting");
+}
+
+#[test]
+fn each_kind_of_change_is_noticed() {
+    let case = case("");
+    case.write("experiments/ozone", "1");
+    case.edit("[model]", "[model]\ninputs = ['ozone']");
+    case.probe("suite --refresh").exits(0);
+    let stale =
+        || case.probe("suite --format json").exits(0).json()["experiments"][0]["stale"].to_string();
+    assert_eq!(stale(), "[]");
+    case.write("experiments/ozone", "2");
+    assert_eq!(stale(), r#"["inputs"]"#);
+    case.edit("1e-14", "2e-14");
+    case.edit("members = 3", "members = 4");
+    assert_eq!(stale(), r#"["inputs","settings","members"]"#);
+
+    // Where only the candidate is installed, it can be checked, but nothing can be derived.
+    case.edit("{dir}/model", "${NO_SUCH_BUILD}/model");
+    case.edit("{ shift = \"${", "{ exe = '{dir}/model', shift = \"${");
+    case.probe("suite").exits(0).says("cannot tell whether the baseline is fresh");
+    case.probe("suite --refresh").exits(2).says("ERROR refresh").says("passed check new");
+}
+
+#[test]
+fn other_numbers_wait_until_they_are_blessed() {
+    let case = with_baseline("");
+    let first = contents(&case, ACCEPTED);
+    case.edit("shift = \"0\"", "shift = \"1e-9\"");
+    case.edit("noise = \"1e-14\"", "noise = \"1e-11\"");
+    let suite = case.probe("suite --refresh --format json").exits(2).json();
+    let refresh = &suite["experiments"][0]["items"][0];
+    let (moved, widened) = (&refresh["changes"]["moved"], &refresh["changes"]["widened"]);
+    assert_eq!(
+        (&refresh["status"], &refresh["next"]),
+        (&"pending".into(), &"probe bless case --reason TEXT".into())
+    );
+    assert!(
+        moved.as_array().unwrap().len() == 1
+            && moved[0]["variable"] == "t"
+            && moved[0]["first_step"] == 1
+    );
+    // The sketch weighs a single cell by up to 1.5.
+    assert!(
+        (0.999..1.5).contains(&(moved[0]["ratio"].as_f64().unwrap() / (1e-9 / LIMIT))),
+        "{moved}"
+    );
+    assert!(widened.as_array().unwrap().len() == 1 && widened[0]["variable"] == "q", "{widened}");
+    assert!((widened[0]["from"].as_f64().unwrap() / (LIMIT / 2.5) - 1.0).abs() < 1e-9);
+
+    let proposed = contents(&case, PROPOSED);
+    case.probe("tolerance").exits(0).says("moved t in out, from step 1").says("widened q in out");
+    assert_eq!(contents(&case, PROPOSED), proposed);
+    assert!(
+        case.read(&format!("{PROPOSED}/changes.txt")).contains("the reference's settings changed")
+    );
+    case.probe("suite").exits(0).says("a proposal waits");
+    case.probe("bless").exits(2).says("--reason");
+    Ended::of(&mut case.command(["bless", "--reason", " "])).exits(2).says("the reason is empty");
+    assert_eq!(contents(&case, ACCEPTED), first);
+
+    case.probe("bless --reason new-ozone").exits(0).says("blessing-001.txt");
+    let record = case.read(&format!("{ACCEPTED}/blessing-001.txt"));
+    assert!(record.starts_with("new-ozone\n") && record.contains("moved  t in out"), "{record}");
+    assert_eq!(contents(&case, ACCEPTED)["spread.csv"], proposed["spread.csv"]);
+    assert!(!case.path(PROPOSED).exists());
+    case.probe("suite --refresh").exits(1);
+
+    case.edit("1e-9", "0");
+    case.probe("suite --refresh").exits(1).says("waits for a blessing");
+    case.probe("bless --reject").exits(0);
+    assert!(!case.path(PROPOSED).exists());
+    case.probe("tolerance").exits(0);
+    case.probe("bless --reason back").exits(0).says("blessing-002.txt");
+    assert_eq!(case.read(&format!("{ACCEPTED}/blessing-001.txt")), record);
+    case.probe("suite").exits(0);
+}
+
+#[test]
+fn a_damaged_baseline_can_be_replaced_and_a_damaged_proposal_replaces_nothing() {
+    let case = with_baseline("");
+    let first = contents(&case, ACCEPTED);
+    case.write(&format!("{ACCEPTED}/spread.csv"), "<<<<<<< HEAD");
+    case.probe("suite --refresh").exits(2).says("cannot compare with the accepted baseline");
+    case.probe("bless --reason merge").exits(0);
+    assert_eq!(contents(&case, ACCEPTED)["spread.csv"], first["spread.csv"]);
+
+    let before = contents(&case, ACCEPTED);
+    case.probe("tolerance --factor 9").exits(0).says("the factor went from 5 to 9").says("by 80%");
+    case.write(&format!("{PROPOSED}/members.parquet"), "");
+    case.probe("bless --reason wider").exits(2).says("members.parquet");
+    assert_eq!(contents(&case, ACCEPTED), before);
+}
+
+const STEPS: [&str; 3] = ["suite --refresh", "tolerance", "bless --reason moved"];
+
+/// Moves the reference to and fro, and has `cut` run each step before it is run to its end. The
+/// baseline must be whole after every cut, and end up as in a folder where nothing was cut.
+fn survives(rounds: usize, mut cut: impl FnMut(&Case, &str, std::time::Duration)) {
+    let (case, calm) = (with_baseline(""), with_baseline(""));
+    let spread = |case: &Case| baseline::read_whole(&case.path(ACCEPTED)).unwrap().baseline.spread;
+    for round in 0..rounds {
+        let shifts = ["shift = \"0\"", "shift = \"1e-9\""];
+        for case in [&case, &calm] {
+            case.edit(shifts[round % 2], shifts[1 - round % 2]);
+        }
+        for step in STEPS {
+            let (before, start) = (spread(&calm), Instant::now());
+            let status = calm.probe(step).status;
+            cut(&case, step, start.elapsed());
+            assert!([before, spread(&calm)].contains(&spread(&case)), "{step} in round {round}");
+            let again = case.probe(step);
+            assert!(
+                again.status == status || again.stderr.contains("no proposal is waiting"),
+                "{again:?}"
+            );
+            for folder in [ACCEPTED, PROPOSED] {
+                assert!(
+                    contents(&case, folder) == contents(&calm, folder),
+                    "{folder} after {step} in round {round}"
+                );
+            }
+        }
+    }
+    let history = case.probe("history --format json").exits(0).json();
+    assert!(history["unreadable"] == serde_json::json!([]));
+    assert!(history["items"][0]["runs"].as_array().unwrap().len() >= rounds);
+}
+
+/// `PROBE_KILLS=100` kills each command that often.
+#[test]
+fn a_kill_at_any_moment_loses_nothing() {
+    let rounds = std::env::var("PROBE_KILLS").map_or(6, |kills| kills.parse().unwrap());
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(9);
+    survives(rounds, |case, step, whole| {
+        let mut child = case
+            .command(step.split(' '))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        std::thread::sleep(whole.mul_f64(random.random()));
+        child.kill().unwrap();
+        child.wait().unwrap();
+    });
+}
+
+#[test]
+fn a_disk_that_takes_no_more_loses_nothing() {
+    // In blocks of 512 bytes. A write past the limit fails as on a full disk.
+    let mut limits = [0, 1, 2].into_iter().flat_map(|blocks| [blocks; STEPS.len()]);
+    survives(3, |case, step, _| {
+        let script =
+            format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" {step}", limits.next().unwrap());
+        Ended::of(Command::new("sh").args(["-c", &script, PROBE]).current_dir(case.root()))
+            .exits(2)
+            .says("too large");
+    });
+}
