@@ -4,9 +4,11 @@ mod align;
 mod kernel;
 mod reduce;
 mod slabs;
+mod stored;
 mod table;
 mod weights;
 
 pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align, pair_streams};
 pub use reduce::{MAX_ROWS, reduce, reduce_run};
+pub use stored::Stored;
 pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};

@@ -116,5 +116,9 @@ fn summary(table: &Table, steps: &[f64]) -> Summary {
         }
         Some(profile)
     };
-    Summary { steps: steps.len(), profiles: fields(table).filter_map(profile).collect() }
+    Summary {
+        steps: steps.len(),
+        labels: None,
+        profiles: fields(table).filter_map(profile).collect(),
+    }
 }

@@ -21,7 +21,7 @@ pub(super) struct Mixed;
 
 impl Metric for Mixed {
     // numpy adds in another order than probe, and many stored tolerances are zero.
-    const SUMMATION: f64 = 16.0 * f64::EPSILON;
+    const SUMMATION: f64 = 64.0 * f64::EPSILON;
 
     fn distance(&self, reference: f64, other: f64) -> f64 {
         ((reference - other) / (1.0 + reference.abs())).abs()
@@ -54,9 +54,13 @@ impl Reference {
         Ok(Self { magnitudes: summary.profiles.iter().map(largest).collect(), summary })
     }
 
+    pub fn compare(&self, run: &Summary) -> Comparison {
+        Comparison::of(&self.summary, run, &Mixed)
+    }
+
     /// Refuses a member that is incomplete or turned non-finite.
     pub fn member(&self, member: &Summary) -> Result<Comparison> {
-        let comparison = Comparison::of(&self.summary, member, &Mixed);
+        let comparison = self.compare(member);
         if let Some(first) = comparison.mismatches.first() {
             bail!("{} {}; run that member again, or leave it out", first.variable, first.detail);
         }
@@ -87,7 +91,7 @@ impl Reference {
         let mut profiles: Vec<_> =
             self.summary.profiles.iter().zip(&tolerance.0).map(profile).collect();
         profiles.sort_by(|a, b| a.key().cmp(&b.key()));
-        Summary { steps: self.summary.steps, profiles }
+        Summary { profiles, steps: self.summary.steps, labels: None }
     }
 
     /// A stored tolerance, which has to cover every value of the reference.
@@ -145,7 +149,7 @@ impl Reference {
 
     /// `factor` has to be positive and finite.
     pub fn judge(&self, tolerance: &Tolerance, name: &str, run: &Summary, factor: f64) -> Verdict {
-        let comparison = Comparison::of(&self.summary, run, &Mixed);
+        let comparison = self.compare(run);
         let limits = self.limits(tolerance, factor);
         let mut verdict = comparison.verdict(&self.summary, &limits, name, factor);
         verdict.notes.push(

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::formats::Scalar;
+
 /// Mean, minimum and maximum. NaN stands for an empty cell of the table.
 pub type Triple = [f64; 3];
 pub const MEAN: usize = 0;
@@ -16,6 +18,8 @@ pub const SUPPLEMENT: &str = "probe:";
 pub struct Summary {
     pub steps: usize,
     pub profiles: Vec<Profile>,
+    /// The type that all heights had, if they had the same. It decides how they are printed.
+    pub labels: Option<Scalar>,
 }
 
 /// One variable of one set of files. In a table of tolerances it has a single level.

@@ -8,11 +8,14 @@ use crate::cli::Exit;
 use crate::cli::on_experiments::execution::ExecutionArgs;
 use crate::cli::output::{Format, colour};
 use crate::experiment::Experiment;
-use crate::experiment::acceptance::Waiver;
+use crate::experiment::acceptance::{Acceptance, Waiver};
 use crate::formats::files;
+use crate::probtest;
 use crate::report::{self, text::painted};
+use crate::stats::Table;
 use crate::store::baseline;
-use crate::workflow::judge;
+use crate::tolerance::Baseline;
+use crate::workflow::judge::{self, Judged};
 use crate::workflow::runs::Request;
 
 /// Judge a build or a run: does it stay within factor × spread of the reference?
@@ -20,7 +23,7 @@ use crate::workflow::runs::Request;
 /// With neither --build nor --candidate, it runs the experiment's [model] as it is now.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  probe check --factor 5 --build gpu\n  probe check --baseline baseline/ --candidate run/ --factor 5"
+    after_help = "Examples:\n  probe check --factor 5 --build gpu\n  probe check --baseline baseline/ --candidate run/ --factor 5\n  probe check --reference ref.csv --tolerance tol.csv --candidate run/"
 )]
 pub struct Args {
     /// The experiment's name or file [default: the only one, or the one with default = true]
@@ -34,6 +37,13 @@ pub struct Args {
     /// The baseline's folder [default: the experiment's]
     #[arg(long)]
     baseline: Option<PathBuf>,
+    /// In place of a baseline: probtest's stats file or COSMO's YUPRTEST, for their weaker rules
+    #[arg(long, value_name = "FILE", requires_all = ["tolerance", "candidate"])]
+    #[arg(conflicts_with_all = ["experiment", "baseline", "single_precision"])]
+    reference: Option<PathBuf>,
+    /// What goes with --reference: probtest's tolerance file or COSMO's TOLERANCE
+    #[arg(long, value_name = "FILE", requires = "reference")]
+    tolerance: Option<PathBuf>,
     /// How many times the spread a deviation may be [default: the experiment's, or the baseline's]
     #[arg(long, allow_hyphen_values = true)]
     factor: Option<f64>,
@@ -65,20 +75,43 @@ fn waiver(text: &str) -> Result<Waiver> {
 impl Args {
     pub fn run(self) -> Result<Exit> {
         self.html.as_deref().map(report::html::clear_place).transpose()?;
+        let (judged, baseline) = match (&self.reference, &self.tolerance, &self.candidate) {
+            (Some(reference), Some(tolerance), Some(candidate)) => {
+                let verdict =
+                    probtest::judge(reference, tolerance, candidate, &self.acceptance(None)?)?;
+                (Judged { verdict, table: Table::default() }, None)
+            }
+            _ => self.by_baseline().map(|(judged, baseline)| (judged, Some(baseline)))?,
+        };
+        self.format.print(&judged.verdict, |verdict| {
+            let report = report::verdict::render(verdict);
+            if colour() { painted(&report) } else { report }
+        })?;
+        if let Some(file) = &self.html {
+            let page = report::html::check_page(&judged.verdict, baseline.as_ref(), &judged.table)?;
+            files::write(file, page)?;
+        }
+        Ok(Exit::passed_if(judged.verdict.passed))
+    }
+
+    fn acceptance(&self, experiment: Option<&Experiment>) -> Result<Acceptance> {
+        let mut acceptance = experiment
+            .map(|experiment| experiment.definition.check.for_build(self.build.as_deref()))
+            .unwrap_or_default();
+        acceptance.factor = self.factor.or(acceptance.factor);
+        acceptance.waive.extend_from_slice(&self.waive);
+        acceptance.single_precision.extend_from_slice(&self.single_precision);
+        acceptance.validate()?;
+        Ok(acceptance)
+    }
+
+    fn by_baseline(&self) -> Result<(Judged, Baseline)> {
         let files_alone =
             self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some();
         let experiment =
             (!files_alone).then(|| Experiment::find(self.experiment.as_deref())).transpose()?;
         let build = self.build.as_deref();
-        let mut acceptance = experiment
-            .as_ref()
-            .map(|experiment| experiment.definition.check.for_build(build))
-            .unwrap_or_default();
-        acceptance.factor = self.factor.or(acceptance.factor);
-        acceptance.waive.extend(self.waive);
-        acceptance.single_precision.extend(self.single_precision);
-        acceptance.validate()?;
-
+        let acceptance = self.acceptance(experiment.as_ref())?;
         let experiment_needed = || {
             experiment.as_ref().context("give an experiment, or both --baseline and --candidate")
         };
@@ -104,16 +137,6 @@ impl Args {
         if let Some(experiment) = experiment.as_ref().filter(|_| self.baseline.is_none()) {
             judged.verdict.notes.extend(judge::notes(experiment, &baseline));
         }
-        self.format.print(&judged.verdict, |verdict| {
-            let report = report::verdict::render(verdict);
-            if colour() { painted(&report) } else { report }
-        })?;
-        if let Some(file) = &self.html {
-            files::write(
-                file,
-                report::html::check_page(&judged.verdict, Some(&baseline), &judged.table)?,
-            )?;
-        }
-        Ok(Exit::passed_if(judged.verdict.passed))
+        Ok((judged, baseline))
     }
 }

@@ -1,0 +1,176 @@
+//! `run-ensemble`: a run script for each member, and their submission.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::members::{self, fill};
+use super::{Level, Log, Settings};
+use crate::experiment::quote;
+use crate::formats::files;
+use crate::formats::namelist::Namelist;
+use crate::runner::slots::{self, Demand};
+use crate::runner::{Ending, Process};
+
+const LARGEST_SCRIPT: u64 = 16 << 20;
+
+/// `key=new`, wherever the old value holds `old`.
+pub struct Assignment {
+    pub key: String,
+    pub new: String,
+    pub old: Option<String>,
+}
+
+pub fn assignments(settings: &Settings) -> Result<Vec<Assignment>> {
+    let (pairs, mut old) = (settings.lists(["lhs", "rhs-new"])?, settings.list("rhs-old")?);
+    if old.iter().all(|old| old == "None") {
+        old = vec![String::new(); pairs.len()];
+    }
+    ensure!(old.len() == pairs.len(), "--rhs-old needs a value or None for each of --lhs");
+    let assignment = |([key, new], old): ([String; 2], String)| Assignment {
+        key,
+        new,
+        old: Some(old).filter(|old| !["", "None"].contains(&old.as_str())),
+    };
+    Ok(pairs.into_iter().zip(old).map(assignment).collect())
+}
+
+pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+    let folder = std::path::absolute(settings.path("run-dir")?)?;
+    let script = folder.join(settings.text("run-script-name")?);
+    let text = files::read_text(&script, LARGEST_SCRIPT)?;
+    let (assignments, members) = (assignments(settings)?, members::of(settings)?);
+    let (name, renamed) =
+        (settings.text("experiment-name")?, settings.text("perturbed-experiment-name")?);
+    let (home, file) =
+        (settings.text("perturbed-run-dir")?, settings.text("perturbed-run-script-name")?);
+    if members.len() > 1 && !home.contains("{member_id}") {
+        members::distinct("perturbed-run-script-name", file.clone())?;
+    }
+    let mut jobs = vec![(folder.clone(), script.clone())];
+    for member in &members {
+        let home = folder.join(fill(&home, &member.name));
+        let path = home.join(fill(&file, &member.name));
+        ensure!(
+            !crate::perturb::replaces(&path, &script),
+            "{} is the reference's script; choose another --perturbed-run-script-name",
+            path.display()
+        );
+        let rename = |line: &str| match name.as_str() {
+            "" => line.to_owned(),
+            name => line.replace(name, &fill(&renamed, &member.name)),
+        };
+        let edited = edit(&text, &assignments, member.seed()?, rename, log)
+            .with_context(|| format!("cannot perturb {}", script.display()))?;
+        log.info(&format!("writing model run script to: {}", path.display()));
+        files::replace(&path, |draft| {
+            std::fs::write(draft, edited)?;
+            Ok(std::fs::set_permissions(draft, script.metadata()?.permissions())?)
+        })?;
+        jobs.push((home, path));
+    }
+    if settings.switch("dry")? {
+        return Ok(true);
+    }
+    submit(&jobs, &settings.text("submit-command")?, settings.switch("parallel")?, log)
+}
+
+fn edit(
+    text: &str,
+    assignments: &[Assignment],
+    seed: u32,
+    rename: impl Fn(&str) -> String,
+    log: &mut dyn Log,
+) -> Result<String> {
+    let value = |assignment: &Assignment| assignment.new.replace("{seed}", &seed.to_string());
+    let mut is_set = vec![false; assignments.len()];
+    let mut out = String::new();
+    for line in text.split_inclusive('\n') {
+        let sides = line.split_once('=').filter(|(_, right)| !right.contains('='));
+        let matches = |Assignment { key, old, .. }: &Assignment| {
+            let holds_old = |right: &str| old.as_ref().is_none_or(|old| right.contains(old));
+            sides.is_some_and(|(left, right)| left.trim() == key && holds_old(right))
+        };
+        match assignments.iter().position(matches) {
+            Some(which) => {
+                is_set[which] = true;
+                out += &format!("{}={}\n", assignments[which].key, value(&assignments[which]));
+            }
+            None => out += &rename(line),
+        }
+    }
+    // A key may share its line with others, or be in another case.
+    for (assignment, is_set) in assignments.iter().zip(&mut is_set).filter(|(_, is_set)| !**is_set)
+    {
+        let (key, mut namelist) = (&assignment.key, Namelist::parse(&out).ok());
+        let set = |namelist: &mut Namelist| {
+            let old = namelist.get(key).ok().flatten();
+            old.is_some_and(|old| assignment.old.as_ref().is_none_or(|part| old.contains(part)))
+                && namelist.set(key, &value(assignment)).is_ok()
+        };
+        match namelist.take_if(set) {
+            Some(namelist) => (out, *is_set) = (namelist.text(), true),
+            None if assignment.new.contains("{seed}") => {
+                bail!(
+                    "it does not assign {key}, so no member would get its seed; correct --lhs or --rhs-old"
+                )
+            }
+            None => log.warn(&format!("the script does not assign {key}")),
+        }
+    }
+    ensure!(is_set.contains(&true), "it assigns none of --lhs; correct that, or --rhs-old");
+    Ok(out)
+}
+
+/// `jobs` are scripts, each with the folder to start it in. Tells whether all succeeded.
+fn submit(
+    jobs: &[(PathBuf, PathBuf)],
+    command: &str,
+    at_once: bool,
+    log: &mut dyn Log,
+) -> Result<bool> {
+    let logs = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
+    let process = |(number, (folder, script)): (usize, &(PathBuf, PathBuf))| {
+        let script = script.to_string_lossy();
+        let words: Vec<_> = command.split_whitespace().chain([&*script]).map(quote).collect();
+        let log = logs.path().join(number.to_string());
+        Process { command: words.join(" "), folder: folder.clone(), log, ..Process::default() }
+    };
+    let processes: Vec<_> = jobs.iter().enumerate().map(process).collect();
+    processes
+        .iter()
+        .for_each(|process| log.info(&format!("running the model with '{}'", process.command)));
+    let mut endings = Vec::new();
+    let slots = if at_once { jobs.len() } else { 1 };
+    let demands = vec![Demand::default(); jobs.len()];
+    slots::run(
+        &demands,
+        slots,
+        0,
+        |job, _| processes[job].run(),
+        |job, ended| {
+            relay(&processes[job].log, log);
+            if let Some((ending, _)) =
+                ended.as_ref().ok().filter(|(how, _)| *how != Ending::Succeeded)
+            {
+                log.write(Level::Error, &format!("ERROR: {} {ending}", jobs[job].1.display()));
+            }
+            endings.push(ended.map(|(ending, _)| ending));
+        },
+    )?;
+    let endings = endings.into_iter().collect::<Result<Vec<_>>>()?;
+    let succeeded = endings.iter().all(|ending| *ending == Ending::Succeeded);
+    if succeeded {
+        log.info("model finished!");
+    }
+    Ok(succeeded)
+}
+
+/// Passes on what a run printed.
+fn relay(path: &Path, log: &mut dyn Log) {
+    use std::io::BufRead;
+    let lines = std::fs::File::open(path)
+        .into_iter()
+        .flat_map(|file| std::io::BufReader::new(file).split(b'\n'));
+    lines.map_while(Result::ok).for_each(|line| log.pass_on(&String::from_utf8_lossy(&line)));
+}

@@ -1,0 +1,183 @@
+//! A command's settings: its flags, then its sections of the configuration, then the defaults.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ArgMatches;
+use serde_json::{Map, Value};
+
+use super::flags::{self, Command};
+use super::{Log, init};
+use crate::formats::files;
+
+const LARGEST_CONFIGURATION: u64 = 16 << 20;
+
+/// The sections of `probtest.json`.
+pub type Configuration = Map<String, Value>;
+
+pub fn read(path: &Path) -> Result<Configuration> {
+    serde_json::from_str(&files::read_text(path, LARGEST_CONFIGURATION)?).with_context(|| {
+        format!("{} is not a JSON object; correct it, or write it again with init", path.display())
+    })
+}
+
+pub fn configured_path() -> PathBuf {
+    std::env::var_os("PROBTEST_CONFIG").map_or("probtest.json".into(), PathBuf::from)
+}
+
+/// The configuration that the environment names or the current folder holds, if any.
+pub fn configured() -> Result<Option<Configuration>> {
+    match configured_path() {
+        path if path.is_file() => read(&path).map(Some),
+        path if init::stands_for_icon(&path) => Ok(Some(init::icon_defaults())),
+        _ => Ok(None),
+    }
+}
+
+pub struct Settings {
+    command: &'static Command,
+    /// The first that has a key decides. Keys have hyphens for underscores.
+    layers: Vec<Map<String, Value>>,
+}
+
+impl Settings {
+    pub fn load(
+        command: &'static Command,
+        matches: &ArgMatches,
+        log: &mut dyn Log,
+    ) -> Result<Self> {
+        let configuration = match command.name {
+            "init" => Configuration::new(),
+            _ => configured()?.unwrap_or_else(|| {
+                let path = configured_path();
+                log.info(&format!("there is no {}, so only flags apply", path.display()));
+                Configuration::new()
+            }),
+        };
+        Ok(Self::new(command, command.given(matches), &configuration))
+    }
+
+    /// What the command `name` would get with no flags.
+    pub fn of(name: &str, configuration: &Configuration) -> Self {
+        Self::new(flags::find(name).expect("it is a command"), Map::new(), configuration)
+    }
+
+    /// `run-ensemble` reads the sections `run-ensemble`, `run` and `default`.
+    fn new(command: &'static Command, given: Map<String, Value>, file: &Configuration) -> Self {
+        let stem = command.name.split('-').next().unwrap_or_default();
+        let sections = [command.name, stem, "default"].map(|name| file.get(name)?.as_object());
+        let preset = |flag: &flags::Flag| Some((flag.names[0].to_owned(), flag.default?.into()));
+        let defaults = command.flags.iter().filter_map(preset).collect();
+        let hyphenated = |layer: &Map<String, Value>| {
+            let set = layer.iter().filter(|(_, value)| !value.is_null());
+            set.map(|(key, value)| (key.replace('_', "-"), value.clone())).collect()
+        };
+        let layers = [&given].into_iter().chain(sections.into_iter().flatten()).chain([&defaults]);
+        Self { command, layers: layers.map(hyphenated).collect() }
+    }
+
+    /// Whichever of these flags is set in the highest layer.
+    pub fn first_of<'a>(&self, names: &[&'a str]) -> Option<(&'a str, &Value)> {
+        self.layers.iter().find_map(|layer| {
+            names.iter().find_map(|&name| {
+                let flag = self.command.flags.iter().find(|flag| flag.names[0] == name);
+                let mut spellings = flag.expect("the command has this flag").names.iter();
+                Some((name, spellings.find_map(|key| layer.get(&key.replace('_', "-")))?))
+            })
+        })
+    }
+
+    pub fn optional(&self, name: &str) -> Option<&Value> {
+        self.first_of(&[name]).map(|(_, value)| value)
+    }
+
+    fn required(&self, name: &str) -> Result<&Value> {
+        self.optional(name).with_context(|| {
+            format!(
+                "--{name} is needed; give it, or set {} in probtest.json",
+                name.replace('-', "_")
+            )
+        })
+    }
+
+    pub fn text(&self, name: &str) -> Result<String> {
+        Ok(plain(self.required(name)?))
+    }
+
+    pub fn path(&self, name: &str) -> Result<PathBuf> {
+        self.text(name).map(|text| if text.is_empty() { ".".into() } else { text.into() })
+    }
+
+    /// From a JSON list, or from text with commas.
+    pub fn list(&self, name: &str) -> Result<Vec<String>> {
+        Ok(match self.required(name)? {
+            Value::Array(items) => items.iter().map(plain).collect(),
+            text => {
+                plain(text).split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect()
+            }
+        })
+    }
+
+    pub fn only(&self, name: &str) -> Result<String> {
+        match &self.list(name)?[..] {
+            [only] => Ok(only.clone()),
+            all => bail!("--{name} takes one file here, not {}", all.len()),
+        }
+    }
+
+    /// A finite number of at least `least`.
+    pub fn number(&self, name: &str, least: f64) -> Result<f64> {
+        let text = self.text(name)?;
+        let number =
+            text.trim().parse().ok().filter(|number| (least..f64::INFINITY).contains(number));
+        number.with_context(|| {
+            format!("--{name} takes a finite number of at least {least}, not '{text}'")
+        })
+    }
+
+    pub fn whole<T: std::str::FromStr>(&self, name: &str) -> Result<T> {
+        whole(name, &self.text(name)?)
+    }
+
+    pub fn switch(&self, name: &str) -> Result<bool> {
+        match self.text(name)?.trim().to_lowercase().as_str() {
+            "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
+            "false" | "f" | "no" | "n" | "off" | "0" | "" => Ok(false),
+            other => bail!("--{name} is true or false, not '{other}'"),
+        }
+    }
+
+    /// Each type of file with its pattern.
+    pub fn file_ids(&self) -> Result<Vec<(String, String)>> {
+        let pairs = self.optional("file-id").cloned().unwrap_or(Value::Array(Vec::new()));
+        serde_json::from_value(pairs).context("file_id is a list of [TYPE, PATTERN]")
+    }
+
+    /// Lists that go together item by item.
+    pub fn lists<const N: usize>(&self, names: [&str; N]) -> Result<Vec<[String; N]>> {
+        let lists = names.iter().map(|name| self.list(name)).collect::<Result<Vec<_>>>()?;
+        ensure!(!lists[0].is_empty(), "--{} is empty; give at least one", names[0]);
+        for (name, list) in names.iter().zip(&lists) {
+            let (first, wanted, given) = (names[0], lists[0].len(), list.len());
+            ensure!(
+                given == wanted,
+                "--{first} lists {wanted}, but --{name} {given}; give as many of each"
+            );
+        }
+        Ok((0..lists[0].len())
+            .map(|item| std::array::from_fn(|list| lists[list][item].clone()))
+            .collect())
+    }
+}
+
+pub fn whole<T: std::str::FromStr>(name: &str, text: &str) -> Result<T> {
+    text.trim().parse().ok().with_context(|| format!("--{name} takes whole numbers, not '{text}'"))
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => "None".to_owned(),
+        other => other.to_string(),
+    }
+}

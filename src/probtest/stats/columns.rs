@@ -1,0 +1,165 @@
+//! Text tables, by the arguments that probtest would give to pandas. Each column is a variable,
+//! the first index column holds the times, and rows of the same time are its levels.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Piece;
+use crate::formats::{Scalar, files};
+use crate::store::foreign::number;
+
+const LARGEST_FILE: u64 = 256 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Columns {
+    #[serde(alias = "sep")]
+    delimiter: Option<String>,
+    delim_whitespace: bool,
+    /// A number of lines, or a list of their positions.
+    skiprows: Value,
+    skipfooter: usize,
+    nrows: Option<usize>,
+    comment: Option<char>,
+    decimal: Option<char>,
+    /// The outer `None`: not given. The inner: there is no header.
+    #[serde(deserialize_with = "given")]
+    header: Option<Option<usize>>,
+    names: Option<Vec<String>>,
+    /// Positions or names.
+    usecols: Value,
+    index_col: Value,
+    /// These change nothing here.
+    #[serde(rename = "engine")]
+    _engine: Value,
+    #[serde(rename = "skipinitialspace")]
+    _skip_initial_space: Value,
+}
+
+fn given<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Option<usize>>, D::Error> {
+    Option::deserialize(input).map(Some)
+}
+
+/// A line's number and cells.
+type Row = (usize, Vec<String>);
+
+impl Columns {
+    pub(super) fn read(&self, paths: &[PathBuf]) -> Result<Vec<Piece>> {
+        let read = |(file, path): (usize, &Path)| {
+            let text = files::read_text(path, LARGEST_FILE)?;
+            self.pieces(file, &text).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let pieces: Result<Vec<_>> =
+            paths.iter().map(PathBuf::as_path).enumerate().map(read).collect();
+        Ok(pieces?.into_iter().flatten().collect())
+    }
+
+    fn rows(&self, text: &str) -> Result<Vec<Row>> {
+        let delimiter =
+            if self.delim_whitespace { r"\s+" } else { self.delimiter.as_deref().unwrap_or(",") };
+        let pattern =
+            if delimiter.len() == 1 { regex::escape(delimiter) } else { delimiter.to_owned() };
+        let separator =
+            regex::Regex::new(&pattern).context("its delimiter is not a regular expression")?;
+        let is_skipped = |line: usize| match &self.skiprows {
+            Value::Array(lines) => lines.contains(&line.into()),
+            count => (line as u64) < count.as_u64().unwrap_or(0),
+        };
+        let lines: Vec<_> = text.lines().collect();
+        let kept = lines[..lines.len().saturating_sub(self.skipfooter)].iter().enumerate();
+        let row = |(position, line): (usize, &&str)| {
+            let line = self.comment.and_then(|mark| line.split(mark).next()).unwrap_or(line);
+            let line = if delimiter.len() == 1 { line } else { line.trim() };
+            let cells = separator.split(line).map(|cell| cell.trim().trim_matches('"').to_owned());
+            Some((position + 1, Vec::from_iter(cells)))
+                .filter(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()))
+        };
+        Ok(kept.filter(|(line, _)| !is_skipped(*line)).filter_map(row).collect())
+    }
+
+    fn pieces(&self, file: usize, text: &str) -> Result<Vec<Piece>> {
+        let mut rows = self.rows(text)?;
+        let header = self.header.unwrap_or(self.names.is_none().then_some(0));
+        let heading = header
+            .and_then(|last| rows.drain(..rows.len().min(last.saturating_add(1))).next_back());
+        rows.truncate(self.nrows.unwrap_or(usize::MAX));
+        ensure!(!rows.is_empty(), "it has no rows; see whether the run finished, and skiprows");
+        let numbered = || (0..rows[0].1.len()).map(|column| column.to_string()).collect();
+        let names: Vec<String> =
+            self.names.clone().or(heading.map(|(_, names)| names)).unwrap_or_else(numbered);
+        if let Some((line, cells)) = rows.iter().find(|(_, cells)| cells.len() != names.len()) {
+            bail!(
+                "line {line} has {} cells for {} columns; the file may be cut, or parser_args wrong",
+                cells.len(),
+                names.len()
+            );
+        }
+        let all = Vec::from_iter(0..names.len());
+        let mut used =
+            if self.usecols.is_null() { all } else { choose(&self.usecols, &all, &names)? };
+        used.sort_unstable();
+        let index = choose(&self.index_col, &used, &names)?;
+
+        let value = |cell: &str| number::parse(&cell.replace(self.decimal.unwrap_or('.'), "."));
+        let steps: Vec<_> =
+            rows.chunk_by(|a, b| index.len() > 1 && a.1[index[0]] == b.1[index[0]]).collect();
+        let levels = steps[0].len();
+        if let Some(odd) = steps.iter().find(|step| step.len() != levels) {
+            bail!(
+                "the time in line {} has {} rows, and the first {levels}; the file may be cut",
+                odd[0].0,
+                odd.len()
+            );
+        }
+        let time =
+            |step: &&[Row]| value(&step[0].1[*index.first()?]).filter(|time| time.is_finite());
+        let times: Vec<_> = steps.iter().map(time).collect();
+        let heights: Vec<_> = if index.len() > 1 {
+            (0..levels).map(|level| level as f64).collect()
+        } else {
+            vec![-1.0]
+        };
+        let piece = |&column: &usize| {
+            let cell = |(line, cells): &Row| {
+                let (text, name) = (&cells[column], &names[column]);
+                let value = value(text).map(|value| [value; 3]);
+                value.with_context(|| {
+                    format!("line {line} has '{text:.40}' for {name}, which is not a number")
+                })
+            };
+            let stored = Some(rows.iter().map(cell).collect::<Result<_>>()?);
+            let (variable, heights, times) =
+                (names[column].clone(), heights.clone(), times.clone());
+            let (labels, physical) = (Scalar::I64, Vec::new());
+            Ok(Piece {
+                file,
+                variable,
+                heights,
+                labels,
+                times,
+                stored,
+                physical,
+                adds_something: false,
+            })
+        };
+        used.iter().filter(|column| !index.contains(column)).map(piece).collect()
+    }
+}
+
+/// The columns that `wanted` gives by name, or by their positions in `among`.
+fn choose(wanted: &Value, among: &[usize], names: &[String]) -> Result<Vec<usize>> {
+    let one = |item: &Value| {
+        let by_name = || among.iter().find(|&&column| *item == names[column]);
+        let column =
+            item.as_u64().and_then(|position| among.get(position as usize)).or_else(by_name);
+        column.copied().with_context(|| format!("it has no column {item}; correct parser_args"))
+    };
+    match wanted {
+        Value::Null | Value::Bool(false) => Ok(Vec::new()),
+        Value::Array(items) => items.iter().map(one).collect(),
+        item => Ok(vec![one(item)?]),
+    }
+}

@@ -1,0 +1,171 @@
+//! NetCDF files, by a specification of their time and horizontal dimensions.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use super::Piece;
+use crate::check::foreign::{MEAN, MIN};
+use crate::formats::run::{Field, File, NoOutput, Output, Reading, Run, Stream};
+use crate::formats::{Axis, Buffer, Dataset, Number, Packing, Reader, Region, Scalar, Variable};
+use crate::stats::{self, Role, Series, Stored};
+use crate::with_scalar;
+
+#[derive(Deserialize)]
+pub struct Fields {
+    time_dim: Option<String>,
+    horizontal_dims: Option<Vec<String>>,
+    /// The attribute that holds the one value to leave out.
+    fill_value_key: Option<String>,
+    /// Whether to add rows for what probtest's own cannot show.
+    #[serde(default = "always")]
+    pub supplement: bool,
+}
+
+fn always() -> bool {
+    true
+}
+
+impl Fields {
+    /// The same in probe's terms.
+    pub fn output(&self, pattern: &str) -> Output {
+        Output {
+            files: vec![pattern.to_owned()],
+            time: Some(self.time_dim.clone().unwrap_or("none".to_owned())),
+            horizontal: self.horizontal_dims.clone().unwrap_or_default(),
+            ..Output::default()
+        }
+    }
+
+    /// Reads the file `start`, or the files in it that match `pattern`.
+    pub(super) fn read(&self, start: &Path, pattern: &str) -> Result<Vec<Piece>> {
+        ensure!(
+            self.fill_value_key
+                .as_deref()
+                .is_none_or(|key| ["", "_FillValue", "missing_value"].contains(&key)),
+            "fill_value_key in file_specification is _FillValue or missing_value"
+        );
+        let streams = [("files".to_owned(), self.output(pattern))].into();
+        let run = match Run::open(start, &Reading { streams, ..Reading::default() }) {
+            Err(error) if error.is::<NoOutput>() => return Ok(Vec::new()),
+            run => run?,
+        };
+        let files: Vec<_> = run.streams.into_iter().flat_map(|stream| stream.files).collect();
+        let read = |(position, file): (usize, File)| {
+            let path = file.dataset.path.clone();
+            self.pieces(position, file).with_context(|| format!("cannot reduce {}", path.display()))
+        };
+        let pieces: Vec<_> = files.into_par_iter().enumerate().map(read).collect();
+        Ok(pieces.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn pieces(&self, position: usize, mut file: File) -> Result<Vec<Piece>> {
+        let variables = &file.dataset.variables;
+        file.fields.retain(|field| self.is_on_grid(&variables[field.variable], field));
+        // Alone, since a step of this table is a time, and not every file has every variable.
+        let stream = Stream { name: String::new(), files: vec![file], missing: Vec::new() };
+        let run = Run { streams: vec![stream], reading: Reading::default(), unread: Vec::new() };
+        let table = stats::reduce_run(&run)?;
+        let File { dataset, fields, .. } = &run.streams[0].files[0];
+        let reader = dataset.open()?;
+        let mut pieces = Vec::new();
+        for field in fields {
+            let variable = &dataset.variables[field.variable];
+            let Ok(found) =
+                table.series.binary_search_by(|series| series.variable.cmp(&variable.name))
+            else {
+                continue;
+            };
+            let series = &table.series[found];
+            let has_time = self.time_dim.is_none() || field.axes.contains(&Axis::Time);
+            let is_seen = has_time && !variable.name.contains('/');
+            if is_seen || series.role == Role::Field {
+                let (heights, labels) = heights(dataset, &*reader, variable, series)?;
+                let mut piece = Piece {
+                    file: position,
+                    variable: variable.name.clone(),
+                    heights,
+                    labels,
+                    times: series.steps.iter().map(|step| step.time).collect(),
+                    stored: None,
+                    physical: series.rows.iter().map(|row| [row.mean, row.min, row.max]).collect(),
+                    adds_something: series.rows.iter().any(|row| row.valid > 0),
+                };
+                if is_seen {
+                    self.add_stored(&mut piece, &*reader, variable, field, series)?;
+                }
+                pieces.push(piece);
+            }
+        }
+        ensure!(
+            !pieces.is_empty(),
+            "it has no values along the dimensions that file_specification names; correct that, or the pattern"
+        );
+        Ok(pieces)
+    }
+
+    fn is_on_grid(&self, variable: &Variable, field: &Field) -> bool {
+        let Some(grids) = &self.horizontal_dims else {
+            return field.axes.contains(&Axis::Horizontal);
+        };
+        let mut names = grids.iter().flat_map(|grid| grid.split(':'));
+        names.any(|name| variable.dimensions.iter().any(|dimension| dimension.name == name))
+    }
+
+    fn add_stored(
+        &self,
+        piece: &mut Piece,
+        reader: &dyn Reader,
+        variable: &Variable,
+        field: &Field,
+        series: &Series,
+    ) -> Result<()> {
+        let fill = self.fill_value_key.as_ref().and_then(|key| variable.number(key));
+        let view = Stored { reader, field, scalar: variable.scalar, fill };
+        let is_plain = Packing::of(variable).is_none()
+            && series.rows.iter().all(|row| row.missing + row.nonfinite == 0);
+        let mut rows = if is_plain { piece.physical.clone() } else { view.statistics()? };
+        piece.adds_something = rows
+            .iter()
+            .zip(&piece.physical)
+            .any(|(stored, physical)| !physical[MIN].is_nan() && stored != physical);
+        if let Some(means) = view.running_means()? {
+            rows.iter_mut().zip(means).for_each(|(row, mean)| row[MEAN] = mean);
+        }
+        piece.stored = Some(rows);
+        Ok(())
+    }
+}
+
+/// The values along the one level dimension; -1 with none; else the levels' numbers.
+fn heights(
+    dataset: &Dataset,
+    reader: &dyn Reader,
+    variable: &Variable,
+    series: &Series,
+) -> Result<(Vec<f64>, Scalar)> {
+    let levels = series.levels();
+    let labels = match Vec::from_iter(series.extents(Axis::Level))[..] {
+        [] => return Ok((vec![-1.0], Scalar::I64)),
+        [only] => {
+            let group = variable.name.strip_suffix(variable.short_name()).unwrap_or_default();
+            dataset.position(&format!("{group}{}", only.name)).or(dataset.position(&only.name))
+        }
+        _ => None,
+    };
+    let fits = |labels: &Variable| {
+        labels.is_coordinate() && labels.shape() == [levels] && labels.scalar != Scalar::Char
+    };
+    let Some(position) = labels.filter(|&position| fits(&dataset.variables[position])) else {
+        return Ok(((0..levels).map(|level| level as f64).collect(), Scalar::I64));
+    };
+    let (scalar, mut buffer) = (dataset.variables[position].scalar, Buffer::default());
+    let bytes = buffer.bytes(levels * scalar.size());
+    reader.read(position, &Region::whole(&[levels]), bytes)?;
+    let values = with_scalar!(scalar, T => {
+        bytemuck::cast_slice::<u8, T>(bytes).iter().map(|value| value.widen()).collect()
+    });
+    Ok((values, if scalar.is_float() { scalar } else { Scalar::I64 }))
+}

@@ -1,0 +1,80 @@
+//! From the pieces of one file id to profiles whose steps are numbered from 0.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, ensure};
+
+use super::Piece;
+use crate::check::foreign::{Profile, SUPPLEMENT, Triple};
+use crate::stats::MAX_ROWS;
+
+/// probtest's profiles, then those that supplement them.
+pub fn arrange(id: &str, pieces: &[Piece], is_supplemented: bool) -> Result<Vec<Profile>> {
+    let seen: Vec<_> = pieces.iter().filter(|piece| piece.stored.is_some()).collect();
+    let mut places = by_time(&seen).unwrap_or_else(|| by_file(&seen)).into_iter();
+    let mut variables: BTreeMap<_, Vec<(&Piece, Vec<usize>)>> = BTreeMap::new();
+    for piece in pieces.iter().filter(|piece| piece.stored.is_some() || is_supplemented) {
+        let earlier = variables.entry((&piece.variable, piece.stored.is_some())).or_default();
+        // What probtest leaves out must not shift the steps that it counts.
+        let next = earlier.last().and_then(|(_, steps)| steps.last()).map_or(0, |last| last + 1);
+        let steps = piece.stored.as_ref().and_then(|_| places.next());
+        earlier.push((piece, steps.unwrap_or_else(|| (next..next + piece.times.len()).collect())));
+    }
+    let steps =
+        variables.values().flatten().flat_map(|(_, steps)| steps).max().map_or(0, |last| last + 1);
+    let levels: usize = variables.values().map(|parts| parts[0].0.heights.len()).sum();
+    ensure!(
+        levels.saturating_mul(steps) <= MAX_ROWS,
+        "the table would have more values than the limit of {MAX_ROWS}"
+    );
+    let (mut profiles, mut supplements) = (Vec::new(), Vec::new());
+    for ((variable, is_seen), parts) in variables {
+        let heights = &parts[0].0.heights;
+        ensure!(
+            parts.iter().all(|(piece, _)| piece.heights.len() == heights.len()),
+            "{variable} has other levels in some files; choose the files of one series by a narrower pattern"
+        );
+        let profile = |id: &str, values: fn(&Piece) -> &[Triple]| {
+            let mut profile = Profile::empty(id, variable, heights.clone(), steps);
+            for (piece, places) in &parts {
+                for (levels, &place) in values(piece).chunks(heights.len()).zip(places) {
+                    profile.set(place, levels.iter().copied());
+                }
+            }
+            profile
+        };
+        if is_seen {
+            profiles.push(profile(id, |piece| piece.stored.as_deref().unwrap_or_default()));
+        }
+        if is_supplemented && parts.iter().any(|(piece, _)| piece.adds_something) {
+            supplements.push(profile(&format!("{SUPPLEMENT}{id}"), |piece| &piece.physical));
+        }
+    }
+    profiles.extend(supplements);
+    Ok(profiles)
+}
+
+/// Each piece's steps as the ranks of its times, unless one is unknown or comes twice.
+fn by_time(pieces: &[&Piece]) -> Option<Vec<Vec<usize>>> {
+    let (mut all, mut taken) = (Vec::new(), HashSet::new());
+    for piece in pieces {
+        for time in &piece.times {
+            let time = (*time)?;
+            taken.insert((&piece.variable, time.to_bits())).then(|| all.push(time))?;
+        }
+    }
+    all.sort_by(f64::total_cmp);
+    all.dedup();
+    let rank = |time: &f64| all.partition_point(|earlier| earlier < time);
+    Some(pieces.iter().map(|piece| piece.times.iter().flatten().map(rank).collect()).collect())
+}
+
+/// Each file's steps after those of the files before it.
+fn by_file(pieces: &[&Piece]) -> Vec<Vec<usize>> {
+    let (mut first, mut places) = (0, Vec::new());
+    for file in pieces.chunk_by(|a, b| a.file == b.file) {
+        places.extend(file.iter().map(|piece| (first..first + piece.times.len()).collect()));
+        first += file.iter().map(|piece| piece.times.len()).max().unwrap_or(0);
+    }
+    places
+}

@@ -1,0 +1,91 @@
+//! `tolerance`, and the reading of an ensemble's stats files.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+
+use super::members::{self, Member};
+use super::{Log, Settings};
+use crate::check::foreign::probtest::{Reference, Tolerance};
+use crate::check::foreign::{Comparison, Summary};
+use crate::store::foreign::probtest::{self as table, Kind, NO_FOF};
+
+pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+    let minimum = settings.number("minimum-tolerance", 0.0)?;
+    let members = members::of(settings)?;
+    ensure!(!members.is_empty(), "--member-ids is empty; give at least one member");
+    for [template, output] in settings.lists(["ensemble-files", "tolerance-files"])? {
+        let ensemble = Ensemble::open(template)?;
+        let found = ensemble.measure(&members, Reference::member)?;
+        let tolerance = ensemble.reference.tolerance(&Vec::from_iter(&found), minimum);
+        ensemble.write(Path::new(&output), &tolerance, &members, log)?;
+    }
+    Ok(true)
+}
+
+pub fn stats(path: &Path) -> Result<Summary> {
+    ensure!(!path.to_string_lossy().contains("{fof_type}"), "{}: {NO_FOF}", path.display());
+    table::read(path, Kind::Stats)
+}
+
+pub fn reference(summary: Summary, path: &Path) -> Result<Reference> {
+    Reference::new(summary).with_context(|| format!("cannot use the reference {}", path.display()))
+}
+
+pub fn stored(reference: &Reference, path: &Path) -> Result<Tolerance> {
+    let tolerance = reference.stored(&table::read(path, Kind::Tolerance)?);
+    tolerance.with_context(|| format!("cannot use the tolerance {}", path.display()))
+}
+
+/// The stats files that a template with `{member_id}` names.
+pub struct Ensemble {
+    template: String,
+    pub reference: Reference,
+}
+
+impl Ensemble {
+    pub fn open(template: String) -> Result<Self> {
+        let path = members::fill(&template, "ref");
+        let reference = reference(stats(path.as_ref())?, path.as_ref())?;
+        Ok(Self { template: members::distinct("ensemble-files", template)?, reference })
+    }
+
+    pub fn measure(
+        &self,
+        members: &[Member],
+        compare: fn(&Reference, &Summary) -> Result<Comparison>,
+    ) -> Result<Vec<Comparison>> {
+        let measure = |member: &Member| {
+            let path = members::fill(&self.template, &member.name);
+            compare(&self.reference, &stats(path.as_ref())?)
+                .with_context(|| format!("cannot use {path}"))
+        };
+        // Collected before the first error is taken, so that it is always the same one.
+        members.par_iter().map(measure).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    pub fn write(
+        &self,
+        path: &Path,
+        tolerance: &Tolerance,
+        members: &[Member],
+        log: &mut dyn Log,
+    ) -> Result<()> {
+        let mut names = members.iter().map(|member| member.name.as_str()).chain(["ref"]);
+        let is_input =
+            |name| crate::perturb::replaces(path, members::fill(&self.template, name).as_ref());
+        ensure!(
+            !names.any(is_input),
+            "{} is a stats file; write the tolerance elsewhere",
+            path.display()
+        );
+        let summary = self.reference.table(tolerance);
+        let own = summary.profiles.iter().filter(|profile| !profile.is_supplement());
+        if !own.flat_map(|profile| profile.values.as_flattened()).any(|&value| value > 0.0) {
+            log.warn("every member equals the reference; see whether the noise reached the model");
+        }
+        log.info(&format!("writing tolerance file to {}", path.display()));
+        table::write(path, &summary, Kind::Tolerance)
+    }
+}
