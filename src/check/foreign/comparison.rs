@@ -15,7 +15,7 @@ use crate::tolerance::{FalseAlarms, Measures, Reliability, Sight};
 /// What a tool takes for the distance between two runs.
 pub(super) trait Metric {
     /// Between equal extremes, means that differ by this share of the larger one count as equal.
-    const SUMMATION: f64;
+    fn summation(&self, reference: &Triple) -> f64;
 
     /// Both values are finite.
     fn distance(&self, reference: f64, other: f64) -> f64;
@@ -78,7 +78,7 @@ impl Comparison {
         self.mismatches.push(Mismatch { stream, variable, kind, detail });
     }
 
-    fn measure<M: Metric>(&mut self, ours: &Profile, theirs: &Profile, metric: &M) -> Vec<Gap> {
+    fn measure(&mut self, ours: &Profile, theirs: &Profile, metric: &impl Metric) -> Vec<Gap> {
         let nothing = Gap { measured: [f64::NAN; 3], judged: [0.0; 3], level: [0; 3] };
         let mut gaps = vec![nothing; ours.steps().min(theirs.steps())];
         let partners = pair_levels(&ours.heights, &theirs.heights);
@@ -90,7 +90,7 @@ impl Comparison {
             for (step, ((a, b), gap)) in pairs.zip(&mut gaps).enumerate() {
                 let reordered = a[MIN] == b[MIN]
                     && a[MAX] == b[MAX]
-                    && (a[MEAN] - b[MEAN]).abs() <= M::SUMMATION * magnitude(a);
+                    && (a[MEAN] - b[MEAN]).abs() <= metric.summation(a) * magnitude(a);
                 for at in 0..3 {
                     let fault = match (a[at].is_nan(), b[at]) {
                         (true, b) if b.is_nan() => continue,

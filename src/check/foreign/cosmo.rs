@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 
 use super::comparison::Metric;
-use super::{Comparison, Profile, Summary};
+use super::{Comparison, Profile, Summary, Triple};
 use crate::check::Verdict;
 use crate::experiment::acceptance::Waiver;
 use crate::stats::{Role, Series, Table};
@@ -23,7 +23,9 @@ pub struct Thresholds {
 
 impl Metric for Thresholds {
     // The model takes these means itself, so their last digits are its own.
-    const SUMMATION: f64 = 0.0;
+    fn summation(&self, _: &Triple) -> f64 {
+        0.0
+    }
 
     fn distance(&self, reference: f64, other: f64) -> f64 {
         let difference = (reference - other).abs();

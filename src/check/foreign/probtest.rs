@@ -21,7 +21,17 @@ pub(super) struct Mixed;
 
 impl Metric for Mixed {
     // numpy adds in another order than probe, and many stored tolerances are zero.
-    const SUMMATION: f64 = 64.0 * f64::EPSILON;
+    fn summation(&self, &[mean, min, max]: &Triple) -> f64 {
+        // It adds masked 8- and 16-bit integers in float32, which shows in all of a mean's digits.
+        let is_short = |extreme: f64| f64::from(extreme as i32 % 65536) == extreme;
+        let is_single =
+            f64::from(mean as f32) == mean && (mean as f32).to_bits().trailing_zeros() < 10;
+        if is_single && is_short(min) && is_short(max) {
+            4.0 * f64::from(f32::EPSILON)
+        } else {
+            64.0 * f64::EPSILON
+        }
+    }
 
     fn distance(&self, reference: f64, other: f64) -> f64 {
         ((reference - other) / (1.0 + reference.abs())).abs()

@@ -134,6 +134,10 @@ impl Fields {
         if let Some(means) = view.running_means()? {
             rows.iter_mut().zip(means).for_each(|(row, mean)| row[MEAN] = mean);
         }
+        // A mask makes xarray turn such integers into float32.
+        if fill.is_some() && variable.scalar.size() <= 2 {
+            rows.iter_mut().for_each(|row| row[MEAN] = f64::from(row[MEAN] as f32));
+        }
         piece.stored = Some(rows);
         Ok(())
     }

@@ -1,0 +1,105 @@
+//! `performance` and `performance-check`.
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+
+use crate::Project;
+use crate::common::Scratch;
+use crate::files::mutated;
+
+fn log(total: u32, finish: &str) -> String {
+    let heading = " name        # calls   t_min   min rank   t_max   total min (s)   total max (s)";
+    let timer = |name: &str, seconds: u32| {
+        format!("{name:14} 3  0.5s  [2]  1h02m03s  1.0  {seconds}.000 \n")
+    };
+    let others =
+        [" io", "  L read", "     L wait", "  L write", " last"].map(|name| timer(name, 1));
+    format!(
+        "Sun Jun 26 20:06:46 CEST 2022\n Revision  : abc123\n step: 1 at 00:00:10\n\
+         {heading}\n{}{heading}\n ------\n{}{}{finish}\n",
+        timer(" output", 1),
+        timer(" total", total),
+        others.concat()
+    )
+}
+
+fn read(project: &Project, name: &str) -> Value {
+    serde_json::from_str(&project.read(name)).unwrap()
+}
+
+#[test]
+fn a_log_becomes_probtests_database() {
+    let project = Project(Scratch::new());
+    project.write("run/LOG.1.o", log(100, "Mon 27 Jun 2022 01:02:03 PM CEST"));
+    project.run("performance --timing-regex run/LOG.* --timing-database db/a").exits(0);
+    let meta = json!({
+        "start_time": "2022-06-26T20:06:46", "finish_time": "2022-06-27T13:02:03",
+        "revision": "abc123", "branch": null, "n_tables": 1, "entries": [6],
+    });
+    assert_eq!(read(&project, "db/a_meta.json"), meta);
+    let wait = &read(&project, "db/a_0_tree.json")["children"][1]["children"][0]["children"][0];
+    assert_eq!(
+        *wait,
+        json!({ "name": "wait", "ancestry": ["root", "io", "read"], "children": [] })
+    );
+    let total = &read(&project, "db/a_0_data.json")["data"][0];
+    assert_eq!(
+        [&total["t_max"], &total["min rank"], &total["total max (s)"]],
+        [3723.0, 2.0, 100.0]
+    );
+    project.write("run/LOG.2.o", "");
+    project
+        .run("performance --log_file run/LOG.* --timing-database db/a")
+        .exits(2)
+        .says("2 files match");
+    project
+        .run("performance --log_file run/LOG.2.o --timing-database db/a")
+        .exits(2)
+        .says("no timer report");
+}
+
+#[test]
+fn the_latest_run_is_judged() {
+    let project = Project(Scratch::new());
+    let store = |base: &str, total: u32, day: u32| {
+        project.write("log", log(total, &format!("2022-07-{day:02} 10:00:00")));
+        project
+            .run(&format!("performance --log_file log --timing-database {base} --append-time True"))
+            .exits(0)
+    };
+    let check = "performance-check --timing-current now --timing-reference then";
+    store("then", 100, 1);
+    store("now", 112, 2);
+    project.run(check).exits(0).says("RESULT: performance_check PASSED!").says("allowed= 112.200");
+    store("now", 113, 3);
+    store("now", 113, 3).says("already");
+    assert_eq!(read(&project, "now_meta.json")["entries"], json!([[6], [6]]));
+    project
+        .run(&format!("{check} --timer-sections total,io --i-table -1"))
+        .exits(1)
+        .says("FAILED (regions: total)");
+    for flags in ["--timer-sections absent", "--tolerance-factor nan", "--i-table 1"] {
+        project.run(&format!("{check} {flags}")).exits(2).says("CRASHED");
+    }
+}
+
+#[test]
+fn mutated_logs_and_text_tables_never_panic() {
+    let (project, mut random) = (Project(Scratch::new()), ChaCha8Rng::seed_from_u64(3));
+    let table = "title\n1 0.5 1 10 0\n1 0.5 2 20 0\n2 1.0 1 30 0\n2 1.0 2 40 0\n";
+    for _ in 0..40 {
+        project.write("log", mutated(&log(1, "2022-07-01T10:00:00"), &mut random));
+        project.write("t", mutated(table, &mut random));
+        for line in [
+            "performance --log_file log --timing-database a",
+            "stats --model-output-dir . --stats-file-name s --file-id tracer_total_integrals t",
+        ] {
+            let ended = project.run(line);
+            assert!(
+                [0, 2].contains(&ended.status) && !ended.stderr.contains("panicked"),
+                "{ended:?}"
+            );
+        }
+    }
+}
