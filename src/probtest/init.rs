@@ -41,10 +41,7 @@ fn render(settings: &Settings) -> Result<Configuration> {
     let source = match &own {
         Some(path) => {
             let config = settings.path("config")?;
-            ensure!(
-                !crate::perturb::replaces(&config, path),
-                "--config is the template; choose another"
-            );
+            ensure!(!files::replaces(&config, path), "--config is the template; choose another");
             environment.set_loader(minijinja::path_loader(files::folder_of(path)));
             files::read_text(path, LARGEST_TEMPLATE)?
         }

@@ -52,7 +52,7 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
         let home = folder.join(fill(&home, &member.name));
         let path = home.join(fill(&file, &member.name));
         ensure!(
-            !crate::perturb::replaces(&path, &script),
+            !files::replaces(&path, &script),
             "{} is the reference's script; choose another --perturbed-run-script-name",
             path.display()
         );

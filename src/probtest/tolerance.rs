@@ -9,6 +9,7 @@ use super::members::{self, Member};
 use super::{Log, Settings};
 use crate::check::foreign::probtest::{Reference, Tolerance};
 use crate::check::foreign::{Comparison, Summary};
+use crate::formats::files;
 use crate::store::foreign::probtest::{self as table, Kind, NO_FOF};
 
 pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
@@ -73,8 +74,7 @@ impl Ensemble {
         log: &mut dyn Log,
     ) -> Result<()> {
         let mut names = members.iter().map(|member| member.name.as_str()).chain(["ref"]);
-        let is_input =
-            |name| crate::perturb::replaces(path, members::fill(&self.template, name).as_ref());
+        let is_input = |name| files::replaces(path, members::fill(&self.template, name).as_ref());
         ensure!(
             !names.any(is_input),
             "{} is a stats file; write the tolerance elsewhere",

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use super::members::{self, fill};
 use super::{Log, Settings};
 use crate::formats::{Packing, Scalar, Variable, files};
-use crate::perturb::{Perturbation, Targets, replaces};
+use crate::perturb::{Perturbation, Targets};
 
 pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
     let (input, names) = (settings.path("model-input-dir")?, settings.list("files")?);
@@ -48,7 +48,7 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
         for (folder, generator) in folders.iter().zip(&mut generators) {
             let output = folder.join(name);
             ensure!(
-                !replaces(&output, &original),
+                !files::replaces(&output, &original),
                 "{} is the input; give --files relative to --model-input-dir",
                 output.display()
             );
@@ -139,7 +139,7 @@ fn copy_others(input: &Path, perturbed: &[String], folders: &[PathBuf]) -> Resul
         for folder in folders {
             let copy = folder.join(entry.path().strip_prefix(input)?);
             ensure!(
-                !replaces(&copy, entry.path()),
+                !files::replaces(&copy, entry.path()),
                 "{} is an input; remove the link that leads to it",
                 copy.display()
             );

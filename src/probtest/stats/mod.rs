@@ -19,8 +19,8 @@ use walkdir::WalkDir;
 use super::members::{self, fill};
 use super::{Log, Settings, init};
 use crate::check::foreign::{Profile, Summary, Triple};
-use crate::formats::Scalar;
 use crate::formats::run::Patterns;
+use crate::formats::{Scalar, files};
 use crate::store::foreign::probtest::{self as table, Kind};
 pub use fields::Fields;
 
@@ -81,7 +81,7 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
         let is_output = |(_, pattern): &(String, String)| {
             let (start, rest) = split_pattern(folder, pattern);
             matching(&start, &rest)
-                .is_ok_and(|all| all.iter().any(|file| crate::perturb::replaces(&path, file)))
+                .is_ok_and(|all| all.iter().any(|file| files::replaces(&path, file)))
         };
         ensure!(
             !(is_foreign && ids.iter().any(is_output)),
