@@ -53,6 +53,13 @@ pub fn replace(path: &Path, ours: &[&str], fill: impl FnOnce(&Path) -> Result<()
             return Err(error);
         }
         if path.exists() {
+            // So that a crash hides none of the other files. What cannot be linked is moved later.
+            for entry in fs::read_dir(path)? {
+                let name = entry?.file_name();
+                if ours.iter().all(|our| name != *our) {
+                    let _ = fs::hard_link(path.join(&name), new.join(&name));
+                }
+            }
             fs::rename(path, &old)?;
         }
         fs::rename(&new, path)?;
@@ -69,9 +76,13 @@ pub fn dissolve(folder: &Path, ours: &[&str], heir: Option<&Path>) -> Result<()>
     }
     let others: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
     match heir {
-        Some(heir) => others
-            .iter()
-            .try_for_each(|other| fs::rename(other.path(), heir.join(other.file_name())))?,
+        Some(heir) => others.iter().try_for_each(|other| {
+            let place = heir.join(other.file_name());
+            match place.symlink_metadata() {
+                Ok(_) => fs::remove_file(other.path()),
+                Err(_) => fs::rename(other.path(), place),
+            }
+        })?,
         None if others.is_empty() => {}
         None => return Ok(()),
     }
