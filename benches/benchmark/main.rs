@@ -32,8 +32,14 @@ enum Part {
         #[arg(long, default_value_t = 1.0)]
         scale: f64,
     },
+    #[command(hide = true)]
+    Write { name: String, scale: f64, member: u64, folder: PathBuf },
     /// Every other command, on small and large input
-    Commands,
+    Commands {
+        /// Multiplies the size of the large input
+        #[arg(long, default_value_t = 1.0)]
+        scale: f64,
+    },
     /// False alarms and bugs caught, for probe's rule and probtest's
     Scoreboard {
         /// Folders of runs named ref, member*, sound* or legit*, and bug* [default: the bundled model]
@@ -47,10 +53,13 @@ enum Part {
 fn main() -> Result<()> {
     match Args::parse().part {
         Some(Part::Speed { names, scale }) => speed::stats(&names, scale),
-        Some(Part::Commands) => speed::commands(),
+        Some(Part::Commands { scale }) => speed::commands(scale),
+        Some(Part::Write { name, scale, member, folder }) => {
+            workload::Workload::named(&name)?.scaled(scale).write(&folder, member)
+        }
         Some(Part::Scoreboard { folders, amplitude }) => scoreboard::print(&folders, amplitude),
         None => speed::stats(&[], 1.0)
-            .and_then(|()| speed::commands())
+            .and_then(|()| speed::commands(1.0))
             .and_then(|()| scoreboard::print(&[], 0.0)),
     }
 }

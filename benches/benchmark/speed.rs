@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::timing::{Cost, is_installed, medians, once};
-use crate::workload::{Storage, WORKLOADS, Workload};
+use crate::workload::{Storage, WORKLOADS, Workload, write};
 
 fn each_file(command: &str) -> String {
     format!("ls run/out_* | xargs -P{} -I@ {command}", rayon::current_num_threads())
@@ -24,11 +24,7 @@ fn beside(peer: Cost, ours: Cost) -> String {
 }
 
 pub fn stats(names: &[String], scale: f64) -> Result<()> {
-    ensure!(
-        names.iter().all(|name| WORKLOADS.iter().any(|known| known.name == name)),
-        "the workloads are {:?}",
-        WORKLOADS.map(|known| known.name)
-    );
+    names.iter().try_for_each(|name| Workload::named(name).map(drop))?;
     println!(
         "\n| workload | MB | `probe stats` | peak MB | bare read | `cdo infon` | probtest |\n|---|--:|--:|--:|--:|--:|--:|"
     );
@@ -38,7 +34,7 @@ pub fn stats(names: &[String], scale: f64) -> Result<()> {
         .filter(|workload| names.is_empty() || names.iter().any(|name| name == workload.name));
     for workload in chosen.filter(|workload| has_cdo || workload.storage != Storage::Grib) {
         let scratch = tempfile::tempdir()?;
-        workload.scaled(scale).write(&scratch.path().join("run"), 0)?;
+        write(workload.name, scale, 0, &scratch.path().join("run"))?;
         let probtest = r#"{"default": {"file_id": [["NetCDF", "out_*.nc"]], "file_specification":
             [{"NetCDF": {"format": "netcdf", "time_dim": "time", "horizontal_dims": ["ncells"]}}]}}"#;
         std::fs::write(scratch.path().join("probtest.json"), probtest)?;
@@ -89,7 +85,7 @@ const COMMANDS: [(&str, &[&str]); 11] = [
         &[],
     ),
     ("check --baseline baseline --candidate t11.parquet", &[]),
-    ("check --baseline baseline --candidate other", &[]),
+    ("check --baseline whole --candidate other", &[]),
     ("check --baseline baseline --candidate t11.parquet --html page.html", &[]),
     (
         "select --reference t0.parquet --members t[1-9].parquet t[1-5]?.parquet --amplitude 1e-7",
@@ -119,23 +115,24 @@ const COMMANDS: [(&str, &[&str]); 11] = [
 const ON_THE_MODEL: [&str; 8] =
     ["--version", "model", "demo", "ensemble --fresh", "tolerance", "check", "identity", "suite"];
 
-fn prepare(folder: &Path, workload: &Workload) -> Result<()> {
-    for member in (0..=50).rev() {
-        let run = ["run", "other"][usize::from(member > 0)];
-        workload.write(&folder.join(run), member)?;
-        once(&format!("\"$PROBE\" stats {run} -o t{member}.parquet"), folder)?;
+fn prepare(folder: &Path, workload: &str, scale: f64) -> Result<()> {
+    write(workload, scale, 0, &folder.join("run"))?;
+    write(workload, scale, 1, &folder.join("other"))?;
+    // The work on a table does not depend on how many cells it came from.
+    for member in 0..=50 {
+        write(workload, 0.05, member, &folder.join("member"))?;
+        once(&format!("\"$PROBE\" stats member -o t{member}.parquet"), folder)?;
     }
+    once("\"$PROBE\" tolerance --reference run --members other --amplitude 1e-7 -o whole", folder)?;
     let specification = r#"{"default": {"file_specification": [{"NetCDF": {"format": "netcdf", "time_dim": "time", "horizontal_dims": ["ncells"]}}]}}"#;
     std::fs::write(folder.join("probtest.json"), specification)?;
     once("cp run/out_00000.nc copy.nc && sync", folder).map(drop)
 }
 
-pub fn commands() -> Result<()> {
+pub fn commands(scale: f64) -> Result<()> {
     let (small, large) = (tempfile::tempdir()?, tempfile::tempdir()?);
-    prepare(small.path(), &WORKLOADS[0])?;
-    // One file, so that the peers that compare files get all of it.
-    let wide = Workload { files: 1, steps: 12, ..WORKLOADS[6] };
-    prepare(large.path(), &wide)?;
+    prepare(small.path(), "small", 1.0)?;
+    prepare(large.path(), "many-fields", scale)?;
     println!(
         "\n| command | small | 200 variables × 65 levels × 12 steps | peak MB | peers, on the large input |\n|---|--:|--:|--:|---|"
     );

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use netcdf::Options;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -48,16 +48,29 @@ pub const WORKLOADS: [Workload; 13] = [
     workload("masked", [4, 1, 6, 50, 100_000], Storage::Masked),
     workload("classic", [3, 1, 6, 50, 64_800], Storage::Classic),
     workload("level-last", [3, 1, 8, 41, 65_000], Storage::LevelLast),
-    workload("many-fields", [12, 1, 200, 65, 300], Storage::Plain),
+    workload("many-fields", [1, 12, 200, 65, 300], Storage::Plain),
     workload("one-huge-field", [1, 1, 1, 1, 100_000_000], Storage::Plain),
     workload("tiny-files", [2000, 1, 3, 2, 100], Storage::Plain),
     workload("many-steps", [1, 20_000, 4, 1, 200], Storage::Plain),
     workload("tiny-chunks", [1, 4, 4, 40, 64_000], Storage::Chunked(100)),
-    workload("grib", [2, 1, 4, 30, 260_000], Storage::Grib),
+    workload("grib", [2, 120, 1, 1, 260_000], Storage::Grib),
     workload("text", [1, 50_000, 10, 1, 1], Storage::Text),
 ];
 
+/// Has a child write the workload, since a timed command starts with this process's peak memory.
+pub fn write(name: &str, scale: f64, member: u64, folder: &Path) -> Result<()> {
+    let mut child = std::process::Command::new(std::env::current_exe()?);
+    child.args(["write", name, &scale.to_string(), &member.to_string()]).arg(folder);
+    anyhow::ensure!(child.status()?.success(), "cannot write {name}");
+    Ok(())
+}
+
 impl Workload {
+    pub fn named(name: &str) -> Result<Self> {
+        let found = WORKLOADS.into_iter().find(|workload| workload.name == name);
+        found.with_context(|| format!("the workloads are {:?}", WORKLOADS.map(|known| known.name)))
+    }
+
     /// Grows whichever size makes this workload hard.
     pub fn scaled(mut self, scale: f64) -> Self {
         let size = match self.name {
@@ -94,17 +107,25 @@ impl Workload {
             }
             return Ok(out.flush()?);
         }
+        if self.storage == Storage::Grib {
+            let fields = format!(
+                "-duplicate,{} -setname,t -random,r1000x{}",
+                self.steps,
+                self.cells.div_ceil(1000)
+            );
+            let write = |file| {
+                format!(
+                    "cdo -s -f grb2 -b 16 -settaxis,{}-01-01,00:00:00,1hour {fields} out_{file}.grb2",
+                    2024 + file
+                )
+            };
+            return (0..self.files).try_for_each(|file| {
+                crate::timing::once(&format!("{} || exit 2", write(file)), folder).map(drop)
+            });
+        }
         (0..self.files).try_for_each(|file| {
             self.write_file(&folder.join(format!("out_{file:05}.nc")), file, &mut value)
-        })?;
-        if self.storage == Storage::Grib {
-            let grid = format!("r1000x{}", self.cells / 1000);
-            let convert = format!(
-                "for f in *.nc; do cdo -s -f grb2 -b 16 setgrid,{grid} $f ${{f%nc}}grb2 && rm $f || exit 2; done"
-            );
-            crate::timing::once(&convert, folder)?;
-        }
-        Ok(())
+        })
     }
 
     fn write_file(
@@ -155,7 +176,6 @@ impl Workload {
             &[0],
             &[self.levels],
         )?;
-        // In pieces, since the commands that are timed start with this process's peak memory.
         const PIECE: usize = 1 << 18;
         let (outer, lines) = (self.levels * self.cells / inner, (PIECE / inner).max(1));
         for (field, step) in

@@ -22,3 +22,4 @@ pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source,
 pub use detect::{Format, MAX_RANK, Sniffed, open};
 pub use region::{Buffer, Region, unravel};
 pub use scalar::{Number, Scalar};
+pub use slabs::grow;

@@ -20,6 +20,11 @@ impl Region {
         self.start[dimension] + self.count[dimension]
     }
 
+    pub fn contains(&self, other: &Self) -> bool {
+        (0..self.start.len())
+            .all(|d| self.start[d] <= other.start[d] && other.end(d) <= self.end(d))
+    }
+
     pub fn intersection(&self, other: &Self) -> Self {
         let dimensions = 0..self.start.len();
         let start: Vec<_> = dimensions.clone().map(|d| self.start[d].max(other.start[d])).collect();
@@ -57,6 +62,9 @@ impl Region {
         let partial = |&d: &usize| self.count[d] != from.count[d] || self.count[d] != to.count[d];
         let outer = (0..self.count.len()).rfind(partial).unwrap_or(0);
         let length = self.count[outer..].iter().product();
+        if length == self.cells() {
+            return visit(from.offset_of(&self.start), to.offset_of(&self.start), length);
+        }
         let mut index = self.start.clone();
         loop {
             visit(from.offset_of(&index), to.offset_of(&index), length);

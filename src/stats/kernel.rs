@@ -217,20 +217,11 @@ fn screened<T: Number>(values: &[T], markers: &[T], meaning: &Meaning<T>) -> (Su
         (min, max) = extremes(physical);
     }
     let valid = count(physical, |cell| !cell.is_nan());
-    let mask = (valid < values.len()).then(|| {
-        let mut kinds = [0u8; BLOCK];
-        kinds.iter_mut().zip(&*physical).for_each(|(kind, cell)| *kind = cell.is_nan().into());
-        if valid + missing < values.len() {
-            for (kind, &value) in kinds
-                .iter_mut()
-                .zip(values)
-                .filter(|(kind, value)| **kind == 1 && !meaning.missing.contains(**value))
-            {
-                *kind = if is_nan(&value) { 2 } else { 3 + u8::from(value.widen() < 0.0) };
-            }
-        }
-        hash(&kinds[..values.len()])
-    });
+    // Not in a closure, which would be compiled without the wide instructions.
+    let mut mask = None;
+    if valid < values.len() {
+        mask = Some(hash_mask(values, physical, &meaning.missing, valid + missing < values.len()));
+    }
     physical.iter_mut().for_each(|cell| *cell = if cell.is_nan() { 0.0 } else { *cell });
     let summary = Summary { sums: sums(physical), min, max, valid, missing, mask };
     if nans == 0 {
@@ -243,72 +234,30 @@ fn screened<T: Number>(values: &[T], markers: &[T], meaning: &Meaning<T>) -> (Su
     (summary, hash(&canonical[..values.len()]))
 }
 
+/// Of which cells are missing, NaN, or infinite with either sign. All those are NaN in `physical`.
+#[inline(always)]
+fn hash_mask<T: Number>(
+    values: &[T],
+    physical: &[f64],
+    missing: &Missing<T>,
+    any_nonfinite: bool,
+) -> u64 {
+    let mut kinds = [0u8; BLOCK];
+    kinds.iter_mut().zip(physical).for_each(|(kind, cell)| *kind = cell.is_nan().into());
+    if any_nonfinite {
+        for (kind, &value) in kinds
+            .iter_mut()
+            .zip(values)
+            .filter(|(kind, value)| **kind == 1 && !missing.contains(**value))
+        {
+            *kind = if value.widen().is_nan() { 2 } else { 3 + u8::from(value.widen() < 0.0) };
+        }
+    }
+    hash(&kinds[..values.len()])
+}
+
 #[inline(always)]
 fn count<T>(values: &[T], test: impl Fn(&T) -> bool) -> usize {
     // A narrow counter keeps more lanes in a register.
     values.iter().map(|value| u32::from(test(value))).sum::<u32>() as usize
-}
-
-/// A row's cells as they arrive: in order of index, but in pieces of any length.
-pub struct Feed<T> {
-    /// The index of the first cell that was not added yet. It starts a block.
-    next: usize,
-    /// The cells from `next` on, until they make a block.
-    waiting: Vec<T>,
-    current: Partial,
-}
-
-impl<T: Number> Feed<T> {
-    /// From `first`, which starts a segment.
-    pub fn new(first: usize) -> Self {
-        Self { next: first, waiting: Vec::new(), current: Partial::EMPTY }
-    }
-
-    /// Takes `count` cells that lie `stride` apart. `done` gets each finished segment.
-    pub fn take(
-        &mut self,
-        mut values: &[T],
-        stride: usize,
-        mut count: usize,
-        meaning: &Meaning<T>,
-        done: &mut impl FnMut(Partial),
-    ) {
-        while count > 0 {
-            let whole = (count / BLOCK * BLOCK).min(SEGMENT - self.next % SEGMENT);
-            let taken = if stride == 1 && self.waiting.is_empty() && whole > 0 {
-                add_blocks(&mut self.current, self.next / BLOCK, &values[..whole], meaning);
-                self.advance(whole, done);
-                whole
-            } else {
-                let taken = count.min(BLOCK - self.waiting.len());
-                match stride {
-                    1 => self.waiting.extend_from_slice(&values[..taken]),
-                    _ => self.waiting.extend((0..taken).map(|cell| values[cell * stride])),
-                }
-                if self.waiting.len() == BLOCK {
-                    add_blocks(&mut self.current, self.next / BLOCK, &self.waiting, meaning);
-                    self.waiting.clear();
-                    self.advance(BLOCK, done);
-                }
-                taken
-            };
-            count -= taken;
-            values = values.get(taken * stride..).unwrap_or_default();
-        }
-    }
-
-    fn advance(&mut self, cells: usize, done: &mut impl FnMut(Partial)) {
-        self.next += cells;
-        if self.next.is_multiple_of(SEGMENT) {
-            done(std::mem::replace(&mut self.current, Partial::EMPTY));
-        }
-    }
-
-    /// Ends the row, and is then ready for another from `first`.
-    pub fn finish(&mut self, first: usize, meaning: &Meaning<T>, done: &mut impl FnMut(Partial)) {
-        add_blocks(&mut self.current, self.next / BLOCK, &self.waiting, meaning);
-        done(std::mem::replace(&mut self.current, Partial::EMPTY));
-        self.waiting.clear();
-        self.next = first;
-    }
 }

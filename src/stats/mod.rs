@@ -1,6 +1,7 @@
 //! Reducing a run to its stats table, and pairing one table with another.
 
 mod align;
+mod feed;
 mod kernel;
 mod reduce;
 mod slabs;

@@ -9,9 +9,10 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::kernel::{Feed, Meaning, Partial, SEGMENT};
+use super::feed::Feed;
+use super::kernel::{Meaning, Partial, SEGMENT};
 use crate::formats::run::Field;
-use crate::formats::{Axis, Buffer, Number, Reader, Region, unravel};
+use crate::formats::{Axis, Buffer, Number, Reader, Region, grow, unravel};
 
 /// A slab of this size is still in the core's cache when it is reduced.
 const SLAB_BYTES: usize = 1 << 18;
@@ -76,12 +77,7 @@ impl<'a> Plan<'a> {
         // Cells must come in order, so below the first horizontal dimension to be cut, none is.
         let leading = horizontal.iter().position(|&d| slab[d] > 1).unwrap_or(horizontal.len());
         horizontal.iter().skip(leading + 1).for_each(|&d| slab[d] = full[d]);
-        for d in (0..slab.len()).rev() {
-            slab[d] = full[d].min(slab[d] * (SLAB_BYTES / bytes(&slab)).max(1));
-            if slab[d] < full[d] {
-                break;
-            }
-        }
+        grow(&mut slab, &full, SLAB_BYTES / size);
         loop {
             let rows: usize = across.iter().map(|&d| slab[d]).product();
             let crowded =

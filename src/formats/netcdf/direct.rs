@@ -9,7 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
 use hdf5_reader::{FileStorage, Storage};
 
-use super::filters::{Decoder, Filter, swap_bytes};
+use super::ahead::{ReadAhead, TINY};
+use super::filters::{Decoded, Decoder, Filter, swap_bytes};
 use super::library::Library;
 use super::{fill, fill_bytes, hdf5};
 use crate::formats::{Dataset, Reader, Region, Source};
@@ -95,6 +96,7 @@ impl Layout {
     }
 }
 
+const UNREADABLE: &str = "it is cut short or unreadable";
 const BAD_INDEX: &str = "its index of chunks is corrupt; write the file again";
 
 pub struct Direct {
@@ -167,8 +169,11 @@ impl Reader for Open<'_> {
         if written != *region {
             fill(bytes, &stored(fill_bytes(described)));
         }
+        let mut ahead = ReadAhead::new(&self.file, self.storage.len());
+        let chunk_bytes = layout.chunk_bytes();
         for tile in written.tiles(&layout.chunk) {
-            let part = tile.intersection(&written);
+            let cut = (!written.contains(&tile)).then(|| tile.intersection(&written));
+            let part = cut.as_ref().unwrap_or(&tile);
             match self.locate(variable, layout, &tile)? {
                 None => {
                     let value = stored(layout.unwritten.clone());
@@ -176,10 +181,19 @@ impl Reader for Open<'_> {
                         fill(&mut bytes[at * size..][..len * size], &value)
                     });
                 }
-                Some(chunk) if layout.filters.is_empty() => {
-                    self.read_plain(chunk.address, size, &tile, &part, region, bytes)?
+                Some(chunk) if !layout.filters.is_empty() => {
+                    self.read_filtered(layout, chunk, &mut ahead, |decoded| {
+                        part.runs(&tile, region, |from, to, len| {
+                            decoded.copy(from, &mut bytes[to * size..][..len * size])
+                        });
+                    })
+                    .with_context(|| format!("the chunk at {:?}", tile.start))?;
                 }
-                Some(chunk) => self.read_filtered(layout, chunk, &tile, &part, region, bytes)?,
+                Some(chunk) if chunk_bytes <= TINY => {
+                    let stored = ahead.bytes(chunk.address, chunk_bytes).context(UNREADABLE)?;
+                    part.copy(size, (&tile, stored), (region, bytes));
+                }
+                Some(chunk) => self.read_plain(chunk.address, size, &tile, part, region, bytes)?,
             }
         }
         if layout.big_endian {
@@ -213,7 +227,7 @@ impl Open<'_> {
     }
 
     fn read_at(&self, bytes: &mut [u8], address: u64) -> Result<()> {
-        self.file.read_exact_at(bytes, address).context("it is cut short or unreadable")
+        self.file.read_exact_at(bytes, address).context(UNREADABLE)
     }
 
     fn read_plain(
@@ -260,28 +274,27 @@ impl Open<'_> {
         &self,
         layout: &Layout,
         chunk: Chunk,
-        tile: &Region,
-        part: &Region,
-        region: &Region,
-        bytes: &mut [u8],
+        ahead: &mut ReadAhead,
+        take: impl FnOnce(&Decoded),
     ) -> Result<()> {
-        let size = layout.unwritten.len();
         let applied =
             layout.filters.iter().zip(0..32).filter(|(_, bit)| chunk.skipped >> bit & 1 == 0);
         let filters: Vec<_> = applied.map(|(filter, _)| *filter).collect();
+        let len = chunk.len as usize;
         DECODER.with_borrow_mut(|decoder| {
-            self.read_at(decoder.input(chunk.len as usize), chunk.address)?;
-            let decoded = decoder
-                .decode(&filters, chunk.len as usize, layout.chunk_bytes(), size)
-                .map_err(|error| {
-                    anyhow!(
-                        "the chunk at {:?} is corrupt ({error}); write the file again",
-                        tile.start
-                    )
-                })?;
-            part.runs(tile, region, |from, to, len| {
-                decoded.copy(from, &mut bytes[to * size..][..len * size])
-            });
+            if len <= TINY {
+                decoder
+                    .input(len)
+                    .copy_from_slice(ahead.bytes(chunk.address, len).context(UNREADABLE)?);
+            } else {
+                self.read_at(decoder.input(len), chunk.address)?;
+            }
+            let decoded =
+                decoder.decode(&filters, len, layout.chunk_bytes(), layout.unwritten.len());
+            take(
+                &decoded
+                    .map_err(|error| anyhow!("it is corrupt ({error}); write the file again"))?,
+            );
             Ok(())
         })
     }

@@ -4,6 +4,7 @@
 //! any number of threads read and inflate by themselves (`direct`). Whatever it does not know
 //! goes through libnetcdf (`library`), which has one lock for the whole process.
 
+mod ahead;
 mod classic;
 mod direct;
 mod filters;
