@@ -1,7 +1,7 @@
 //! A native experiment from probtest's configuration.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use toml::Value;
@@ -27,10 +27,11 @@ pub fn experiment(path: &Path) -> Result<(String, String)> {
         let factor = Value::from(check.number("factor", 0.0)?);
         let text = format!(
             "# A probe experiment, from probtest's configuration.\n\
-             tags = [\"nightly\"]\n\n{}{}\n[check]\nfactor = {factor}\n\n\
-             # A build to test, as its changes to [model]: probe check --build candidate\n\
-             # [builds.candidate]\n# inputs = [{{ from = \"/other/build/run/script\", to = \"script\" }}]\n",
-            model_and_ensemble(&name, &run, &stats, &perturb)?,
+             tags = [\"nightly\"]\n\n{}\n{}{}\n[check]\nfactor = {factor}\n\n\
+             # A build to test: probe check --build candidate\n\
+             # [builds.candidate]\n# vars = {{ build = \"${{CANDIDATE_BUILD}}\" }}\n",
+            model(&name, &run, &stats, &perturb)?,
+            ensemble(&run, &perturb)?,
             outputs(&stats)?
         );
         Ok((name, text))
@@ -38,108 +39,99 @@ pub fn experiment(path: &Path) -> Result<(String, String)> {
     text().with_context(|| format!("cannot make an experiment of {}", path.display()))
 }
 
-/// A path or a word of the configuration, safe from the experiment file's placeholders.
+/// Text of the configuration, safe from the experiment file's placeholders.
 fn literal(text: &str) -> String {
     text.replace("${", "$${").replace('{', "{{").replace('}', "}}")
 }
 
 /// One word of the command, with the shell's `$id` for `{member_id}`.
 fn word(template: &str) -> String {
-    let filled = fill(template, RUN);
-    let parts = filled
-        .split(RUN)
-        .map(|part| if part.is_empty() { String::new() } else { literal(&quote(part)) });
-    parts.collect::<Vec<_>>().join("\"$id\"")
+    let quoted = |part: &str| if part.is_empty() { String::new() } else { literal(&quote(part)) };
+    Vec::from_iter(fill(template, RUN).split(RUN).map(quoted)).join("\"$id\"")
 }
 
-fn full(settings: &Settings, flag: &str) -> Result<String> {
-    Ok(std::path::absolute(settings.path(flag)?)?.to_string_lossy().into_owned())
+/// The folder that holds both the scripts and the output. Another build has all of them elsewhere.
+struct Build(PathBuf);
+
+impl Build {
+    fn spell(&self, path: &Path, spelling: fn(&str) -> String) -> String {
+        match path.strip_prefix(&self.0) {
+            Ok(rest) => format!("{{build}}/{}", spelling(&rest.to_string_lossy())),
+            Err(_) => spelling(&path.to_string_lossy()),
+        }
+    }
 }
 
-fn model_and_ensemble(
-    name: &str,
-    run: &Settings,
-    stats: &Settings,
-    perturb: &Settings,
-) -> Result<String> {
-    let folder = full(run, "run-dir")?;
-    let script = Path::new(&folder).join(run.text("run-script-name")?);
-    let home =
-        Path::new(&folder).join(run.text("perturbed-run-dir")?).to_string_lossy().into_owned();
-    let own_script =
-        word(&format!("{}/{}", home.trim_end_matches('/'), run.text("perturbed-run-script-name")?));
-    let submit: Vec<_> = run.text("submit-command")?.split_whitespace().map(word).collect();
-    let output = members::distinct(
-        "perturbed-model-output-dir",
-        full(stats, "perturbed-model-output-dir")?,
-    )?;
-    let staged = |from: &Path, to: &str| {
-        format!(
-            "{{ from = {}, to = {} }}",
-            Value::from(literal(&from.to_string_lossy())),
-            Value::from(to)
-        )
+fn model(name: &str, run: &Settings, stats: &Settings, perturb: &Settings) -> Result<String> {
+    let full = |settings: &Settings, flag| anyhow::Ok(std::path::absolute(settings.path(flag)?)?);
+    let (folder, output) = (full(run, "run-dir")?, full(stats, "perturbed-model-output-dir")?);
+    members::distinct("perturbed-model-output-dir", output.to_string_lossy().into_owned())?;
+    let shared = folder.iter().zip(&output).take_while(|(a, b)| a == b);
+    let build = Build(shared.map(|(part, _)| part).collect());
+    let staged = |from: String, to: &str| {
+        format!("{{ from = {}, to = {} }}", Value::from(from), Value::from(to))
     };
-    let mut inputs = vec![staged(&script, "script")];
-    let mut lines = vec![
-        "id={name}_$$".to_owned(),
-        format!("mkdir -p {}", word(&home)),
-        "text=$(cat script)".to_owned(),
-        format!("old={} new={}", word(name), word(&run.text("perturbed-experiment-name")?)),
-        format!("printf '%s\\n' \"${{text//\"$old\"/\"$new\"}}\" > {own_script}"),
-        format!("chmod +x {own_script}"),
-        format!(
-            "(cd {} && {})",
-            word(&home),
-            [submit, vec![own_script.clone()]].concat().join(" ")
-        ),
-        format!("rm {own_script}"),
-        format!("mv {} output", word(&output)),
-    ];
+    let script = build.spell(&folder.join(run.text("run-script-name")?), literal);
+    let mut inputs = vec![staged(script, "script")];
 
-    let amplitude = perturb.number("perturb-amplitude", 0.0).unwrap_or(1e-14);
-    let mut ensemble = format!("members = {}\n", members::ids(run)?.len().max(10));
+    let home = folder.join(run.text("perturbed-run-dir")?);
+    let own = build.spell(&home.join(run.text("perturbed-run-script-name")?), word);
+    let home = build.spell(&home, word);
+    let mut command = format!("id={{name}}_$$\nown={own}\nmkdir -p {home}\n");
     let files = perturb.list("files").unwrap_or_default();
     if !files.is_empty() {
-        let (source, target) =
-            (full(perturb, "model-input-dir")?, word(&full(perturb, "perturbed-model-input-dir")?));
-        let variables = Value::from(perturb.list("variable-names")?);
-        let fields: Vec<_> = files
-            .iter()
-            .map(|file| format!("{} = {variables}", Value::from(format!("input/{file}"))))
-            .collect();
+        let source = full(perturb, "model-input-dir")?;
+        let input = |path: &Path, to: &str| staged(literal(&path.to_string_lossy()), to);
         match perturb.switch("copy-all-files")? {
-            true => inputs.push(staged(source.as_ref(), "input")),
+            true => inputs.push(input(&source, "input")),
             false => inputs.extend(
-                files
-                    .iter()
-                    .map(|file| staged(&Path::new(&source).join(file), &format!("input/{file}"))),
+                files.iter().map(|file| input(&source.join(file), &format!("input/{file}"))),
             ),
         }
-        lines.insert(1, format!("mkdir -p {target} && cp -RL input/. {target}"));
-        writeln!(ensemble, "fields = {{ {} }}", fields.join(", "))?;
+        let target = build.spell(&full(perturb, "perturbed-model-input-dir")?, word);
+        writeln!(command, "mkdir -p {target}\ncp -RL input/. {target}")?;
     }
-    let mut keys = Vec::new();
-    let mut is_seeded = false;
-    for assignment in assignments(run)? {
-        is_seeded |= assignment.new.contains("{seed}");
+    let submit =
+        String::from_iter(run.text("submit-command")?.split_whitespace().map(|w| word(w) + " "));
+    write!(
+        command,
+        "text=$(cat script) old={} new={}\n\
+         printf '%s\\n' \"${{text//\"$old\"/\"$new\"}}\" > \"$own\"\n\
+         chmod +x \"$own\"\n(cd {home} && {submit}\"$own\")\nrm \"$own\"\nmv {} output\n",
+        word(name),
+        word(&run.text("perturbed-experiment-name")?),
+        build.spell(&output, word)
+    )?;
+    Ok(format!(
+        "[model]\n# Starts the script under a name of the run's own, and then fetches its output.\n\
+         command = {}\ninputs = [{}]\nvars = {{ build = {} }}\n",
+        Value::from(command),
+        inputs.join(", "),
+        Value::from(literal(&build.0.to_string_lossy()))
+    ))
+}
+
+fn ensemble(run: &Settings, perturb: &Settings) -> Result<String> {
+    let amplitude = perturb.number("perturb-amplitude", 0.0).unwrap_or(1e-14);
+    let (files, assignments) = (perturb.list("files").unwrap_or_default(), assignments(run)?);
+    ensure!(
+        !files.is_empty() || assignments.iter().any(|assignment| assignment.new.contains("{seed}")),
+        "rhs_new holds no {{seed}} and perturb has no files, so no member would differ"
+    );
+    let count = members::ids(run)?.len().max(10);
+    let mut text = format!("[ensemble]\nmembers = {count}\namplitude = {amplitude:e}\n");
+    if !files.is_empty() {
+        let variables = Value::from(perturb.list("variable-names")?);
+        let field = |file| format!("{} = {variables}", Value::from(format!("input/{file}")));
+        writeln!(text, "fields = {{ {} }}", Vec::from_iter(files.iter().map(field)).join(", "))?;
+    }
+    let keys = assignments.iter().map(|assignment| {
         let is_amplitude = assignment.new.trim().parse() == Ok(amplitude);
         let value = if is_amplitude { "{amplitude}" } else { &assignment.new };
-        keys.push(format!("{} = {}", Value::from(assignment.key), Value::from(value)));
-    }
-    ensure!(
-        is_seeded || !files.is_empty(),
-        "neither rhs_new holds {{seed}} nor perturb has files, so no member would differ"
-    );
-    writeln!(ensemble, "amplitude = {amplitude:e}")?;
-    writeln!(ensemble, "namelist = {{ script = {{ {} }} }}", keys.join(", "))?;
-    Ok(format!(
-        "[model]\n\
-         # Like probtest, this starts the script under a name of the run's own. Then it fetches the output.\n\
-         command = {}\ninputs = [{}]\n\n[ensemble]\n{ensemble}",
-        Value::from(lines.join("\n") + "\n"),
-        inputs.join(", ")
-    ))
+        format!("{} = {}", Value::from(assignment.key.as_str()), Value::from(value))
+    });
+    writeln!(text, "namelist = {{ script = {{ {} }} }}", Vec::from_iter(keys).join(", "))?;
+    Ok(text)
 }
 
 fn outputs(stats: &Settings) -> Result<String> {

@@ -157,5 +157,11 @@ fn a_configuration_becomes_an_experiment_that_runs() {
     project.probe("ensemble").exits(0);
     project.probe("tolerance").exits(0);
     project.probe("check").exits(0).says("PASS");
+    project
+        .write("gpu/run/exp.amip.run", script.replace("--nsteps", "--precision single --nsteps"));
+    project.edit("experiments/amip.toml", |text| {
+        format!("{text}[builds.gpu]\nvars = {{ build = {:?} }}\n", project.path("gpu"))
+    });
+    project.probe("check --build gpu").exits(1).says("beyond 5 × spread");
     project.probe("init --from-probtest probtest.json").exits(2).says("exists already");
 }

@@ -22,14 +22,18 @@ pub(super) struct Mixed;
 impl Metric for Mixed {
     // numpy adds in another order than probe, and many stored tolerances are zero.
     fn summation(&self, &[mean, min, max]: &Triple) -> f64 {
-        // It adds masked 8- and 16-bit integers in float32, which shows in all of a mean's digits.
         let is_short = |extreme: f64| f64::from(extreme as i32 % 65536) == extreme;
+        // A round number such as 0.5 says nothing of the type that it came from.
         let is_single =
-            f64::from(mean as f32) == mean && (mean as f32).to_bits().trailing_zeros() < 10;
-        if is_single && is_short(min) && is_short(max) {
-            4.0 * f64::from(f32::EPSILON)
-        } else {
-            64.0 * f64::EPSILON
+            |v: f64| f64::from(v as f32) == v && (v as f32).to_bits().trailing_zeros() < 10;
+        match () {
+            // xarray adds masked 8- and 16-bit integers in float32.
+            () if is_single(mean) && is_short(min) && is_short(max) => {
+                4.0 * f64::from(f32::EPSILON)
+            }
+            // Sums of float32 cells are almost exact in float64.
+            () if is_single(min) || is_single(max) => 4.0 * f64::EPSILON,
+            () => 64.0 * f64::EPSILON,
         }
     }
 
