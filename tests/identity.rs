@@ -211,3 +211,17 @@ fn update_and_tolerance_hold_a_build_against_the_reference() {
     assert_eq!(identity("--build near", 1), ["update failed", "tolerance passed"]);
     assert_eq!(identity("--build far", 1), ["update failed", "tolerance failed"]);
 }
+
+#[test]
+fn another_output_interval_is_compared_at_the_common_times() {
+    for (rows, status, words) in [
+        ("'0,1.5,7.5', '18,4.5,7.5'", 0, "2 fields, 2 steps"),
+        ("'0,1.5,7.5', '3,9.5,9.5', '12,3.5,7.5', '18,4.5,7.5'", 0, "2 fields, 3 steps"),
+        ("'0,1.5,7.5', '18,4.6,7.5'", 1, "t in out differs from step 3 (time 18)"),
+        ("'0,1.5,7.5', '12,3.5,7.5'", 1, "2 of 4 steps"),
+        ("'0,1.5,7.5', '6,2.5,7.5', '12,3.5,7.5', '18,4.5,7.50'", 2, "write at the same times"),
+    ] {
+        let case = table_model(&format!("[modes.output]\nvars.rows = [{rows}]"));
+        case.probe("identity").exits(status).says(words);
+    }
+}

@@ -289,3 +289,36 @@ printf 'time,t\n0,1.{seed}\n1,2.5\n' > out.csv
         format!("{v}\n{v}\n{v}\nx{v}\n{v}\n{v}\nx y\n2\nit's {v}\n{v}\none two\n{v}\n")
     );
 }
+
+#[test]
+fn a_mistyped_program_is_found_before_anything_runs_and_is_no_verdict() {
+    for command in ["{exe} {seed}", "srun -n 2 {exe} {seed}"] {
+        let case = Case::new(command, "vars.exe = '../bin/solver'");
+        case.probe("ensemble --dry-run").exits(2).says("there is no program ../bin/solver");
+        case.script("bin/solver", "");
+        case.probe("ensemble --dry-run").exits(0);
+    }
+    let made = format!("cp /bin/true {{run}}/solver; {{exe}}; {SOLVE}");
+    let builds = "vars.exe = './solver'\n[builds.typo]\ncommand = '/no/solver'\n[builds.twin]\ntimeout = '1h'";
+    let case = Case::new(&made, builds);
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0);
+    case.probe("check --build typo").exits(2).says("there is no program /no/solver");
+    case.probe("check --build twin").exits(0).says("twin has the program, inputs and settings of");
+    case.probe("select -n 5").exits(2).says("run probe ensemble experiments/case.toml --members 5");
+}
+
+#[test]
+fn a_stream_without_files_stops_the_ensemble_and_identity() {
+    let case = Case::new(SOLVE, "[output.rain]\nfiles = 'rian.csv'\n[modes.repeat]");
+    case.probe("ensemble -n 30 -j 1").exits(2).says("no output for stream 'rain'");
+    assert_eq!(case.take_calls().len(), 3);
+    case.probe("identity").exits(2).says("no output for stream 'rain'");
+}
+
+#[test]
+fn runs_that_fail_alike_are_told_once() {
+    let ended = Case::new("echo 'No such file' # {seed}", "").probe("ensemble -j 1").exits(2);
+    assert_eq!(ended.stdout.matches("No such file").count(), 1, "{ended:?}");
+    ended.says("no new file matches [\"out.csv\"]").says("[3/4]");
+}

@@ -19,6 +19,8 @@ pub enum Comparison {
     Repeat,
     /// The same, at the times after the restart.
     AfterRestart,
+    /// The same, at the times that both runs write. They have to end together.
+    CommonTimes,
     /// Every bit of the base run equals the reference's.
     Reference,
     /// The run passes the tolerance check.
@@ -48,7 +50,7 @@ const RESTART: Option<&str> =
 const NPROMA: Option<&str> = Some("namelist = { \"model.nml\" = { nproma = 17 } }");
 const SANITIZER: Option<&str> = Some("command = \"compute-sanitizer {command}\"");
 
-const STANDARD: [Standard; 12] = [
+const STANDARD: [Standard; 13] = [
     standard(&["base", "b", "sms"], Comparison::Status, None),
     standard(&["repeat", "rep"], Comparison::Repeat, None),
     standard(&["update", "u", "baseline"], Comparison::Reference, None),
@@ -57,6 +59,7 @@ const STANDARD: [Standard; 12] = [
     standard(&["mpi", "m", "pem"], Comparison::Exact, Some("vars = { ranks = 2 }")),
     standard(&["openmp", "o", "pet", "omp"], Comparison::Exact, Some("env.OMP_NUM_THREADS = 1")),
     standard(&["restart-layout", "erp"], Comparison::AfterRestart, RESTART),
+    standard(&["output"], Comparison::CommonTimes, Some("another output interval")),
     standard(&["graph", "g", "graphs"], Comparison::Exact, Some("the key that turns graphs on")),
     standard(&["sanitizer", "c", "compute-sanitizer"], Comparison::Status, SANITIZER),
     standard(&["tolerance", "t"], Comparison::Tolerance, None),

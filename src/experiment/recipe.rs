@@ -50,6 +50,8 @@ pub struct Recipe {
     pub writable: Vec<String>,
     /// The programs that are run from where they lie.
     pub programs: Vec<Staged>,
+    /// The program that the command begins with, if its path leads nowhere.
+    pub absent: Option<String>,
     edits: BTreeMap<String, Vec<Edit>>,
     /// The variables to perturb, by staged file. Only a member has any.
     pub fields: BTreeMap<String, Vec<String>>,
@@ -180,6 +182,14 @@ impl<'a> Resolver<'a> {
         // A file saved on Windows keeps its line ends inside a string of several lines.
         let command = shell::fill(&template.replace("\r\n", "\n"), &scope, &env, &is_staged)
             .context("command")?;
+        let exe = scope.has_used("exe").then(|| scope.expand("{exe}").ok()).flatten();
+        let absent = command.first_program(exe.map(|text| text.real).as_deref()).filter(|text| {
+            let path = Path::new(text);
+            match path.is_absolute() {
+                true => !path.starts_with(folder) && !path.exists(),
+                false => !is_staged(text),
+            }
+        });
 
         let mut settings = vec![("", &command.text)];
         settings
@@ -243,6 +253,7 @@ impl<'a> Resolver<'a> {
             folders,
             writable: layers.iter().flat_map(|layer| layer.writable.clone()).collect(),
             programs: named,
+            absent,
             fields,
             seeded: ["seed", "pertlim", "member"].iter().any(|name| scope.has_used(name)),
             timeout: layers.iter().rev().find_map(|layer| layer.timeout),

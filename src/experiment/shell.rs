@@ -15,6 +15,8 @@ use super::template::{Scope, Text, escaped_at, name_at, placeholder_at};
 /// How the names of the variables that carry values begin.
 pub(super) const CARRIER: &str = "PROBE_VALUE_";
 
+const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
+
 /// `text` as one word of a shell command.
 pub fn quote(text: &str) -> String {
     if is_harmless(text) { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
@@ -52,6 +54,21 @@ pub(super) struct Command {
     pub outside: BTreeMap<String, Text>,
     /// Without the targets of redirections.
     pub words: Vec<Word>,
+}
+
+impl Command {
+    /// The path of the program that starts before anything could have made it: the first word, or
+    /// `exe` right behind a launcher and its options. `None` if only the shell can tell.
+    pub fn first_program(&self, exe: Option<&str>) -> Option<String> {
+        let mut words = self.words.iter().map(|word| word.text.as_str());
+        let mut program = words.next()?;
+        if LAUNCHERS.contains(&program) {
+            let is_option = |word: &&str| word.starts_with('-') || word.parse::<u32>().is_ok();
+            let mut rest = words.skip_while(|word| is_option(word) && !word.contains("container"));
+            program = rest.next().filter(|word| Some(*word) == exe)?;
+        }
+        (program.contains('/') && is_harmless(program)).then(|| program.to_owned())
+    }
 }
 
 #[derive(Clone, PartialEq)]

@@ -1,19 +1,26 @@
 //! A first experiment file, from what a run's folder holds.
 
+mod setup;
+
 use std::collections::HashSet;
 use std::fmt::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use crate::experiment::quote;
-use crate::formats::namelist::Namelist;
 use crate::formats::run::{Output, Patterns, Reading, Run, Stream};
-use crate::formats::{self, Axis, files};
+use crate::formats::{Axis, files};
 use crate::report::reading::{grids, times};
 use crate::report::text::{counted, plain, some_of};
-use crate::stats::{self, Table};
+use crate::stats::{self, Role, Table, Timing};
+use setup::Setup;
+
+/// How many variables of a file, and how many other files, are offered for the noise.
+const OFFERED: usize = 4;
+/// The namelist keys by which ICON and CAM perturb themselves, and their placeholders.
+const SWITCHES: [(&str, &str); 3] =
+    [("pinit_seed", "{seed}"), ("pinit_amplitude", "{amplitude}"), ("pertlim", "{pertlim}")];
 
 /// A name for the experiment that needs no quoting.
 pub fn name_for(run: &Path) -> String {
@@ -36,9 +43,22 @@ fn list<S: AsRef<str>>(items: &[S]) -> String {
 
 /// The text of a file that is to lie in `home`, and the run's table.
 pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String, Table)> {
-    let opened = Run::open(run, reading)?;
-    let table = stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))?;
     let folder = if run.is_dir() { run } else { files::folder_of(run) };
+    let mut opened = Run::open(run, reading)?;
+    let setup = Setup::of(folder, &opened.streams);
+    let given = opened
+        .streams
+        .iter()
+        .filter(|stream| stream.files.iter().all(|file| setup.was_given(&file.name)));
+    let ignore: Vec<_> =
+        given.flat_map(|stream| &stream.files).map(|file| file.name.clone()).collect();
+    // Files that the user named are output, whatever their dates.
+    if !ignore.is_empty() && run.is_dir() && reading.inferred.files.is_empty() {
+        let unread = ignore.iter().map(|name| format!("{name} (older than the run)")).collect();
+        opened = Run::open(run, &Reading { ignore, ..reading.clone() })?;
+        opened.unread = [unread, opened.unread].concat();
+    }
+    let table = stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))?;
     let outputs: HashSet<_> = opened
         .streams
         .iter()
@@ -56,13 +76,9 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
             Some(entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned())
         })
         .collect();
-    let others: Vec<_> = all
-        .iter()
-        .map(String::as_str)
-        .filter(|name| !outputs.contains(name) && !name.starts_with('.'))
-        .collect();
 
-    let mut text = model_and_ensemble(folder, &others, home)?;
+    let inputs = setup.inputs(&outputs);
+    let mut text = model(&setup, &inputs, home)? + &ensemble(&setup, &inputs);
     let mut names = HashSet::new();
     for series in table.streams() {
         let Some(stream) = opened.streams.iter().find(|stream| stream.name == series[0].stream)
@@ -73,7 +89,9 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         let name = (1..)
             .map(|n| if n == 1 { stem.clone() } else { format!("{stem}_{n}") })
             .find(|name| names.insert(name.clone()));
-        let variables: Vec<_> = series.iter().map(|series| series.variable.as_str()).collect();
+        let mut fields: Vec<_> = series.iter().filter(|one| one.role == Role::Field).collect();
+        fields.sort_by_key(|field| field.timing == Timing::Static);
+        let variables: Vec<_> = fields.iter().map(|field| field.variable.as_str()).collect();
         writeln!(
             text,
             "\n# {}: {}",
@@ -106,54 +124,22 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
     Ok((text, table))
 }
 
-/// `others` are the files of `folder` that are not output.
-fn model_and_ensemble(folder: &Path, others: &[&str], home: &Path) -> Result<String> {
-    let near: Vec<_> = others.iter().copied().filter(|name| !name.contains('/')).collect();
-    let is_program = |name: &&str| {
-        folder.join(name).metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
-    };
-    let is_namelist = |name: &&str| {
-        let lower = name.to_lowercase();
-        ["nml", "namelist", "input_"].iter().any(|mark| lower.contains(mark))
-            && Namelist::read(&folder.join(name)).is_ok()
-    };
-    let fields = |name: &&str| {
-        let dataset = formats::open(&folder.join(name)).ok()?;
-        let gridded = dataset.variables.into_iter().filter(|v| {
-            v.scalar.is_float() && v.dimensions.len() > 1 && v.encoding == formats::Encoding::Binary
-        });
-        Some((name.to_string(), gridded.map(|variable| variable.name).take(4).collect::<Vec<_>>()))
-            .filter(|(_, names)| !names.is_empty())
-    };
-    // A restart file in the folder is more likely the run's product than its input.
-    let is_restart =
-        |name: &&str| ["restart", "rst"].iter().any(|mark| name.to_lowercase().contains(mark));
-    let states: Vec<_> = near.iter().filter(|name| !is_restart(name)).filter_map(fields).collect();
-    let from_home = relative(&folder.canonicalize()?, &std::path::absolute(home)?);
-    let place = |name: &str| from_home.join(name).to_string_lossy().into_owned();
-    let inputs: Vec<_> = near
-        .iter()
-        .copied()
-        .filter(is_namelist)
-        .chain(states.iter().map(|(name, _)| name.as_str()))
-        .map(place)
-        .collect();
-    let exe = near
-        .iter()
-        .copied()
-        .find(is_program)
-        .map_or("${REFERENCE_BUILD}/model".to_owned(), |name| format!("{{dir}}/{}", place(name)));
-    let perturbation = match states
-        .iter()
-        .find(|(name, _)| name.to_lowercase().contains("ini"))
-        .or(states.first())
-    {
-        Some((name, variables)) => format!(
-            "fields = {{ {} = {} }}  # EDIT: what gets the noise",
-            toml::Value::from(name.as_str()),
-            list(variables)
-        ),
-        None => "fields = { \"init.nc\" = [\"T\"] }  # EDIT: what gets the noise".to_owned(),
+fn model(setup: &Setup, inputs: &[&str], home: &Path) -> Result<String> {
+    let home = std::path::absolute(home)?;
+    let mut staged = String::new();
+    for name in inputs {
+        let source = relative(&setup.source(name)?, &home);
+        let from = toml::Value::from(&*source.to_string_lossy());
+        match source.ends_with(name) {
+            true => writeln!(staged, "    {from},")?,
+            false => {
+                writeln!(staged, "    {{ from = {from}, to = {} }},", toml::Value::from(*name))?
+            }
+        }
+    }
+    let exe = match setup.programs.first() {
+        Some(name) => Path::new("{dir}").join(relative(&setup.source(name)?, &home)),
+        None => "${REFERENCE_BUILD}/model".into(),
     };
     Ok(format!(
         "# A probe experiment, from the run in {}. Paths are relative to this file.\n\
@@ -161,18 +147,46 @@ fn model_and_ensemble(folder: &Path, others: &[&str], home: &Path) -> Result<Str
          [model]\n\
          command = \"{{exe}}\"  # EDIT: runs the model in a fresh folder, such as \"mpirun -n 4 {{exe}} model.nml\"\n\
          vars = {{ exe = {} }}  # EDIT: the build that you trust\n\
-         inputs = {}  # EDIT: what it needs in that folder\n\
-         timeout = \"1h\"\n\n\
-         [ensemble]\n\
-         members = 10\n\
-         {perturbation}\n\
-         # For a model that perturbs itself, instead:\n\
-         # amplitude = 1e-14\n\
-         # namelist = {{ \"model.nml\" = {{ pinit_seed = \"{{seed}}\", pinit_amplitude = \"{{amplitude}}\" }} }}\n",
-        plain(&quote(&from_home.to_string_lossy())),
-        toml::Value::from(exe),
-        list(&inputs)
+         inputs = [  # EDIT: all that it needs in that folder\n{staged}]\n\
+         timeout = \"1h\"\n\
+         failed = '^ *STOP +[^0 ]'  # Fortran's STOP \"text\" exits with 0\n",
+        plain(&quote(&relative(&setup.folder.canonicalize()?, &home).to_string_lossy())),
+        toml::Value::from(&*exe.to_string_lossy()),
     ))
+}
+
+/// The likeliest way to perturb the model, and the others as comments.
+fn ensemble(setup: &Setup, inputs: &[&str]) -> String {
+    let mut ways = Vec::new();
+    for (name, namelist) in &setup.namelists {
+        let has = |key: &str| namelist.get(key).is_ok_and(|value| value.is_some());
+        let keys = SWITCHES.iter().filter(|(key, _)| has(key));
+        let keys: Vec<_> = keys.map(|(key, value)| format!("{key} = \"{value}\"")).collect();
+        if !keys.is_empty() {
+            let name = toml::Value::from(name.as_str());
+            ways.push(format!("namelist = {{ {name} = {{ {} }} }}", keys.join(", ")));
+        }
+    }
+    let mut files = inputs.to_vec();
+    files.sort_by_key(|name| !name.to_lowercase().contains("ini"));
+    let states = files.into_iter().filter_map(|name| {
+        let mut variables = setup::fields(&setup.folder.join(name));
+        variables.truncate(OFFERED);
+        (!variables.is_empty())
+            .then(|| format!("fields = {{ {} = {} }}", toml::Value::from(name), list(&variables)))
+    });
+    ways.extend(states.take(1 + OFFERED));
+    let lines = match ways.split_first() {
+        Some((first, others)) => {
+            let others: String = others.iter().map(|way| format!("# {way}\n")).collect();
+            format!("{first}  # EDIT: what gets the noise; the model has to read it\n{others}")
+        }
+        None => "# EDIT: give noise to a NetCDF input, or let the model perturb itself:\n\
+                 # fields = { \"init.nc\" = [\"T\"] }\n\
+                 # namelist = { \"model.nml\" = { seed = \"{seed}\", size = \"{amplitude}\" } }\n"
+            .to_owned(),
+    };
+    format!("\n[ensemble]\nmembers = 10\n{lines}")
 }
 
 /// `path` as seen from `home`, unless they share nothing but the root. Both are absolute.

@@ -60,6 +60,8 @@ fn count() -> clap::builder::RangedU64ValueParser<usize> {
 struct Summary<'a> {
     experiment: &'a str,
     runs: Vec<Run>,
+    #[serde(skip)]
+    dry_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stability: Option<Stability>,
 }
@@ -96,7 +98,8 @@ impl Args {
         } else {
             Exit::CannotJudge
         };
-        let summary = Summary { experiment: &experiment.name, runs, stability };
+        let summary =
+            Summary { experiment: &experiment.name, runs, dry_run: self.dry_run, stability };
         let named =
             self.experiment.as_ref().map(|name| format!(" {}", crate::experiment::quote(name)));
         self.format.print(&summary, |summary| {
@@ -134,7 +137,7 @@ impl Summary<'_> {
                     };
                 }
                 told.push(gist);
-            } else {
+            } else if !(self.dry_run && told.contains(&gist)) {
                 others.push(run.name.as_str());
             }
         }
@@ -145,6 +148,9 @@ impl Summary<'_> {
     }
 
     fn plan(&self) -> String {
+        if self.count(State::is_failure) > 0 {
+            return format!("{}: nothing can run until that is mended\n", self.experiment);
+        }
         let mut text = String::new();
         let mut command_shown = 0;
         for run in self.runs.iter().take(SHOWN_RUNS) {
@@ -191,9 +197,13 @@ impl Summary<'_> {
             );
         }
         let reused = self.count(|state| matches!(state, State::Done(done) if done.reused));
+        let members = self.runs.iter().filter(|run| run.seed != 0).count();
+        let parts = match (counted(members, "member"), total - 1 - members) {
+            (members, 0) => format!(" and {members}"),
+            (members, builds) => format!(", {members} and {}", counted(builds, "sound build")),
+        };
         let mut text = format!(
-            "{name}: the reference and {} are done ({} run now, {reused} stored before)\n",
-            counted(total - 1, "member"),
+            "{name}: the reference{parts} are done ({} run now, {reused} stored before)\n",
             total - reused
         );
         if let Some(Stability { stable, members, factor, streak, surprises }) = &self.stability {
@@ -210,7 +220,6 @@ impl Summary<'_> {
                     );
             }
         }
-        let members = self.runs.iter().filter(|run| run.seed != 0).count();
         if members != experiment.definition.ensemble.members {
             return text
                 + &format!(

@@ -67,13 +67,13 @@ impl Progress for Display {
     }
 
     fn ended(&self, label: &str, state: &State) {
-        let count = self.ended.fetch_add(1, Relaxed) + 1;
         let line = match state {
             State::Done(done) => format!("{label} ran in {:.1} s", done.seconds),
             State::Crashed(_) | State::Error { .. } => format!("{label} failed"),
             State::Skipped { .. } => format!("{label} was skipped"),
             State::Queued { .. } | State::Missing { .. } => return,
         };
+        let count = self.ended.fetch_add(1, Relaxed) + 1;
         match &*self.bar() {
             Some(bar) => {
                 bar.set_position(count as u64);

@@ -9,16 +9,11 @@ use crate::report::identity::{Difference, Finding, Status};
 use crate::report::text::{counted, some_of};
 use crate::stats::{Role, Table};
 
-/// How many steps were taken off the start of a series, by stream and variable.
-pub(super) type Skipped = HashMap<(String, String), usize>;
+/// The steps that are left of a series of the base run, by stream and variable.
+pub(super) type Kept = HashMap<(String, String), Vec<usize>>;
 
 /// `role` says what `base` is.
-pub(super) fn compare(
-    base: &Table,
-    other: &Table,
-    role: &str,
-    skipped: &Skipped,
-) -> Result<Finding> {
+pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> Result<Finding> {
     let fields: Vec<_> = base.series.iter().filter(|series| series.role == Role::Field).collect();
     ensure!(
         !fields.is_empty(),
@@ -43,7 +38,8 @@ pub(super) fn compare(
     } else {
         let moved = diff.variables.into_iter().map(|found| {
             let key = (found.stream, found.variable);
-            let step = skipped.get(&key).unwrap_or(&0) + found.first_step.unwrap_or(0);
+            let step = found.first_step.unwrap_or(0);
+            let step = kept.get(&key).and_then(|steps| steps.get(step).copied()).unwrap_or(step);
             let time = found.first_time;
             let when = time.map(|time| format!(" (time {time})")).unwrap_or_default();
             let detail = format!("differs from step {step}{when}");

@@ -4,15 +4,16 @@
 //! steps stand apart so that a suite can run the requests of many plans side by side.
 
 mod bits;
+mod interval;
 mod restart;
 mod timing;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::judge;
-use super::runs::{Options, Request, Run, Runner, State, shown};
+use super::runs::{Options, Request, Run, Runner, State, ensure_streams, shown};
 use crate::experiment::{Comparison, Executor, Experiment, Mode, Resolver, Variant, quote};
 use crate::report::identity::{Difference, Finding, Identity, ModeResult, Status};
 use crate::report::verdict::remarks;
@@ -117,7 +118,10 @@ impl<'a> Plan<'a> {
         let (against, judged) = match mode.comparison {
             Comparison::Repeat => (Some(base), own),
             Comparison::Status if name == "base" => (takes_files.then_some(base), subject),
-            Comparison::Status | Comparison::Exact | Comparison::AfterRestart => {
+            Comparison::Status
+            | Comparison::Exact
+            | Comparison::AfterRestart
+            | Comparison::CommonTimes => {
                 ensure!(
                     changed,
                     "[modes.{name}] changes nothing that the model sees, so it would prove nothing; give it \
@@ -215,32 +219,29 @@ impl<'a> Plan<'a> {
                     &reference,
                     &read(&done.table)?,
                     "the baseline's reference",
-                    &bits::Skipped::new(),
+                    &bits::Kept::new(),
                 )?
             }
             (comparison, Some(base)) => {
-                let base: PathBuf = if mode.settings.from_base.is_empty() {
-                    base.done()?.table.clone()
-                } else {
-                    judged.base_table()
+                let base = match mode.settings.from_base.is_empty() {
+                    true => read(&base.done()?.table)?,
+                    false => read(&judged.base_table())?,
                 };
+                ensure_streams(&base).context(role)?;
+                let own = read(&done.table)?;
                 match comparison {
-                    Comparison::AfterRestart => {
-                        restart::compare(read(&base)?, read(&done.table)?, &mode.settings)?
-                    }
-                    _ => bits::compare(
-                        &read(&base)?,
-                        &read(&done.table)?,
-                        role,
-                        &bits::Skipped::new(),
-                    )?,
+                    Comparison::AfterRestart => restart::compare(base, own, &mode.settings)?,
+                    Comparison::CommonTimes => interval::compare(base, own)?,
+                    _ => bits::compare(&base, &own, role, &bits::Kept::new())?,
                 }
             }
         };
-        if finding.status == Status::Failed && mode.comparison != Comparison::AfterRestart {
-            let folder = |run: &Run| quote(&shown(&run.output()).to_string_lossy());
+        let whole = !matches!(mode.comparison, Comparison::AfterRestart | Comparison::CommonTimes);
+        if finding.status == Status::Failed && whole {
+            let word = |folder: &Path| quote(&shown(folder).to_string_lossy());
+            let against = against.map_or_else(|| self.experiment.baseline_folder(), Run::output);
             finding.next =
-                against.map(|against| format!("probe diff {} {}", folder(against), folder(judged)));
+                Some(format!("probe diff {} {}", word(&against), word(&judged.output())));
         }
         Ok(finding)
     }

@@ -32,7 +32,7 @@ pub(super) fn compare(
     let is_timed = fields().any(|series| units(series).is_some());
 
     let recounted = count_time_alike(&base, &mut continued);
-    let mut skipped = HashMap::new();
+    let mut kept = bits::Kept::new();
     let mut starts = HashMap::new();
     for series in &mut base.series {
         let first = match units(series) {
@@ -47,7 +47,7 @@ pub(super) fn compare(
                 .get(&key(series))
                 .map_or(0, |&steps| series.steps.len().saturating_sub(steps)),
         };
-        skipped.insert(key(series), first);
+        kept.insert(key(series), (first..series.steps.len()).collect());
         drop_steps(series, first);
     }
     for series in continued.series.iter_mut().filter(|series| units(series).is_some()) {
@@ -91,7 +91,7 @@ pub(super) fn compare(
         steps > 0,
         "no output follows the restart; restart earlier, or write output more often"
     );
-    let mut finding = bits::compare(&base, &continued, "the base run after the restart", &skipped)?;
+    let mut finding = bits::compare(&base, &continued, "the base run after the restart", &kept)?;
     ensure!(
         finding.status != Status::Passed || steps > 1 || settings.after.is_some() || !is_timed,
         "the run wrote a single time, which may be that of the restart itself; restart earlier, or give the restart's time as `after`"
@@ -109,7 +109,7 @@ fn appends(base: &Table, settings: &Settings) -> Result<bool> {
 }
 
 /// Inferred names hold the numbers of the files, which a continued run starts elsewhere.
-fn name_streams_alike(base: &Table, continued: &mut Table) -> Result<()> {
+pub(super) fn name_streams_alike(base: &Table, continued: &mut Table) -> Result<()> {
     let (ours, theirs) = (base.streams(), continued.streams());
     let pairs = pair_streams(&ours, &theirs)?.into_iter().zip(&ours);
     let names: HashMap<_, _> = pairs

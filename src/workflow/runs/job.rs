@@ -33,6 +33,8 @@ pub(super) struct Job {
     pub own_amplitude: f64,
     pub base: Option<Base>,
     pub keep_output: bool,
+    /// It is part of a baseline, so every declared stream has to be there.
+    pub in_ensemble: bool,
     /// Where the experiment's shared copies of large inputs lie.
     pub shared: PathBuf,
     /// How late the file system may show what another machine wrote.
@@ -60,6 +62,19 @@ pub fn work(folder: &Path, attempt: &str, file_delay: Duration) -> Result<bool> 
         )
     })?;
     Ok(matches!(ticket.job.perform(None)?.outcome, Outcome::Done { .. }))
+}
+
+/// Refuses a run that others are to be held against, if it lacks a declared stream.
+pub(in crate::workflow) fn ensure_streams(table: &stats::Table) -> Result<()> {
+    for (name, output) in &table.reading.streams {
+        ensure!(
+            table.series.iter().any(|series| series.stream == *name),
+            "it wrote no output for stream '{name}', and an input that it left alone is none; \
+             correct files = {:?} in [output.{name}], or remove that table",
+            output.files
+        );
+    }
+    Ok(())
 }
 
 fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
@@ -164,7 +179,12 @@ impl Job {
         if let Some(reading) = &self.reading {
             match self.reduce(&folder, reading, untouched, &self.slot.table()) {
                 Err(error) if error.is::<NoOutput>() => {
-                    return Ok(Outcome::Crashed(format!("ended without output ({error:#})")));
+                    let patterns: Vec<_> =
+                        reading.streams.values().flat_map(|stream| &stream.files).collect();
+                    return Ok(Outcome::Crashed(match patterns.is_empty() {
+                        true => "ended without output".into(),
+                        false => format!("ended without output: no new file matches {patterns:?}"),
+                    }));
                 }
                 table => tables.push(table?),
             }
@@ -255,7 +275,11 @@ impl Job {
             );
         }
         let reading = Reading { ignore, ..reading.clone() };
-        store::table::write(table, &stats::reduce(folder, &reading)?)?;
+        let reduced = stats::reduce(folder, &reading)?;
+        if self.in_ensemble {
+            ensure_streams(&reduced)?;
+        }
+        store::table::write(table, &reduced)?;
         Ok((
             table.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             digest_of(table)?,

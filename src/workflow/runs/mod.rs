@@ -24,6 +24,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+pub(super) use job::ensure_streams;
 pub use job::work;
 pub use request::Request;
 
@@ -44,6 +45,9 @@ pub struct Run {
     pub state: State,
     #[serde(skip)]
     _lock: Option<Arc<lock::Lock>>,
+    /// The command that would make it.
+    #[serde(skip)]
+    remedy: String,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -126,7 +130,7 @@ impl Run {
             State::Skipped { reason } => bail!("{name} was skipped: {reason}"),
             State::Queued { job } => bail!("{name} is Slurm's job {job}; call again to collect it"),
             State::Missing { .. } => {
-                bail!("{name} has not been run as the experiment now stands; run probe ensemble")
+                bail!("{name} has not been run as the experiment now stands; run {}", self.remedy)
             }
         }
     }
@@ -190,6 +194,12 @@ impl Runner {
         let locks = lock::take(requests, &*self.progress)?;
         let mut plan = Plan::new(requests, &self.options);
         let _guard = interrupt::Guard::new()?;
+        for twin in plan.twins_of_model() {
+            self.progress.note(&format!(
+                "note: {} has the program, inputs and settings of [model]; is it the build you meant?",
+                twin.label()
+            ));
+        }
         self.progress.begin(plan.open().count());
         // Slurm gets its jobs first, so that they wait in the queue while the local ones run.
         let result = submit::submit(&mut plan, self)

@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::follow::end_in_output;
 use super::job::{Base, Job};
 use super::lock::Lock;
 use super::slot::{Slot, Ticket, unique};
 use super::{Options, Request, Run, Runner, State};
-use crate::experiment::{Comparison, Executor, Experiment, Resolver, Span};
+use crate::experiment::{Comparison, Executor, Experiment, Resolver, Span, Variant, quote};
 use crate::runner::devices::Devices;
 
 const GPU: &str = "gpu";
@@ -167,11 +167,19 @@ impl<'a> Plan<'a> {
             own_amplitude: if variant.member == 0 { 0.0 } else { ensemble.nominal_amplitude() },
             base,
             keep_output: variant.member == 0 || ensemble.keep_output || options.keep_output,
+            in_ensemble: *in_ensemble,
             shared: experiment.ensemble_folder().join(".inputs"),
             file_delay: if is_local { Duration::ZERO } else { file_delay },
         };
         if let Some(reason) = job.lacking().filter(|_| is_local) {
             return Ok(Some(State::Skipped { reason }));
+        }
+        // Slurm's preflight looks on the nodes, and a base run may hand over anything.
+        if let Some(path) = job.recipe.absent.as_ref().filter(|_| is_local && job.base.is_none()) {
+            bail!(
+                "there is no program {path}; build it, or correct its path, which is relative to {}",
+                experiment.path.display()
+            );
         }
         // Members differ only in their numbers, so the first one's files speak for all.
         let same_kind = |other: &Task| {
@@ -206,6 +214,22 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// The builds under test that would run just what `[model]` does. Their pass says nothing.
+    pub fn twins_of_model(&self) -> impl Iterator<Item = &Request<'a>> {
+        let builds = self.open().map(|(_, task, _)| &task.request).filter(|request| {
+            !request.in_ensemble
+                && request.variant.mode.is_none()
+                && request.variant.build.is_some()
+        });
+        builds.filter(|Request { experiment, variant, .. }| {
+            let (mut resolver, folder) = (Resolver::new(experiment), experiment.ensemble_folder());
+            let mut fingerprint = |variant: &Variant| {
+                resolver.resolve(variant, "run", &folder).ok().map(|recipe| recipe.fingerprint)
+            };
+            fingerprint(variant).is_some_and(|own| Some(own) == fingerprint(&Variant::default()))
+        })
+    }
+
     /// The tasks that are still to be settled, with their jobs.
     pub fn open(&self) -> impl Iterator<Item = (usize, &Task<'a>, &Job)> {
         let tasks = self.tasks.iter().enumerate().filter(|(_, task)| task.state.is_none());
@@ -223,10 +247,24 @@ impl<'a> Plan<'a> {
 
     pub fn into_runs(self, locks: Vec<Arc<Lock>>) -> Vec<Run> {
         let mut locks = locks.into_iter();
+        let mut members: HashMap<&Path, usize> = HashMap::new();
+        for Task { request, .. } in self.tasks.iter().filter(|task| task.request.variant.member > 0)
+        {
+            *members.entry(&request.experiment.path).or_default() += 1;
+        }
         let runs = self.places.iter().map(|&place| {
             let task = &self.tasks[place];
             let Request { experiment, variant, name, .. } = &task.request;
+            let mut remedy =
+                format!("probe ensemble {}", quote(&experiment.path.to_string_lossy()));
+            match members.get(experiment.path.as_path()) {
+                Some(&count) if count > experiment.definition.ensemble.members => {
+                    remedy += &format!(" --members {count}");
+                }
+                _ => {}
+            }
             Run {
+                remedy,
                 name: name.clone(),
                 seed: experiment.definition.ensemble.seed_of(variant.member),
                 folder: task.request.slot().0,

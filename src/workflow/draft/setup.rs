@@ -1,0 +1,134 @@
+//! What a run that was made by hand was given, as opposed to what it wrote.
+//!
+//! Nobody watched that run, so links and dates are the evidence: a model writes its output after
+//! its program and namelists were put in place.
+
+use std::collections::HashSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::formats::namelist::Namelist;
+use crate::formats::run::Stream;
+
+const LOG_ENDINGS: [&str; 4] = [".log", ".out", ".err", ".o"];
+
+pub(super) struct Setup<'a> {
+    pub folder: &'a Path,
+    /// The files and folders directly in it, by name.
+    entries: Vec<String>,
+    pub namelists: Vec<(String, Namelist)>,
+    /// The likeliest to be the model comes first.
+    pub programs: Vec<String>,
+    /// When the last of those two kinds was changed, if any output is newer.
+    start: Option<SystemTime>,
+    /// When the first output after that was written.
+    first_output: Option<SystemTime>,
+}
+
+impl<'a> Setup<'a> {
+    /// `streams` are all that could be output.
+    pub fn of(folder: &'a Path, streams: &[Stream]) -> Self {
+        let data: HashSet<_> =
+            streams.iter().flat_map(|stream| &stream.files).map(|file| &file.name).collect();
+        let listed = folder.read_dir().into_iter().flatten().flatten();
+        let mut entries: Vec<_> =
+            listed.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        entries.retain(|name| !name.starts_with('.') && folder.join(name).exists());
+        entries.sort();
+        let files =
+            || entries.iter().filter(|name| !data.contains(name) && folder.join(name).is_file());
+        let namelist = |name: &String| {
+            let lower = name.to_lowercase();
+            let marks = ["nml", "namelist", "input_", "user_nl_"];
+            marks.iter().find(|mark| lower.contains(*mark))?;
+            Some((name.clone(), Namelist::read(&folder.join(name)).ok()?))
+        };
+        let namelists: Vec<_> = files().filter_map(namelist).collect();
+        let is_program = |name: &&String| {
+            folder.join(name).metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
+                && namelists.iter().all(|(namelist, _)| namelist != *name)
+                && fields(&folder.join(name)).is_empty()
+        };
+        let mut programs: Vec<_> = files().filter(is_program).cloned().collect();
+        // A script that lies beside the model is smaller than it.
+        programs.sort_by_key(|name| {
+            std::cmp::Reverse(folder.join(name).metadata().map_or(0, |file| file.len()))
+        });
+
+        let date = |name: &String| modified(&folder.join(name));
+        let prepared = namelists.iter().map(|(name, _)| name).chain(programs.first());
+        let start = prepared.filter_map(date).max();
+        let plain = || {
+            data.iter().filter(|name| !folder.join(name).is_symlink()).filter_map(|name| date(name))
+        };
+        // Otherwise a namelist was edited since, or the folder was copied.
+        let start = start.filter(|&start| plain().any(|date| date > start));
+        let first_output = plain().filter(|&date| Some(date) > start).min();
+        Self { folder, entries, namelists, programs, start, first_output }
+    }
+
+    /// Whether a file was there before the run.
+    pub fn was_given(&self, name: impl AsRef<Path>) -> bool {
+        let path = self.folder.join(name);
+        let Some(date) = modified(&path) else { return false };
+        // Dates are coarse, so what was copied with the namelist may have its very date.
+        Some(date) <= self.start || (path.is_symlink() && Some(date) < self.first_output)
+    }
+
+    /// The files and whole folders that a new run is likely to need, without the program.
+    pub fn inputs(&self, outputs: &HashSet<&str>) -> Vec<&str> {
+        let is_input = |name: &&String| {
+            let path = self.folder.join(name);
+            if outputs.iter().any(|output| Path::new(output).starts_with(name))
+                || self.programs.contains(name)
+                || LOG_ENDINGS.iter().any(|ending| name.ends_with(ending))
+            {
+                return false;
+            }
+            if path.is_dir() {
+                let tree = walkdir::WalkDir::new(&path).into_iter().flatten();
+                let mut files = tree.filter(|entry| entry.path().is_file()).peekable();
+                let relative = |path: &Path| path.strip_prefix(self.folder).map(Path::to_owned);
+                return path.is_symlink()
+                    || (files.peek().is_some()
+                        && files
+                            .all(|file| relative(file.path()).is_ok_and(|f| self.was_given(f))));
+            }
+            // A restart file that is not known to be old is more likely the run's product.
+            let is_state = || {
+                !["restart", "rst"].iter().any(|mark| name.to_lowercase().contains(mark))
+                    && !fields(&path).is_empty()
+            };
+            self.was_given(name)
+                || self.namelists.iter().any(|(namelist, _)| namelist == *name)
+                || is_state()
+        };
+        self.entries.iter().filter(is_input).map(String::as_str).collect()
+    }
+
+    /// Where an entry really lies. Run scripts delete their folder, and the links with it.
+    pub fn source(&self, name: &str) -> std::io::Result<PathBuf> {
+        self.folder.join(name).canonicalize()
+    }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
+}
+
+/// The variables of a NetCDF file that could take noise. The grid and the masks are left alone.
+pub(super) fn fields(path: &Path) -> Vec<String> {
+    let is_fixed = |name: &str| {
+        let name = name.to_lowercase();
+        ["bnd", "bounds", "vertices", "mask", "lsm"].iter().any(|mark| name.contains(mark))
+            || ["lat", "lon", "xlat", "xlon"].iter().any(|start| name.starts_with(start))
+    };
+    let variables = crate::formats::open(path).into_iter().flat_map(|dataset| dataset.variables);
+    let gridded = variables.filter(|variable| {
+        variable.scalar.is_float()
+            && variable.dimensions.len() > 1
+            && variable.encoding == crate::formats::Encoding::Binary
+    });
+    gridded.map(|variable| variable.name).filter(|name| !is_fixed(name)).collect()
+}

@@ -1,0 +1,102 @@
+//! `probe init`, on folders as a model's own run script leaves them.
+
+mod common;
+mod shell_model;
+
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::time::{Duration, SystemTime};
+
+use common::PROBE;
+use shell_model::Case;
+
+const SMALL: &str = "--nlon 32 --nlat 16";
+
+fn age(case: &Case, name: &str, minutes: u64) {
+    let date = SystemTime::now() - Duration::from_secs(60 * minutes);
+    File::open(case.path(name)).unwrap().set_modified(date).unwrap();
+}
+
+/// A finished run that needs a linked state, a copied one, a table and a folder. Nothing in the
+/// names of its NetCDF files tells input from output.
+fn by_hand() -> Case {
+    let case = Case::of("");
+    fs::remove_file(case.path("experiments/case.toml")).unwrap();
+    case.probe(&format!("model {SMALL} --write-initial data/air_v2.nc")).exits(0);
+    fs::copy(case.path("data/air_v2.nc"), case.path("run/sea.nc")).unwrap();
+    symlink(case.path("data/air_v2.nc"), case.path("run/air.nc")).unwrap();
+    case.write("run/LANDUSE.TBL", "grass\n");
+    case.write("run/tables/gases", "ozone\n");
+    case.write("run/model.nml", "&run\n steps = 16\n/\n");
+    case.write("run/slurm-7.out", "an earlier job\n");
+    let needed = "cat sea.nc LANDUSE.TBL tables/gases model.nml > /dev/null";
+    let model = format!("'{PROBE}' model {SMALL} --nsteps 64 --initial air.nc -o 1982.nc");
+    case.script("run/solver", &format!("{needed} && exec {model}"));
+    for name in ["air.nc", "sea.nc", "LANDUSE.TBL", "tables/gases", "slurm-7.out", "solver"] {
+        age(&case, &format!("run/{name}"), 20);
+    }
+    age(&case, "run/model.nml", 10);
+    case.probe(&format!("model {SMALL} --nsteps 64 --initial run/air.nc -o run/1982.nc")).exits(0);
+    case.write("run/timings.txt", "all done\n");
+    case
+}
+
+fn drafted(case: &Case, flags: &str) -> toml::Table {
+    case.probe(&format!("init run --name case {flags}")).exits(0);
+    case.read("experiments/case.toml").parse().unwrap()
+}
+
+fn outputs(draft: &toml::Table) -> Vec<&str> {
+    let streams = draft["output"].as_table().unwrap().values();
+    streams.map(|stream| stream["files"][0].as_str().unwrap()).collect()
+}
+
+#[test]
+fn what_the_run_was_given_is_staged_and_the_draft_runs_unedited() {
+    let case = by_hand();
+    let draft = drafted(&case, "");
+    let expected: toml::Table =
+        "inputs = ['../run/LANDUSE.TBL', { from = '../data/air_v2.nc', to = 'air.nc' }, \
+                                 '../run/model.nml', '../run/sea.nc', '../run/tables']"
+            .parse()
+            .unwrap();
+    assert_eq!(draft["model"]["inputs"], expected["inputs"]);
+    assert_eq!(outputs(&draft), ["1982.nc"]);
+    for command in ["ensemble -n 3", "tolerance -n 3", "check"] {
+        case.probe(command).exits(0);
+    }
+    case.script("run/solver", "echo 'STOP out of range' >&2");
+    case.probe("check").exits(1).says("reported a failure: STOP out of range");
+}
+
+#[test]
+fn a_namelist_that_was_edited_since_makes_no_input_of_the_output() {
+    let case = by_hand();
+    age(&case, "run/1982.nc", 15);
+    age(&case, "run/sea.nc", 16);
+    assert_eq!(outputs(&drafted(&case, "")), ["1982.nc", "sea.nc"]);
+}
+
+#[test]
+fn named_files_are_output_whatever_their_dates() {
+    assert_eq!(outputs(&drafted(&by_hand(), "--files sea.nc")), ["sea.nc"]);
+}
+
+#[test]
+fn a_model_with_its_own_switch_gets_the_seed() {
+    let case = by_hand();
+    case.write("run/model.nml", "&initicon_nml\n pinit_seed = 0\n pinit_amplitude = 0.\n/\n");
+    age(&case, "run/model.nml", 10);
+    let draft = drafted(&case, "");
+    assert_eq!(draft["ensemble"]["namelist"]["model.nml"]["pinit_seed"].as_str(), Some("{seed}"));
+    case.probe("ensemble --dry-run").exits(0);
+}
+
+#[test]
+fn no_input_is_invented() {
+    let case = by_hand();
+    ["run/air.nc", "run/sea.nc"].iter().for_each(|name| fs::remove_file(case.path(name)).unwrap());
+    drafted(&case, "");
+    let ended = case.probe("ensemble --dry-run").exits(2).says("does not say how to perturb");
+    assert!(!ended.stdout.contains("also failed") && !ended.stdout.contains("to run"), "{ended:?}");
+}
