@@ -65,6 +65,7 @@ fn what_the_run_was_given_is_staged_and_the_draft_runs_unedited() {
     for command in ["ensemble -n 3", "tolerance -n 3", "check"] {
         case.probe(command).exits(0);
     }
+    assert_eq!(case.read("ensembles/case/.gitignore"), "*\n");
     case.script("run/solver", "echo 'STOP out of range' >&2");
     case.probe("check").exits(1).says("reported a failure: STOP out of range");
 }

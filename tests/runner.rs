@@ -299,12 +299,11 @@ fn a_mistyped_program_is_found_before_anything_runs_and_is_no_verdict() {
         case.probe("ensemble --dry-run").exits(0);
     }
     let made = format!("cp /bin/true {{run}}/solver; {{exe}}; {SOLVE}");
-    let builds = "vars.exe = './solver'\n[builds.typo]\ncommand = '/no/solver'\n[builds.twin]\ntimeout = '1h'";
+    let builds = "vars.exe = './solver'\n[builds.typo]\ncommand = '/no/solver'";
     let case = Case::new(&made, builds);
     case.probe("ensemble").exits(0);
     case.probe("tolerance").exits(0);
     case.probe("check --build typo").exits(2).says("there is no program /no/solver");
-    case.probe("check --build twin").exits(0).says("twin has the program, inputs and settings of");
     case.probe("select -n 5").exits(2).says("run probe ensemble experiments/case.toml --members 5");
 }
 
@@ -314,6 +313,27 @@ fn a_stream_without_files_stops_the_ensemble_and_identity() {
     case.probe("ensemble -n 30 -j 1").exits(2).says("no output for stream 'rain'");
     assert_eq!(case.take_calls().len(), 3);
     case.probe("identity").exits(2).says("no output for stream 'rain'");
+}
+
+#[test]
+fn a_copy_of_the_trusted_program_is_pointed_out() {
+    let builds = "vars.exe = '../old/solver'\n[builds.new]\nvars.exe = '../new build/solver'";
+    let case = Case::new(&format!("{{exe}}; {SOLVE}"), builds);
+    ["old/solver", "new build/solver"].iter().for_each(|name| case.script(name, ":"));
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0);
+    case.probe("check --build new").exits(0).says("is it the build you meant?");
+    case.script("new build/solver", "true");
+    assert!(!case.probe("check --build new").exits(0).stderr.contains("note:"));
+}
+
+#[test]
+fn an_output_that_is_staged_as_an_input_does_not_go_unchecked() {
+    let case = Case::new(&format!("{SOLVE}; cp out.csv sea.csv"), "inputs = ['sea.csv']");
+    case.write("experiments/sea.csv", "time,t\n0,1.5\n");
+    case.probe("ensemble").exits(2).says("the model wrote to its input sea.csv");
+    case.edit("inputs =", "writable = ['sea.csv']\ninputs =");
+    case.probe("ensemble").exits(0);
 }
 
 #[test]

@@ -106,6 +106,25 @@ impl Recipe {
         };
         Ok(effect(self)? != effect(other)?)
     }
+
+    /// The same recipe with hashes for its programs' paths, so that copies of a program are alike.
+    /// It is for comparing, not for running.
+    pub fn by_content(mut self) -> Self {
+        let (carried, env): (BTreeMap<_, _>, _) =
+            self.env.into_iter().partition(|(name, _)| name.starts_with(shell::CARRIER));
+        self.env = env;
+        for (name, value) in carried {
+            let variable = format!("${{{name}}}");
+            self.command =
+                self.command.replace(&format!("\"{variable}\""), &value).replace(&variable, &value);
+        }
+        for text in self.env.values_mut().chain([&mut self.command]) {
+            for file in &self.programs {
+                *text = text.replace(&*file.source.to_string_lossy(), &file.digest.to_string());
+            }
+        }
+        self
+    }
 }
 
 /// Resolves the variants of one experiment. It looks at each file once, so make a new one for

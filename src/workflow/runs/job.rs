@@ -1,5 +1,6 @@
 //! One run from start to end, wherever it takes place.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use crate::experiment::{self, Recipe, digest_of, find_program};
 use crate::formats::run::{NoOutput, Patterns, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
 use crate::runner::{Ending, Process, files_matching, interrupt, log};
-use crate::{stats, store};
+use crate::{formats, stats, store};
 
 /// A planned run. It holds all that it needs, so the experiment file may change meanwhile.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,6 +76,11 @@ pub(in crate::workflow) fn ensure_streams(table: &stats::Table) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// The file patterns of all declared streams.
+fn declared(reading: &Reading) -> Vec<&String> {
+    reading.streams.values().flat_map(|stream| &stream.files).collect()
 }
 
 fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
@@ -177,10 +183,12 @@ impl Job {
 
         let mut tables = Vec::new();
         if let Some(reading) = &self.reading {
+            if self.in_ensemble && !reading.streams.is_empty() {
+                self.ensure_no_input_is_output(&folder, reading, &untouched)?;
+            }
             match self.reduce(&folder, reading, untouched, &self.slot.table()) {
                 Err(error) if error.is::<NoOutput>() => {
-                    let patterns: Vec<_> =
-                        reading.streams.values().flat_map(|stream| &stream.files).collect();
+                    let patterns = declared(reading);
                     return Ok(Outcome::Crashed(match patterns.is_empty() {
                         true => "ended without output".into(),
                         false => format!("ended without output: no new file matches {patterns:?}"),
@@ -196,6 +204,28 @@ impl Job {
             }
         }
         Ok(Outcome::Done { seconds: took.as_secs_f64(), amplitude, tables })
+    }
+
+    /// An old output that is staged by mistake would go unchecked, with no stream to name it.
+    fn ensure_no_input_is_output(
+        &self,
+        folder: &Path,
+        reading: &Reading,
+        untouched: &[String],
+    ) -> Result<()> {
+        let mut known = declared(reading);
+        known.extend(&self.recipe.writable);
+        let known = Patterns::paths(&known)?;
+        let untouched: HashSet<_> = untouched.iter().map(Path::new).collect();
+        for name in self.recipe.inputs.keys().filter(|name| !known.matches(name)) {
+            ensure!(
+                Path::new(name).ancestors().any(|part| untouched.contains(part))
+                    || formats::open(&folder.join(name)).is_err(),
+                "the model wrote to its input {name}; if that is output, name it in an [output] \
+                 table, and else add writable = [\"{name}\"] to [model]"
+            );
+        }
+        Ok(())
     }
 
     /// Returns the perturbation's relative amplitude.
@@ -265,9 +295,7 @@ impl Job {
     ) -> Result<(String, u64)> {
         if let Some(base) = &self.base {
             // Restart files are no answer of the model's, unless the experiment declares them so.
-            let declared: Vec<_> =
-                reading.streams.values().flat_map(|stream| &stream.files).collect();
-            let declared = Patterns::paths(&declared)?;
+            let declared = Patterns::paths(&declared(reading))?;
             ignore.extend(
                 files_matching(folder, &base.patterns)?
                     .into_iter()

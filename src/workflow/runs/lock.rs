@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -36,6 +37,9 @@ pub(super) fn take(requests: &[Request], progress: &dyn Progress) -> Result<Vec<
 
 fn wait_for(path: &Path, progress: &dyn Progress) -> Result<Lock> {
     fs::create_dir_all(folder_of(path))?;
+    // A convenience, which is not worth failing for.
+    let _ = File::create_new(path.with_file_name(".gitignore"))
+        .and_then(|mut file| file.write_all(b"*\n"));
     let file = File::options().append(true).create(true).open(path)?;
     let folder = shown(folder_of(path)).display();
     match file.try_lock() {

@@ -13,7 +13,7 @@ use super::job::{Base, Job};
 use super::lock::Lock;
 use super::slot::{Slot, Ticket, unique};
 use super::{Options, Request, Run, Runner, State};
-use crate::experiment::{Comparison, Executor, Experiment, Resolver, Span, Variant, quote};
+use crate::experiment::{Comparison, Executor, Experiment, Recipe, Resolver, Span, Variant, quote};
 use crate::runner::devices::Devices;
 
 const GPU: &str = "gpu";
@@ -223,10 +223,13 @@ impl<'a> Plan<'a> {
         });
         builds.filter(|Request { experiment, variant, .. }| {
             let (mut resolver, folder) = (Resolver::new(experiment), experiment.ensemble_folder());
-            let mut fingerprint = |variant: &Variant| {
-                resolver.resolve(variant, "run", &folder).ok().map(|recipe| recipe.fingerprint)
-            };
-            fingerprint(variant).is_some_and(|own| Some(own) == fingerprint(&Variant::default()))
+            let trusted = Variant::default();
+            let mut recipe =
+                |variant| resolver.resolve(variant, "run", &folder).map(Recipe::by_content);
+            let (Ok(own), Ok(model)) = (recipe(variant), recipe(&trusted)) else { return false };
+            own.fingerprint.executable == model.fingerprint.executable
+                && own.fingerprint.inputs == model.fingerprint.inputs
+                && own.differs_from(&model).is_ok_and(|differs| !differs)
         })
     }
 
