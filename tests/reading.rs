@@ -221,3 +221,82 @@ fn init_writes_an_experiment_that_runs() {
         scratch.probe(command).exits(0);
     }
 }
+
+#[test]
+fn each_rank_is_paired_with_its_own() {
+    for (reference, member, candidate) in [
+        ("ref/ref_#.nc", "m1/mem_1_#.nc", "new/gpu_1_#.nc"),
+        ("0000/o.nc.000#", "0001/o.nc.000#", "0002/o.nc.000#"),
+    ] {
+        let scratch = Scratch::new();
+        let write = |name: &str, rank: u32, factor: f64| {
+            step(
+                &scratch,
+                &name.replace('#', &rank.to_string()),
+                HOURS,
+                0.0,
+                "t",
+                f64::from(280 + rank) * factor,
+            )
+        };
+        for (name, noise) in [(reference, 0.0), (member, 1e-14), (candidate, -1e-14)] {
+            (0..12).for_each(|rank| write(name, rank, 1.0 + noise));
+        }
+        let [reference, member, folder] =
+            [reference, member, candidate].map(|name| name.split('/').next().unwrap());
+        scratch
+            .probe(&format!("tolerance --reference {reference} --members {member} -o baseline"))
+            .exits(0);
+        let check = || scratch.probe(&format!("check --baseline baseline --candidate {folder}"));
+        check().exits(0);
+        write(candidate, 11, 1.0 + 1e-9);
+        check().exits(1).says("11");
+    }
+}
+
+#[test]
+fn a_nest_that_starts_later_is_a_stream_of_its_own() {
+    let scratch = Scratch::new();
+    for (domain, hour) in [(1, 0), (1, 2), (2, 1), (2, 3)] {
+        step(
+            &scratch,
+            &format!("new_init/new_init.out_d0{domain}_{hour}.nc"),
+            HOURS,
+            hour.into(),
+            "t",
+            1.0,
+        );
+    }
+    step(&scratch, "new_init/other.nc", HOURS, 0.0, "u", 1.0);
+    let streams = "*.out_d01_*.nc 0, *.out_d01_*.nc 1, *.out_d02_*.nc 0, *.out_d02_*.nc 1";
+    assert_eq!(found(&scratch, "new_init", "t", &["stream", "step"]), streams);
+}
+
+#[test]
+fn linked_output_is_read_and_never_overwritten() {
+    let scratch = Scratch::new();
+    step(&scratch, "scratch/sea.nc", HOURS, 0.0, "salt", 35.0);
+    scratch.write("data/budget.csv", "time,energy\n0,1.5\n1,2.5\n");
+    for (target, link) in [
+        ("scratch", "run/ocean"),
+        ("scratch", "run/input"),
+        (".", "run/up"),
+        ("data/budget.csv", "text/budget.csv"),
+    ] {
+        std::os::unix::fs::symlink(scratch.root().join(target), scratch.path(link)).unwrap();
+    }
+    assert_eq!(found(&scratch, "run", "salt", &["stream"]), "ocean/sea.nc");
+    scratch.probe("stats run").says("input/ (named like a folder of inputs)");
+    scratch.probe("stats text -o data/budget.csv").exits(2).says("one of the run's own files");
+}
+
+#[test]
+fn a_marker_that_the_type_cannot_hold_masks_nothing() {
+    let scratch = Scratch::new();
+    cdl(
+        &scratch,
+        "out.nc",
+        "dimensions: x = 3; variables: byte b(x); b:missing_value = -999; data: b = 2, 25, 3;",
+    );
+    assert_eq!(found(&scratch, "out.nc", "b", &["mean", "valid"]), "10.0 3");
+}

@@ -82,6 +82,12 @@ fn the_same_runs_give_the_same_baseline_in_any_form() {
         ))
         .exits(0);
     assert!(is_same("tabled"));
+    scratch.write("mine/baseline.json", "{}");
+    scratch
+        .probe("tolerance --from baseline -o mine")
+        .exits(2)
+        .says("exists and is not a baseline");
+    scratch.probe("tolerance --from baseline -o .").exits(2).says("cannot be the current one");
     scratch.probe("tolerance --from baseline -o ref").exits(2).says("exists and is not a baseline");
 }
 

@@ -157,7 +157,8 @@ fn integers_are_exact_unless_members_move_them() {
         run.edit(|run| run.integer = vec!["soil", "top"])
     };
     let case = Case::derived(make);
-    case.check(make(11).put("top", (1, 1, 9), 31.0)).exits(0);
+    case.check(make(11).put("top", (2, 1, 9), 31.0)).exits(0);
+    case.check(make(11).put("top", (1, 1, 9), 31.0)).exits(1).says("top");
     case.check(make(11).put("soil", (4, 1, 3), 4.0)).exits(1).says("soil");
     case.check(make(11).change("top", |_, value| value + 1.0)).exits(1).says("top");
 }
@@ -377,4 +378,88 @@ fn a_threshold_that_flips_in_one_member_may_flip_earlier_in_another_run() {
     flipping.check(make(11, 1)).exits(1);
     // What happens to every member at the same step is no accident.
     Case::derived(|seed| make(seed, 4)).check(make(11, 2)).exits(1);
+}
+
+#[test]
+fn lost_values_are_no_moving_mask() {
+    let unwritten =
+        |run: Run| run.change("temp", |at, value| if at.step == 4 { FILL } else { value });
+    for killed in [0, 3] {
+        let case =
+            Case::new(
+                5,
+                |seed| if seed == killed { unwritten(Run::new(seed)) } else { Run::new(seed) },
+            );
+        case.tolerance("").exits(2).says("at step 4, most of temp is missing");
+    }
+    let patchy = |seed| {
+        Run::new(seed)
+            .with("temp", |_, pattern, noise| if noise > 0.5 { FILL } else { 280.0 + pattern })
+    };
+    let case = Case::derived(|seed| {
+        patchy(seed).with("q", |_, pattern, noise| 2.0 + pattern + 1e-14 * noise)
+    });
+    case.check(unwritten(patchy(11)).with("q", |_, pattern, _| 2.0 + pattern))
+        .exits(1)
+        .says("temp has most cells missing");
+}
+
+#[test]
+fn blow_ups_are_told_from_showers_and_residuals() {
+    let with = |members, edit: fn(Run) -> Run| {
+        let make = |seed| {
+            Run::new(seed)
+                .with("hail", |at, _, _| if at.cell == 7 { 1e-9 } else { 0.0 })
+                .with("index", |_, _, _| 3.0)
+        };
+        Case::new(members, |seed| {
+            if seed == 1 { edit(make(seed)) } else { make(seed) }
+                .edit(|run| run.integer.push("index"))
+        })
+        .tolerance("")
+    };
+    with(5, |run| run.put("hail", (3, 0, 50), 1e-6)).exits(0);
+    with(5, |run| run.put("hail", (3, 0, 50), 1e3)).exits(2).says("m1 blew up: its hail");
+    with(5, |run| run.change("temp", |at, value| if at.step == 4 { 0.0 } else { value }))
+        .exits(2)
+        .says("m1 blew up");
+    with(5, |run| run.change("index", |_, value| value * 1e6))
+        .exits(2)
+        .says("m1 blew up: its index");
+    with(1, |run| run.change("temp", |at, value| if at.step == 4 { value * 1e8 } else { value }))
+        .exits(2)
+        .says("m1 blew up");
+    let stale = |seed| {
+        Run::new(seed).change("temp", move |_, value| if seed == 0 { value + 0.3 } else { value })
+    };
+    Case::new(5, stale).tolerance("").exits(2).says("differs from all members alike");
+}
+
+#[test]
+fn markers_are_told_from_large_fields() {
+    let marked = |marker: fn(usize) -> f64| {
+        Case::new(3, move |seed| {
+            Run::new(seed)
+                .change("temp", |at, value| if at.cell == 0 { marker(at.step) } else { value })
+        })
+    };
+    marked(|step| [9.9999993e19, 1.00000011e20][step % 2])
+        .tolerance("")
+        .exits(2)
+        .says("probably a marker");
+    marked(|_| -1e10).tolerance("").exits(0).says("-1e10 looks like a marker");
+    let energy = |seed| {
+        Run::new(seed).with("energy", |at, pattern, noise| {
+            3e20 * at.step as f64 * (2.0 + pattern) * (1.0 + 1e-14 * noise)
+        })
+    };
+    Case::new(3, energy).tolerance("").exits(0);
+
+    // A table that was reduced without the marker must not be set against one that was.
+    let case = marked(|_| 7e25);
+    case.scratch.probe("stats m1 -o m1.csv").exits(0);
+    case.scratch
+        .probe("tolerance --reference ref --members m1.csv --missing 7e25 -o baseline")
+        .exits(2)
+        .says("read with missing 7e25");
 }

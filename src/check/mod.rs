@@ -84,6 +84,11 @@ fn judge_variable(
         );
         Some(Mismatch::of(ours, MismatchKind::NonFinite, detail))
     });
+    mismatch = mismatch.or_else(|| {
+        let (step, level) = found.iter().enumerate().find_map(|(step, found)| Some((step, found.remasked?)))?;
+        let detail = format!("has most cells missing where the reference has values, or the reverse, at step {step}, level {level}");
+        Some(Mismatch::of(ours, MismatchKind::Mask, detail))
+    });
     // Alignment has compared its values.
     if ours.role == Role::Label {
         return (None, mismatch);

@@ -23,11 +23,18 @@ impl<T: Number> Missing<T> {
             let narrow = T::narrow(value);
             (T::FLOAT || narrow.widen() == value).then_some(narrow)
         };
+        // Nor may -999 on bytes wrap round to 25. A negative one can be `_Unsigned`'s.
+        let bits = 8 * size_of::<T>();
+        let fits = |value: &&i128| {
+            let is_unsigned = T::wrap(-1).widen() > 0.0;
+            T::FLOAT
+                || (-(1 << (bits - 1))..1 << (bits - usize::from(!is_unsigned))).contains(*value)
+        };
         let mut markers: Vec<T> = declared.iter().filter_map(stored).collect();
         for name in ["_FillValue", "missing_value"] {
             match variable.attribute(name) {
                 Some(Attribute::Integers(values)) => {
-                    markers.extend(values.iter().map(|&v| T::wrap(v)))
+                    markers.extend(values.iter().filter(fits).map(|&v| T::wrap(v)))
                 }
                 Some(Attribute::Floats(values)) => markers.extend(values.iter().filter_map(stored)),
                 Some(Attribute::Text(_)) => {

@@ -1,6 +1,6 @@
 //! What a baseline can promise, and a selection of members, for the terminal.
 
-use super::text::{counted, hanging, number, some_of};
+use super::text::{counted, distinct_names, hanging, number, some_of};
 use crate::tolerance::{Assessment, FalseAlarms, Selection, Weakness, members_for};
 
 pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -> String {
@@ -26,6 +26,13 @@ pub fn weakness(weakness: &Weakness) -> String {
         Weakness::MovingMask { variables } => format!(
             "{}: the mask moves between members, so this is weakly checked",
             some_of(variables, 4)
+        ),
+        Weakness::ReferenceApart { variables } => format!(
+            "{}: all members differ from the reference alike; see that it had the same inputs and settings",
+            some_of(variables, 4)
+        ),
+        Weakness::LikelyMarker { variable, value } => format!(
+            "{variable}: {value:e} looks like a marker, and dulls the check; declare it as missing"
         ),
         Weakness::NonFinite { variables } => format!(
             "{}: the reference has NaN or infinite cells; only their places are compared",
@@ -68,21 +75,25 @@ pub fn assessment(assessment: &Assessment) -> String {
         Some(factor) => format!("{} lets every member pass when left out", number(factor)),
         None => "none lets every member pass when left out, since one moves a mask or integers alone; add members".to_owned(),
     });
-    let mut sharp: Vec<_> = variables
-        .iter()
-        .filter_map(|variable| Some((variable.sight.reveals?, &variable.variable)))
-        .collect();
+    let names =
+        distinct_names(variables.iter().map(|variable| (&*variable.stream, &*variable.variable)));
+    let named = || names.iter().zip(variables);
+    let mut sharp: Vec<_> =
+        named().filter_map(|(name, variable)| Some((variable.sight.reveals?, name))).collect();
     sharp.sort_by(|a, b| b.0.total_cmp(&a.0));
     let sharp: Vec<_> =
         sharp.iter().map(|(change, name)| format!("{} in {name}", number(*change))).collect();
     if !sharp.is_empty() {
-        let finer = if sharp.len() > 8 { " that are sharper; --format json lists all" } else { "" };
+        let finer = if sharp.len() > 8 {
+            " that are at least as sharp; --format json lists all"
+        } else {
+            ""
+        };
         out += &line("reveals", &format!("a relative change of {}{finer}", some_of(&sharp, 8)));
     }
-    let blind: Vec<_> = variables
-        .iter()
-        .filter_map(|v| {
-            Some(format!("{} from step {} of {}", v.variable, v.sight.blind_from?, v.steps))
+    let blind: Vec<_> = named()
+        .filter_map(|(name, v)| {
+            Some(format!("{name} from step {} of {}", v.sight.blind_from?, v.steps))
         })
         .collect();
     out += &line(

@@ -70,3 +70,22 @@ pub fn painted(report: &str) -> String {
     let (word, rest) = report.split_at(report.find(' ').unwrap_or(0));
     format!("\x1b[1;{}m{word}\x1b[0m{rest}", if word == "PASS" { 32 } else { 31 })
 }
+
+/// Each variable's name, after its stream where another stream has that name too.
+pub fn distinct_names<'a>(
+    variables: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+) -> Vec<String> {
+    let mut uses = std::collections::HashMap::<_, usize>::new();
+    variables.clone().for_each(|(_, variable)| *uses.entry(variable).or_default() += 1);
+    variables
+        .map(
+            |(stream, variable)| {
+                if uses[variable] == 1 {
+                    variable.to_owned()
+                } else {
+                    format!("{stream}:{variable}")
+                }
+            },
+        )
+        .collect()
+}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::baseline::{false_alarms, weakness};
-use super::text::{WIDTH, clip, counted, hanging, number, some_of};
+use super::text::{WIDTH, clip, counted, distinct_names, hanging, number, some_of};
 use crate::check::{Allowed, VariableVerdict, Verdict};
 use crate::stats::MismatchKind;
 
@@ -76,14 +76,23 @@ fn margin(closest: &VariableVerdict) -> String {
     )
 }
 
+/// What `say` has to say of each variable, given its name.
+fn named(
+    verdict: &Verdict,
+    say: impl Fn(String, &VariableVerdict) -> Option<String>,
+) -> Vec<String> {
+    let names = distinct_names(
+        verdict.variables.iter().map(|variable| (&*variable.stream, &*variable.variable)),
+    );
+    names
+        .into_iter()
+        .zip(&verdict.variables)
+        .filter_map(|(name, variable)| say(name, variable))
+        .collect()
+}
+
 fn failures(verdict: &Verdict) -> String {
-    let mut uses: HashMap<&str, usize> = HashMap::new();
-    verdict.variables.iter().for_each(|variable| *uses.entry(&variable.variable).or_default() += 1);
-    let name = |failure: &VariableVerdict| match uses[failure.variable.as_str()] {
-        1 => failure.variable.clone(),
-        _ => format!("{}:{}", failure.stream, failure.variable),
-    };
-    let names: Vec<_> = verdict.failures().map(name).collect();
+    let names = named(verdict, |name, variable| variable.first.map(|_| name));
     let Some(width) = names
         .iter()
         .take(MOST_FAILURES)
@@ -153,13 +162,9 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
         [] => format!("{}, which matches nothing: {}", allowed.pattern, allowed.reason),
         variables => format!("{}: {}", some_of(variables, 6), allowed.reason),
     };
-    let names = |test: fn(&VariableVerdict) -> Option<String>| {
-        verdict.variables.iter().filter_map(test).collect::<Vec<_>>()
-    };
-    let single =
-        names(|variable| variable.within_single_precision.then(|| variable.variable.clone()));
-    let blind = names(|variable| {
-        variable.sight.blind_from.map(|step| format!("{} from step {step}", variable.variable))
+    let single = named(verdict, |name, variable| variable.within_single_precision.then_some(name));
+    let blind = named(verdict, |name, variable| {
+        Some(format!("{name} from step {}", variable.sight.blind_from?))
     });
 
     let mut remarks = Vec::new();

@@ -1,12 +1,14 @@
 //! Pairing two tables' streams and variables, and naming what keeps them from being compared.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::pairing::{find, pair_streams};
 use super::{Role, Series, Storage, Table, Timing};
 use crate::formats::Axis;
+use crate::formats::run::same_units;
 
 /// Sound builds differ by this much, relatively, even where no noise reaches.
 pub const ROUNDING: f64 = 1024.0 * f64::EPSILON;
@@ -42,6 +44,8 @@ pub enum MismatchKind {
     /// Other values along the time or a level dimension.
     Labels,
     NonFinite,
+    /// Most of a level has become missing, or valid.
+    Mask,
     /// Other bits in integers that no member moves.
     Bits,
     Invariant,
@@ -54,6 +58,11 @@ impl Mismatch {
 }
 
 pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
+    let (wanted, found) = (reference.reading.left_out(), other.reading.left_out());
+    ensure!(
+        wanted == found,
+        "the reference was read with {wanted}, but this run with {found}; reduce both in the same way"
+    );
     let (ours, theirs) = (reference.streams(), other.streams());
     let pairs = pair_streams(&ours, &theirs)?;
     let mut alignment =
@@ -87,82 +96,6 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
     let unpaired = theirs.iter().enumerate().filter(|(position, _)| !paired.contains(position));
     alignment.extras.extend(unpaired.map(|(_, stream)| format!("stream {}", stream[0].stream)));
     Ok(alignment)
-}
-
-fn find<'a>(stream: &'a [Series], variable: &str) -> Option<&'a Series> {
-    stream
-        .binary_search_by(|series| series.variable.as_str().cmp(variable))
-        .ok()
-        .map(|at| &stream[at])
-}
-
-/// For each of `ours`, the position of its partner among `theirs`. Inferred names often hold the
-/// run's own name, so streams that find no namesake are paired by what they hold.
-pub fn pair_streams(ours: &[&[Series]], theirs: &[&[Series]]) -> Result<Vec<Option<usize>>> {
-    let mut free: BTreeMap<&str, usize> =
-        theirs.iter().enumerate().map(|(at, stream)| (stream[0].stream.as_str(), at)).collect();
-    let mut pairs: Vec<_> =
-        ours.iter().map(|stream| free.remove(stream[0].stream.as_str())).collect();
-    let lone: Vec<_> = (0..ours.len()).filter(|&our| pairs[our].is_none()).collect();
-    let mut offers = Vec::new();
-    // With a file for each of very many ranks, order has to do: it is the same on both sides.
-    let by_order = lone.len() * free.len() > 250_000;
-    for (rank, &our) in lone.iter().enumerate() {
-        let (skip, take) = if by_order { (rank, 1) } else { (0, free.len()) };
-        for &their in free.values().skip(skip).take(take) {
-            let (shared, alike) = likeness(ours[our], theirs[their]);
-            if shared > 0.0 {
-                offers.push((
-                    [
-                        shared,
-                        alike,
-                        strsim::normalized_levenshtein(
-                            &ours[our][0].stream,
-                            &theirs[their][0].stream,
-                        ),
-                    ],
-                    our,
-                    their,
-                ));
-            }
-        }
-    }
-    offers.sort_by(|a, b| b.0.partial_cmp(&a.0).expect("scores are finite"));
-    for (_, our, their) in offers {
-        if pairs[our].is_none() && free.remove(theirs[their][0].stream.as_str()).is_some() {
-            pairs[our] = Some(their);
-        }
-    }
-    // A copy of the reference's output beside the real one must not be what gets judged.
-    for (spare, &their) in free.iter().take(500) {
-        let is_twin = |our: &usize| likeness(ours[*our], theirs[their]) == (1.0, 1.0);
-        if let Some(paired) = (0..ours.len()).find(is_twin).and_then(|our| pairs[our]) {
-            bail!(
-                "{} and {spare} hold the same variables, so either could be the output to judge; \
-                 move one away, or name the right one with a file pattern",
-                theirs[paired][0].stream
-            );
-        }
-    }
-    Ok(pairs)
-}
-
-/// Of the fields of both streams, the share that they have in common; and of those, the share
-/// with the same shape and start.
-fn likeness(ours: &[Series], theirs: &[Series]) -> (f64, f64) {
-    let any_fields = ours.iter().any(|series| series.role == Role::Field);
-    let counts = |series: &&Series| series.role == Role::Field || !any_fields;
-    let shared: Vec<_> = ours
-        .iter()
-        .filter(counts)
-        .filter_map(|series| Some((series, find(theirs, &series.variable)?)))
-        .collect();
-    let all = ours.iter().chain(theirs).filter(counts).count().saturating_sub(shared.len());
-    let alike = shared
-        .iter()
-        .filter(|(a, b)| a.dimensions == b.dimensions && a.steps[0].time == b.steps[0].time)
-        .count();
-    (shared.len() as f64 / all.max(1) as f64, alike as f64 / shared.len().max(1) as f64)
 }
 
 /// Notes every mismatch, and tells whether the rows can be compared all the same.
@@ -221,7 +154,7 @@ impl Series {
             () if is_static(self) && !is_static(other) => {
                 Some((MismatchKind::Shape, "has gained a time dimension".into()))
             }
-            () if self.units != other.units => Some((
+            () if !same_units(&self.units, &other.units) => Some((
                 MismatchKind::Units,
                 format!("has units '{}' instead of '{}'", other.units, self.units),
             )),
@@ -255,7 +188,7 @@ fn other_times(ours: &Series, theirs: &Series) -> Option<String> {
     let Timing::Timed { units: their_units, scalar: their_scalar } = &theirs.timing else {
         return Some("has no times".into());
     };
-    if units != their_units {
+    if !same_units(units, their_units) {
         return Some(format!("has times in '{their_units}' instead of '{units}'"));
     }
     let rounding = scalar.epsilon().max(their_scalar.epsilon()).max(ROUNDING);

@@ -3,13 +3,15 @@
 mod align;
 mod feed;
 mod kernel;
+mod pairing;
 mod reduce;
 mod slabs;
 mod stored;
 mod table;
 mod weights;
 
-pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align, pair_streams};
+pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align};
+pub use pairing::pair_streams;
 pub use reduce::{MAX_ROWS, reduce, reduce_run};
 pub use stored::Stored;
 pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};

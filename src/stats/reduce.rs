@@ -94,6 +94,10 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<(&'a str, Seri
         let variable = &variables[field.variable];
         let role = match () {
             () if file.is_label(field) => Role::Label,
+            // A pressure or a depth that the model computes is a field, whatever names it.
+            () if field.axes.contains(&Axis::Time) && field.axes.contains(&Axis::Horizontal) => {
+                Role::Field
+            }
             () if variable.is_coordinate() || coordinates.contains(variable.short_name()) => {
                 Role::Coordinate
             }

@@ -37,11 +37,20 @@ struct Checksums {
 
 pub fn is_baseline(path: &Path) -> bool {
     let path = folder::current(path);
-    path.join(INDEX).is_file() || path.join(REFERENCE).is_file() && path.join(SPREAD).is_file()
+    FILES.iter().filter(|name| path.join(name).is_file()).count() > 1
 }
 
 /// Refuses a place that holds something other than a baseline.
 pub fn check_place(path: &Path) -> Result<()> {
+    let is_here = path
+        .canonicalize()
+        .ok()
+        .zip(std::env::current_dir().ok())
+        .is_some_and(|(path, here)| here.starts_with(path));
+    ensure!(
+        !is_here,
+        "a baseline's folder is replaced as a whole, so it cannot be the current one; give a folder inside it"
+    );
     let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     ensure!(
         !path.exists() || is_empty() || is_baseline(path),

@@ -23,6 +23,9 @@ pub struct Located {
     pub level: Measures<usize>,
     /// The first level with more NaN or infinite cells than the reference has, and how many more.
     pub nonfinite: Option<(usize, u64)>,
+    /// The first level in which most cells have become missing, or valid. No moving mask does that;
+    /// a record that was never written does.
+    pub remasked: Option<usize>,
 }
 
 /// For each of the reference's steps that `other` has too. The two must be aligned.
@@ -42,6 +45,11 @@ pub fn deviations(reference: &Series, scales: &[Scale], other: &Series) -> Vec<L
                     (found.deviation.by[statistic], found.level[statistic]) =
                         (deviation[statistic], level);
                 }
+            }
+            if ours.valid.abs_diff(theirs.valid)
+                > ((ours.valid + ours.missing + ours.nonfinite) / 2).max(1)
+            {
+                found.remasked.get_or_insert(level);
             }
             if theirs.nonfinite > ours.nonfinite {
                 found.nonfinite.get_or_insert((level, theirs.nonfinite - ours.nonfinite));

@@ -7,6 +7,7 @@
 mod deviation;
 mod measures;
 mod onset;
+mod outliers;
 mod reliability;
 mod rule;
 mod scale;
@@ -121,13 +122,13 @@ impl Ensemble {
                 load(position, member).with_context(|| format!("member {}", member.name))?;
             let alignment =
                 align(&reference, &table).with_context(|| format!("member {}", member.name))?;
-            let partners = vetting::complete(&member.name, &reference, alignment)?;
+            let partners = vetting::complete(&member.name, alignment)?;
             let series = reference.series.iter().zip(&scales).zip(partners);
-            Ok(series
+            series
                 .map(|((ours, scales), theirs)| {
-                    deviations(ours, scales, theirs).iter().map(|found| found.deviation).collect()
+                    vetting::intact(&member.name, ours, &deviations(ours, scales, theirs))
                 })
-                .collect())
+                .collect()
         };
         let numbered: Vec<_> = provenance.members.iter().enumerate().collect();
         let mut deviations = Vec::new();

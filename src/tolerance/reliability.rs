@@ -50,6 +50,10 @@ pub enum Weakness {
     RepeatedMembers { members: Vec<String> },
     /// The members' masks of missing cells move, which widens the spread.
     MovingMask { variables: Vec<String> },
+    /// At the first step, the members are far closer to each other than to the reference.
+    ReferenceApart { variables: Vec<String> },
+    /// Every row has this minimum, which dwarfs its other values and so widens the floors.
+    LikelyMarker { variable: String, value: f64 },
     /// The reference has NaN or infinite cells, of which only the places are compared.
     NonFinite { variables: Vec<String> },
 }

@@ -102,7 +102,7 @@ impl Rule {
     }
 }
 
-/// Whether the spread is that of integers which no member moves. They are compared by digest.
+/// Whether the spread is that of integers which no member has moved yet. They are compared by digest.
 pub fn is_exact(spread: &Measures) -> bool {
     spread[Field] == 0.0
 }
@@ -113,7 +113,7 @@ fn floor(series: &Series, step: usize, scale: &Scale, amplitude: f64) -> Measure
     let mut floor = Measures([(relative * scale.magnitude).max(f64::MIN_POSITIVE); 6]);
     (floor[Level], floor[Cells]) = (relative, 0.0);
     for row in series.at(step).iter().filter(|row| row.valid > 0) {
-        let resolution = if series.is_integer() { 1.0 } else { row.resolution };
+        let resolution = row.resolution;
         let diluted = resolution * (FLIPPING_CELLS / row.valid as f64).sqrt().min(1.0);
         floor = floor.max(Measures([
             diluted,
@@ -138,9 +138,7 @@ fn intervals(series: &Series) -> Vec<f64> {
 }
 
 fn spread(floors: &Floors, envelope: &[Bounds]) -> Vec<Measures> {
-    if floors.is_integer && !envelope.iter().any(|bounds| bounds.largest.bits_differ) {
-        return vec![Measures::default(); envelope.len()];
-    }
+    let first_moved = envelope.iter().position(|bounds| bounds.largest.bits_differ);
     let mask_moves = envelope.iter().any(|bounds| bounds.largest.by[Cells] > 0.0);
     let grow = |so_far: &mut Measures, bounds: &Bounds| {
         *so_far = so_far.max(bounds.largest.by);
@@ -155,6 +153,9 @@ fn spread(floors: &Floors, envelope: &[Bounds]) -> Vec<Measures> {
     );
     let at = |(step, floor): (usize, &Measures)| {
         let ahead = (step + leads[step]).min(grown.len() - 1);
+        if floors.is_integer && first_moved.is_none_or(|moved| ahead < moved) {
+            return Measures::default();
+        }
         let mut spread = grown[ahead].max(*floor);
         let extreme = [Min, Max, Field]
             .map(|statistic: Statistic| spread[statistic])

@@ -2,14 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::Statistic::{Cells, Field, Max, Mean, Min};
-use super::{ByStep, Deviation, Ensemble, Measures, Scale, Weakness, sight};
+use super::Statistic::{Cells, Field};
+use super::{ByStep, Deviation, Ensemble, Located, Measures, Weakness, outliers, sight};
+use crate::formats::run::BY_NAME;
 use crate::stats::{Alignment, Role, Series, Table, Timing};
-
-/// No physical field is likely to reach this by the same bits in every run.
-const MARKER_SIZE: f64 = 1e19;
-/// How much closer the other members are to one that blew up.
-const ORDERS_CLOSER: f64 = 100.0;
 
 pub fn reference(reference: &Table) -> Result<()> {
     for (stream, output) in &reference.reading.streams {
@@ -53,11 +49,7 @@ pub fn reference(reference: &Table) -> Result<()> {
 }
 
 /// The member's partner for every series of the reference.
-pub fn complete<'a>(
-    name: &str,
-    reference: &Table,
-    alignment: Alignment<'a>,
-) -> Result<Vec<&'a Series>> {
+pub fn complete<'a>(name: &str, alignment: Alignment<'a>) -> Result<Vec<&'a Series>> {
     if let Some(first) = alignment.mismatches.first() {
         let more = match alignment.mismatches.len() {
             1 => String::new(),
@@ -69,34 +61,48 @@ pub fn complete<'a>(
             first.detail
         );
     }
-    let partners: Vec<_> = alignment.partners.into_iter().flatten().collect();
-    for (ours, theirs) in reference.series.iter().zip(&partners) {
-        let worse = |&(a, b): &(usize, usize)| {
-            ours.at(a).iter().zip(theirs.at(b)).any(|(a, b)| b.nonfinite > a.nonfinite)
-        };
-        if let Some((_, step)) = ours.step_pairs(theirs).find(worse) {
-            bail!(
-                "member {name} turned non-finite: {} has a new NaN or infinity at step {step}. Mend the run or leave it \
-                 out; if NaN marks missing cells, declare it (missing = [nan] or --missing nan)",
-                ours.variable
-            );
-        }
+    Ok(alignment.partners.into_iter().flatten().collect())
+}
+
+/// The member's deviations in one series, unless it has lost values there.
+pub fn intact(name: &str, series: &Series, found: &[Located]) -> Result<Vec<Deviation>> {
+    let variable = &series.variable;
+    for (step, found) in found.iter().enumerate() {
+        ensure!(
+            found.nonfinite.is_none(),
+            "member {name} turned non-finite: {variable} has a new NaN or infinity at step {step}. Mend the run or \
+             leave it out; if NaN marks missing cells, declare it (missing = [nan] or --missing nan)"
+        );
+        ensure!(
+            found.remasked.is_none(),
+            "member {name} or the reference is incomplete: at step {step}, most of {variable} is missing in one and not \
+             in the other, as when a run is killed while it writes. Run that one again"
+        );
     }
-    Ok(partners)
+    Ok(found.iter().map(|found| found.deviation).collect())
 }
 
 /// Refuses what cannot be used, and names what is only weak.
 pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
     let mut weaknesses = Vec::new();
-    let (mut moving, mut nonfinite) = (Vec::new(), Vec::new());
+    let (mut moving, mut nonfinite, mut apart) = (Vec::new(), Vec::new(), Vec::new());
     for (position, series) in ensemble.reference.series.iter().enumerate() {
         let members: Vec<_> =
             ensemble.deviations.iter().map(|member| &member[position][..]).collect();
-        refuse_marker(series, &members)?;
-        if let Some((member, step, distance)) = blown_up(series, &members) {
+        weaknesses.extend(outliers::marker(series, &members)?);
+        if outliers::is_reference_apart(series, &members, ensemble.provenance.amplitude) {
+            ensure!(
+                series.timing != Timing::Static && series.steps[0].time != Some(0.0),
+                "the reference's {} differs from all members alike, from the start, and by far more than the noise. \
+                 It had other inputs or settings; run it again",
+                series.variable
+            );
+            apart.push(series.variable.clone());
+        }
+        if let Some((member, step, distance)) = outliers::blown_up(series, &members) {
             bail!(
-                "member {} blew up: its {} is off by {distance:.1e} at step {step}, more than the variable's own \
-                 magnitude, while the other members are far closer. Look at that run, or leave it out",
+                "member {} blew up: its {} is off by {distance:.1e} at step {step}, as much as the variable's own \
+                 magnitude or more, which no other member is. Look at that run, or leave it out",
                 ensemble.provenance.members[member].name,
                 series.variable
             );
@@ -109,66 +115,11 @@ pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
         }
     }
     weaknesses.extend(reached(ensemble)?);
+    weaknesses.extend((!apart.is_empty()).then_some(Weakness::ReferenceApart { variables: apart }));
     weaknesses.extend((!moving.is_empty()).then_some(Weakness::MovingMask { variables: moving }));
     weaknesses
         .extend((!nonfinite.is_empty()).then_some(Weakness::NonFinite { variables: nonfinite }));
     Ok(weaknesses)
-}
-
-fn refuse_marker(series: &Series, members: &[&[Deviation]]) -> Result<()> {
-    let rows = || series.rows.iter().filter(|row| row.valid > 0);
-    for (statistic, extreme) in [
-        (Min, rows().map(|row| row.min).fold(0.0, f64::min)),
-        (Max, rows().map(|row| row.max).fold(0.0, f64::max)),
-    ] {
-        if extreme.abs() <= MARKER_SIZE {
-            continue;
-        }
-        let of = |row: &crate::stats::Row| if statistic == Min { row.min } else { row.max };
-        // A large constant, such as the ocean's mass, has nothing small beside it to hide.
-        let hides = rows().any(|row| row.min.abs().min(row.max.abs()) < 1e-6 * extreme.abs());
-        let is_constant = rows().all(|row| of(row) == extreme || of(row).abs() <= MARKER_SIZE);
-        let unmoved = members
-            .iter()
-            .copied()
-            .flatten()
-            .all(|deviation| deviation.by[statistic] < f64::EPSILON * extreme.abs() / 4.0);
-        let mask_moves = rows().any(|row| of(row) != extreme);
-        ensure!(
-            !(hides && is_constant && (unmoved || mask_moves)),
-            "{} has the extreme {extreme:e} in every run. That is probably a marker for missing cells, and would blind \
-             the check: declare it (missing = [{extreme:e}] or --missing {extreme:e}), or exclude the variable",
-            series.variable
-        );
-    }
-    Ok(())
-}
-
-/// The member, step and distance of the first that is further off than the variable is large.
-fn blown_up(series: &Series, members: &[&[Deviation]]) -> Option<(usize, usize, f64)> {
-    if members.len() < 2 || series.is_integer() {
-        return None;
-    }
-    let magnitude = Scale::of(series).iter().map(|scale| scale.magnitude).fold(0.0, f64::max);
-    // In a field such as rain, one more shower can outdo all of the reference's.
-    let is_sparse =
-        series.rows.iter().all(|row| row.valid == 0 || row.min == 0.0 || row.max == 0.0);
-    let distance = |deviation: &Deviation| {
-        let extreme = deviation.by[Min].max(deviation.by[Max]) / if is_sparse { 10.0 } else { 1.0 };
-        extreme.max(deviation.by[Mean]).max(deviation.by[Field])
-    };
-    (0..series.steps.len()).find_map(|step| {
-        let (worst, furthest) = members
-            .iter()
-            .map(|member| distance(&member[step]))
-            .enumerate()
-            .max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let close = members
-            .iter()
-            .filter(|member| distance(&member[step]) < furthest / ORDERS_CLOSER)
-            .count();
-        (furthest > magnitude && 2 * close >= members.len()).then_some((worst, step, furthest))
-    })
 }
 
 /// The positions of the fields that noise should reach: gridded and time-varying, if any are.
@@ -207,6 +158,14 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
     };
     let any_moved = deviations.iter().any(moved);
     if !fields.iter().any(|&at| shows(&reference.series[at], provenance.amplitude)) {
+        let skipped = reference.unread.iter().find(|file| file.contains(BY_NAME));
+        if let Some(file) = skipped
+            .filter(|_| !any_moved && reference.series.iter().all(|series| series.steps.len() == 1))
+        {
+            bail!(
+                "nothing that was read changes with time or between members, and {file} was left out; name the output with a file pattern"
+            );
+        }
         return Ok((!any_moved).then_some(Weakness::CoarseOutput));
     }
     ensure!(

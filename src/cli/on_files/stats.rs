@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::cli::reading::ReadingArgs;
+use crate::formats::{files, run::Run};
 use crate::report::{self, text::counted};
-use crate::store;
+use crate::{stats, store};
 
 /// Reduce a run to a table with a row per variable, step and level
 #[derive(clap::Args)]
@@ -27,20 +28,27 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        if let Some(output) = &self.output {
-            store::tidy::check_name(output)?;
-            let is_input = output
-                .canonicalize()
-                .ok()
-                .zip(self.run.canonicalize().ok())
-                .is_some_and(|(output, run)| output.starts_with(run));
-            ensure!(
-                !is_input || store::is_table(output),
-                "{} is one of the run's own files; write the table elsewhere",
-                output.display()
-            );
-        }
-        let table = store::load(&self.run, &self.reading.for_run(&self.run)?)?;
+        self.output.as_deref().map(store::tidy::check_name).transpose()?;
+        let reading = self.reading.for_run(&self.run)?;
+        let table = match self
+            .output
+            .as_deref()
+            .filter(|output| output.exists() && !store::is_table(output))
+        {
+            // The run may have it under another name, by a link.
+            Some(output) if !store::is_table(&self.run) => {
+                let run = Run::open(&self.run, &reading)?;
+                let mut read = run.streams.iter().flat_map(|stream| &stream.files);
+                let is_inside = output.canonicalize()?.starts_with(self.run.canonicalize()?);
+                ensure!(
+                    !is_inside && !read.any(|file| files::replaces(output, &file.dataset.path)),
+                    "{} is one of the run's own files; write the table elsewhere",
+                    output.display()
+                );
+                stats::reduce_run(&run).with_context(|| format!("in {}", self.run.display()))?
+            }
+            _ => store::load(&self.run, &reading)?,
+        };
         ensure!(
             !table.series.is_empty(),
             "{} has no numeric variable with values to reduce",

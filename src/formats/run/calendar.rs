@@ -54,6 +54,11 @@ pub fn parse_units(units: &str) -> Option<(f64, f64, &str)> {
     Some((unit, seconds(origin, calendar)?, calendar))
 }
 
+/// Whether they are equal, or name the same unit of time and origin in another spelling.
+pub fn same_units(a: &str, b: &str) -> bool {
+    a == b || parse_units(a).is_some_and(|parsed| parse_units(b) == Some(parsed))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -38,6 +38,9 @@ const NOT_OUTPUT: [&str; 18] = [
 /// The same for FMS and CESM, whose marks count only between dots.
 const NOT_OUTPUT_MARKS: [&str; 6] = [".res.", ".r.", ".rs.", ".rh0.", ".rh1.", ".i."];
 
+/// Why a file of output may be left out.
+pub const BY_NAME: &str = "named like a restart file or an input";
+
 pub struct Found {
     /// By declared stream, or "" if none are declared: each file's relative name and header.
     pub groups: BTreeMap<String, Vec<(String, Dataset)>>,
@@ -60,7 +63,7 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
         return Ok(found);
     }
     found.run_name = name(&full);
-    let files = list(path, reading)?;
+    let files = list(path, &full, reading, &mut found.unread)?;
     let mut chosen = BTreeMap::new();
     if reading.streams.is_empty() && reading.inferred.files.is_empty() {
         chosen.insert("", guess(&files, &found.run_name, &mut found.unread)?);
@@ -90,20 +93,44 @@ fn declared_streams(reading: &Reading) -> Result<Vec<(&str, Patterns)>> {
 type Listed = (String, PathBuf);
 
 /// Every file that is neither hidden nor ignored, in natural order.
-fn list(folder: &Path, reading: &Reading) -> Result<Vec<Listed>> {
+fn list(
+    folder: &Path,
+    full: &Path,
+    reading: &Reading,
+    unread: &mut Vec<String>,
+) -> Result<Vec<Listed>> {
     let relative = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
     let ignored: HashSet<PathBuf> =
         reading.ignore.iter().map(|name| name.trim_start_matches("./").into()).collect();
-    let wanted = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0
-            || !(entry.file_name().as_encoded_bytes().starts_with(b".")
-                || ignored.contains(&relative(entry.path())))
+    let outputs = reading.streams.values().chain([&reading.inferred]);
+    let patterns: Vec<_> = outputs
+        .flat_map(|output| &output.files)
+        .map(|pattern| pattern.trim_start_matches("./"))
+        .collect();
+    let depth = |pattern: &&str| {
+        if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() }
     };
-    // A linked folder usually holds shared inputs, unless a pattern leads into it.
-    let outputs = || reading.streams.values().chain([&reading.inferred]);
-    let follow = outputs().flat_map(|output| &output.files).any(|pattern| pattern.contains('/'));
+    let deepest = patterns.iter().map(depth).max().unwrap_or(usize::MAX);
+    let wanted = |entry: &walkdir::DirEntry| {
+        let name = relative(entry.path());
+        if entry.depth() == 0 || !(entry.path_is_symlink() && entry.file_type().is_dir()) {
+            return entry.depth() == 0
+                || !(entry.file_name().as_encoded_bytes().starts_with(b".")
+                    || ignored.contains(&name));
+        }
+        // Output is often linked to a scratch disk, but so are shared inputs of any size.
+        let is_input = patterns.is_empty() && is_not_output(&name.to_string_lossy(), "");
+        unread.extend(
+            is_input.then(|| format!("{}/ (named like a folder of inputs)", name.display())),
+        );
+        !(is_input
+            || ignored.contains(&name)
+            || entry.path().canonicalize().is_ok_and(|target| full.starts_with(target)))
+    };
     let mut files = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(follow).into_iter().filter_entry(wanted) {
+    for entry in
+        WalkDir::new(folder).follow_links(true).max_depth(deepest).into_iter().filter_entry(wanted)
+    {
         let path = match entry {
             Ok(entry) if entry.file_type().is_dir() => {
                 ensure!(
@@ -113,12 +140,7 @@ fn list(folder: &Path, reading: &Reading) -> Result<Vec<Listed>> {
                 );
                 continue;
             }
-            Ok(entry)
-                if entry.file_type().is_file()
-                    || (entry.path_is_symlink() && !entry.path().is_dir()) =>
-            {
-                entry.into_path()
-            }
+            Ok(entry) if entry.file_type().is_file() => entry.into_path(),
             Ok(_) => continue,
             Err(error) if error.loop_ancestor().is_some() => continue,
             Err(error) => match error.path().filter(|path| path.is_symlink() && !path.exists()) {
@@ -185,7 +207,7 @@ fn guess<'a>(
                 "{} (beside NetCDF or GRIB, other formats have to be named)",
                 file.0
             )),
-            Some(_) => unread.push(format!("{} (named like a restart file or an input)", file.0)),
+            Some(_) => unread.push(format!("{} ({BY_NAME})", file.0)),
             None => {}
         }
     }
@@ -199,7 +221,11 @@ fn is_log(name: &str) -> bool {
 
 fn is_not_output(name: &str, run_name: &str) -> bool {
     // An experiment called "restart_test" writes restart_test_atm.nc.
-    let name = name.replacen(&format!("{run_name}_"), "", 1).to_lowercase();
+    // But in a folder called "init", init.nc is still an input.
+    let rest = name
+        .strip_prefix(run_name)
+        .filter(|rest| rest.starts_with(['_', '-']) || rest.matches('.').count() > 1);
+    let name = rest.unwrap_or(name).to_lowercase();
     NOT_OUTPUT_MARKS.iter().any(|mark| name.contains(mark))
         || name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| NOT_OUTPUT.contains(&word))
 }

@@ -17,7 +17,9 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use super::{Axis, Dataset, Encoding, Region};
+pub use calendar::same_units;
 pub use clock::Clock;
+pub use folder::BY_NAME;
 pub use reading::{Output, Patterns, Reading};
 
 pub struct Run {

@@ -1,6 +1,6 @@
 //! How a run is to be read. Whatever is left open is inferred.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -24,6 +24,24 @@ pub struct Reading {
     /// commas, the meaning of each.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub axes: BTreeMap<String, BTreeMap<String, Vec<Axis>>>,
+}
+
+impl Reading {
+    /// The settings that change a row's values and not only its shape, in words.
+    pub fn left_out(&self) -> String {
+        let mut parts = BTreeSet::new();
+        for output in self.streams.values().chain([&self.inferred]) {
+            parts.extend(output.missing.iter().map(|marker| format!("missing {marker:e}")));
+            parts.extend(
+                output.halo.iter().map(|(name, [start, end])| format!("halo {name}={start}:{end}")),
+            );
+        }
+        if parts.is_empty() {
+            "no halo and no missing values of yours".into()
+        } else {
+            Vec::from_iter(parts).join(", ")
+        }
+    }
 }
 
 /// One `[output.NAME]` table of an experiment, or the same settings from the command line.

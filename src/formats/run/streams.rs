@@ -3,12 +3,12 @@
 //! Files whose names differ only in their numbers are one stream, unless they cannot be one time
 //! series. Then one of the numbers tells them apart: a domain, a tile, a rank, or 2d from 3d.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
 use super::File;
-use crate::formats::Axis;
+use crate::formats::{Axis, Scalar};
 
 /// A name as text and numbers in turn.
 fn pieces(name: &str) -> Vec<&str> {
@@ -25,11 +25,26 @@ pub fn template(name: &str) -> String {
     pieces(name).into_iter().map(|piece| if is_number(piece) { "//" } else { piece }).collect()
 }
 
+/// The numbers in a name that never count time: a domain, a tile, or one of CESM's history tapes.
+fn identity(name: &str) -> Vec<&str> {
+    let is_identity = |before: &str, number: &str| {
+        let before = before.to_lowercase();
+        ["dom", "domain", "tile", "nest", "rank"].iter().any(|word| before.ends_with(word))
+            || (before.ends_with("_d") && number.len() == 2 && number.starts_with('0'))
+            || (before.ends_with(".h") && number.len() == 1)
+    };
+    pieces(name)
+        .windows(2)
+        .filter(|pair| is_identity(pair[0], pair[1]))
+        .map(|pair| pair[1])
+        .collect()
+}
+
 /// The streams, each named by a pattern for its files.
 pub fn infer(files: Vec<File>, run_name: &str) -> Vec<(String, Vec<File>)> {
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (position, file) in files.iter().enumerate() {
-        alike.entry(template(&file.name)).or_default().push(position);
+        alike.entry((template(&file.name), identity(&file.name))).or_default().push(position);
     }
     let groups: Vec<_> = alike.into_values().flat_map(|group| split(&files, group)).collect();
     let mut names: Vec<_> = groups.iter().map(|group| pattern(&files, group)).collect();
@@ -82,23 +97,29 @@ fn is_uniform(files: &[File], group: &[usize]) -> bool {
     group.iter().all(|&position| names(&files[position]).eq(names(&files[group[0]])))
 }
 
-/// No two files start at the same time, and no variable changes its shape.
+/// No two files start at the same time or overlap, and no variable changes its shape or type.
 fn is_series(files: &[File], group: &[usize]) -> bool {
-    let mut starts = BTreeSet::new();
-    let mut shapes = HashMap::new();
-    group.iter().map(|&position| &files[position]).all(|file| {
-        let start = file
-            .clocks
-            .first()
-            .and_then(|clock| Some((&clock.units, clock.values.first()?.to_bits())));
-        start.is_none_or(|start| starts.insert(start))
-            && file.fields.iter().all(|field| {
+    let files = || group.iter().map(|&position| &files[position]);
+    let clocks = files().filter_map(|file| file.clocks.first());
+    let mut spans: Vec<_> = clocks
+        .filter_map(|clock| Some((&clock.units, *clock.values.first()?, *clock.values.last()?)))
+        .collect();
+    spans.sort_by(|a, b| a.0.cmp(b.0).then(a.1.total_cmp(&b.1)));
+    // A record that was never written has a huge time, which is no overlap.
+    let clash = |pair: &[(&String, f64, f64)]| {
+        pair[0].0 == pair[1].0
+            && (pair[0].1 == pair[1].1 || (pair[1].1 < pair[0].2 && pair[0].2 < 1e30))
+    };
+    let mut forms = HashMap::new();
+    !spans.windows(2).any(clash)
+        && files().all(|file| {
+            file.fields.iter().all(|field| {
                 let variable = &file.dataset.variables[field.variable];
-                let shape = (field.len(Axis::Level), field.len(Axis::Horizontal));
-                variable.scalar == crate::formats::Scalar::Char
-                    || *shapes.entry(&variable.name).or_insert(shape) == shape
+                let form = (field.len(Axis::Level), field.len(Axis::Horizontal), variable.scalar);
+                variable.scalar == Scalar::Char
+                    || *forms.entry(&variable.name).or_insert(form) == form
             })
-    })
+        })
 }
 
 /// The first file's name, with a star from the first number that varies to the last.
@@ -113,8 +134,10 @@ fn without_run_name(name: &str, run_name: &str) -> String {
     let whole_word = |&(at, _): &(usize, &str)| {
         apart(name[..at].chars().next_back()) && apart(name[at + run_name.len()..].chars().next())
     };
-    // "out" is as likely the model's word as the run's name.
-    let telling = run_name.len() > 2 && !["out", "output", "run", "history"].contains(&run_name);
+    // "out" is as likely the model's word as the run's name, and a number is as likely a rank.
+    let telling = run_name.len() > 2
+        && run_name.contains(char::is_alphabetic)
+        && !["out", "output", "run", "history"].contains(&run_name);
     match name.match_indices(run_name).find(whole_word).filter(|_| telling) {
         Some((at, _)) => format!("{}*{}", &name[..at], &name[at + run_name.len()..]),
         None => name.to_owned(),
