@@ -150,7 +150,7 @@ fn streams_are_found_and_matched_whatever_the_runs_are_called() {
         .probe("stats ref")
         .exits(0)
         .says("control_3d_DOM02_*.nc: 3 variables, 3 steps")
-        .says("init.nc (named like a restart file or an input)");
+        .says("init.nc (named or linked like a restart file or an input)");
     assert_eq!(found(&scratch, "ref", "t", &["mean"]), "1.0, 1.0, 1.0, 2.0, 2.0, 2.0");
     scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
     let check = || scratch.probe("check --baseline baseline --candidate gpu");
@@ -282,6 +282,7 @@ fn linked_output_is_read_and_never_overwritten() {
         ("scratch", "run/input"),
         (".", "run/up"),
         ("data/budget.csv", "text/budget.csv"),
+        ("scratch/sea.nc", "run/land.nc"),
     ] {
         std::os::unix::fs::symlink(scratch.root().join(target), scratch.path(link)).unwrap();
     }
@@ -299,4 +300,12 @@ fn a_marker_that_the_type_cannot_hold_masks_nothing() {
         "dimensions: x = 3; variables: byte b(x); b:missing_value = -999; data: b = 2, 25, 3;",
     );
     assert_eq!(found(&scratch, "out.nc", "b", &["mean", "valid"]), "10.0 3");
+}
+
+#[test]
+fn text_output_is_not_hidden_by_a_netcdf_input() {
+    let scratch = Scratch::new();
+    step(&scratch, "run/init.nc", HOURS, 0.0, "t", 1.0);
+    scratch.write("run/budget.csv", "time,energy\n0,1.5\n1,2.5\n");
+    assert_eq!(found(&scratch, "run", "energy", &["mean"]), "1.5, 2.5");
 }

@@ -53,13 +53,22 @@ pub fn assessment(assessment: &Assessment) -> String {
         &format!(
             "from {members} at amplitude {:e}, for {}",
             provenance.amplitude,
-            counted(variables.len(), "variable")
+            counted(variables.len(), "field")
         ),
     );
     out += &line(
         "false alarms",
         &format!("at factor {}, {}", provenance.factor, false_alarms(&reliability.false_alarms)),
     );
+    if !reliability.apart.is_empty() {
+        out += &line(
+            "",
+            &format!(
+                "the limits owe much to {}, which the others would fail",
+                some_of(&reliability.apart, 4)
+            ),
+        );
+    }
     let goal = [0.05, 0.01].into_iter().find(|&goal| reliability.false_alarms.upper_bound > goal);
     if let Some(goal) = goal {
         out += &line(

@@ -163,7 +163,9 @@ fn summary(diff: &Diff) -> String {
                 diff.variables.first()
             {
                 let step = step + usize::from(from_one);
-                let time = first_time.map_or(String::new(), |time| format!(" (time {time})"));
+                let time = first_time.map_or(String::new(), |time| {
+                    format!(" (time {})", crate::stats::show_time(time))
+                });
                 parts.push(format!(
                     "in {failing} of {compared}, first in {variable} at step {step}{time}"
                 ));

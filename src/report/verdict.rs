@@ -6,6 +6,7 @@ use super::baseline::{false_alarms, weakness};
 use super::text::{WIDTH, clip, counted, distinct_names, hanging, number, some_of};
 use crate::check::{Allowed, VariableVerdict, Verdict};
 use crate::stats::MismatchKind;
+use crate::tolerance::Statistic;
 
 const MOST_FAILURES: usize = 8;
 const MOST_MISMATCHES: usize = 5;
@@ -128,6 +129,15 @@ fn failures(verdict: &Verdict) -> String {
             &numbers[1],
             &numbers[2],
         ]);
+    }
+    let is_shown = |statistic| {
+        verdict
+            .failures()
+            .take(MOST_FAILURES)
+            .any(|failure| failure.first.is_some_and(|first| first.statistic == statistic))
+    };
+    if is_shown(Statistic::Field) || is_shown(Statistic::Level) {
+        out += "  statistic field is the RMS difference, and level the same over that level's magnitude\n";
     }
     if names.len() > MOST_FAILURES {
         out += &hanging(

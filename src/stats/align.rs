@@ -195,7 +195,9 @@ fn other_times(ours: &Series, theirs: &Series) -> Option<String> {
     // In float32, the rounding of a large time can be more than the distance between steps.
     let gaps = ours.steps.windows(2).filter_map(|pair| Some((pair[1].time? - pair[0].time?).abs()));
     let most = gaps.filter(|gap| *gap > 0.0).fold(f64::INFINITY, f64::min) / 2.0;
-    let show = |time: Option<f64>| time.map_or("no time".into(), |time| format!("time {time}"));
+    let show = |time: Option<f64>| {
+        time.map_or("no time".into(), |time| format!("time {}", super::show_time(time)))
+    };
     ours.steps.iter().zip(&theirs.steps).enumerate().find_map(|(step, (a, b))| {
         let same = match (a.time, b.time) {
             (Some(a), Some(b)) => (a - b).abs() <= (rounding * a.abs().max(b.abs())).min(most),

@@ -14,4 +14,4 @@ pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align};
 pub use pairing::pair_streams;
 pub use reduce::{MAX_ROWS, reduce, reduce_run};
 pub use stored::Stored;
-pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};
+pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing, show_time};

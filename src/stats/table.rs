@@ -138,6 +138,15 @@ pub struct Step {
     pub digest: u64,
 }
 
+/// A time as the model meant it: without the digits that widening a float32 adds.
+pub fn show_time(time: f64) -> String {
+    if f64::from(time as f32) == time && time.fract() != 0.0 && time.abs() < 1e4 {
+        (time as f32).to_string()
+    } else {
+        time.to_string()
+    }
+}
+
 /// One level of one step. Statistics are physical values over the valid cells; `mean`, `min` and
 /// `max` are NaN where there are none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]

@@ -14,6 +14,9 @@ pub struct Reliability {
     pub false_alarms: FalseAlarms,
     /// The smallest factor at which each of them passes; `None` if there is none.
     pub smallest_factor: Option<f64>,
+    /// The members that do not pass at the baseline's factor that way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub apart: Vec<String>,
     pub weaknesses: Vec<Weakness>,
 }
 
@@ -66,15 +69,20 @@ impl Reliability {
             )
         };
         let named = ensemble.provenance.members.iter().zip(&ensemble.deviations);
-        let distinct: Vec<_> = named
-            .filter(|(member, _)| !is_repeat(&member.name))
-            .map(|(_, deviations)| deviations)
-            .collect();
+        let (members, distinct): (Vec<_>, Vec<_>) =
+            named.filter(|(member, _)| !is_repeat(&member.name)).unzip();
         let needed = left_out(rule, &distinct, &rule.envelope([]));
-        let failed = needed.iter().filter(|&&needed| needed > ensemble.provenance.factor).count();
+        let failing =
+            members.iter().zip(&needed).filter(|(_, needed)| **needed > ensemble.provenance.factor);
+        let apart: Vec<_> = failing.map(|(member, _)| member.name.clone()).collect();
         let smallest_factor =
             Some(needed.iter().copied().fold(0.0, f64::max)).filter(|&factor| factor < f64::MAX);
-        Self { false_alarms: FalseAlarms::new(failed, needed.len()), smallest_factor, weaknesses }
+        Self {
+            false_alarms: FalseAlarms::new(apart.len(), needed.len()),
+            smallest_factor,
+            apart,
+            weaknesses,
+        }
     }
 }
 

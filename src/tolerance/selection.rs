@@ -82,6 +82,7 @@ impl Ensemble {
         let mut derived = self.derive()?;
         derived.baseline.reliability.false_alarms = selection.false_alarms;
         derived.baseline.reliability.smallest_factor = Some(selection.smallest_factor);
+        derived.baseline.reliability.apart.clear();
         Ok(derived)
     }
 }

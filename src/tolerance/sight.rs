@@ -77,7 +77,7 @@ impl Baseline {
             .series
             .iter()
             .zip(&self.spread)
-            .filter(|(series, _)| series.role != Role::Label);
+            .filter(|(series, _)| series.role == Role::Field);
         Assessment {
             provenance: self.provenance.clone(),
             reliability: self.reliability.clone(),

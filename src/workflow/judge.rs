@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::derive::proposal_folder;
-use super::runs::{Run, State, shown};
+use super::runs::{Request, Run, Runner, State, shown};
 use crate::check::{self, Crash, Verdict};
-use crate::experiment::Experiment;
 use crate::experiment::acceptance::Acceptance;
+use crate::experiment::{Experiment, quote};
 use crate::formats::run::NoOutput;
 use crate::stats::Table;
 use crate::store::{self, baseline};
@@ -66,14 +66,21 @@ fn crashed(
 
 /// The experiment's accepted baseline.
 pub fn baseline_of(experiment: &Experiment) -> Result<Baseline> {
-    let folder = experiment.baseline_folder();
+    let (folder, name) = (experiment.baseline_folder(), quote(&experiment.name));
     ensure!(
         baseline::is_baseline(&folder),
-        "{} has no baseline in {}; make one with `probe ensemble` and `probe tolerance`",
-        experiment.name,
+        "{name} has no baseline in {}; make one with `probe ensemble {name}` and `probe tolerance {name}`",
         shown(&folder).display()
     );
     baseline::read(&folder)
+}
+
+/// How to find the cells behind a failure, if both runs' output is still there.
+pub fn where_to_look(experiment: &Experiment, run: &Run) -> Option<String> {
+    let reference = Runner::default().preview(&[Request::member(experiment, 0)]).pop()?;
+    let folder =
+        |run: &Run| run.output().is_dir().then(|| quote(&shown(&run.output()).to_string_lossy()));
+    Some(format!("to find the cells: probe diff {} {}", folder(&reference)?, folder(run)?))
 }
 
 /// What a verdict should say of the state of the experiment's baseline.

@@ -155,6 +155,7 @@ impl Comparison {
             overridden: Vec::new(),
             members: 0,
             reliability: Reliability {
+                apart: Vec::new(),
                 false_alarms: FalseAlarms::new(0, 0),
                 smallest_factor: None,
                 weaknesses: Vec::new(),

@@ -131,7 +131,11 @@ impl Args {
                     experiment.name,
                     build.map_or("its [model] build".to_owned(), |build| format!("build {build}"))
                 );
-                judge::run(&baseline, &name, &run, &acceptance)?
+                let mut judged = judge::run(&baseline, &name, &run, &acceptance)?;
+                if judged.verdict.failures().next().is_some() {
+                    judged.verdict.notes.extend(judge::where_to_look(experiment, &run));
+                }
+                judged
             }
         };
         if let Some(experiment) = experiment.as_ref().filter(|_| self.baseline.is_none()) {

@@ -59,8 +59,10 @@ impl Args {
             }
         };
         files::write(&path, text)?;
-        let path = path.display();
-        print(&format!("{found}wrote {path}\nnext: {edit}, then probe ensemble --dry-run\n"))?;
+        let path = crate::experiment::quote(&path.to_string_lossy());
+        print(&format!(
+            "{found}wrote {path}\nnext: {edit}, then probe ensemble {path} --dry-run\n"
+        ))?;
         Ok(Exit::Passed)
     }
 

@@ -39,7 +39,7 @@ const NOT_OUTPUT: [&str; 18] = [
 const NOT_OUTPUT_MARKS: [&str; 6] = [".res.", ".r.", ".rs.", ".rh0.", ".rh1.", ".i."];
 
 /// Why a file of output may be left out.
-pub const BY_NAME: &str = "named like a restart file or an input";
+pub const BY_NAME: &str = "named or linked like a restart file or an input";
 
 pub struct Found {
     /// By declared stream, or "" if none are declared: each file's relative name and header.
@@ -66,7 +66,7 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     let files = list(path, &full, reading, &mut found.unread)?;
     let mut chosen = BTreeMap::new();
     if reading.streams.is_empty() && reading.inferred.files.is_empty() {
-        chosen.insert("", guess(&files, &found.run_name, &mut found.unread)?);
+        chosen.insert("", guess(&files, &full, &found.run_name, &mut found.unread)?);
     }
     for (stream, patterns) in declared_streams(reading)? {
         let matching = files.iter().filter(|(name, _)| patterns.matches(name));
@@ -164,6 +164,7 @@ fn list(
 /// The output among `files`, when nobody said which that is.
 fn guess<'a>(
     files: &'a [Listed],
+    full: &Path,
     run_name: &str,
     unread: &mut Vec<String>,
 ) -> Result<Vec<&'a Listed>> {
@@ -178,40 +179,55 @@ fn guess<'a>(
         name.rsplit_once('.')
             .is_some_and(|(_, end)| DATA_EXTENSIONS.contains(&end.to_lowercase().as_str()))
     };
-    // Lower is more surely output. Logs and timings look like text tables, so those come last.
-    let rank = |(name, _): &Listed, format: Option<Format>| match format {
-        Some(Format::Netcdf | Format::Grib | Format::Yuprtest) => Some(0),
-        _ if has_extension(name) => Some(0),
-        Some(Format::Text | Format::Unformatted) if !is_log(name) => Some(2),
-        _ => None,
+    let leads_out = |path: &Path| {
+        path.is_symlink() && path.canonicalize().is_ok_and(|target| !target.starts_with(full))
     };
-    let ranks = files.iter().zip(&formats).map(|(file, &format)| {
-        Some(rank(file, format)? + usize::from(is_not_output(&file.0, run_name)))
-    });
-    let ranks: Vec<_> = ranks.collect();
-    let Some(best) = ranks.iter().flatten().min().copied() else { return Ok(Vec::new()) };
+    let kind = |((name, path), format): (&Listed, &Option<Format>)| match format {
+        Some(Format::Table) => Kind::NoData,
+        _ if matches!(format, Some(Format::Netcdf | Format::Grib | Format::Yuprtest))
+            || has_extension(name) =>
+        {
+            if is_not_output(name, run_name) || leads_out(path) {
+                Kind::Doubtful(BY_NAME)
+            } else {
+                Kind::Output
+            }
+        }
+        Some(_) if !is_log(name) => {
+            Kind::Doubtful("beside NetCDF or GRIB, other formats have to be named")
+        }
+        _ => Kind::NoData,
+    };
+    let kinds: Vec<_> = files.iter().zip(&formats).map(kind).collect();
+    let any_sure = kinds.contains(&Kind::Output);
+    let is_read =
+        |kind: &Kind| if any_sure { *kind == Kind::Output } else { *kind != Kind::NoData };
     // A damaged file of a series must be an error, so it is chosen by its siblings' names.
     let series: HashSet<_> = files
         .iter()
-        .zip(&ranks)
-        .filter(|(_, rank)| **rank == Some(best))
+        .zip(&kinds)
+        .filter(|(_, kind)| is_read(kind))
         .map(|(file, _)| template(&file.0))
         .collect();
     let mut chosen = Vec::new();
-    for ((file, rank), format) in files.iter().zip(ranks).zip(formats) {
-        match rank {
+    for ((file, kind), format) in files.iter().zip(kinds).zip(formats) {
+        match kind {
             _ if format != Some(Format::Table) && series.contains(&template(&file.0)) => {
                 chosen.push(file)
             }
-            Some(2) => unread.push(format!(
-                "{} (beside NetCDF or GRIB, other formats have to be named)",
-                file.0
-            )),
-            Some(_) => unread.push(format!("{} ({BY_NAME})", file.0)),
-            None => {}
+            Kind::Doubtful(reason) => unread.push(format!("{} ({reason})", file.0)),
+            _ => {}
         }
     }
     Ok(chosen)
+}
+
+#[derive(PartialEq)]
+enum Kind {
+    Output,
+    /// Read only if nothing is surely output, and else left out for this reason.
+    Doubtful(&'static str),
+    NoData,
 }
 
 fn is_log(name: &str) -> bool {

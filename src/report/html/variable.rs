@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::plot::{Plot, Point};
 use crate::check::{Finding, VariableVerdict};
-use crate::stats::{Series, Timing};
+use crate::stats::{Series, Timing, show_time};
 use crate::tolerance::{Measures, Scale, Statistic, ratio, row_deviation};
 
 /// What the verdict on a variable was drawn from.
@@ -35,9 +35,9 @@ impl Section {
         let time = variable.steps[focus.step].time.map(|time| {
             match evidence.map(|evidence| &evidence.reference.timing) {
                 Some(Timing::Timed { units, .. }) => {
-                    format!("{time} {units}").trim_end().to_owned()
+                    format!("{} {units}", show_time(time)).trim_end().to_owned()
                 }
-                _ => time.to_string(),
+                _ => show_time(time),
             }
         });
         let by_level = evidence.and_then(|evidence| by_level(variable, &focus, evidence));

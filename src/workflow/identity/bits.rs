@@ -41,7 +41,9 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
             let step = found.first_step.unwrap_or(0);
             let step = kept.get(&key).and_then(|steps| steps.get(step).copied()).unwrap_or(step);
             let time = found.first_time;
-            let when = time.map(|time| format!(" (time {time})")).unwrap_or_default();
+            let when = time
+                .map(|time| format!(" (time {})", crate::stats::show_time(time)))
+                .unwrap_or_default();
             let detail = format!("differs from step {step}{when}");
             Difference { stream: key.0, variable: key.1, step: Some(step), time, detail }
         });
