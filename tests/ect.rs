@@ -275,13 +275,7 @@ fn pycects_files_stand_for_runs_and_output_is_weighted_as_there() {
 
 #[test]
 fn chosen_parameters_keep_false_alarms_near_the_goal_on_new_runs() {
-    let runs = |seeds: std::ops::Range<u64>| {
-        let run = |seed| ect::Run {
-            means: draw(seed).into_iter().map(|(name, mean)| (name, Mean::given(mean))).collect(),
-            ..Default::default()
-        };
-        Vec::from_iter(seeds.map(run))
-    };
+    let runs = |seeds: std::ops::Range<u64>| Vec::from_iter(seeds.map(draw).map(given));
     let rate = |first: u64| {
         let verdict = Ensemble::new(runs(first..first + 60))
             .unwrap()
@@ -293,4 +287,37 @@ fn chosen_parameters_keep_false_alarms_near_the_goal_on_new_runs() {
     let mean = (0..12).map(|ensemble| rate(1000 * ensemble)).sum::<f64>() / 12.0;
     // One ensemble's rate scatters by about 0.45%, so the mean of twelve by 0.13%.
     assert!((0.001..0.009).contains(&mean), "{mean}");
+}
+
+fn given(means: Means) -> ect::Run {
+    let means = means.into_iter().map(|(name, mean)| (name, Mean::given(mean))).collect();
+    ect::Run { means, ..Default::default() }
+}
+
+#[test]
+fn one_member_far_out_does_not_hide_a_variable_that_has_moved() {
+    let member = |seed| given(shifted(draw(seed), "v3", if seed == 0 { 1000.0 } else { 0.0 }));
+    let ensemble = Ensemble::new((0..100).map(member).collect()).unwrap();
+    for (by, passes) in [(0.0, true), (10.0, false), (-10.0, false)] {
+        let runs = Vec::from_iter((1000..1003).map(|seed| given(shifted(draw(seed), "v3", by))));
+        let verdict = ensemble.judge(&runs, Choice::default()).unwrap();
+        assert_eq!(verdict.passed, passes, "{by}");
+        assert!(verdict.breaches.iter().all(|breach| breach.variable == "v3"));
+    }
+}
+
+#[test]
+fn long_tails_are_not_taken_for_runs_far_out() {
+    let log_normal = |seed| {
+        given(draw(seed).into_iter().map(|(name, mean)| (name, (mean - 100.0).exp())).collect())
+    };
+    let (mut runs, mut far_out) = (0, 0);
+    for first in (0..20).map(|ensemble| 1000 * ensemble) {
+        let ensemble = Ensemble::new((first..first + 60).map(log_normal).collect()).unwrap();
+        let sound = Vec::from_iter((first + 100..first + 250).map(log_normal));
+        runs += sound.len();
+        far_out += ensemble.judge(&sound, Choice::default()).unwrap().breaches.len();
+    }
+    // Three runs at this rate would add 0.2% to the false alarms.
+    assert!(far_out * 1500 <= runs, "{far_out} of {runs}");
 }

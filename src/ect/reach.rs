@@ -1,4 +1,4 @@
-//! What the components cannot see: one run far out, and whatever was left out of them.
+//! What the components cannot see: one run far out, one variable that has moved, and whatever was left out of them.
 
 use std::collections::HashSet;
 
@@ -10,8 +10,13 @@ use super::{Breach, Ensemble, Mean, Run};
 use crate::tolerance::ratio;
 
 /// A candidate may be this many times further out than any member. The components find the small
-/// changes, so this is wide enough to add false alarms only where tails are very long.
+/// changes, so this is wide enough to add next to no false alarms.
 const REACH: f64 = 10.0;
+/// Nearly all candidates together may be this many times further out than nine members in ten.
+/// For normal means that is five standard deviations.
+const SHARED_REACH: f64 = 3.0;
+/// The most that a long tail widens either.
+const MOST_SKEW: f64 = 10.0;
 
 impl Ensemble {
     /// What keeps a run from being scored.
@@ -33,18 +38,33 @@ impl Ensemble {
         let mut breaches = Vec::new();
         for variable in self.variables() {
             let means = self.means(variable);
-            let values = Reach::of(means.clone().map(|mean| mean.value), self.rounding(variable));
-            let missing = Reach::of(means.map(|mean| mean.missing as f64), 0.0);
+            let values =
+                Reach::of(means.clone().map(|mean| mean.value), REACH, self.rounding(variable));
+            let missing = Reach::of(means.map(|mean| mean.missing as f64), REACH, 0.0);
+            let sorted = self.sorted(variable);
+            let skew = self.skew(variable);
+            let trimmed = sorted.len() / 20;
+            let bulk = sorted[trimmed..sorted.len() - trimmed].iter().copied();
+            // One member far out widens the range and the deviation, but not this.
+            let bulk = Reach::of(bulk, SHARED_REACH, self.rounding(variable));
+            let side = |run: &Run| {
+                let value = run.means[variable].value;
+                (bulk.skewed_excess(value, skew) > 1.0).then_some(value > bulk.middle)
+            };
+            let is_constant = self.constant.binary_search(variable).is_ok();
+            let shared = [Some(false), Some(true)].into_iter().find(|&shared| {
+                let count = runs.iter().filter(|run| side(run) == shared).count();
+                !is_constant && count >= 3 && 4 * count > 3 * runs.len()
+            });
             for run in runs {
                 let mean = run.means[variable];
                 let detail = match () {
                     () if missing.excess(mean.missing as f64) > 1.0 => {
                         "has other cells missing than the members have"
                     }
-                    () if values.excess(mean.value) <= 1.0 => continue,
-                    () if self.constant.binary_search(variable).is_ok() => {
-                        "has moved, where the members keep it constant"
-                    }
+                    () if shared == Some(side(run)) => "has moved away from the members",
+                    () if values.skewed_excess(mean.value, skew) <= 1.0 => continue,
+                    () if is_constant => "has moved, where the members keep it constant",
                     () => "is far outside the members' range",
                 };
                 breaches.push(Breach::new(&run.name, variable, detail.to_owned()));
@@ -67,7 +87,10 @@ impl Ensemble {
         let rounding =
             DVector::from_fn(names.len(), |at, _| self.rounding(&names[at]) / standard.sigma[at]);
         let rounding = weights.abs().tr_mul(&rounding);
-        let reach = |at: usize| Reach::of(usual.column(at).iter().copied(), rounding[at]);
+        let reach = |at: usize| {
+            let [below, above] = self.skew(&names[at]);
+            Reach::of(usual.column(at).iter().copied(), REACH * below.max(above), rounding[at])
+        };
         let reaches: Vec<_> = (0..names.len()).map(reach).collect();
 
         let detail = |at: usize| {
@@ -91,6 +114,22 @@ impl Ensemble {
             breaches.extend(broken.map(|at| Breach::new(&run.name, &names[at], detail(at))));
         }
         breaches
+    }
+
+    fn sorted(&self, variable: &str) -> Vec<f64> {
+        let mut values: Vec<_> = self.means(variable).map(|mean| mean.value).collect();
+        values.sort_by(f64::total_cmp);
+        values
+    }
+
+    /// How many times longer the lower and the upper tail are than the other, and at least 1. A
+    /// long tail, such as that of rain, goes on far beyond the last member.
+    fn skew(&self, variable: &str) -> [f64; 2] {
+        let (sorted, rounding) = (self.sorted(variable), self.rounding(variable));
+        let (count, median) = (sorted.len(), sorted[sorted.len() / 2]);
+        let [below, above] = [median - sorted[count / 10], sorted[count - 1 - count / 10] - median]
+            .map(|length| length.max(rounding));
+        [ratio(below, above), ratio(above, below)].map(|skew| skew.clamp(1.0, MOST_SKEW))
     }
 
     fn rounding(&self, variable: &str) -> f64 {
@@ -122,15 +161,19 @@ struct Reach {
 }
 
 impl Reach {
-    fn of(members: impl Iterator<Item = f64>, rounding: f64) -> Self {
+    fn of(members: impl Iterator<Item = f64>, factor: f64, rounding: f64) -> Self {
         let (low, high) = members
             .fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
         let half = (high - low) / 2.0;
-        Self { middle: low + half, radius: REACH * half.max(rounding) }
+        Self { middle: low + half, radius: (factor * half).max(REACH * rounding) }
     }
 
     /// Above 1 for a value that is out of reach.
     fn excess(&self, value: f64) -> f64 {
         ratio((value - self.middle).abs(), self.radius)
+    }
+
+    fn skewed_excess(&self, value: f64, skew: [f64; 2]) -> f64 {
+        self.excess(value) / skew[usize::from(value > self.middle)]
     }
 }
