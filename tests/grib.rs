@@ -223,7 +223,7 @@ fn a_cut_file_or_a_lost_message_is_an_error() {
     let message = seed_message();
     let two = [&b"\0\0\0\xb3"[..], &message, &[0; 500], &message].concat();
     assert!(grib::recognise(&two) && !grib::recognise(b"GRIB files are listed below"));
-    assert_eq!(grib::open(&scratch.write("two", &two)).unwrap().variables.len(), 6);
+    assert_eq!(grib::open(&scratch.write("two", &two)).unwrap().variables.len(), 7);
     for len in two.len() - message.len() + 1..two.len() {
         assert!(refusal(&scratch.write("cut", &two[..len])).contains("cut short"), "{len}");
     }
@@ -268,4 +268,22 @@ fn a_file_per_step_is_ordered_by_valid_time_and_packing_does_not_count() {
     scratch.probe("diff table.csv repacked").exits(0);
     eccodes(&scratch, "grib_set -s latitudeOfFirstGridPoint=75000000 out moved");
     scratch.probe("diff table.csv moved").exits(1).says("grid_checksum");
+}
+
+#[test]
+fn a_rerun_that_appends_is_not_judged_by_the_old_messages() {
+    let scratch = Scratch::new();
+    let message = |value: f32| {
+        let mut bytes = seed_message();
+        // The reference value in section 5, which a constant field has everywhere.
+        bytes[154..158].copy_from_slice(&value.to_be_bytes());
+        bytes
+    };
+    for (name, value) in [("old", 280.0), ("m1", 280.001), ("m2", 279.999), ("m3", 280.002)] {
+        scratch.write(name, message(value));
+    }
+    scratch.write("rerun", [message(280.0), message(300.0)].concat());
+    scratch.probe("tolerance --reference old --members m1 m2 m3 -o base").exits(0);
+    scratch.probe("check --baseline base --candidate old").exits(0);
+    scratch.probe("check --baseline base --candidate rerun").exits(1).says("most_copies");
 }

@@ -59,8 +59,11 @@ fn describe(fields: Vec<Field>) -> Result<Vec<(Variable, Content)>> {
     let units = Attribute::Text("seconds since 1970-01-01 00:00:00".into());
     time.attributes.push(("units".into(), units));
     let mut found = vec![(time, Content::Known(values)), grid_checksum(&fields)];
+    let (stacks, copies) = stacks(fields);
+    // A rerun that appends to an old file must not be judged by the old messages alone.
+    found.push(integer("most_copies", copies as u32));
     let mut holes = 0;
-    for (name, fields) in stacks(fields) {
+    for (name, fields) in stacks {
         let level_of = |field: &Field| field.product.level.map(|value| value.map(ordered));
         let levels: BTreeMap<_, _> =
             fields.iter().map(|f| (level_of(f), f.product.level)).collect();
@@ -100,8 +103,8 @@ fn describe(fields: Vec<Field>) -> Result<Vec<(Variable, Content)>> {
 }
 
 /// The fields of each variable. Fields that would take the same place, or have the same name on
-/// another grid, go into `name#2` and so on, so that none is lost.
-fn stacks(mut fields: Vec<Field>) -> Vec<(String, Vec<Field>)> {
+/// another grid, go into `name#2` and so on, so that none is lost. Also the most that take one place.
+fn stacks(mut fields: Vec<Field>) -> (Vec<(String, Vec<Field>)>, usize) {
     fields.sort_by_key(|field| field.product.rank);
     let mut seen = BTreeMap::<_, usize>::new();
     let mut stacks = BTreeMap::<_, Vec<Field>>::new();
@@ -117,7 +120,7 @@ fn stacks(mut fields: Vec<Field>) -> Vec<(String, Vec<Field>)> {
         let count = *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
         (if count == 1 { name } else { format!("{name}#{count}") }, fields)
     });
-    named.collect()
+    (named.collect(), seen.into_values().max().unwrap_or(0))
 }
 
 /// An integer that sorts as `value` does.
@@ -134,12 +137,16 @@ fn horizontal(grid: &Grid) -> Vec<Dimension> {
 /// Stands in for coordinates, so that the same values on another grid do not pass.
 fn grid_checksum(fields: &[Field]) -> (Variable, Content) {
     let distinct: BTreeSet<_> = fields.iter().map(|field| field.grid.checksum).collect();
+    integer("grid_checksum", distinct.into_iter().fold(0, u32::wrapping_add))
+}
+
+fn integer(name: &str, value: u32) -> (Variable, Content) {
     let variable = Variable {
-        name: "grid_checksum".into(),
+        name: name.into(),
         scalar: Scalar::U32,
         dimensions: Vec::new(),
         attributes: Vec::new(),
         encoding: Encoding::Binary,
     };
-    (variable, Content::Known(Known::of([distinct.into_iter().fold(0, u32::wrapping_add)])))
+    (variable, Content::Known(Known::of([value])))
 }

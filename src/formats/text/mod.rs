@@ -70,7 +70,7 @@ pub fn recognise_file(path: &Path, head: &[u8]) -> bool {
 }
 
 pub fn open(path: &Path) -> Result<Dataset> {
-    let columns = table::columns(&files::read_text(path, LARGEST_FILE)?)
+    let (columns, above) = table::columns(&files::read_text(path, LARGEST_FILE)?)
         .with_context(|| format!("cannot read {}", path.display()))?;
     let free = Format::free(columns.iter().flat_map(|column| column.numbers.iter().flatten()));
     let rows = columns.first().map_or(0, |column| column.numbers.len() + column.words.len());
@@ -80,7 +80,20 @@ pub fn open(path: &Path) -> Result<Dataset> {
         if taken { "row number" } else { "row" }.into()
     });
     let time = Dimension::along(Axis::Time, name, rows);
-    Ok(known::dataset(path, columns.into_iter().map(|c| variable(c, &time, free)).collect()))
+    let mut parts: Vec<_> = columns.into_iter().map(|c| variable(c, &time, free)).collect();
+    if !above.is_empty() {
+        let mut name = "above_table".to_owned();
+        while parts.iter().any(|(variable, _)| variable.name == name) {
+            name.push('#');
+        }
+        let (each, free) = (
+            Dimension::along(Axis::Level, "number above", above.len()),
+            Format::free(above.iter()),
+        );
+        let numbers = above.into_iter().map(Some).collect();
+        parts.push(variable(Column { name, numbers, ..Column::default() }, &each, free));
+    }
+    Ok(known::dataset(path, parts))
 }
 
 fn holds_time(column: &Column) -> bool {
@@ -91,7 +104,7 @@ fn holds_time(column: &Column) -> bool {
         && times().is_sorted_by(|earlier, later| earlier < later)
 }
 
-fn variable(column: Column, time: &Dimension, free: Format) -> (Variable, Known) {
+fn variable(column: Column, along: &Dimension, free: Format) -> (Variable, Known) {
     let Column { name, units, numbers, words } = column;
     let (scalar, encoding, values) = if words.is_empty() {
         let format = Format::of(numbers.iter().flatten(), free);
@@ -104,5 +117,5 @@ fn variable(column: Column, time: &Dimension, free: Format) -> (Variable, Known)
         (Scalar::U32, Encoding::Binary, Known::of(words))
     };
     let attributes = vec![("units".into(), Attribute::Text(units))];
-    (Variable { name, scalar, dimensions: vec![time.clone()], attributes, encoding }, values)
+    (Variable { name, scalar, dimensions: vec![along.clone()], attributes, encoding }, values)
 }

@@ -58,6 +58,11 @@ impl Printed {
         Some(Self { value, last: exponent - fraction.len() as i32, digits: digits as i32, style })
     }
 
+    /// Whether it was printed as an integer.
+    pub fn is_integer(&self) -> bool {
+        !self.shows_format() && self.value.is_finite()
+    }
+
     fn shows_format(&self) -> bool {
         self.style != Style::Exact
     }

@@ -54,7 +54,8 @@ pub fn first_row(lines: &[Line]) -> Option<(usize, Dialect)> {
     None
 }
 
-pub fn columns(text: &str) -> Result<Vec<Column>> {
+/// The columns, and the real numbers in the lines above them.
+pub fn columns(text: &str) -> Result<(Vec<Column>, Vec<Printed>)> {
     let lines = lines(text);
     let (start, mut dialect) = first_row(&lines).context("it has no row of numbers")?;
     let (above, rows) = lines.split_at(start);
@@ -80,8 +81,41 @@ pub fn columns(text: &str) -> Result<Vec<Column>> {
         ensure!(!cut, "line {} is cut short; write or copy the file again", last.0);
     }
     let mut columns = read(&rows, dialect)?;
+    keep_long_integers(&mut columns, &rows, dialect);
     name(&mut columns, above, dialect)?;
-    Ok(columns)
+    Ok((columns, reals(above)))
+}
+
+/// What looks like a title may be a result, such as `total mass = 5.1E+18`.
+fn reals(lines: &[Line]) -> Vec<Printed> {
+    let titles = lines.iter().filter(|line| comment(line.1).is_none());
+    let words = titles.flat_map(|line| line.1.split([' ', '\t', '=', ',', ';']));
+    let numbers = words.filter_map(|word| Printed::parse(word, b'.'));
+    numbers.filter(|number| !number.is_integer()).collect()
+}
+
+/// Float64 would drop the last digits of a model's 64-bit checksums, so they are taken as words.
+fn keep_long_integers(columns: &mut [Column], rows: &[Line], dialect: Dialect) {
+    let is_long = |column: &Column| {
+        let numbers = || column.numbers.iter().flatten();
+        numbers().all(Printed::is_integer)
+            && numbers().any(|number| number.value.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64)
+    };
+    let long: Vec<_> = columns.iter().map(is_long).collect();
+    if !long.contains(&true) {
+        return;
+    }
+    for row in rows {
+        let cells = columns.iter_mut().zip(dialect.split(row.1)).zip(&long);
+        for ((column, text), _) in cells.filter(|(_, long)| **long) {
+            column.numbers.clear();
+            column.words.push(checksum(text));
+        }
+    }
+}
+
+fn checksum(word: &str) -> u32 {
+    XxHash3_64::oneshot(word.as_bytes()) as u32
 }
 
 fn read(rows: &[Line], dialect: Dialect) -> Result<Vec<Column>> {
@@ -95,14 +129,13 @@ fn read(rows: &[Line], dialect: Dialect) -> Result<Vec<Column>> {
         for (position, (text, cell)) in cells.enumerate() {
             ensure!(cell != Cell::Stars, "line {number}: '{}' {STARS}", shortened(text));
             let Some(column) = columns.get_mut(position) else { break };
-            let checksum = || XxHash3_64::oneshot(text.as_bytes()) as u32;
             match cell {
                 Cell::Number(value) if column.words.is_empty() => column.numbers.push(Some(value)),
                 Cell::Empty if column.words.is_empty() => column.numbers.push(None),
                 Cell::Word | Cell::Empty if column.numbers.iter().all(Option::is_none) => {
                     column.numbers.clear();
                     column.words.resize(row, 0);
-                    column.words.push(checksum());
+                    column.words.push(checksum(text));
                 }
                 Cell::Number(_) => bail!(
                     "column {} has text in line {} but a number in line {number}; correct the \
