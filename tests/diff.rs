@@ -395,3 +395,77 @@ fn fortran_records_are_compared_one_by_one() {
     scratch.probe("diff a.dat b.dat --ulps 1").exits(1);
     scratch.probe("diff a.dat c.dat").exits(1).says("record3 is only in B");
 }
+
+#[test]
+fn files_that_both_folders_have_beside_their_output_count() {
+    let (scratch, _alone) = scratch();
+    let (same, other) = (Output::new(), Output::new().with(|b| b.t[5] = 3.0));
+    for run in ["old", "new"] {
+        same.write(&scratch, &format!("{run}/out.nc"));
+        same.write(&scratch, &format!("{run}/{run}_restart.nc"));
+        scratch.write(&format!("{run}/energy.txt"), "step e\n1 1.5\n2 2.5\n");
+        scratch.write(&format!("{run}/T.data"), [63, 128, 0, 0, 1]);
+        scratch.write(&format!("{run}/model"), format!("\x7fELF\0{run}"));
+        scratch.write(&format!("{run}/run.log"), run);
+        scratch.write(&format!("{run}/timing.txt"), format!("1 0.{}\n2 0.5\n", run.as_bytes()[0]));
+    }
+    other.write(&scratch, "old/restart_day1.nc");
+    let diff = |flags: &str| scratch.probe(&format!("diff old new {flags}"));
+    let unread = diff("--format json").exits(0).json()["unread"].clone();
+    let unread = unread.as_array().unwrap().iter().map(|line| line.as_str().unwrap());
+    let names = Vec::from_iter(unread.map(|line| line.split(' ').next().unwrap()));
+    assert_eq!(names, ["model", "restart_day1.nc", "timing.txt"]);
+
+    other.write(&scratch, "new/new_restart.nc");
+    diff("-o d.nc").exits(1).says("T [K] in old_restart.nc: 1 of");
+    diff("--files out.nc").exits(0);
+    diff("--include count").exits(0);
+    scratch.write("new/new_restart.nc", "");
+    diff("").exits(2).says("new_restart.nc is empty");
+    same.write(&scratch, "new/new_restart.nc");
+
+    scratch.write("new/energy.txt", "step e\n1 1.5\n2 2.6\n");
+    diff("").exits(1).says("first in e at step 1");
+    diff("--atol 0.2").exits(0);
+    scratch.write("new/T.data", [63, 128, 0, 0, 2]);
+    diff("--atol 0.2").exits(1).says("other bytes: T.data");
+}
+
+#[test]
+fn a_variable_that_cannot_be_compared_is_no_pass() {
+    let (scratch, _alone) = scratch();
+    for (name, value) in [("a.nc", "{0, 1}"), ("b.nc", "{0, 2}")] {
+        let cdl = format!(
+            "netcdf x {{ types: int(*) kind; dimensions: x = 1; \
+             variables: kind surface(x); double T(x); data: surface = {value}; T = 1; }}"
+        );
+        let mut ncgen = std::process::Command::new("ncgen");
+        ncgen.args(["-k", "nc4", "-o"]).arg(scratch.path(name)).arg(scratch.write("x.cdl", cdl));
+        common::Ended::of(&mut ncgen).exits(0);
+    }
+    scratch.probe("diff a.nc b.nc").exits(2).says("--exclude surface");
+    scratch.probe("diff a.nc b.nc --exclude surface").exits(0);
+    scratch.probe("diff a.nc a.nc").exits(0);
+}
+
+#[test]
+fn no_number_is_lost_in_reading_text_or_records() {
+    let (scratch, _alone) = scratch();
+    for (form, ours, theirs) in [
+        ("step sum\n1 461168601842738790@\n2 5\n", "5", "6"),
+        ("total mass = @\nstep e\n1 1.5\n2 5.0\n", "1.25", "1.26"),
+        ("kinetic energy @\nmass 2.5\nheat 5.0\n", "1.5", "NaN"),
+    ] {
+        scratch.write("a.txt", form.replace('@', ours));
+        scratch.write("b.txt", form.replace('@', theirs));
+        scratch.probe("diff a.txt a.txt").exits(0);
+        scratch.probe("diff a.txt b.txt").exits(1);
+        scratch.probe("stats a.txt -o a.csv").exits(0);
+        scratch.probe("diff a.csv b.txt").exits(1);
+    }
+    // As float32, both integers are NaN.
+    scratch.write("a.bin", [4, -1, 4].map(i32::to_le_bytes).concat());
+    scratch.write("b.bin", [4, -2, 4].map(i32::to_le_bytes).concat());
+    scratch.probe("diff a.bin a.bin --records float32").exits(0);
+    scratch.probe("diff a.bin b.bin --records float32").exits(1);
+}

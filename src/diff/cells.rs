@@ -3,7 +3,7 @@
 use super::Allowance;
 use super::figures::{Cell, Tally, Value};
 use super::kernel::{self, BLOCK, LANES, Stored};
-use crate::formats::{Missing, Number, Packing, Variable};
+use crate::formats::{Missing, Number, Packing, Variable, unformatted};
 
 /// The markers that models do not declare, and libnetcdf's fill, all lie beyond this.
 const ORDINARY_LIMIT: f64 = 9e19;
@@ -16,6 +16,8 @@ pub struct Meaning<T> {
     /// What this file writes for "missing". Two files may choose differently.
     fill: T,
     packing: Packing,
+    /// Whether NaNs differ by their bits: in a Fortran record they may be negative integers.
+    payloads: bool,
 }
 
 impl<T: Stored> Meaning<T> {
@@ -25,7 +27,8 @@ impl<T: Stored> Meaning<T> {
         let mut fills = stated.map(T::narrow).chain([T::DEFAULT_FILL]);
         // Without one, a zero stands in: it is only ever replaced by itself.
         let fill = fills.find(|&fill| missing.contains(fill)).unwrap_or(T::zeroed());
-        Self { missing, fill, packing: Packing::of(variable).unwrap_or(UNPACKED) }
+        let packing = Packing::of(variable).unwrap_or(UNPACKED);
+        Self { missing, fill, packing, payloads: unformatted::is_record(variable) }
     }
 
     pub fn value(&self, stored: T) -> Value {
@@ -42,7 +45,12 @@ impl Meaning<f64> {
     /// For physical values, with the default fill in missing cells.
     pub fn physical() -> Self {
         let fill = f64::DEFAULT_FILL;
-        Self { missing: Missing { markers: vec![fill], nan: false }, fill, packing: UNPACKED }
+        Self {
+            missing: Missing { markers: vec![fill], nan: false },
+            fill,
+            packing: UNPACKED,
+            payloads: false,
+        }
     }
 }
 
@@ -138,7 +146,10 @@ impl<T: Stored> Comparer<T> {
             (a[at], b[at]) = (T::zeroed(), T::zeroed());
             zeroed += 1;
             let is_nan = |value: T| value.widen().is_nan();
-            let alike = |x: T, y: T| x == y || (is_nan(x) && is_nan(y));
+            let alike = |x: T, y: T| match self.sides[0].payloads {
+                true => bytemuck::bytes_of(&x) == bytemuck::bytes_of(&y),
+                false => x == y || (is_nan(x) && is_nan(y)),
+            };
             let filled =
                 missing == [true; 2] && alike(stored[0], fills[0]) && alike(stored[1], fills[1]);
             let equal =

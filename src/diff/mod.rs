@@ -5,6 +5,7 @@
 
 mod allowance;
 mod band;
+mod beside;
 mod cells;
 mod compare;
 mod digests;
@@ -20,6 +21,7 @@ use serde::Serialize;
 
 use crate::stats::{Mismatch, Table};
 pub use allowance::{Allowance, Allowances, Bound};
+pub use beside::{add_namesakes, ensure_all_read};
 pub use compare::runs;
 pub use digests::{Glimpse, tables};
 pub use figures::{Cell, Figures, Value};
@@ -31,6 +33,8 @@ pub struct Diff {
     pub verdict: Outcome,
     /// Whether digests decided, which leave out variables that hold text.
     pub by_digest: bool,
+    /// How many streams run A has.
+    pub streams: usize,
     /// How many variables had their values compared.
     pub compared: usize,
     /// Other variables, shapes, types, times or units, each told of B.
@@ -38,6 +42,8 @@ pub struct Diff {
     /// The variables whose values differ, in the order in which they began to. Those that stay
     /// within their bounds come last.
     pub variables: Vec<Differing>,
+    /// Binary files that differ, in a format that probe does not read.
+    pub other_bytes: Vec<String>,
     /// Files and variables that hold data but were not read, each with the reason.
     pub unread: Vec<String>,
 }
@@ -99,7 +105,25 @@ impl Diff {
         let mut unread = [&sides[0].unread[..], &sides[1].unread].concat();
         unread.sort();
         unread.dedup();
-        Ok(Self { verdict, by_digest: false, compared, mismatches, variables, unread })
+        let (streams, other_bytes) = (sides[0].streams().len(), Vec::new());
+        Ok(Self {
+            verdict,
+            by_digest: false,
+            streams,
+            compared,
+            mismatches,
+            variables,
+            other_bytes,
+            unread,
+        })
+    }
+
+    /// Counts files of which only that is known as differences.
+    pub fn add_other_bytes(&mut self, files: Vec<String>) {
+        if !files.is_empty() {
+            self.verdict = Outcome::Different;
+        }
+        self.other_bytes.extend(files);
     }
 
     /// Gives each cell its indices as the model's Fortran code has them, too.

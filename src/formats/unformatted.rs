@@ -45,7 +45,12 @@ pub fn open(path: &Path) -> Result<Dataset> {
 
 /// Whether `dataset` came from [`open`].
 pub fn is_unformatted(dataset: &Dataset) -> bool {
-    dataset.variables.first().is_some_and(|variable| variable.attribute(RECORD).is_some())
+    dataset.variables.first().is_some_and(is_record)
+}
+
+/// Whether its type is only the user's word.
+pub fn is_record(variable: &Variable) -> bool {
+    variable.attribute(RECORD).is_some()
 }
 
 /// Reads as `scalar` each record that holds a whole number of them, and the others as bytes.

@@ -13,13 +13,12 @@ const MOST_LISTED: usize = 10;
 pub fn text(diff: &Diff, all: bool) -> String {
     let most = if all { usize::MAX } else { MOST_LISTED };
     let mut lines = mismatches(&diff.mismatches, most);
-    let several_streams = diff.variables.iter().any(|v| v.stream != diff.variables[0].stream);
     for variable in diff.variables.iter().take(most) {
         let mut title = variable.variable.clone();
         if !variable.units.is_empty() {
             let _ = write!(title, " [{}]", variable.units);
         }
-        if several_streams {
+        if diff.streams > 1 {
             let _ = write!(title, " in {}", variable.stream);
         }
         match &variable.evidence {
@@ -34,6 +33,10 @@ pub fn text(diff: &Diff, all: bool) -> String {
             "and {} more variables; --all lists them\n",
             diff.variables.len() - most
         ));
+    }
+    if !diff.other_bytes.is_empty() {
+        let files = some_of(&diff.other_bytes, most);
+        lines.push(hanging("other bytes: ", &format!("{files}; to leave files out, use --files")));
     }
     if !diff.unread.is_empty() {
         lines.push(hanging("not compared: ", &some_of(&diff.unread, most)));
@@ -150,7 +153,7 @@ fn summary(diff: &Diff) -> String {
     });
     match diff.verdict {
         Outcome::Identical if diff.by_digest => {
-            format!("IDENTICAL  {compared}, by their digests\n")
+            format!("IDENTICAL  {compared}, by their digests, which leave text out\n")
         }
         Outcome::Identical => format!("IDENTICAL  {compared}, bit for bit\n"),
         Outcome::WithinBounds => {
@@ -172,6 +175,10 @@ fn summary(diff: &Diff) -> String {
             }
             if !diff.mismatches.is_empty() {
                 parts.push("in layout".into());
+            }
+            if !diff.other_bytes.is_empty() {
+                let files = counted(diff.other_bytes.len(), "file");
+                parts.push(format!("in {files} of a format that probe does not read"));
             }
             hanging("DIFFERENT  ", &parts.join(", and "))
         }

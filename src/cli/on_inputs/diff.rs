@@ -88,11 +88,16 @@ impl Args {
     fn cells(&self, allowances: &Allowances) -> Result<Diff> {
         let mut a = Run::open(&self.a, &self.reading.reading())?;
         let mut b = candidate(&self.b, &a.reading)?;
+        let other_bytes = diff::add_namesakes([&mut a, &mut b], [&self.a, &self.b])?;
         if let Some(records) = self.records {
             let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
             ensure!(retyped > 0, "--records is for Fortran unformatted files, and these are none");
         }
-        let diff = diff::runs(&a, &b, allowances)?;
+        let mut diff = diff::runs(&a, &b, allowances)?;
+        diff.add_other_bytes(other_bytes);
+        if diff.passed() {
+            diff::ensure_all_read([&a, &b])?;
+        }
         if let Some(path) = &self.output {
             diff::write_differences([&a, &b], &diff, path)?;
         }

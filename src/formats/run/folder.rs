@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::streams::template;
-use super::{Patterns, Reading};
+use super::{Patterns, Reading, Run};
 use crate::formats::{Dataset, Format, Sniffed, open};
 
 const MAX_DEPTH: usize = 16;
@@ -79,6 +79,18 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
         found.groups.insert(stream.to_owned(), opened.into_iter().collect::<Result<_>>()?);
     }
     Ok(found)
+}
+
+impl Run {
+    /// The files of `folder`, from which it was opened, that are neither in it nor logs: each
+    /// one's relative name and its path.
+    pub fn left_out(&self, folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+        let files = self.streams.iter().flat_map(|stream| &stream.files);
+        let read: HashSet<_> = files.map(|file| &file.name).collect();
+        let mut files = list(folder, &folder.canonicalize()?, &self.reading, &mut Vec::new())?;
+        files.retain(|(name, path)| !read.contains(name) && !is_log(name) && path.exists());
+        Ok(files)
+    }
 }
 
 fn declared_streams(reading: &Reading) -> Result<Vec<(&str, Patterns)>> {
