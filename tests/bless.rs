@@ -33,7 +33,7 @@ fn a_rebuilt_reference_with_the_same_numbers_needs_no_blessing() {
     let changed: Vec<_> =
         contents(&case, ACCEPTED).into_iter().filter(|(name, now)| first[name] != *now).collect();
     assert!(changed.len() == 1 && changed[0].0 == "baseline.json" && !case.path(PROPOSED).exists());
-    assert!(!case.probe("suite").exits(0).stdout.contains("note"));
+    assert!(!case.probe("suite").exits(0).stdout.contains("baseline"));
     case.probe("bless --reason none").exits(2).says("no proposal is waiting");
 }
 
@@ -127,6 +127,41 @@ fn a_damaged_baseline_can_be_replaced_and_a_damaged_proposal_replaces_nothing() 
     case.write(&format!("{PROPOSED}/members.parquet"), "");
     case.probe("bless --reason wider").exits(2).says("members.parquet");
     assert_eq!(contents(&case, ACCEPTED), before);
+}
+
+#[test]
+fn an_outdated_proposal_is_not_blessed_and_goes_with_a_refresh() {
+    let case = with_baseline("");
+    let propose_and_go_back = || {
+        case.edit("shift = \"0\"", "shift = \"1e-9\"");
+        case.probe("suite --refresh").says("waits for a blessing");
+        case.edit("1e-9", "0");
+    };
+    propose_and_go_back();
+    case.probe("suite").exits(0).says("older than the reference's settings");
+    case.probe("bless --reason late").exits(2).says("changed after the proposal was derived");
+    assert!(!case.probe("suite --refresh").exits(0).stdout.contains("propos"));
+    assert!(!case.path(PROPOSED).exists());
+    propose_and_go_back();
+    case.probe("bless --reason elsewhere --force").exits(0);
+}
+
+#[test]
+fn a_blessed_factor_stays_and_the_rest_of_a_baseline_is_explained() {
+    let case = with_baseline("");
+    case.probe("tolerance --factor 7").exits(0);
+    case.probe("bless --reason wider").exits(0);
+    case.probe("tolerance").exits(0).says("has these numbers already");
+
+    let remove = |name| std::fs::remove_file(case.path(&format!("{ACCEPTED}/{name}"))).unwrap();
+    ["baseline.json", "spread.csv"].into_iter().for_each(remove);
+    case.probe("check").exits(2).says("restore it, or derive and bless a new one");
+    case.probe("tolerance").exits(0);
+    case.probe("bless --reason lost").exits(0);
+    ["baseline.json", "spread.csv", "spread.parquet", "members.parquet"]
+        .into_iter()
+        .for_each(remove);
+    case.probe("tolerance").exits(2).says("restore it from version control, or move it away");
 }
 
 const STEPS: [&str; 3] = ["suite --refresh", "tolerance", "bless --reason moved"];

@@ -73,6 +73,9 @@ fn a_mistake_is_reported_with_its_line_before_anything_runs() {
         ("ranks = 4", "ranks = 4, seed = 1", "line 10: model.vars.seed: probe sets that one"),
         ("ranks = 4", "ranks = '{flags}'", "refers to itself"),
         ("ranks = 4", "ranks = '${NOT_SET}'", "the environment variable NOT_SET is not set"),
+        ("[builds.other]", "[builds.other]\nvars.RANKS = 2", "did you mean 'ranks'?"),
+        ("[modes.nproma]", "[modes.nproma]\nvars.rank = 2", "nothing uses {rank}"),
+        ("[modes.nproma]", "[modes.nproma]\nbuild = ['reference', 'othr']", "mean 'other'?"),
         ("members   = 2", "builds = ['othr']", "did you mean 'other'?"),
         ("[builds.other]", "[builds.'../x']", "a name has no '/'"),
         ("[builds.other]", "[builds.other]\nskip = ''", "give the reason"),
@@ -207,6 +210,47 @@ fn an_experiment_is_found_by_name_path_or_default() {
     assert!(case.root().join("ensembles/second/reference").exists());
     case.probe("ensemble experiments/case.toml --dry-run").exits(0).says("case: 4 of 4");
     Scratch::new().probe("ensemble").exits(2).says("probe init");
+}
+
+#[test]
+fn a_misspelt_experiment_in_a_subfolder_is_reported() {
+    for text in ["[model]\ncomand = 'x'", "tags = []\n[model]\nrun = 'x'", "[modle]\ncommand = 'x'"]
+    {
+        let case = Case::new(SOLVE, "");
+        case.write("experiments/inputs/own.toml", "[model]\nlevels = 3\n[output]\nevery = 2");
+        case.probe("ensemble --dry-run").exits(0);
+        case.write("experiments/ocean/second.toml", text);
+        case.probe("suite").exits(2).says("second.toml, line");
+    }
+}
+
+#[test]
+fn a_program_beside_the_experiment_is_taken_only_where_that_is_surely_meant() {
+    for (command, called) in [
+        ("./model", Some("mine")),
+        ("mkdir out; env A=$(echo 1) ./model 2>&1", Some("mine")),
+        ("cp ./model copy; ./copy", Some("mine")),
+        ("ln -s {exe} model; ./model", Some("new")),
+        ("cp {exe} ./model; ./model", Some("new")),
+        ("cp {exe} .; ./model", Some("new")),
+        ("rm -f ./model; ln -s {exe} model; ./model", Some("new")),
+        ("cat {exe} > model; chmod +x ./model; ./model", Some("new")),
+        ("sh -c 'cp $0 .' {exe}; ./model", None),
+        ("some-tool ./model", None),
+    ] {
+        let case = Case::new(&format!("{command}; {SOLVE}"), "vars.exe = '../new/model'");
+        case.script("experiments/model", "echo mine > called");
+        case.script("new/model", "echo new > called");
+        let (mine, ended) = (case.read("experiments/model"), case.probe("ensemble -n1"));
+        match called {
+            Some(called) => {
+                ended.exits(0);
+                assert_eq!(case.read("ensembles/case/reference/run/called").trim(), called);
+            }
+            None => drop(ended.exits(2).says("write {dir}/model")),
+        }
+        assert_eq!(case.read("experiments/model"), mine, "{command}");
+    }
 }
 
 #[test]

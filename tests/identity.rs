@@ -149,7 +149,7 @@ fn a_restart_may_write_other_files_and_count_time_from_its_own_start() {
 #[test]
 fn modes_that_are_undeclared_waived_or_idle() {
     let case = table_model(
-        "inputs = ['n']\n[modes.openmp]\nskip = 'not thread-safe yet'\n[modes.mpi]\nvars.ranks = 2\n\
+        "inputs = ['n']\nvars.unit = 2\nenv.UNIT = '{unit}'\n[modes.openmp]\nskip = 'not thread-safe yet'\n[modes.mpi]\nvars.unit = 2\n\
          [modes.nproma]\nnamelist.n = { nproma = 16, on = true }\n[modes.graph]\nneeds = ['gpu']\nenv.GRAPH = 1",
     );
     case.write("experiments/n", "&run nproma = +16, on = T /");
@@ -169,7 +169,8 @@ fn modes_that_are_undeclared_waived_or_idle() {
 
 #[test]
 fn the_sanitizer_fails_a_run_that_exits_with_zero() {
-    let case = table_model("[modes.c]\ncommand = 'echo ========= ERROR SUMMARY: 0 errors'");
+    let case =
+        table_model("[modes.c]\ncommand = '{command}; echo ========= ERROR SUMMARY: 0 errors'");
     case.probe("identity").exits(0);
     case.edit("0 errors", "20 errors");
     case.probe("identity").exits(1).says("ERROR SUMMARY: 20 errors");
@@ -224,4 +225,55 @@ fn another_output_interval_is_compared_at_the_common_times() {
         let case = table_model(&format!("[modes.output]\nvars.rows = [{rows}]"));
         case.probe("identity").exits(status).says(words);
     }
+}
+
+#[test]
+fn a_restart_that_restarted_nothing_is_no_pass() {
+    for (mode, words) in [
+        ("from_base = ['out.csv']\ncommand = 'touch out.csv'", "which steps this run wrote itself"),
+        ("from_base = ['out.csv']\ncommand = 'echo >> out.csv'\nafter = 6", "wrote itself"),
+        ("from_base = ['out.csv']", "wrote itself"),
+        ("env.RESTART = 1", "started from the beginning"),
+        ("env.RESTART = 1\nafter = 6", "started from the beginning"),
+    ] {
+        table_model(&format!("[modes.restart]\n{mode}")).probe("identity").exits(2).says(words);
+    }
+    let early = "vars.rows = ['6,2.5,7.5', '12,3.5,7.5', '18,4.5,7.5']\nafter = 12";
+    let case = table_model(&format!("[modes.restart]\n{early}"));
+    case.probe("identity").exits(0).says("cannot confirm that it restarted");
+}
+
+#[test]
+fn words_around_a_command_have_to_reach_the_model() {
+    for (model, wrapper, status) in [
+        ("{dir}/model", "env A=1 {command}", 0),
+        ("{dir}/model $(echo 1) 2>&1 | tee log", "A=1 {command}", 0),
+        ("mkdir out; {dir}/model", "export A=1; {command}", 0),
+        ("mkdir out; {dir}/model", "sh -c \"{command}\"", 0),
+        ("mkdir out; {dir}/model", "A=1 {command}", 2),
+        ("B=1\n{dir}/model", "env {command}", 2),
+        ("{dir}/model && echo done", "{command} --threads 1", 2),
+    ] {
+        let case = Case::new(model, &format!("[modes.openmp]\ncommand = '{wrapper}'"));
+        case.script("experiments/model", r"printf 'time,t\n0,1.5\n1,2.5\n' > out.csv");
+        let ended = case.probe("identity").exits(status);
+        assert_eq!(ended.stdout.contains("{launcher}"), status == 2, "{ended:?}");
+    }
+}
+
+#[test]
+fn a_build_that_stops_early_with_status_zero_passes_no_mode() {
+    let case = Case::new(
+        "{dir}/model {seed} {lines}",
+        "vars.lines = 3\n[builds.short]\nvars.lines = 2\n[builds.mute]\ncommand = 'echo STOP'\n\
+         [modes.sanitizer]\ncommand = 'env {command}'\n[modes.openmp]\nenv.THREADS = 1",
+    );
+    let model = r#"printf 'time,t\n0,1.5\n1,2.5000000000000%s\n' "$1" | head -n "$2" > out.csv"#;
+    case.script("experiments/model", model);
+    case.probe("identity --build mute --modes c").exits(1).says("ended without output");
+    case.probe("identity --build short --modes p").exits(1).says("has 1 of 2 steps");
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0);
+    case.probe("identity --modes boc").exits(0);
+    case.probe("identity --build short --modes bocp").exits(1).says("0 passed, 4 failed");
 }

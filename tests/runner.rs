@@ -104,6 +104,7 @@ fn every_way_to_fail_is_noticed() {
             "failed = '^ *STOP'",
             "reported a failure: STOP blew up",
         ),
+        (format!("{SOLVE}; sh -c 'echo STOP' > a.$$.log 2>&1"), "failed = 'STOP'", "STOP (in a."),
         (SOLVE.into(), "needs = ['no-such-tool']", "it needs no-such-tool"),
     ] {
         let case = Case::new(&command, extra);
@@ -323,8 +324,10 @@ fn a_copy_of_the_trusted_program_is_pointed_out() {
     case.probe("ensemble").exits(0);
     case.probe("tolerance").exits(0);
     case.probe("check --build new").exits(0).says("is it the build you meant?");
+    case.probe("suite").exits(0);
+    assert!(case.read("reports/summary.md").contains("is it the build you meant?"));
     case.script("new build/solver", "true");
-    assert!(!case.probe("check --build new").exits(0).stderr.contains("note:"));
+    assert!(!case.probe("check --build new").exits(0).stdout.contains("you meant"));
 }
 
 #[test]
@@ -341,4 +344,34 @@ fn runs_that_fail_alike_are_told_once() {
     let ended = Case::new("echo 'No such file' # {seed}", "").probe("ensemble -j 1").exits(2);
     assert_eq!(ended.stdout.matches("No such file").count(), 1, "{ended:?}");
     ended.says("no new file matches [\"out.csv\"]").says("[3/4]");
+}
+
+#[test]
+fn a_copy_of_a_staged_input_is_no_output() {
+    for copy in ["cp -r case/. .", "cp -r {dir}/case/. .", "cat case/out.csv > out.csv"] {
+        let case = Case::new(&format!("{copy}; echo {{seed}}"), "inputs = ['case']");
+        case.write("experiments/case/out.csv", "time,t\n0,1.5\n1,2.5\n");
+        case.probe("ensemble -n1").exits(2).says("a copy of the input case/out.csv");
+    }
+    // The reference gives the old output again, and its stream must not drop out of the baseline.
+    let command = format!("{SOLVE}; sed s/1.5/3.5/ out.csv > sea.csv");
+    let case = Case::of(&format!("[model]\ncommand = '''{command}'''\ninputs = ['case']"));
+    case.write("experiments/case/out.csv", "time,t\n0,1.5\n1,2.50000000000000\n");
+    case.probe("ensemble -n3").exits(0);
+    case.probe("tolerance -n3").exits(2).says("out.csv has the content of an input");
+}
+
+#[test]
+fn a_program_in_the_home_folder_is_fingerprinted_and_an_unseen_one_is_pointed_out() {
+    for (command, extra) in [("~/bin/model", ""), ("{exe}", "vars.exe = '~/bin/model'")] {
+        let case = Case::new(&format!("{command}; {SOLVE}"), extra);
+        for body in ["true", ":"] {
+            case.script("bin/model", body);
+            let ended = Ended::of(case.command(["ensemble", "-n1"]).env("HOME", case.root()));
+            assert!(!ended.exits(0).says("2 run now").stderr.contains("note:"));
+        }
+    }
+    let case = Case::new(&format!("ln -s {{dir}}/ref bin; bin/model; {SOLVE}"), "");
+    case.script("experiments/ref/model", "true");
+    case.probe("ensemble -n1").exits(0).says("will not notice a rebuilt one");
 }

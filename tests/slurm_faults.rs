@@ -186,3 +186,19 @@ fn jobs_of_an_outdated_experiment_are_cancelled() {
     .exits(2);
     assert_eq!(case.take_calls(), ["member-001"]);
 }
+
+#[test]
+fn what_was_left_with_slurm_is_not_taken_for_a_local_or_fresh_run() {
+    let case = cluster("");
+    let hook = case.write("mock/before", "run() { :; }; state=PENDING");
+    let leave = || probe(&case, "ensemble -n1 --fresh --detach").exits(0).says("Slurm has 2");
+    leave();
+    probe(&case, "ensemble -n1 --detach").says("an earlier call submitted: job 1");
+    leave();
+    assert_eq!(case.read("mock/cancelled"), "1_0 1_1\n");
+    std::fs::remove_file(hook).unwrap();
+    let mut local = case.command("ensemble -n1 --executor local".split(' '));
+    Ended::of(local.env("PATH", case.search_path("mock"))).exits(0).says("2 run now");
+    assert_eq!(case.read("mock/cancelled"), "1_0 1_1\n2_0 2_1\n");
+    assert_eq!((submitted(&case).len(), case.take_calls().len()), (2, 2));
+}

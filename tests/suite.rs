@@ -28,6 +28,7 @@ vars = { exe = "${NO_SUCH_BUILD}/model" }
 needs = ["gpu"]
 [modes.repeat]
 [modes.nproma]
+build = "reference"
 vars = { shift = "1e-15" }
 [modes.gpu-repeat]
 build = "gpu"
@@ -47,6 +48,8 @@ compare = "repeat""#,
         "case: mode gpu-repeat (gpu) skipped",
         "case: mode nproma failed",
         "case: mode repeat passed",
+        "case: mode repeat (new) passed",
+        "case: mode repeat (off) passed",
         "typo: setup error",
         "young: check new pending",
     ];
@@ -54,7 +57,7 @@ compare = "repeat""#,
     assert_eq!(case.read("reports/suite.json"), ended.stdout);
     let junit = case.read("reports/junit.xml");
     for count in [
-        "tests=\"10\"",
+        "tests=\"12\"",
         "failures=\"3\"",
         "errors=\"3\"",
         "<error message=\"there is no baseline yet",
@@ -68,7 +71,7 @@ compare = "repeat""#,
     assert!(case.read("reports/check.case.off.html").contains("FAIL"));
 
     let text = run("suite --tag nightly")
-        .says("2 passed, 3 failed, 2 error, 2 skipped, 1 pending")
+        .says("4 passed, 3 failed, 2 error, 2 skipped, 1 pending")
         .says("| out of bounds");
     assert!(
         text.stdout.lines().all(|line| line.chars().count() <= 100 || line.contains("next: ")),
@@ -82,6 +85,18 @@ compare = "repeat""#,
     assert!(!case.path("reports/check.case.new.html").exists());
     run("suite young").exits(2).says("probe suite young --refresh");
     run("suite case --build gpu").exits(2).says("running nothing is no pass");
+}
+
+#[test]
+fn a_mode_runs_on_every_build_unless_it_names_some() {
+    let case = with_baseline(
+        "command = '{exe} {seed} ${LEAK:-0} {noise}'\n[modes.openmp]\nenv.LEAK = '1e-9'",
+    );
+    let expected =
+        ["case: check new passed", "case: mode openmp passed", "case: mode openmp (new) failed"];
+    assert_eq!(listed(&case.probe("suite --format json").exits(1)), expected);
+    case.edit("env.LEAK", "build = ['reference']\nenv.LEAK");
+    assert_eq!(listed(&case.probe("suite --format json").exits(0)), expected[..2]);
 }
 
 #[test]

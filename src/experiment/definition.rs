@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::acceptance::Acceptance;
-use super::{Comparison, Input, Span, Value};
+use super::{Comparison, Input, Names, Span, Value};
 use crate::formats::run::Output;
 
 /// The limit on an ensemble's size.
@@ -91,8 +91,8 @@ pub struct Settings {
     pub slurm: Resources,
     /// Modes: what is compared. The standard modes know; for others the default is "exact".
     pub compare: Option<Comparison>,
-    /// Modes: the build to test, unless `--build` names one. The default is `model`.
-    pub build: Option<String>,
+    /// Modes: the build or builds to test; "reference" is `model`. By default a suite tests all.
+    pub build: Option<Names>,
     /// Modes: patterns for files to copy from the base run's folder, such as its restart file.
     pub from_base: Vec<String>,
     /// Restart modes: the time of the restart, as a value of the output's time variable.

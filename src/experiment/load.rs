@@ -153,7 +153,7 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
             Err(error) => bail!("cannot list {}: {error}", folder.display()),
         };
         let path = entry.path();
-        if is_toml(path) && path.is_file() && (entry.depth() == 1 || names_a_command(path)) {
+        if is_toml(path) && path.is_file() && (entry.depth() == 1 || is_experiment(path)) {
             files.push(entry.into_path());
         }
     }
@@ -169,12 +169,23 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Among a case's inputs there may be TOML files of the model's own. One that cannot be read
-/// counts as an experiment, so that its fault is reported.
-fn names_a_command(path: &Path) -> bool {
-    let table =
-        read_text(path, LARGEST_FILE).ok().and_then(|text| text.parse::<toml::Table>().ok());
-    table.is_none_or(|table| table.values().any(|value| value.get("command").is_some()))
+/// Among a case's inputs there may be TOML files of the model's own. One that cannot be read, or
+/// that looks like an experiment with a misspelt key, counts as one, so that its fault is reported.
+fn is_experiment(path: &Path) -> bool {
+    let Some(file) =
+        read_text(path, LARGEST_FILE).ok().and_then(|text| text.parse::<toml::Table>().ok())
+    else {
+        return true;
+    };
+    let is_command = |key: &String| strsim::osa_distance(&key.to_lowercase(), "command") <= 1;
+    let known = ["model", "command", "tags", "ensemble", "builds", "modes"];
+    let model = file.get("model").and_then(toml::Value::as_table);
+    let mut inner = file.values().filter_map(toml::Value::as_table);
+    inner.any(|table| table.keys().any(is_command))
+        || file.keys().filter(|key| known.contains(&&*key.to_lowercase())).count() > 1
+        || model.is_some_and(|model| {
+            ["cmd", "inputs", "vars"].iter().any(|key| model.contains_key(*key))
+        })
 }
 
 fn explain(path: &Path, text: &str, error: &toml::de::Error) -> anyhow::Error {

@@ -6,12 +6,15 @@
 //! [`Fingerprint`] of their content.
 
 pub mod acceptance;
+mod command;
 mod definition;
 mod digests;
 mod edits;
+mod fingerprint;
 mod inputs;
 mod load;
 mod modes;
+mod paths;
 mod recipe;
 mod shell;
 mod template;
@@ -23,10 +26,11 @@ pub use definition::{
     Definition, Ensemble, Executor, Finished, MOST_MEMBERS, Noise, Resources, Settings, Slurm,
 };
 pub use digests::{Stamp, digest_of};
+pub use fingerprint::Fingerprint;
 pub use inputs::Staged;
 pub use load::Experiment;
 pub use modes::{Comparison, Mode};
-pub use recipe::{Fingerprint, Recipe, Resolver};
+pub use recipe::{Recipe, Resolver};
 pub use shell::{find_program, quote};
-pub use value::{Input, Span, Value};
+pub use value::{Input, Names, Span, Value};
 pub use variant::Variant;

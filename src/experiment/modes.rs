@@ -93,6 +93,17 @@ impl Mode {
         }
         Self { name, comparison: settings.compare.unwrap_or(usual), settings }
     }
+
+    /// The builds that it names, with `None` for `[model]`.
+    pub fn builds(&self) -> impl Iterator<Item = Option<&str>> {
+        let names = self.settings.build.iter().flat_map(|names| names.all());
+        names.map(|name| Some(name.as_str()).filter(|name| *name != "reference"))
+    }
+
+    /// A mode that names no build applies to all.
+    pub fn applies_to(&self, build: Option<&str>) -> bool {
+        self.settings.build.is_none() || self.builds().any(|own| own == build)
+    }
 }
 
 impl Experiment {

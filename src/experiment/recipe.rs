@@ -12,31 +12,8 @@ use super::inputs::{Listings, inside_run};
 use super::shell::{self, Word, find_program, is_executable};
 use super::template::{Scope, Text};
 use super::validate::suggestion;
-use super::{Experiment, Finished, Input, Resources, Settings, Span, Staged, Variant};
+use super::{Experiment, Fingerprint, Finished, Input, Resources, Settings, Span, Staged, Variant};
 use crate::formats::namelist::Namelist;
-
-/// Hashes of what decides a result. They hold no path of this machine and no time.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprint {
-    /// The content of the programs that the experiment names or stages.
-    pub executable: String,
-    /// The content of its other files.
-    pub inputs: String,
-    /// The command, environment, namelist keys, perturbation and output streams.
-    pub settings: String,
-}
-
-impl Fingerprint {
-    /// The names of the parts in which `other` differs.
-    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
-        let parts = [
-            ("executable", self.executable != other.executable),
-            ("inputs", self.inputs != other.inputs),
-            ("settings", self.settings != other.settings),
-        ];
-        parts.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
-    }
-}
 
 /// All that it takes to make one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +37,9 @@ pub struct Recipe {
     pub timeout: Option<Span>,
     pub finished: Option<Finished>,
     pub failed: Vec<String>,
+    /// Patterns for the files that the command redirects its output to.
+    #[serde(default)]
+    pub logs: Vec<String>,
     pub resources: Resources,
     pub fingerprint: Fingerprint,
     /// The fingerprint together with the paths that it leaves out. A stored run stands for this
@@ -67,7 +47,21 @@ pub struct Recipe {
     pub key: String,
 }
 
+/// The system's own tools are not the model, and differ between machines.
+fn is_system_tool(path: &Path) -> bool {
+    ["/bin", "/usr/bin", "/sbin", "/usr/sbin"].iter().any(|own| path.starts_with(own))
+}
+
 impl Recipe {
+    /// What to say if the fingerprint holds no program that could be the model.
+    pub fn unseen_model(&self) -> Option<&'static str> {
+        let mut files = self.programs.iter().chain(self.inputs.values());
+        (!files.any(|file| file.stamp.executable && !is_system_tool(&file.source))).then_some(
+            "probe cannot tell which program is the model, and will not notice a rebuilt one; \
+             name it in `depends`",
+        )
+    }
+
     /// The command as one could type it, after the variables that carry its awkward values.
     pub fn command_shown(&self) -> String {
         let carried = self.env.iter().filter(|(name, _)| name.starts_with(shell::CARRIER));
@@ -195,12 +189,10 @@ impl<'a> Resolver<'a> {
             fields.insert(staged(file)?, variables.clone());
         }
         let commands = layers.iter().filter_map(|layer| layer.command.as_deref());
-        let template =
-            commands.fold(String::new(), |inner, outer| outer.replace("{command}", inner.trim()));
         let is_staged = |name: &str| staged(name).is_ok();
-        // A file saved on Windows keeps its line ends inside a string of several lines.
-        let command = shell::fill(&template.replace("\r\n", "\n"), &scope, &env, &is_staged)
-            .context("command")?;
+        let command =
+            super::command::fill(commands, &scope, &env, &is_staged).context("command")?;
+        let logs = command.logs();
         let exe = scope.has_used("exe").then(|| scope.expand("{exe}").ok()).flatten();
         let absent = command.first_program(exe.map(|text| text.real).as_deref()).filter(|text| {
             let path = Path::new(text);
@@ -214,8 +206,11 @@ impl<'a> Resolver<'a> {
         settings
             .extend(env.iter().chain(&command.outside).map(|(name, text)| (name.as_str(), text)));
         settings.extend(edits.values().flatten().map(|(edit, text)| (edit.key(), text)));
-        let values =
-            settings[1..].iter().map(|(_, text)| Word { text: text.real.clone(), chosen: true });
+        let values = settings[1..].iter().map(|(_, text)| Word {
+            text: text.real.clone(),
+            chosen: true,
+            ..Word::default()
+        });
         let values: Vec<_> = values.filter(|word| word.text.starts_with('/')).collect();
         let search_path = env.get("PATH").map(|text| text.real.clone());
         let mut named = self.named_files(command.words.iter().chain(&values), search_path)?;
@@ -278,6 +273,7 @@ impl<'a> Resolver<'a> {
             timeout: layers.iter().rev().find_map(|layer| layer.timeout),
             finished,
             failed,
+            logs,
             resources,
         })
     }
@@ -333,17 +329,11 @@ impl<'a> Resolver<'a> {
                 } else {
                     let key = (text.to_owned(), search_path.clone());
                     let search = || find_program(text, search_path.as_deref());
-                    // The system's own tools are not the model, and differ between machines.
-                    let system = |path: &PathBuf| {
-                        ["/bin", "/usr/bin", "/sbin", "/usr/sbin"]
-                            .iter()
-                            .any(|own| path.starts_with(own))
-                    };
                     self.on_path
                         .entry(key)
                         .or_insert_with(search)
                         .clone()
-                        .filter(|path| word.chosen || !system(path))
+                        .filter(|path| word.chosen || !is_system_tool(path))
                 };
                 let is_volatile = |path: &PathBuf| {
                     ["/proc", "/sys", "/dev/std", "/dev/fd"].iter().any(|own| text.starts_with(own))
@@ -387,30 +377,4 @@ fn scope<'a>(
     let vars =
         layers.iter().flat_map(|layer| &layer.vars).map(|(name, value)| (name.as_str(), value));
     Ok(Scope::new(vars.collect(), built_in, &experiment.folder))
-}
-
-impl Experiment {
-    /// The fingerprint of the whole ensemble, whatever its size: the reference, the perturbation
-    /// and the sound builds. It reads their files and runs nothing.
-    pub fn fingerprint(&self) -> Result<Fingerprint> {
-        let sound = self.definition.ensemble.builds.iter().map(|build| Variant::build(Some(build)));
-        let mut resolver = Resolver::new(self);
-        let mut all = Vec::new();
-        for variant in [Variant::default(), Variant::member(1)].into_iter().chain(sound) {
-            if variant.skip(self)?.is_none() {
-                all.push(
-                    resolver
-                        .resolve(&variant, "run", &self.ensemble_folder().join("run"))?
-                        .fingerprint,
-                );
-            }
-        }
-        let part =
-            |part: fn(&Fingerprint) -> &String| hash(&all.iter().map(part).collect::<Vec<_>>());
-        Ok(Fingerprint {
-            executable: part(|one| &one.executable)?,
-            inputs: part(|one| &one.inputs)?,
-            settings: part(|one| &one.settings)?,
-        })
-    }
 }

@@ -10,12 +10,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::template::{Scope, Text, escaped_at, name_at, placeholder_at};
+use super::template::{Scope, Text, escaped_at, home, is_name, name_at, placeholder_at};
 
 /// How the names of the variables that carry values begin.
 pub(super) const CARRIER: &str = "PROBE_VALUE_";
 
-const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
+/// Words that may stand before a statement's program.
+pub(super) const KEYWORDS: [&str; 12] =
+    ["if", "then", "elif", "else", "fi", "while", "until", "do", "done", "{", "}", "!"];
+
+pub(super) const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
 
 /// `text` as one word of a shell command.
 pub fn quote(text: &str) -> String {
@@ -43,6 +47,12 @@ pub(super) struct Word {
     pub text: String,
     /// It holds a placeholder or a variable, or is the first: it may well be the model.
     pub chosen: bool,
+    /// Its place in [`Command::statements`]. The words of a here-document have none.
+    pub statement: Option<usize>,
+    /// It stands inside brackets or backticks.
+    pub nested: bool,
+    /// Where it starts in the command.
+    pub start: usize,
 }
 
 #[derive(Default)]
@@ -54,9 +64,32 @@ pub(super) struct Command {
     pub outside: BTreeMap<String, Text>,
     /// Without the targets of redirections.
     pub words: Vec<Word>,
+    pub targets: Vec<Word>,
+    /// For each simple command, the place of its program among the words.
+    pub statements: Vec<Option<usize>>,
 }
 
 impl Command {
+    /// Puts `folder` before the word at `place`, which moves the starts of all later words.
+    pub fn prefix(&mut self, place: usize, folder: &str) {
+        let carried = self.carry(folder, None);
+        self.text.real.insert_str(self.words[place].start, &carried);
+        self.words[place].text.insert_str(0, folder);
+    }
+
+    fn carry(&mut self, value: &str, within: Option<&Within>) -> String {
+        if is_harmless(value) {
+            return value.to_owned();
+        }
+        let name = format!("{CARRIER}{}", self.carried.len() + 1);
+        self.carried.insert(name.clone(), value.to_owned());
+        match within {
+            Some(Within::Single) => format!("'\"${{{name}}}\"'"),
+            Some(Within::Double | Within::HereDocument { .. }) => format!("${{{name}}}"),
+            _ => format!("\"${{{name}}}\""),
+        }
+    }
+
     /// The path of the program that starts before anything could have made it: the first word, or
     /// `exe` right behind a launcher and its options. `None` if only the shell can tell.
     pub fn first_program(&self, exe: Option<&str>) -> Option<String> {
@@ -87,33 +120,31 @@ enum Within {
 struct Filler<'a> {
     scope: &'a Scope<'a>,
     env: &'a BTreeMap<String, Text>,
-    is_staged: &'a dyn Fn(&str) -> bool,
     command: Command,
     stack: Vec<Within>,
     /// The here-document that starts on the next line.
     announced: Option<Within>,
-    /// The word being read, and where it starts in the command.
-    word: Option<(Word, usize)>,
+    word: Option<Word>,
     redirected: bool,
-    moved: bool,
+    /// The next word ends a here-document.
+    closing: bool,
+    /// The statement being read, and those that its brackets interrupt.
+    statement: usize,
+    outer: Vec<usize>,
 }
 
-pub(super) fn fill(
-    template: &str,
-    scope: &Scope,
-    env: &BTreeMap<String, Text>,
-    is_staged: &dyn Fn(&str) -> bool,
-) -> Result<Command> {
+pub(super) fn read(template: &str, scope: &Scope, env: &BTreeMap<String, Text>) -> Result<Command> {
     let mut filler = Filler {
         scope,
         env,
-        is_staged,
-        command: Command::default(),
+        command: Command { statements: vec![None], ..Command::default() },
         stack: Vec::new(),
         announced: None,
         word: None,
         redirected: false,
-        moved: false,
+        closing: false,
+        statement: 0,
+        outer: Vec::new(),
     };
     let mut rest = template;
     while let Some(next) = rest.chars().next() {
@@ -154,6 +185,7 @@ impl Filler<'_> {
                 self.end_word();
                 if rest[1..].lines().next().is_some_and(|line| line.trim() == end) {
                     self.stack.pop();
+                    self.closing = true;
                 }
                 self.emit(this)
             }
@@ -166,6 +198,7 @@ impl Filler<'_> {
             (Some(Within::Nested(close)), _) if *close == next => {
                 self.end_word();
                 self.stack.pop();
+                self.statement = self.outer.pop().unwrap_or_default();
                 self.emit(this)
             }
             (_, '`') => self.nest('`', this),
@@ -173,6 +206,10 @@ impl Filler<'_> {
             (_, '\'' | '"') => {
                 self.stack.push(if next == '"' { Within::Double } else { Within::Single });
                 self.take(this, "")
+            }
+            (_, '~') if self.word.is_none() && rest.starts_with("~/") => {
+                let own = self.env.get("HOME").map(|text| text.real.clone());
+                self.take(this, own.or_else(home).as_deref().unwrap_or(this))
             }
             (_, '(') => self.nest(')', this),
             (_, '#') if self.word.is_none() => {
@@ -187,8 +224,15 @@ impl Filler<'_> {
     }
 
     fn separator(&mut self, next: char, rest: &str) -> usize {
+        // The 2 of `2>` is no word.
+        if next == '>' {
+            self.word.take_if(|word| !word.chosen && word.text.parse::<u8>().is_ok());
+        }
         self.end_word();
         self.redirected |= next == '>';
+        if ";&|\n)".contains(next) && !self.redirected && !rest.starts_with("&>") {
+            self.begin_statement();
+        }
         if rest.starts_with("<<<") {
             return self.emit("<<<");
         }
@@ -205,8 +249,15 @@ impl Filler<'_> {
         self.emit(&rest[..1])
     }
 
+    fn begin_statement(&mut self) {
+        self.statement = self.command.statements.len();
+        self.command.statements.push(None);
+    }
+
     fn nest(&mut self, close: char, opening: &str) -> usize {
         self.end_word();
+        self.outer.push(self.statement);
+        self.begin_statement();
         self.stack.push(Within::Nested(close));
         self.emit(opening)
     }
@@ -259,7 +310,7 @@ impl Filler<'_> {
                     ensure!(!word.real.contains('\n'), "{{{name}}} would break its here-document");
                     word.real.clone()
                 }
-                _ => self.carry(&word.real, within.as_ref()),
+                _ => self.command.carry(&word.real, within.as_ref()),
             };
             let current = self.current();
             current.text += &word.real;
@@ -269,22 +320,9 @@ impl Filler<'_> {
         Ok(())
     }
 
-    fn carry(&mut self, value: &str, within: Option<&Within>) -> String {
-        if is_harmless(value) {
-            return value.to_owned();
-        }
-        let name = format!("{CARRIER}{}", self.command.carried.len() + 1);
-        self.command.carried.insert(name.clone(), value.to_owned());
-        match within {
-            Some(Within::Single) => format!("'\"${{{name}}}\"'"),
-            Some(Within::Double | Within::HereDocument { .. }) => format!("${{{name}}}"),
-            _ => format!("\"${{{name}}}\""),
-        }
-    }
-
     fn current(&mut self) -> &mut Word {
         let start = self.command.text.real.len();
-        &mut self.word.get_or_insert_with(|| (Word::default(), start)).0
+        self.word.get_or_insert_with(|| Word { start, ..Word::default() })
     }
 
     /// Copies `source` into the command, where it adds `meaning` to the current word.
@@ -299,29 +337,17 @@ impl Filler<'_> {
     }
 
     fn end_word(&mut self) {
-        let Some((mut word, start)) = self.word.take() else { return };
-        if std::mem::take(&mut self.redirected) {
-            return;
-        }
-        self.moved |= word.text == "cd" && !word.chosen;
+        let Some(mut word) = self.word.take() else { return };
         let is_bare = matches!(self.stack.last(), None | Some(Within::Nested(_)));
-        if is_bare && self.is_beside_experiment(&word) {
-            let folder = format!("{}/", self.scope.folder.display());
-            let prefix = self.carry(&folder, None);
-            self.command.text.real.insert_str(start, &prefix);
-            word.text.insert_str(0, &folder);
+        word.statement = (!std::mem::take(&mut self.closing) && is_bare).then_some(self.statement);
+        word.nested = !self.outer.is_empty();
+        if std::mem::take(&mut self.redirected) {
+            return self.command.targets.push(word);
         }
-        word.chosen |= self.command.words.is_empty();
+        let assigns = word.text.split_once('=').is_some_and(|(name, _)| is_name(name));
+        if word.statement.is_some() && !assigns && !KEYWORDS.contains(&&*word.text) {
+            self.command.statements[self.statement].get_or_insert(self.command.words.len());
+        }
         self.command.words.push(word);
-    }
-
-    /// Whether a relative path can only mean a file of the user's: a program that is not staged,
-    /// or a file above the run folder. After a `cd`, there is no telling.
-    fn is_beside_experiment(&self, Word { text, .. }: &Word) -> bool {
-        if self.moved || text.starts_with('/') || !text.contains('/') || (self.is_staged)(text) {
-            return false;
-        }
-        let path = self.scope.folder.join(text);
-        is_executable(&path) || (text.starts_with("../") && path.is_file())
     }
 }

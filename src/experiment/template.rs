@@ -50,6 +50,18 @@ impl Text {
     }
 }
 
+pub(super) fn home() -> Option<String> {
+    std::env::var("HOME").ok().filter(|home| home.starts_with('/'))
+}
+
+/// A value is quoted, so no shell would expand its `~`.
+fn at_home(mut text: Text) -> Text {
+    if let Some(home) = home().filter(|_| text.real.starts_with("~/")) {
+        text.real.replace_range(..1, &home);
+    }
+    text
+}
+
 pub(super) fn is_name(text: &str) -> bool {
     !text.is_empty() && name_at(text).len() == text.len()
 }
@@ -107,7 +119,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn expand(&self, text: &str) -> Result<Text> {
-        self.expand_at(text, 0)
+        self.expand_at(text, 0).map(at_home)
     }
 
     /// A value as one text, with a list's items apart by spaces.
@@ -141,7 +153,7 @@ impl<'a> Scope<'a> {
             Value::Logical(value) => Text::plain(value),
             Value::Integer(value) => Text::plain(value),
             Value::Real(value) => Text::plain(format!("{value:?}")),
-            Value::Text(text) => self.located(self.expand_at(text, depth)?),
+            Value::Text(text) => self.located(at_home(self.expand_at(text, depth)?)),
             Value::List(items) => {
                 let mut all = Vec::new();
                 for item in items {

@@ -1,13 +1,15 @@
 //! What can be checked of an experiment without its inputs or its environment.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex::Regex;
 use toml::de::{DeTable, DeValue};
 
 use super::template::{BUILT_IN, is_name, placeholders};
-use super::{Comparison, Experiment, MOST_MEMBERS, Mode, Noise, Resources, Settings, Value, modes};
+use super::{
+    Comparison, Experiment, Input, MOST_MEMBERS, Mode, Noise, Resources, Settings, Value, modes,
+};
 use crate::formats::run::Patterns;
 
 /// sbatch options that probe sets itself, to find its jobs again.
@@ -65,7 +67,33 @@ pub(super) fn validate(experiment: &Experiment, text: &str) -> Result<()> {
         checker.settings(&["modes", name], settings)?;
         checker.mode(name, &Mode::new(name, settings.clone()))?;
     }
-    Ok(())
+    checker.variables_are_used("builds", &definition.builds, &definition.modes)?;
+    checker.variables_are_used("modes", &definition.modes, &definition.builds)
+}
+
+type Tables = std::collections::BTreeMap<String, Settings>;
+
+/// The names of all placeholders in a table.
+fn used_in(settings: &Settings) -> Vec<&str> {
+    let files = settings.namelist.values().chain(settings.namelist_add.values());
+    let tables = files.chain([&settings.vars, &settings.env]);
+    let mut values: Vec<_> = tables.flat_map(|table| table.values()).collect();
+    let mut texts: Vec<_> = settings.command.iter().chain(&settings.depends).collect();
+    for input in &settings.inputs {
+        match input {
+            Input::Path(path) => texts.push(path),
+            Input::Renamed { from, to } => texts.extend([from, to]),
+        }
+    }
+    while let Some(value) = values.pop() {
+        match value {
+            Value::Text(text) => texts.push(text),
+            Value::List(items) => values.extend(items),
+            Value::Group(keys) => values.extend(keys.values()),
+            _ => {}
+        }
+    }
+    texts.into_iter().flat_map(|text| placeholders(text)).collect()
 }
 
 struct Checker<'a> {
@@ -91,6 +119,29 @@ impl Checker<'_> {
         let builds = &self.experiment.definition.builds;
         let advice = || suggestion(build, builds.keys().map(String::as_str));
         ensure!(builds.contains_key(build), "there is no [builds.{build}]; {}", advice());
+        Ok(())
+    }
+
+    /// A variable that nothing reads would leave the run as `[model]`'s, which passes.
+    fn variables_are_used(&self, kind: &str, tables: &Tables, combined: &Tables) -> Result<()> {
+        let definition = &self.experiment.definition;
+        let ensemble = definition.ensemble.settings();
+        let shared = combined.values().chain([&definition.model, &ensemble]);
+        let shared: BTreeSet<_> = shared.flat_map(used_in).collect();
+        for (table, settings) in tables {
+            let own = used_in(settings);
+            let is_used = |name: &str| shared.contains(name) || own.contains(&name);
+            if let Some(name) = settings.vars.keys().find(|name| !is_used(name)) {
+                let used = shared.iter().chain(&own).copied();
+                let used = used.filter(|name| !BUILT_IN.contains(name) && *name != "command");
+                let advice = match used.collect::<BTreeSet<_>>() {
+                    used if used.is_empty() => "put it in the command".to_owned(),
+                    used => suggestion(name, used),
+                };
+                let fault = anyhow!("nothing uses {{{name}}}, so it changes nothing; {advice}");
+                return self.at(&[kind, table, "vars", name], Err(fault));
+            }
+        }
         Ok(())
     }
 
@@ -192,8 +243,11 @@ impl Checker<'_> {
         let mut others = self.experiment.definition.modes.keys().filter(|other| *other != name);
         let single = others.all(|other| modes::canonical(other) != own);
         self.demand(single, &["modes", name], &format!("the mode {own} is declared twice"))?;
-        if let Some(build) = &settings.build {
-            self.at(&key("build"), self.declared(build))?;
+        if let Some(builds) = &settings.build {
+            self.demand(!builds.all().is_empty(), &key("build"), "name a build, or use skip")?;
+            for build in builds.all().iter().filter(|build| *build != "reference") {
+                self.at(&key("build"), self.declared(build))?;
+            }
         }
         if let Some(timer) = self.at(&key("timer"), expression(settings.timer.as_deref()))? {
             let advice = "put the number in brackets, as in 'total: +([0-9.]+)'";

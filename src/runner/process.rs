@@ -40,6 +40,8 @@ pub struct Process {
     pub finished: Option<Finished>,
     /// Regular expressions for log lines that mean failure.
     pub failed: Vec<String>,
+    /// Patterns for further logs in `folder`, in which `failed` is looked for at the end.
+    pub logs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -236,6 +238,16 @@ impl<'a> Signs<'a> {
                     failure = Some(Ending::ReportedFailure(log::printable(text.trim())));
                 }
             })?;
+        }
+        if finished && !self.failed.is_empty() {
+            for name in files_matching(folder, &self.process.logs)? {
+                log::scan(&folder.join(&name), 0, |text| {
+                    if failure.is_none() && self.failed.is_match(text) {
+                        let line = log::printable(&format!("{} (in {name})", text.trim()));
+                        failure = Some(Ending::ReportedFailure(line));
+                    }
+                })?;
+            }
         }
         Ok(failure.or(finished.then_some(Ending::Succeeded)))
     }

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::runs::{Request, Run, Runner};
+use super::runs::{Request, Run, Runner, shown};
 use super::service::proposal::against_accepted;
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::run::Reading;
 use crate::report::changes;
+use crate::stats::Table;
 use crate::store::{self, baseline};
 use crate::tolerance::{Derived, Ensemble, Member, Provenance};
 
@@ -58,9 +59,11 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
         name: run.name.clone(),
         seed: (run.seed != 0).then_some(run.seed.into()),
     };
+    // A factor that was given to `probe tolerance` and accepted stays in force.
+    let accepted = baseline::provenance(&experiment.baseline_folder()).ok().map(|old| old.factor);
     let provenance = Provenance {
         amplitude: done.iter().map(|done| done.amplitude).fold(0.0, f64::max),
-        factor: experiment.definition.check.factor.unwrap_or(DEFAULT_FACTOR),
+        factor: experiment.definition.check.factor.or(accepted).unwrap_or(DEFAULT_FACTOR),
         members: runs[1..].iter().map(member).collect(),
         fingerprint: Some(experiment.fingerprint()?),
     };
@@ -70,8 +73,16 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
         experiment.name
     );
     let reference = store::table::read(&done[0].table).context("the reference")?;
+    let steps = |table: &Table| table.series.iter().map(|own| own.steps.len()).sum::<usize>();
+    let (ignored, known) = (reference.reading.ignore.clone(), steps(&reference));
     Ensemble::measure(reference, provenance, |position, _| {
-        store::table::read(&done[position + 1].table)
+        let member = store::table::read(&done[position + 1].table)?;
+        // Output that the reference seems not to have written would never be checked.
+        let lost = ignored.iter().find(|name| !member.reading.ignore.contains(name));
+        if let Some(name) = lost.filter(|_| steps(&member) > known) {
+            bail!("the reference's {name} has the content of an input; stage no old output");
+        }
+        Ok(member)
     })
 }
 
@@ -97,6 +108,13 @@ pub fn proposal_folder(experiment: &Experiment) -> PathBuf {
 /// Stores the baseline of an experiment, without ever changing the numbers of an accepted one.
 pub fn keep(experiment: &Experiment, derived: &Derived) -> Result<Kept> {
     let (place, proposal) = (experiment.baseline_folder(), proposal_folder(experiment));
+    ensure!(
+        baseline::is_baseline(&place)
+            || place.read_dir().map_or(true, |mut own| own.next().is_none()),
+        "{} holds files, but no whole baseline; restore it from version control, or move it away \
+         to derive a first one",
+        shown(&place).display()
+    );
     let kept = match baseline::is_baseline(&place).then(|| baseline::read(&place)) {
         None => Kept::Written,
         Some(Ok(old)) if old.has_numbers_of(&derived.baseline) => Kept::Unchanged,

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::derive::proposal_folder;
 use super::runs::{Request, Run, Runner, State, shown};
+use super::service::proposal;
 use crate::check::{self, Crash, Verdict};
 use crate::experiment::acceptance::Acceptance;
 use crate::experiment::{Experiment, quote};
@@ -43,13 +43,15 @@ pub fn files(
 
 /// Judges the run of a build. One that was skipped or could not be started is an error.
 pub fn run(baseline: &Baseline, name: &str, run: &Run, acceptance: &Acceptance) -> Result<Judged> {
-    match &run.state {
+    let mut judged = match &run.state {
         State::Crashed(crash) => {
             let cause = format!("{}; its log is {}", crash.cause, shown(&crash.log).display());
             crashed(baseline, name, Crash { cause, log: crash.tail.join("\n") }, acceptance)
         }
         _ => files(baseline, name, &run.done()?.table, acceptance),
-    }
+    }?;
+    judged.verdict.notes.extend_from_slice(&run.notes);
+    Ok(judged)
 }
 
 fn crashed(
@@ -72,7 +74,9 @@ pub fn baseline_of(experiment: &Experiment) -> Result<Baseline> {
         "{name} has no baseline in {}; make one with `probe ensemble {name}` and `probe tolerance {name}`",
         shown(&folder).display()
     );
-    baseline::read(&folder)
+    baseline::read(&folder).with_context(|| {
+        format!("cannot use the baseline of {name} (restore it, or derive and bless a new one)")
+    })
 }
 
 /// How to find the cells behind a failure, if both runs' output is still there.
@@ -100,11 +104,6 @@ pub fn notes(experiment: &Experiment, baseline: &Baseline) -> Vec<String> {
             ));
         }
     }
-    if baseline::is_baseline(&proposal_folder(experiment)) {
-        notes.push(
-            "a proposed baseline is waiting for `probe bless`; this check used the accepted one"
-                .to_owned(),
-        );
-    }
+    notes.extend(proposal::note(experiment));
     notes
 }

@@ -24,7 +24,7 @@ pub struct Args {
     /// Names of modes, or a row of ICON's letters [default: all that the experiment declares]
     #[arg(long, value_name = "MODES", value_delimiter = ',')]
     modes: Vec<String>,
-    /// The build to test [default: the one that each mode names, or else [model]]
+    /// The build to test [default: the first that each mode names, or else [model]]
     #[arg(long, value_name = "NAME")]
     build: Option<String>,
     #[arg(long, value_enum, default_value_t)]

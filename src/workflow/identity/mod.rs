@@ -4,38 +4,41 @@
 //! steps stand apart so that a suite can run the requests of many plans side by side.
 
 mod bits;
+mod complete;
 mod interval;
 mod restart;
 mod timing;
 
+use std::cell::OnceCell;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::judge;
 use super::runs::{Options, Request, Run, Runner, State, ensure_streams, shown};
 use crate::experiment::{Comparison, Executor, Experiment, Mode, Resolver, Variant, quote};
 use crate::report::identity::{Difference, Finding, Identity, ModeResult, Status};
 use crate::report::verdict::remarks;
+use crate::stats::Table;
 use crate::store;
 
-/// Runs and judges `modes` on `build`, or else on the build that each mode names.
+/// Runs and judges `modes` on `build`, or else on the first build that each mode names.
 pub fn run(
     experiment: &Experiment,
     build: Option<&str>,
     modes: &[Mode],
     runner: &Runner,
 ) -> Result<Identity> {
-    let plan = Plan::new(experiment, build, modes, &runner.options);
+    let own = |mode: &Mode| build.or(mode.builds().next().flatten()).map(str::to_owned);
+    let modes = modes.iter().map(|mode| (mode.clone(), own(mode)));
+    let plan = Plan::new(experiment, modes, &runner.options);
     Ok(plan.judge(&runner.run(&plan.requests)?))
 }
 
 /// The declared modes that apply to `build`, or with `None` all of them.
 pub fn declared_modes(experiment: &Experiment, build: Option<&str>) -> Vec<Mode> {
     let mut modes = experiment.modes();
-    modes.retain(|mode| {
-        mode.settings.build.as_deref().zip(build).is_none_or(|(own, asked)| own == asked)
-    });
+    modes.retain(|mode| build.is_none() || mode.applies_to(build));
     modes
 }
 
@@ -44,6 +47,8 @@ pub struct Plan<'a> {
     /// What has to be run. A base run stands here once for each mode, and is run once.
     pub requests: Vec<Request<'a>>,
     items: Vec<Item>,
+    /// The baseline's, if there is one.
+    reference: OnceCell<Option<Result<Table>>>,
 }
 
 struct Item {
@@ -62,24 +67,28 @@ struct Pair {
 }
 
 impl<'a> Plan<'a> {
+    /// Each mode comes with the build to run it on.
     pub fn new(
         experiment: &'a Experiment,
-        build: Option<&str>,
-        modes: &[Mode],
+        modes: impl Iterator<Item = (Mode, Option<String>)>,
         options: &Options,
     ) -> Self {
-        let mut plan = Self { experiment, requests: Vec::new(), items: Vec::new() };
+        let mut plan = Self {
+            experiment,
+            requests: Vec::new(),
+            items: Vec::new(),
+            reference: OnceCell::new(),
+        };
         let mut changes = Changes {
             experiment,
             resolver: Resolver::new(experiment),
             executor: options.executor_of(experiment),
         };
-        for mode in modes {
-            let build = build.or(mode.settings.build.as_deref());
+        for (mode, build) in modes {
             let runs = plan
-                .request(mode, build, &mut changes)
+                .request(&mode, build.as_deref(), &mut changes)
                 .unwrap_or_else(|error| Err(cannot_judge(&error)));
-            plan.items.push(Item { mode: mode.clone(), build: build.map(str::to_owned), runs });
+            plan.items.push(Item { mode, build, runs });
         }
         plan
     }
@@ -125,7 +134,8 @@ impl<'a> Plan<'a> {
                 ensure!(
                     changed,
                     "[modes.{name}] changes nothing that the model sees, so it would prove nothing; give it \
-                     other values than the base run's, or compare = \"repeat\" if that is the point"
+                     other values than the base run's, name the builds that it is for in `build`, or say \
+                     compare = \"repeat\" if that is the point"
                 );
                 ((mode.comparison != Comparison::Status || takes_files).then_some(base), own)
             }
@@ -169,7 +179,15 @@ impl<'a> Plan<'a> {
                 .map(|pair| (pair.against.map(|place| &runs[place]), &runs[pair.judged]));
             let finding = match pair {
                 Ok((against, judged)) => {
-                    self.finding(item, against, judged).unwrap_or_else(|error| cannot_judge(&error))
+                    let mut finding = self
+                        .finding(item, against, judged)
+                        .unwrap_or_else(|error| cannot_judge(&error));
+                    for note in against.iter().flat_map(|run| &run.notes).chain(&judged.notes) {
+                        if !finding.notes.contains(note) {
+                            finding.notes.push(note.clone());
+                        }
+                    }
+                    finding
                 }
                 Err(finding) => finding.clone(),
             };
@@ -186,7 +204,7 @@ impl<'a> Plan<'a> {
 
     fn finding(
         &self,
-        Item { mode, build, .. }: &Item,
+        item @ Item { mode, build, .. }: &Item,
         against: Option<&Run>,
         judged: &Run,
     ) -> Result<Finding> {
@@ -203,11 +221,17 @@ impl<'a> Plan<'a> {
         if let Some(finding) = unfinished(judged, "the run") {
             return Ok(finding);
         }
+        if let Some(finding) = self.incomplete(item, against, judged)? {
+            return Ok(finding);
+        }
         let done = judged.done()?;
         let read = |path: &Path| store::table::read(path);
         let mut finding = match (mode.comparison, against) {
             (Comparison::Status, _) => {
-                return Ok(Finding::new(Status::Passed, "the run ended well"));
+                return Ok(match ensure_streams(&read(&done.table)?) {
+                    Ok(()) => Finding::new(Status::Passed, "the run ended well"),
+                    Err(error) => Finding::new(Status::Failed, error.to_string()),
+                });
             }
             (Comparison::Timing, _) => return timing::compare(&mode.settings, against, judged),
             (Comparison::Tolerance, _) => {
@@ -244,6 +268,36 @@ impl<'a> Plan<'a> {
                 Some(format!("probe diff {} {}", word(&against), word(&judged.output())));
         }
         Ok(finding)
+    }
+
+    /// The failure of a mode whose base run, or whose timed run, has stopped early.
+    fn incomplete(
+        &self,
+        Item { mode, .. }: &Item,
+        against: Option<&Run>,
+        judged: &Run,
+    ) -> Result<Option<Finding>> {
+        let held = match (mode.comparison, against) {
+            // These compare every step anyway.
+            (Comparison::Reference | Comparison::Tolerance, _) => return Ok(None),
+            (Comparison::Timing, Some(reference)) => {
+                let whole = store::table::read(&reference.done()?.table)?;
+                return complete::shortfall(&whole, "the reference", judged);
+            }
+            (_, Some(base)) => base,
+            (_, None) if complete::keeps_length(&mode.settings) => judged,
+            (_, None) => return Ok(None),
+        };
+        let reference = self.reference.get_or_init(|| {
+            let folder = self.experiment.baseline_folder();
+            let read = || store::baseline::read(&folder).map(|baseline| baseline.reference);
+            store::baseline::is_baseline(&folder).then(read)
+        });
+        match reference {
+            Some(Ok(whole)) => complete::shortfall(whole, "the baseline's reference", held),
+            Some(Err(error)) => bail!("cannot tell whether the run is complete: {error:#}"),
+            None => Ok(None),
+        }
     }
 
     fn within_tolerance(&self, build: Option<&str>, run: &Run) -> Result<Finding> {

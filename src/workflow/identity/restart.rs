@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::bits;
 use crate::experiment::Settings;
-use crate::formats::run::{Clock, Patterns};
+use crate::formats::run::Clock;
 use crate::report::identity::{Finding, Status};
 use crate::stats::{Role, Series, Table, Timing, pair_streams};
 
@@ -20,18 +20,27 @@ pub(super) fn compare(
     let partners: HashMap<_, _> =
         continued.series.iter().map(|series| (key(series), series.steps.len())).collect();
     let fields = || base.series.iter().filter(|series| series.role == Role::Field);
-    let whole = fields().all(|series| partners.get(&key(series)) == Some(&series.steps.len()));
+    let moving = || fields().filter(|series| series.timing != Timing::Static);
+    let whole = moving().all(|series| partners.get(&key(series)) == Some(&series.steps.len()));
     let begins_earlier = |series: &Series| {
         settings.after.zip(series.steps[0].time).is_none_or(|(after, first)| first <= after)
     };
-    let has_past = fields().any(|series| series.steps.len() > 1 && begins_earlier(series));
+    let has_past = moving().any(|series| series.steps.len() > 1 && begins_earlier(series));
     ensure!(
-        !whole || !has_past || settings.from_base.is_empty() || appends(&base, settings)?,
-        "the run has all of the base run's steps, so it started from the beginning; make the mode read the restart file"
+        !whole || !has_past,
+        "the run has all of the base run's steps, so it started from the beginning; make the mode read \
+         the restart file, or give compare = \"exact\" if its command runs both legs itself"
     );
     let is_timed = fields().any(|series| units(series).is_some());
 
     let recounted = count_time_alike(&base, &mut continued);
+    let is_early =
+        |series: &Series| settings.after.is_some() && first_after(series, None, settings.after) > 0;
+    let doubt = match (whole, continued.series.iter().any(is_early)) {
+        (true, _) => Some("the base run writes nothing before the restart"),
+        (_, true) => Some("the run also wrote times before `after`"),
+        _ => None,
+    };
     let mut kept = bits::Kept::new();
     let mut starts = HashMap::new();
     for series in &mut base.series {
@@ -96,16 +105,9 @@ pub(super) fn compare(
         finding.status != Status::Passed || steps > 1 || settings.after.is_some() || !is_timed,
         "the run wrote a single time, which may be that of the restart itself; restart earlier, or give the restart's time as `after`"
     );
+    finding.notes.extend(doubt.map(|why| format!("probe cannot confirm that it restarted: {why}")));
     finding.notes.extend(bits::left_out("written only before the restart", &left_out));
     Ok(finding)
-}
-
-/// Whether the run is given the base run's output files, to add to.
-fn appends(base: &Table, settings: &Settings) -> Result<bool> {
-    let declared: Vec<_> = base.reading.streams.values().flat_map(|stream| &stream.files).collect();
-    let (outputs, taken) = (Patterns::paths(&declared)?, Patterns::paths(&settings.from_base)?);
-    Ok(settings.from_base.iter().any(|name| outputs.matches(name))
-        || declared.iter().any(|name| taken.matches(name)))
 }
 
 /// Inferred names hold the numbers of the files, which a continued run starts elsewhere.

@@ -22,8 +22,7 @@ pub(super) struct Job {
     pub slot: Slot,
     pub attempt: String,
     pub recipe: Recipe,
-    /// `None` where the run only has to end well.
-    pub reading: Option<Reading>,
+    pub reading: Reading,
     /// The programs that have to be on the search path.
     pub needs: Vec<String>,
     pub seed: u32,
@@ -48,6 +47,14 @@ pub(super) struct Base {
     pub slot: Slot,
     pub attempt: String,
     pub patterns: Vec<String>,
+}
+
+/// The files that a mode has taken from the base run.
+struct Taken {
+    names: Vec<String>,
+    /// The base run's folder, and the inputs that it left untouched.
+    folder: PathBuf,
+    untouched: Vec<String>,
 }
 
 /// Does the job that waits in `folder`, as a Slurm job's script does. Tells whether it went well.
@@ -128,7 +135,7 @@ impl Job {
             experiment::Noise::Normal => Noise::Normal,
             experiment::Noise::Ulps => Noise::Ulps,
         };
-        let streams = self.reading.iter().flat_map(|reading| reading.streams.values());
+        let streams = self.reading.streams.values();
         let missing: Vec<_> = streams.flat_map(|stream| stream.missing.clone()).collect();
         self.recipe.fields.iter().zip(0..).map(move |((name, variables), place): (_, u64)| {
             // Two files, such as a domain's and its nest's, must not get the same noise.
@@ -164,11 +171,12 @@ impl Job {
             timeout: recipe.timeout.map(|span| span.0),
             finished: recipe.finished.clone(),
             failed: recipe.failed.clone(),
+            logs: recipe.logs.clone(),
         }
         .run()?;
         ensure_space(&folder)?;
         recipe.programs.iter().try_for_each(|program| program.verify())?;
-        let untouched = stage.untouched()?;
+        let (untouched, copies) = stage.untouched(&recipe.inputs)?;
         if ending != Ending::Succeeded {
             let tail = log::tail(&self.slot.log());
             // That is no verdict on the build.
@@ -181,27 +189,37 @@ impl Job {
             return Ok(Outcome::Crashed(format!("{ending}{}", stage.hint(&tail))));
         }
 
-        let mut tables = Vec::new();
-        if let Some(reading) = &self.reading {
-            if self.in_ensemble && !reading.streams.is_empty() {
-                self.ensure_no_input_is_output(&folder, reading, &untouched)?;
+        let (reading, patterns) = (&self.reading, declared(&self.reading));
+        let outputs = Patterns::paths(&patterns)?;
+        if self.in_ensemble && !patterns.is_empty() {
+            self.ensure_no_input_is_output(&folder, reading, &untouched)?;
+        }
+        for name in from_base.iter().flat_map(|taken| &taken.names) {
+            ensure!(
+                !outputs.matches(name)
+                    || (untouched.iter().any(|old| Path::new(name).starts_with(old))
+                        && copies.iter().all(|(copy, _)| copy != name)),
+                "from_base hands over the base run's finished output {name}, so probe cannot tell \
+                 which steps this run wrote itself; take it out of from_base or out of [output]"
+            );
+        }
+        let copy = copies.iter().find(|(name, _)| outputs.matches(name)).or(copies.first());
+        let hint = copy.map(|(name, input)| {
+            format!("; {name} counts as a copy of the input {input}, so stage no old output")
+        });
+        let mut tables = match self.reduce(&folder, reading, untouched, &self.slot.table()) {
+            Err(error) if error.is::<NoOutput>() => {
+                let cause = match patterns.is_empty() {
+                    true => "ended without output".to_owned(),
+                    false => format!("ended without output: no new file matches {patterns:?}"),
+                };
+                return Ok(Outcome::Crashed(cause + &hint.unwrap_or_default()));
             }
-            match self.reduce(&folder, reading, untouched, &self.slot.table()) {
-                Err(error) if error.is::<NoOutput>() => {
-                    let patterns = declared(reading);
-                    return Ok(Outcome::Crashed(match patterns.is_empty() {
-                        true => "ended without output".into(),
-                        false => format!("ended without output: no new file matches {patterns:?}"),
-                    }));
-                }
-                table => tables.push(table?),
-            }
-            if let Some((folder, untouched)) = from_base {
-                let table = self.reduce(&folder, reading, untouched, &self.slot.base_table());
-                tables.push(
-                    table.context("cannot read the base run without the files in from_base")?,
-                );
-            }
+            table => vec![table?],
+        };
+        if let Some(Taken { folder, untouched, .. }) = from_base {
+            let table = self.reduce(&folder, reading, untouched, &self.slot.base_table());
+            tables.push(table.context("cannot read the base run without the files in from_base")?);
         }
         Ok(Outcome::Done { seconds: took.as_secs_f64(), amplitude, tables })
     }
@@ -257,8 +275,7 @@ impl Job {
         Ok(amplitude)
     }
 
-    /// Returns the base run's folder, and the inputs that it left untouched.
-    fn stage_from(&self, base: &Base, stage: &mut Stage) -> Result<(PathBuf, Vec<String>)> {
+    fn stage_from(&self, base: &Base, stage: &mut Stage) -> Result<Taken> {
         let record = appearing(self.file_delay, || {
             base.slot.record().filter(|record| record.attempt == base.attempt)
         })?;
@@ -268,6 +285,7 @@ impl Job {
         );
         let untouched = store::table::read(&base.slot.table())?.reading.ignore;
         let folder = base.slot.run_folder(&base.attempt);
+        let mut taken = Vec::new();
         for pattern in &base.patterns {
             let mut names = files_matching(&folder, std::slice::from_ref(pattern))?;
             names.retain(|name| !untouched.iter().any(|old| Path::new(name).starts_with(old)));
@@ -280,9 +298,10 @@ impl Job {
                 stage
                     .copy(&name, &folder.join(&name))
                     .with_context(|| format!("cannot take {name} from the base run"))?;
+                taken.push(name);
             }
         }
-        Ok((folder, untouched))
+        Ok(Taken { names: taken, folder, untouched })
     }
 
     /// Returns the table's name and hash.

@@ -43,6 +43,9 @@ pub struct Run {
     pub folder: PathBuf,
     #[serde(flatten)]
     pub state: State,
+    /// What a report on it should say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     #[serde(skip)]
     _lock: Option<Arc<lock::Lock>>,
     /// The command that would make it.
@@ -75,7 +78,6 @@ pub enum State {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Done {
-    /// There is no such file for a mode that only has to end well.
     pub table: PathBuf,
     /// The model's wall time.
     pub seconds: f64,
@@ -194,15 +196,16 @@ impl Runner {
         let locks = lock::take(requests, &*self.progress)?;
         let mut plan = Plan::new(requests, &self.options);
         let _guard = interrupt::Guard::new()?;
-        for twin in plan.twins_of_model() {
-            self.progress.note(&format!(
-                "note: {} has the program, inputs and settings of [model]; is it the build you meant?",
-                twin.label()
-            ));
+        plan.note_twins_of_model();
+        for task in plan.tasks.iter().filter(|task| task.request.in_ensemble) {
+            for note in &task.notes {
+                self.progress.note(&format!("note: {}: {note}", task.request.label()));
+            }
         }
         self.progress.begin(plan.open().count());
         // Slurm gets its jobs first, so that they wait in the queue while the local ones run.
-        let result = submit::submit(&mut plan, self)
+        let result = submit::abandon(&mut plan, self)
+            .and_then(|()| submit::submit(&mut plan, self))
             .and_then(|()| local::execute(&mut plan, self))
             .and_then(|()| follow::follow(&mut plan, self));
         if result.is_err() && interrupt::requested() {

@@ -13,7 +13,7 @@ use super::job::{Base, Job};
 use super::lock::Lock;
 use super::slot::{Slot, Ticket, unique};
 use super::{Options, Request, Run, Runner, State};
-use crate::experiment::{Comparison, Executor, Experiment, Recipe, Resolver, Span, Variant, quote};
+use crate::experiment::{Executor, Experiment, Recipe, Resolver, Span, Variant, quote};
 use crate::runner::devices::Devices;
 
 const GPU: &str = "gpu";
@@ -39,6 +39,10 @@ pub(super) struct Task<'a> {
     pub job: Option<Job>,
     /// What Slurm has for this run, from an earlier call or from this one.
     pub ticket: Option<Ticket>,
+    /// What an earlier call left with Slurm, and this one was told not to take.
+    pub abandoned: Option<Ticket>,
+    /// What a report on the run should say.
+    pub notes: Vec<String>,
     /// `None` while it is open.
     pub state: Option<State>,
 }
@@ -69,6 +73,8 @@ impl<'a> Plan<'a> {
                 after: by_slot.get(&request.base_slot()).copied().filter(|_| takes_files),
                 job: None,
                 ticket: None,
+                abandoned: None,
+                notes: Vec::new(),
                 state: None,
             };
             let resolver =
@@ -95,7 +101,10 @@ impl<'a> Plan<'a> {
             return Ok(Some(State::Skipped { reason }));
         }
         task.ticket = slot.ticket();
-        // What an earlier call submitted is collected, whatever this one was told.
+        if options.fresh || options.executor == Some(Executor::Local) {
+            task.abandoned = task.ticket.take();
+        }
+        // What an earlier call submitted is collected, whatever the experiment says.
         if task.ticket.is_some()
             || task.after.is_some_and(|base| self.tasks[base].executor == Executor::Slurm)
         {
@@ -125,7 +134,10 @@ impl<'a> Plan<'a> {
              or pass {{seed}} in the command, env or a namelist",
             experiment.path.display()
         );
-        if *in_ensemble && !options.fresh && task.ticket.is_none() {
+        if *in_ensemble && variant.member == 0 {
+            task.notes.extend(recipe.unseen_model().map(str::to_owned));
+        }
+        if *in_ensemble && !options.fresh && task.ticket.is_none() && task.abandoned.is_none() {
             let stored = slot.record().filter(|record| record.key == recipe.key);
             if let Some(done @ State::Done(_)) = stored.and_then(|record| slot.state(record, true))
             {
@@ -152,14 +164,12 @@ impl<'a> Plan<'a> {
                 planned.cloned().context("the base run cannot be made")?;
             base = Some(Base { slot, attempt, patterns: mode.settings.from_base.clone() });
         }
-        let only_status =
-            variant.mode.as_ref().is_some_and(|mode| mode.comparison == Comparison::Status);
         let file_delay = experiment.definition.slurm.file_delay.map_or(FILE_DELAY, |span| span.0);
         let job = Job {
             slot,
             attempt,
             recipe,
-            reading: (!only_status).then(|| experiment.reading()),
+            reading: experiment.reading(),
             needs,
             seed: ensemble.seed_of(variant.member),
             noise: ensemble.noise,
@@ -214,14 +224,12 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The builds under test that would run just what `[model]` does. Their pass says nothing.
-    pub fn twins_of_model(&self) -> impl Iterator<Item = &Request<'a>> {
-        let builds = self.open().map(|(_, task, _)| &task.request).filter(|request| {
-            !request.in_ensemble
-                && request.variant.mode.is_none()
-                && request.variant.build.is_some()
-        });
-        builds.filter(|Request { experiment, variant, .. }| {
+    /// Marks the builds under test that would run just what `[model]` does. Their pass says nothing.
+    pub fn note_twins_of_model(&mut self) {
+        let is_twin = |Request { experiment, variant, in_ensemble, .. }: &Request| {
+            if *in_ensemble || variant.mode.is_some() || variant.build.is_none() {
+                return false;
+            }
             let (mut resolver, folder) = (Resolver::new(experiment), experiment.ensemble_folder());
             let trusted = Variant::default();
             let mut recipe =
@@ -230,7 +238,15 @@ impl<'a> Plan<'a> {
             own.fingerprint.executable == model.fingerprint.executable
                 && own.fingerprint.inputs == model.fingerprint.inputs
                 && own.differs_from(&model).is_ok_and(|differs| !differs)
-        })
+        };
+        for task in
+            self.tasks.iter_mut().filter(|task| task.job.is_some() && is_twin(&task.request))
+        {
+            task.notes.push(format!(
+                "{} has the program, inputs and settings of [model]; is it the build you meant?",
+                task.request.name
+            ));
+        }
     }
 
     /// The tasks that are still to be settled, with their jobs.
@@ -268,6 +284,7 @@ impl<'a> Plan<'a> {
             }
             Run {
                 remedy,
+                notes: task.notes.clone(),
                 name: name.clone(),
                 seed: experiment.definition.ensemble.seed_of(variant.member),
                 folder: task.request.slot().0,

@@ -3,7 +3,7 @@
 //! Each run gets a copy, which costs nothing where the file system can share blocks. Elsewhere a
 //! large file is copied once for the experiment, made read-only, and linked into each run.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use twox_hash::XxHash3_64;
 
-use crate::experiment::Staged;
+use crate::experiment::{Staged, digest_of};
 use crate::formats::files;
 use crate::formats::run::Patterns;
 
@@ -26,6 +26,8 @@ static SHARING: Mutex<()> = Mutex::new(());
 
 /// A file's length and date. Staged files are dated back, so that any write changes this.
 type Look = (u64, SystemTime);
+
+pub(super) type Copies = Vec<(String, String)>;
 
 pub(super) struct Stage<'a> {
     folder: &'a Path,
@@ -139,8 +141,9 @@ impl<'a> Stage<'a> {
     }
 
     /// The files and whole folders that the run did not write, which are no output: untouched
-    /// inputs, and anything older than the run that its script linked in.
-    pub fn untouched(&self) -> Result<Vec<String>> {
+    /// inputs, copies of them, and anything older than the run that its script linked in. The
+    /// copies come a second time, each with the name of its input.
+    pub fn untouched(&self, inputs: &BTreeMap<String, Staged>) -> Result<(Vec<String>, Copies)> {
         for (name, (before, shared)) in &self.files {
             // Root, or a chmod, gets past the permissions.
             ensure!(
@@ -149,6 +152,7 @@ impl<'a> Stage<'a> {
             );
         }
         let (mut files, mut written) = (Vec::new(), HashSet::new());
+        let (mut copies, mut originals) = (Vec::new(), HashMap::new());
         let tree = walkdir::WalkDir::new(self.folder).follow_links(true).max_depth(DEEPEST);
         // What cannot be listed is for the reader to report.
         for entry in tree.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
@@ -156,7 +160,17 @@ impl<'a> Stage<'a> {
             let staged = name.to_str().and_then(|name| self.files.get(name));
             let is_old =
                 |now: Look| now.1 < self.made || staged.is_some_and(|(before, _)| *before == now);
-            if look(entry.path()).is_ok_and(is_old) {
+            let now = look(entry.path()).ok();
+            let mut original = || {
+                let len = now?.0;
+                let known = originals.entry(len).or_insert_with(|| self.digests(len, inputs));
+                let digest = (!known.is_empty()).then(|| digest_of(entry.path()).ok())??;
+                known.get(&digest).cloned()
+            };
+            if now.is_some_and(is_old) {
+                files.push(name.to_owned());
+            } else if let Some(input) = original() {
+                copies.push((name.to_string_lossy().into_owned(), input));
                 files.push(name.to_owned());
             } else {
                 written.extend(name.ancestors().map(Path::to_owned));
@@ -166,7 +180,19 @@ impl<'a> Stage<'a> {
             let unwritten = |part: &&Path| !written.contains(*part) && !part.as_os_str().is_empty();
             Some(name.ancestors().take_while(unwritten).last()?.to_string_lossy().into_owned())
         });
-        Ok(outermost.collect::<BTreeSet<_>>().into_iter().collect())
+        Ok((outermost.collect::<BTreeSet<_>>().into_iter().collect(), copies))
+    }
+
+    /// The inputs of this length by their content, as the user has them and as they were staged.
+    fn digests(&self, len: u64, inputs: &BTreeMap<String, Staged>) -> HashMap<u64, String> {
+        let given = inputs.iter().filter(|(_, input)| input.stamp.len == len);
+        let staged = self.files.iter().filter(|(_, (before, _))| before.0 == len);
+        let staged = staged.filter_map(|(name, (before, _))| {
+            let path = self.folder.join(name);
+            look(&path).ok().filter(|now| now == before)?;
+            Some((digest_of(&path).ok()?, name.clone()))
+        });
+        given.map(|(name, input)| (input.digest, name.clone())).chain(staged).collect()
     }
 }
 

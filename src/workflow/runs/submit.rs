@@ -39,6 +39,18 @@ pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
         Ok(live) => live,
         Err(error) => return fail(plan, &open, &error, runner),
     };
+    let mut earlier = BTreeSet::new();
+    for task in plan.tasks.iter_mut().filter(|task| task.state.is_none()) {
+        if let Some(id) = task.ticket.as_ref().and_then(|ticket| ticket.id.clone()) {
+            task.notes
+                .push(format!("the run is Slurm's job {id}, which an earlier call submitted"));
+            earlier.insert(id);
+        }
+    }
+    if !earlier.is_empty() {
+        let ids = Vec::from_iter(earlier).join(", ");
+        runner.progress.note(&format!("collecting what an earlier call submitted: job {ids}"));
+    }
     let declared =
         open.iter().filter_map(|&place| plan.tasks[place].request.experiment.definition.jobs);
     let cap = runner.options.jobs.or(declared.min());
@@ -56,6 +68,35 @@ pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Cancels and forgets the jobs that this call replaces, which would write where its own runs do.
+pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
+    let old = plan.open().filter_map(|(place, task, _)| {
+        Some((place, (task.abandoned.as_ref()?, job_folder(task.request.experiment))))
+    });
+    let (places, old): (Vec<_>, Vec<_>) = old.unzip();
+    let Some((first, _)) = old.first() else { return Ok(()) };
+    let forget = || {
+        let names: BTreeSet<_> = old.iter().map(|(ticket, _)| ticket.name.as_str()).collect();
+        let queue = Queue::of(&Vec::from_iter(names))?;
+        let live = old.iter().filter_map(|(ticket, _)| {
+            let job = queue.job(&ticket.name, ticket.task).filter(|job| job.end().is_none())?;
+            Ticket { id: Some(job.id.clone()), ..(*ticket).clone() }.job_id()
+        });
+        slurm::cancel_jobs(&live.collect::<Vec<_>>())?;
+        old.iter().try_for_each(|(ticket, folder)| {
+            remove_file(&folder.join(ticket.output_name()))
+                .and(remove_file(&ticket.job.slot.ticket_file()))
+        })
+    };
+    let forgotten = forget().with_context(|| {
+        format!(
+            "cannot cancel what an earlier call left with Slurm; once that has ended, remove the files like {}",
+            super::shown(&first.job.slot.ticket_file()).display()
+        )
+    });
+    forgotten.or_else(|error| fail(plan, &places, &error, runner))
 }
 
 /// The tickets stay, since the jobs may exist after all.

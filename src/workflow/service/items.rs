@@ -38,7 +38,7 @@ impl<'a> Checker<'a> {
         let folder = experiment.baseline_folder();
         Self {
             experiment,
-            baseline: baseline::is_baseline(&folder).then(|| baseline::read(&folder)),
+            baseline: baseline::is_baseline(&folder).then(|| judge::baseline_of(experiment)),
             notes,
         }
     }
@@ -180,14 +180,7 @@ pub(super) fn refresh(experiment: &Experiment, before: &Freshness, runs: &[Run])
 }
 
 fn derive(experiment: &Experiment, before: &Freshness, runs: &[Run]) -> Result<Item> {
-    let mut ensemble = measure_runs(experiment, runs)?;
-    // A factor that was given to `probe tolerance` is no change in the reference.
-    if let (None, Ok(accepted)) =
-        (experiment.definition.check.factor, baseline::provenance(&experiment.baseline_folder()))
-    {
-        ensemble.provenance.factor = accepted.factor;
-    }
-    let derived = ensemble.derive()?;
+    let derived = measure_runs(experiment, runs)?.derive()?;
     let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
     Ok(match (keep(experiment, &derived)?, before) {
         (Kept::Written, _) => Item {

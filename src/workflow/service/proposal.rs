@@ -31,6 +31,26 @@ pub fn is_waiting(experiment: &Experiment) -> bool {
     baseline::is_baseline(&proposal_folder(experiment))
 }
 
+/// What has changed in the reference since the proposal was derived, as far as can be told.
+pub(super) fn overtaken(experiment: &Experiment) -> Vec<&'static str> {
+    let provenance = baseline::provenance(&proposal_folder(experiment));
+    let mut parts = provenance.and_then(|then| outdated(experiment, &then)).unwrap_or_default();
+    // `probe tolerance -n` takes other members on purpose.
+    parts.retain(|part| *part != "members");
+    parts
+}
+
+/// What a report should say of the proposal, if there is one.
+pub fn note(experiment: &Experiment) -> Option<String> {
+    is_waiting(experiment).then(|| match &overtaken(experiment)[..] {
+        [] => format!("checks use the accepted baseline; a proposal waits for {}", command(experiment)),
+        parts => format!(
+            "a proposed baseline is older than the reference's {}; probe suite --refresh replaces it",
+            parts.join(" and ")
+        ),
+    })
+}
+
 /// The command that accepts the experiment's proposal.
 pub fn command(experiment: &Experiment) -> String {
     format!("probe bless {} --reason TEXT", argument(experiment))
@@ -46,9 +66,16 @@ pub(super) fn argument(experiment: &Experiment) -> String {
     }
 }
 
-/// Accepts the proposal, and records why.
-pub fn bless(experiment: &Experiment, reason: &str) -> Result<Blessed> {
+/// Accepts the proposal, and records why. One that is outdated is taken only by `force`.
+pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Blessed> {
     ensure!(!reason.trim().is_empty(), "the reason is empty; say why the new numbers are right");
+    let changed = overtaken(experiment);
+    ensure!(
+        force || changed.is_empty(),
+        "the reference's {} changed after the proposal was derived; derive it again with probe suite \
+         --refresh, or add --force if it comes from another machine",
+        changed.join(" and ")
+    );
     let place = experiment.baseline_folder();
     let (mut changes, mut stale) = (None, Vec::new());
     let record = proposal::accept(&waiting(experiment)?, &place, reason.trim(), |proposed| {

@@ -9,8 +9,8 @@ use super::freshness::{Freshness, ensemble};
 use super::items::{self, Checker, REFRESH};
 use super::proposal;
 use super::reports::Page;
-use crate::experiment::{Experiment, Resolver, Variant};
-use crate::report::identity::Status;
+use crate::experiment::{Comparison, Experiment, Mode, Resolver, Variant};
+use crate::report::identity::{ModeResult, Status};
 use crate::report::suite::{Item, Section, Suite};
 use crate::runner::interrupt;
 use crate::workflow::identity;
@@ -33,6 +33,13 @@ pub fn run(choice: &Choice, settings: &Settings, runner: &Runner) -> Result<(Sui
     let (started, clock) = (SystemTime::now(), Instant::now());
     let experiments = &choice.experiments;
     let freshness: Vec<_> = experiments.iter().map(Freshness::of).collect();
+    for (experiment, freshness) in experiments.iter().zip(&freshness) {
+        let went_back = settings.refresh && matches!(freshness, Freshness::Fresh);
+        if went_back && !proposal::overtaken(experiment).is_empty() {
+            // If it cannot be removed, the reports go on saying that it is outdated.
+            let _ = proposal::reject(experiment);
+        }
+    }
     let ensembles = |wanted: fn(&Freshness) -> bool| -> Vec<_> {
         let of = |(experiment, freshness)| match settings.refresh
             && wanted(freshness)
@@ -165,6 +172,8 @@ struct Plan<'a> {
     /// `None` is `[model]`, which is checked if the experiment declares no build.
     builds: Vec<Option<&'a str>>,
     modes: Vec<identity::Plan<'a>>,
+    /// No build was chosen.
+    all: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -181,19 +190,22 @@ impl<'a> Plan<'a> {
             .keys()
             .filter(|build| all || settings.builds.contains(build));
         let mut builds: Vec<_> = declared.map(|build| Some(build.as_str())).collect();
-        let modes = |&build: &Option<&str>| {
-            identity::Plan::new(
-                experiment,
-                build,
-                &identity::declared_modes(experiment, build),
-                &runner.options,
-            )
+        let modes = |build: Option<&str>| {
+            let mut modes = experiment.modes();
+            modes.retain(|mode| {
+                let needs_build = mode.comparison == Comparison::Timing
+                    && mode.settings.seconds.is_none()
+                    && mode.settings.build.is_none();
+                mode.applies_to(build) && !(needs_build && build.is_none() && !builds.is_empty())
+            });
+            let modes = modes.into_iter().map(|mode| (mode, build.map(str::to_owned)));
+            identity::Plan::new(experiment, modes, &runner.options)
         };
-        let modes = if all { vec![modes(&None)] } else { builds.iter().map(modes).collect() };
+        let modes = all.then_some(None).iter().chain(&builds).copied().map(modes).collect();
         if all && builds.is_empty() && needs_baseline(experiment) {
             builds.push(None);
         }
-        Self { experiment, ensemble, builds, modes }
+        Self { experiment, ensemble, builds, modes, all }
     }
 
     fn requests(&self) -> Vec<Request<'a>> {
@@ -220,18 +232,32 @@ impl<'a> Plan<'a> {
         let was_proposed = items.iter().any(|item| item.evidence.is_some());
         let now = if was_refreshed { Freshness::Fresh } else { before };
         let mut notes = Vec::from_iter(now.note().filter(|_| !was_proposed));
-        if proposal::is_waiting(experiment) {
-            let command = proposal::command(experiment);
-            notes.push(format!("checks use the accepted baseline; a proposal waits for {command}"));
+        notes.extend(proposal::note(experiment));
+        if matches!(now, Freshness::Fresh) {
+            let folder = experiment.ensemble_folder();
+            let recipe = Resolver::new(experiment).resolve(&Variant::default(), "run", &folder);
+            notes.extend(recipe.ok().and_then(|recipe| recipe.unseen_model()).map(str::to_owned));
         }
         let checker = Checker::new(experiment, &notes);
         items.extend(
             self.builds.iter().zip(builds).map(|(&build, run)| checker.check(build, run, pages)),
         );
+        // The check of a build that did not run has said why, and its modes would only repeat that.
+        let is_told = |result: &ModeResult| {
+            let own = self.builds.iter().position(|build| *build == result.build.as_deref());
+            let state =
+                own.filter(|_| self.all && result.build.is_some()).map(|own| &builds[own].state);
+            let only_there = |mode: &Mode| {
+                mode.name == result.mode && mode.builds().eq([result.build.as_deref()])
+            };
+            state.is_some_and(|state| state.is_failure() || matches!(state, State::Skipped { .. }))
+                && !experiment.modes().iter().any(only_there)
+        };
         for plan in &self.modes {
             let own;
             (own, runs) = runs.split_at(plan.requests.len());
-            items.extend(plan.judge(own).modes.into_iter().map(items::mode));
+            let results = plan.judge(own).modes.into_iter();
+            items.extend(results.filter(|result| !is_told(result)).map(items::mode));
         }
         if self.builds.is_empty() && self.modes.is_empty() {
             items.push(Item::new(SETUP, Status::Skipped, "it has none of the chosen builds"));

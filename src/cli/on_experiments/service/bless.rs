@@ -23,6 +23,9 @@ pub struct Args {
         required_unless_present = "reject"
     )]
     reason: Option<String>,
+    /// Accept it although the reference here is not the one that it was derived from
+    #[arg(long, conflicts_with = "reject")]
+    force: bool,
     /// Remove the proposal instead
     #[arg(long, conflicts_with = "reason")]
     reject: bool,
@@ -34,7 +37,9 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let experiment = Experiment::find(self.experiment.as_deref())?;
         match &self.reason {
-            Some(reason) => self.format.print(&proposal::bless(&experiment, reason)?, render)?,
+            Some(reason) => {
+                self.format.print(&proposal::bless(&experiment, reason, self.force)?, render)?
+            }
             None => {
                 proposal::reject(&experiment)?;
                 let result = serde_json::json!({ "rejected": experiment.name });
