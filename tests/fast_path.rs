@@ -133,7 +133,7 @@ impl Field {
 fn table(scratch: &Scratch, flags: &str, environment: (&str, &str)) -> String {
     let mut command =
         scratch.command(format!("stats out.nc -o table.csv {flags}").split_whitespace());
-    Ended::of(command.env(environment.0, environment.1)).exits(0);
+    assert_eq!(Ended::of(command.env(environment.0, environment.1)).exits(0).stderr, "");
     scratch.read("table.csv").split_once('\n').unwrap().1.to_owned()
 }
 

@@ -49,6 +49,8 @@ fn a_table_is_read_as_saved_again_or_refused_if_changed() {
     check(table.lines().take(12).map(|line| format!("{line}\n")).collect())
         .exits(2)
         .says("of its 23 rows");
+    check(format!("Member 1\n\n{table}")).exits(0);
+    check(format!("sep=;\n{}", table.replace(',', ";"))).exits(2).says("lacks the label");
     check(table.replace(",192,", ",191,")).exits(2).says("checksum");
     check(table.split_once('\n').unwrap().1.to_owned()).exits(2).says("lacks the label");
     check(table.replace("\"format\":1", "\"format\":2")).exits(2).says("upgrade probe");

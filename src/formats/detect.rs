@@ -89,13 +89,15 @@ pub fn open(path: &Path) -> Result<Dataset> {
     Sniffed::new(path)?.open()
 }
 
+/// Even one that was saved again with a title or other separators: it must not pass for output.
 fn is_table(head: &[u8]) -> bool {
-    let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
-    let text = text.trim_ascii_start();
-    let text = text.strip_prefix(b"\"").unwrap_or(text);
-    head.starts_with(b"PAR1")
-        || text.starts_with(b"# probe ")
-        || text.starts_with(b"stream,variable,step,")
+    let is_ours = |line: &str| {
+        let words = line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let words: Vec<_> = words.take(3).map(str::to_lowercase).collect();
+        words == ["stream", "variable", "step"]
+            || words.starts_with(&["probe".into(), "kind".into()])
+    };
+    head.starts_with(b"PAR1") || String::from_utf8_lossy(head).lines().take(8).any(is_ours)
 }
 
 fn plausible(dataset: &Dataset) -> Result<()> {

@@ -155,6 +155,7 @@ impl Library {
 
     /// The stored variable, and the member's name if it is a compound.
     fn find<'a>(&self, variable: &'a Variable) -> Option<(netcdf::Variable<'_>, &'a str)> {
+        quiet_hdf5();
         let splits = variable
             .name
             .match_indices('.')
@@ -176,7 +177,6 @@ impl Library {
     }
 
     pub fn read(&self, variable: &Variable, region: &Region, bytes: &mut [u8]) -> Result<()> {
-        quiet_hdf5();
         // libnetcdf 4.9.0 puts the fill of a partly written variable in the wrong cells unless the
         // unlimited dimension comes first, so any other is read one index at a time.
         let mut tile: Vec<_> = (0..region.count.len()).map(|d| region.end(d).max(1)).collect();

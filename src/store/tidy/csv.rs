@@ -87,15 +87,20 @@ pub fn read<T: Send>(
     take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
 ) -> Result<(Label, Vec<T>)> {
     let mut input = BufReader::with_capacity(1 << 16, File::open(path)?);
-    let (mut first, mut lines) = (Vec::new(), 0);
-    while first.trim_ascii().is_empty()
-        && input.by_ref().take(LONGEST_LABEL).read_until(b'\n', &mut first)? > 0
-    {
+    // A title or blank lines may have been put before the label.
+    let (mut label, mut lines) = (None, 0);
+    while label.is_none() && lines < 8 {
+        let mut line = Vec::new();
+        input.by_ref().take(LONGEST_LABEL).read_until(b'\n', &mut line)?;
+        let line = String::from_utf8_lossy(&line);
+        label = line
+            .trim_start_matches('\u{feff}')
+            .trim()
+            .strip_prefix(LABEL_PREFIX)
+            .map(str::to_owned);
         lines += 1;
     }
-    let first = String::from_utf8_lossy(&first);
-    let label =
-        schema.accept(first.trim_start_matches('\u{feff}').trim().strip_prefix(LABEL_PREFIX))?;
+    let label = schema.accept(label.as_deref())?;
 
     let mut reader = csv::ReaderBuilder::new().flexible(true).from_reader(input);
     let header = reader.byte_headers()?.clone();
