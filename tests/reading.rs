@@ -309,3 +309,23 @@ fn text_output_is_not_hidden_by_a_netcdf_input() {
     scratch.write("run/budget.csv", "time,energy\n0,1.5\n1,2.5\n");
     assert_eq!(found(&scratch, "run", "energy", &["mean"]), "1.5, 2.5");
 }
+
+#[test]
+fn a_run_appended_to_the_old_output_is_not_judged_by_the_old_rows() {
+    let scratch = Scratch::new();
+    let rows = |last: &str| format!("1.5000000000000000\n2.500000000000{last}\n");
+    scratch.write("ref/energy", rows("0000"));
+    scratch.write("m1/energy", rows("0100"));
+    scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
+    scratch.write("new/energy", rows("0000") + "1.5\n9.9\n");
+    scratch
+        .probe("check --baseline baseline --candidate new")
+        .exits(1)
+        .says("starts again at step 2");
+    scratch.write("new/energy", rows("0000") + "3.5\n");
+    scratch
+        .probe("check --baseline baseline --candidate new")
+        .exits(0)
+        .says("unchecked steps 2 to 2");
+    scratch.probe("check --baseline baseline new").exits(2).says("--candidate new");
+}

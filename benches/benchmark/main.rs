@@ -17,6 +17,9 @@ const PROBE: &str = env!("CARGO_BIN_EXE_probe");
 struct Args {
     #[command(subcommand)]
     part: Option<Part>,
+    /// Multiplies the size of the input
+    #[arg(long, global = true, default_value_t = 1.0)]
+    scale: f64,
     /// Cargo passes this.
     #[arg(long, global = true, hide = true)]
     bench: bool,
@@ -28,18 +31,13 @@ enum Part {
     Speed {
         /// The workloads [default: all]
         names: Vec<String>,
-        /// Multiplies the size of each
-        #[arg(long, default_value_t = 1.0)]
-        scale: f64,
     },
     #[command(hide = true)]
-    Write { name: String, scale: f64, member: u64, folder: PathBuf },
+    Write { name: String, member: u64, folder: PathBuf },
     /// Every other command, on small and large input
-    Commands {
-        /// Multiplies the size of the large input
-        #[arg(long, default_value_t = 1.0)]
-        scale: f64,
-    },
+    Commands,
+    /// `probe diff` beside cdo and nccmp
+    Diff,
     /// False alarms and bugs caught, for probe's rule and probtest's
     Scoreboard {
         /// Folders of runs named ref, member*, sound* or legit*, and bug* [default: the bundled model]
@@ -51,15 +49,20 @@ enum Part {
 }
 
 fn main() -> Result<()> {
-    match Args::parse().part {
-        Some(Part::Speed { names, scale }) => speed::stats(&names, scale),
-        Some(Part::Commands { scale }) => speed::commands(scale),
-        Some(Part::Write { name, scale, member, folder }) => {
+    let Args { part, scale, .. } = Args::parse();
+    match part {
+        Some(Part::Speed { names }) => speed::stats(&names, scale),
+        Some(Part::Commands) => speed::commands(scale),
+        Some(Part::Diff) => speed::diff(scale),
+        Some(Part::Scoreboard { folders, amplitude }) => scoreboard::print(&folders, amplitude),
+        Some(Part::Write { name, member, folder }) => {
             workload::Workload::named(&name)?.scaled(scale).write(&folder, member)
         }
-        Some(Part::Scoreboard { folders, amplitude }) => scoreboard::print(&folders, amplitude),
-        None => speed::stats(&[], 1.0)
-            .and_then(|()| speed::commands(1.0))
-            .and_then(|()| scoreboard::print(&[], 0.0)),
+        None => {
+            speed::stats(&[], scale)?;
+            speed::diff(scale)?;
+            speed::commands(scale)?;
+            scoreboard::print(&[], 0.0)
+        }
     }
 }

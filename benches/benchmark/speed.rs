@@ -19,8 +19,20 @@ fn megabytes(folder: &Path) -> Result<u64> {
         .map(|bytes| bytes / 1_000_000)
 }
 
-fn beside(peer: Cost, ours: Cost) -> String {
-    format!("{:.3} s ({:.1}×)", peer.seconds, peer.seconds / ours.seconds)
+/// Our cost, and the cells of a table's row for the peers that are there.
+fn side_by_side<const N: usize>(
+    ours: &str,
+    peers: [Option<&str>; N],
+    folder: &Path,
+) -> Result<(Cost, String)> {
+    let commands: Vec<_> = [ours].into_iter().chain(peers.into_iter().flatten()).collect();
+    let mut costs = medians(&commands, folder)?.into_iter();
+    let ours = costs.next().expect("probe comes first");
+    let cell = |peer: Cost| format!("{:.3} s ({:.1}×)", peer.seconds, peer.seconds / ours.seconds);
+    Ok((
+        ours,
+        peers.map(|peer| peer.and_then(|_| costs.next()).map_or(String::new(), cell)).join(" | "),
+    ))
 }
 
 pub fn stats(names: &[String], scale: f64) -> Result<()> {
@@ -57,57 +69,79 @@ pub fn stats(names: &[String], scale: f64) -> Result<()> {
             Some("$PROBTEST stats --no-ensemble --model-output-dir run --stats-file-name peer.csv")
                 .filter(|_| is_netcdf && std::env::var_os("PROBTEST").is_some()),
         ];
-        let commands: Vec<_> = ["rm -f table.csv; exec \"$PROBE\" stats run -o table.csv"]
-            .into_iter()
-            .chain(peers.into_iter().flatten())
-            .collect();
-        let mut costs = medians(&commands, scratch.path())?.into_iter();
-        let ours = costs.next().expect("probe comes first");
-        let peers = peers.map(|peer| {
-            peer.and_then(|_| costs.next()).map_or(String::new(), |cost| beside(cost, ours))
-        });
+        let (ours, peers) = side_by_side(
+            "rm -f table.csv; exec \"$PROBE\" stats run -o table.csv",
+            peers,
+            scratch.path(),
+        )?;
         println!(
             "| {} | {} | {:.3} s | {:.0} | {} |",
             workload.name,
             megabytes(&scratch.path().join("run"))?,
             ours.seconds,
             ours.megabytes,
-            peers.join(" | ")
+            peers
         );
     }
     Ok(())
 }
 
-/// Each command with its peers. They run in a folder that `prepare` has filled.
-const COMMANDS: [(&str, &[&str]); 11] = [
+/// `probe diff` on one file of each workload, against a copy and against another member.
+pub fn diff(scale: f64) -> Result<()> {
+    println!(
+        "\n| workload | MB | files | `probe diff` | peak MB | `cdo diffn` | `nccmp -d` |\n|---|--:|---|--:|--:|--:|--:|"
+    );
+    for name in ["global", "deflated", "masked", "classic"] {
+        let scratch = tempfile::tempdir()?;
+        let folder = scratch.path();
+        write(name, scale, 0, &folder.join("run"))?;
+        write(name, scale, 1, &folder.join("other"))?;
+        once(
+            "mv run/out_00000.nc a.nc && mv other/out_00000.nc differing && rm -r run other && cp a.nc equal && sync",
+            folder,
+        )?;
+        for other in ["equal", "differing"] {
+            // Both peers are told to go through all of the file, as probe does.
+            let peers = [("cdo", "-s diffn"), ("nccmp", "-dfqS")].map(|(peer, flags)| {
+                is_installed(peer).then(|| format!("{peer} {flags} a.nc {other}"))
+            });
+            let (ours, peers) = side_by_side(
+                &format!("exec \"$PROBE\" diff a.nc {other}"),
+                peers.each_ref().map(Option::as_deref),
+                folder,
+            )?;
+            let size = folder.join("a.nc").metadata()?.len() / 1_000_000;
+            println!(
+                "| {name} | {size} | {other} | {:.3} s | {:.0} | {peers} |",
+                ours.seconds, ours.megabytes
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Each with its name. They run in a folder that `prepare` has filled.
+const COMMANDS: [(&str, &str); 9] = [
     (
+        "`tolerance`, 10 tables",
         "tolerance --reference t0.parquet --members t[1-9].parquet t10.parquet --amplitude 1e-7 -o baseline",
-        &[],
     ),
-    ("check --baseline baseline --candidate t11.parquet", &[]),
-    ("check --baseline whole --candidate other", &[]),
-    ("check --baseline baseline --candidate t11.parquet --html page.html", &[]),
+    ("`check`, a table", "check --baseline baseline --candidate t11.parquet"),
+    ("`check --html`", "check --baseline baseline --candidate t11.parquet --html page.html"),
+    ("`check`, output", "check --baseline whole --candidate other"),
     (
+        "`select`, 50 tables",
         "select --reference t0.parquet --members t[1-9].parquet t[1-5]?.parquet --amplitude 1e-7",
-        &[],
     ),
+    ("`diff`, two tables", "diff t0.parquet t1.parquet"),
     (
-        "diff run/out_00000.nc copy.nc",
-        &["cdo -s diffn run/out_00000.nc copy.nc", "nccmp -dfs run/out_00000.nc copy.nc"],
+        "`perturb`, 2 variables",
+        "perturb run/out_00000.nc -o perturbed.nc --variables v0,v1 --seed 3",
     ),
+    ("`init`", "init run -o drafted/$$.toml"),
     (
-        "diff run/out_00000.nc other/out_00000.nc",
-        &[
-            "cdo -s diffn run/out_00000.nc other/out_00000.nc",
-            "nccmp -dfqS run/out_00000.nc other/out_00000.nc",
-        ],
-    ),
-    ("diff t0.parquet t1.parquet", &[]),
-    ("perturb run/out_00000.nc -o perturbed.nc --variables v0,v1 --seed 3", &[]),
-    ("init run -o drafted/$$.toml", &[]),
-    (
+        "`probtest stats`",
         "probtest stats --no-ensemble --model-output-dir run --stats-file-name peer.csv --file-id NetCDF 'out_*.nc'",
-        &[],
     ),
 ];
 
@@ -133,27 +167,14 @@ pub fn commands(scale: f64) -> Result<()> {
     let (small, large) = (tempfile::tempdir()?, tempfile::tempdir()?);
     prepare(small.path(), "small", 1.0)?;
     prepare(large.path(), "many-fields", scale)?;
-    println!(
-        "\n| command | small | 200 variables × 65 levels × 12 steps | peak MB | peers, on the large input |\n|---|--:|--:|--:|---|"
-    );
-    for (command, peers) in COMMANDS {
-        let ours = format!("exec \"$PROBE\" {command}");
-        let peers: Vec<_> = peers
-            .iter()
-            .copied()
-            .filter(|peer| peer.split(' ').next().is_some_and(is_installed))
-            .collect();
-        let costs = medians(&[&[ours.as_str()], &peers[..]].concat(), large.path())?;
-        let named = peers.iter().zip(&costs[1..]).map(|(peer, cost)| {
-            format!("{} {}", peer.split(' ').next().unwrap_or_default(), beside(*cost, costs[0]))
-        });
-        let quick = medians(&[&ours], small.path())?[0];
+    println!("\n| command | small | many-fields | peak MB |\n|---|--:|--:|--:|");
+    for (name, command) in COMMANDS {
+        let command = format!("exec \"$PROBE\" {command}");
+        let (quick, slow) =
+            (medians(&[&command], small.path())?[0], medians(&[&command], large.path())?[0]);
         println!(
-            "| `{command}` | {:.3} s | {:.3} s | {:.0} | {} |",
-            quick.seconds,
-            costs[0].seconds,
-            costs[0].megabytes,
-            Vec::from_iter(named).join(", ")
+            "| {name} | {:.3} s | {:.3} s | {:.0} |",
+            quick.seconds, slow.seconds, slow.megabytes
         );
     }
 

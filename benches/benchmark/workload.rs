@@ -60,7 +60,7 @@ pub const WORKLOADS: [Workload; 13] = [
 /// Has a child write the workload, since a timed command starts with this process's peak memory.
 pub fn write(name: &str, scale: f64, member: u64, folder: &Path) -> Result<()> {
     let mut child = std::process::Command::new(std::env::current_exe()?);
-    child.args(["write", name, &scale.to_string(), &member.to_string()]).arg(folder);
+    child.args(["write", name, "--scale", &scale.to_string(), &member.to_string()]).arg(folder);
     anyhow::ensure!(child.status()?.success(), "cannot write {name}");
     Ok(())
 }

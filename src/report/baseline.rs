@@ -14,7 +14,7 @@ pub fn weakness(weakness: &Weakness) -> String {
     match weakness {
         Weakness::CoarseOutput => {
             "the output is stored too coarsely to show the noise, so only the floors apply; \
-                                   write float64 for a sharper check"
+                                   finer output gives a sharper check"
                 .to_owned()
         }
         Weakness::RepeatedMembers { members } => {

@@ -117,13 +117,34 @@ fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
     {
         note(MismatchKind::Labels, detail);
     }
-    if found > wanted && !repeats && ours.role == Role::Field {
+    if found > wanted && !repeats && is_appended(ours, theirs) {
+        note(
+            MismatchKind::Steps,
+            format!("starts again at step {wanted}, as if a run was appended to older output"),
+        );
+    } else if found > wanted && !repeats && ours.role == Role::Field {
         let extra = format!("steps {wanted} to {} of stream {}", found - 1, ours.stream);
         if alignment.extras.last() != Some(&extra) {
             alignment.extras.push(extra);
         }
     }
     true
+}
+
+/// Whether their steps beyond ours are a second run, so that the ones compared are not the candidate's.
+fn is_appended(ours: &Series, theirs: &Series) -> bool {
+    let (old, new) = theirs.steps.split_at(ours.steps.len());
+    match (old.first().and_then(|step| step.time), new[0].time) {
+        (Some(start), Some(next)) => next == start,
+        _ => {
+            ours.timing == Timing::Counted
+                && old.len() > 1
+                && new.len().is_multiple_of(old.len())
+                && old == ours.steps
+                && ours.role == Role::Field
+                && old.iter().any(|step| step.digest != old[0].digest)
+        }
+    }
 }
 
 impl Series {

@@ -1,8 +1,8 @@
 //! `probe check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::cli::Exit;
 use crate::cli::on_experiments::execution::ExecutionArgs;
@@ -106,6 +106,16 @@ impl Args {
     }
 
     fn by_baseline(&self) -> Result<(Judged, Baseline)> {
+        if let Some(run) = self
+            .experiment
+            .as_deref()
+            .filter(|_| self.baseline.is_some() && self.candidate.is_none())
+        {
+            ensure!(
+                !Path::new(run).exists() || run.ends_with(".toml"),
+                "{run} is no experiment; to judge it, give it as --candidate {run}"
+            );
+        }
         let files_alone =
             self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some();
         let experiment =

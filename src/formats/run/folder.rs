@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 1_000_000;
 const DATA_EXTENSIONS: [&str; 7] = ["nc", "nc4", "cdf", "grb", "grb2", "grib", "grib2"];
 /// Words in the names of restart files and inputs.
-const NOT_OUTPUT: [&str; 18] = [
+const NOT_OUTPUT: [&str; 17] = [
     "restart",
     "restarts",
     "rst",
@@ -33,7 +33,6 @@ const NOT_OUTPUT: [&str; 18] = [
     "laf",
     "lbff",
     "lbfd",
-    "forcing",
 ];
 /// The same for FMS and CESM, whose marks count only between dots.
 const NOT_OUTPUT_MARKS: [&str; 6] = [".res.", ".r.", ".rs.", ".rh0.", ".rh1.", ".i."];
