@@ -186,13 +186,13 @@ fn holds_for(seed: u64, shape: impl Fn(&mut ChaCha8Rng) -> [usize; 4]) {
 
 #[test]
 fn random_small_files() {
-    let shape = |random: &mut ChaCha8Rng| [4, 5, 40, 70].map(|most| random.random_range(1..=most));
+    let shape = |random: &mut ChaCha8Rng| [4, 10, 40, 70].map(|most| random.random_range(1..=most));
     (0..60).for_each(|seed| holds_for(seed, shape));
 }
 
 #[test]
 fn rows_longer_than_a_slab_or_a_segment() {
-    (100..104).for_each(|seed| holds_for(seed, |_| [2, 3, 150, 601]));
+    (100..104).for_each(|seed| holds_for(seed, |_| [1, 6, 150, 601]));
     (104..106).for_each(|seed| holds_for(seed, |_| [1, 1, 1100, 2003]));
 }
 

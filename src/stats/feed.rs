@@ -67,3 +67,27 @@ impl<T: Number> Feed<T> {
         self.next = first;
     }
 }
+
+/// The rows that [`transpose`] takes at once.
+pub const GROUP: usize = 4;
+
+/// Puts neighbouring rows, whose `cells` lie `stride` apart, one after the other into `rows`. Row
+/// by row, a stride such as 64 would map every read to the same few lines of the cache.
+pub fn transpose<T: Number>(values: &[T], stride: usize, cells: usize, rows: &mut Vec<T>) {
+    rows.resize(GROUP * cells, T::zeroed());
+    let mut parts = rows.chunks_exact_mut(cells);
+    let rows: [&mut [T]; GROUP] = std::array::from_fn(|_| parts.next().expect("sized above"));
+    let across = |cell: usize| -> [T; GROUP] {
+        *values[cell * stride..].first_chunk().expect("the slab has these rows")
+    };
+    let whole = cells / GROUP * GROUP;
+    for first in (0..whole).step_by(GROUP) {
+        let tile: [_; GROUP] = std::array::from_fn(|cell| across(first + cell));
+        for row in 0..GROUP {
+            rows[row][first..][..GROUP].copy_from_slice(&tile.map(|cell| cell[row]));
+        }
+    }
+    for cell in whole..cells {
+        across(cell).into_iter().enumerate().for_each(|(row, value)| rows[row][cell] = value);
+    }
+}

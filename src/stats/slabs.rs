@@ -9,7 +9,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::feed::Feed;
+use super::feed::{Feed, GROUP, transpose};
 use super::kernel::{Meaning, Partial, SEGMENT};
 use crate::formats::run::Field;
 use crate::formats::{Axis, Buffer, Number, Reader, Region, grow, unravel};
@@ -144,7 +144,7 @@ impl<'a> Plan<'a> {
         let row_numbers =
             offsets(&self.across, &task.region.count, &strides(&self.across, &whole.count));
         let mut buffer = BUFFER.take();
-        let mut feeds: Vec<Feed<T>> = Vec::new();
+        let (mut feeds, mut turned) = (Vec::new(), Vec::new());
         let mut segments = Vec::with_capacity(row_numbers.len());
         let mut cell = task.cells.start;
         while cell < task.cells.end {
@@ -163,17 +163,28 @@ impl<'a> Plan<'a> {
             feeds.resize_with(if in_turn { 1 } else { row_numbers.len() }, || {
                 Feed::new(task.cells.start)
             });
-            for (row, offset) in
-                offsets(&self.across, &slab.count, &strides).into_iter().enumerate()
-            {
+            let offsets = offsets(&self.across, &slab.count, &strides);
+            let is_level_last = lines.starts.len() == 1
+                && lines.stride > 1
+                && offsets.iter().copied().eq(0..offsets.len());
+            let in_groups = if is_level_last { offsets.len() / GROUP * GROUP } else { 0 };
+            for (row, offset) in offsets.into_iter().enumerate() {
+                let (values, offset, stride) = if row < in_groups {
+                    if row % GROUP == 0 {
+                        transpose(&values[offset..], lines.stride, lines.len, &mut turned);
+                    }
+                    (&turned[..], row % GROUP * lines.len, 1)
+                } else {
+                    (values, offset, lines.stride)
+                };
                 let feed = &mut feeds[if in_turn { 0 } else { row }];
                 let mut done = |segment| segments.push((first_row + row_numbers[row], segment));
                 for (line, start) in lines.starts.iter().enumerate() {
                     let line_first = first + line * lines.len;
                     let (from, to) = (cell.max(line_first), end.min(line_first + lines.len));
                     if from < to {
-                        let at = offset + start + (from - line_first) * lines.stride;
-                        feed.take(&values[at..], lines.stride, to - from, meaning, &mut done);
+                        let at = offset + start + (from - line_first) * stride;
+                        feed.take(&values[at..], stride, to - from, meaning, &mut done);
                     }
                 }
                 if is_last {
