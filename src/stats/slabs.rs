@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::feed::{Feed, GROUP, transpose};
 use super::kernel::{Meaning, Partial, SEGMENT};
+use super::weights::BLOCK;
 use crate::formats::run::Field;
 use crate::formats::{Axis, Buffer, Number, Reader, Region, grow, unravel};
 
@@ -66,6 +67,7 @@ impl<'a> Plan<'a> {
             field.dimensions(Axis::Time).chain(field.dimensions(Axis::Level)).collect();
         let full: Vec<_> = (0..field.axes.len()).map(|d| field.region.end(d)).collect();
         let bytes = |slab: &[usize]| slab.iter().product::<usize>() * size;
+        let any_region = unit.is_none();
         let mut slab = unit.unwrap_or_else(|| vec![1; full.len()]);
         slab.iter_mut().zip(&full).for_each(|(len, full)| *len = (*len).clamp(1, *full));
         ensure!(
@@ -78,6 +80,10 @@ impl<'a> Plan<'a> {
         let leading = horizontal.iter().position(|&d| slab[d] > 1).unwrap_or(horizontal.len());
         horizontal.iter().skip(leading + 1).for_each(|&d| slab[d] = full[d]);
         grow(&mut slab, &full, SLAB_BYTES / size);
+        // Whole blocks go straight to the kernel, with nothing held back between slabs.
+        if let Some(&d) = horizontal.last().filter(|&&d| any_region && slab[d] >= BLOCK / 8) {
+            slab[d] = full[d].min(slab[d].next_multiple_of(BLOCK));
+        }
         loop {
             let rows: usize = across.iter().map(|&d| slab[d]).product();
             let crowded =
