@@ -60,6 +60,9 @@ pub struct Comparer<T> {
     allowance: Allowance,
     /// The markers of either side that [`ORDINARY_LIMIT`] does not catch.
     small_markers: Vec<T>,
+    /// The last two values that were found to mask a cell alike. Whether declared or not, they
+    /// probably mask the next block too.
+    mask: Option<[T; 2]>,
     /// Copies of a block, with zeros in the cells that are not valid in both.
     cleaned: [Vec<T>; 2],
 }
@@ -72,7 +75,9 @@ impl<T: Stored> Comparer<T> {
                 small_markers.push(marker);
             }
         }
-        Self { sides, allowance, small_markers, cleaned: Default::default() }
+        let is_masked = sides.iter().all(|side| side.missing.contains(side.fill));
+        let mask = is_masked.then_some([sides[0].fill, sides[1].fill]);
+        Self { sides, allowance, small_markers, mask, cleaned: Default::default() }
     }
 
     /// In the result's cells, `step` is the offset into the values; the caller knows the place.
@@ -117,7 +122,7 @@ impl<T: Stored> Comparer<T> {
     /// Settles the cells that are not valid in both, and pads the copies for the kernel. Gives the
     /// number of zeros put in, and the first such cell that differs.
     fn clean(
-        &self,
+        &mut self,
         block: [&[T]; 2],
         cleaned: &mut [Vec<T>; 2],
         tally: &mut Tally,
@@ -129,13 +134,13 @@ impl<T: Stored> Comparer<T> {
             copy.resize(len.next_multiple_of(LANES), T::zeroed());
         }
         let mut zeroed = a.len() - len;
-        let fills = [self.sides[0].fill, self.sides[1].fill];
-        if self.sides.iter().all(|side| side.missing.contains(side.fill)) {
-            zeroed += kernel::without_fill(block, fills, [a, b]);
+        if let Some(mask) = self.mask {
+            zeroed += kernel::without_fill(block, mask, [a, b]);
         }
         if self.ordinary(a) && self.ordinary(b) {
             return (zeroed, None);
         }
+        let fills = [self.sides[0].fill, self.sides[1].fill];
         let (mut zeroed, mut first) = (a.len() - len, None);
         for at in 0..len {
             let stored = block.map(|values| values[at]);
@@ -159,6 +164,8 @@ impl<T: Stored> Comparer<T> {
                 tally.differing += 1;
                 tally.beyond += 1;
                 first = first.or(Some(at));
+            } else if !self.sides[0].payloads {
+                self.mask = Some(stored);
             }
         }
         (zeroed, first)
