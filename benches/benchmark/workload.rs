@@ -176,7 +176,8 @@ impl Workload {
             &[0],
             &[self.levels],
         )?;
-        const PIECE: usize = 1 << 18;
+        // Large, since a compressed chunk is inflated again for each piece that touches it.
+        const PIECE: usize = 1 << 26;
         let (outer, lines) = (self.levels * self.cells / inner, (PIECE / inner).max(1));
         for (field, step) in
             (0..self.steps).flat_map(|step| (0..self.fields).map(move |field| (field, step)))
