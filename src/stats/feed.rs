@@ -87,7 +87,11 @@ pub fn transpose<T: Number>(values: &[T], stride: usize, cells: usize, rows: &mu
             rows[row][first..][..GROUP].copy_from_slice(&tile.map(|cell| cell[row]));
         }
     }
-    for cell in whole..cells {
-        across(cell).into_iter().enumerate().for_each(|(row, value)| rows[row][cell] = value);
+    for (row, cells) in rows.into_iter().enumerate() {
+        cells
+            .iter_mut()
+            .enumerate()
+            .skip(whole)
+            .for_each(|(cell, value)| *value = across(cell)[row]);
     }
 }
