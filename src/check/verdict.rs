@@ -145,9 +145,4 @@ impl Verdict {
     pub fn failures(&self) -> impl Iterator<Item = &VariableVerdict> {
         self.variables.iter().filter(|variable| variable.first.is_some())
     }
-
-    /// The largest deviation over its limit; the margin of a pass is its inverse.
-    pub fn worst_ratio(&self) -> Option<f64> {
-        self.variables.first().map(|variable| variable.worst.ratio)
-    }
 }
