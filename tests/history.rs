@@ -134,7 +134,7 @@ fn a_cut_or_mutated_file_never_panics() {
             bytes[at] = random.random()
         }
         scratch.write("suite-1.parquet", bytes);
-        let history = probe::workflow::service::history::read(scratch.root(), 1).unwrap();
+        let history = probe::workflow::suite::history::read(scratch.root(), 1).unwrap();
         assert!(!is_cut || history.unreadable.len() == 1);
         probe::report::history::overview(&history);
         probe::report::history::by_run(&history);

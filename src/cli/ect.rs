@@ -6,19 +6,14 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use super::Exit;
-use super::output::{Format, colour};
+use super::output::{Format, painted};
 use super::reading::ReadingArgs;
 use crate::ect::{Choice, Ensemble, Run};
 use crate::formats::run::{NoOutput, Patterns};
-use crate::report::text::{painted, some_of};
+use crate::report::text::some_of;
 use crate::stats::Table;
 use crate::store::pycect;
 use crate::{report, store};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    Ect(Args),
-}
 
 /// Test whether a build's runs could be members of an ensemble, by their global means
 ///
@@ -54,31 +49,27 @@ pub struct Args {
     reading: ReadingArgs,
 }
 
-impl Command {
+impl Args {
     pub fn run(self) -> Result<Exit> {
-        let Self::Ect(args) = self;
-        let mut loader = Loader { step: args.step, first: None, summarised: Vec::new() };
-        let mut members = loader.first_member(&args.members[0], &args.reading)?;
-        members.extend(load_all(&args.members[1..], |path| loader.load(path))?);
-        let mut candidates = load_all(&args.candidates, |path| match loader.load(path) {
+        let mut loader = Loader { step: self.step, first: None, summarised: Vec::new() };
+        let mut members = loader.first_member(&self.members[0], &self.reading)?;
+        members.extend(load_all(&self.members[1..], |path| loader.load(path))?);
+        let mut candidates = load_all(&self.candidates, |path| match loader.load(path) {
             // For a candidate that is a verdict: it lacks every variable.
             Err(error) if error.is::<NoOutput>() => {
                 Ok(vec![Run { name: path.display().to_string(), ..Run::default() }])
             }
             runs => runs,
         })?;
-        let waived = args
+        let waived = self
             .waive
             .iter()
             .map(|waiver| waive(waiver, &mut members, &mut candidates))
             .collect::<Result<_>>()?;
         let mut verdict = Ensemble::new(members)?
-            .judge(&candidates, Choice { components: args.components, sigma: args.sigma })?;
+            .judge(&candidates, Choice { components: self.components, sigma: self.sigma })?;
         verdict.waived = waived;
-        args.format.print(&verdict, |verdict| {
-            let report = report::ect::render(verdict);
-            if colour() { painted(&report) } else { report }
-        })?;
+        self.format.print(&verdict, |verdict| painted(report::ect::render(verdict)))?;
         Ok(Exit::passed_if(verdict.passed))
     }
 }

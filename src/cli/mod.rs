@@ -1,16 +1,30 @@
 //! The command line: a file per command, and the only code that prints or exits.
 
-mod exit;
-pub mod output;
-pub mod reading;
-
+mod bless;
+mod check;
+mod demo;
+mod diff;
 mod ect;
+mod ensemble;
 mod generate;
-mod on_experiments;
-mod on_files;
-mod on_inputs;
-mod on_model;
+mod history;
+mod identity;
+mod init;
+mod model;
+mod perturb;
 mod probtest;
+mod select;
+mod stats;
+mod suite;
+mod tolerance;
+mod work;
+
+// What several commands share.
+mod execution;
+mod exit;
+mod output;
+mod pool;
+mod reading;
 
 use std::process::ExitCode;
 
@@ -29,22 +43,29 @@ struct Cli {
     command: Command,
 }
 
+// In the order of a user's first steps, which `--help` keeps.
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant)]
 enum Command {
-    #[command(flatten)]
-    Experiments(on_experiments::Command),
-    #[command(flatten)]
-    Files(on_files::Command),
-    #[command(flatten)]
-    Inputs(on_inputs::Command),
-    #[command(flatten)]
-    Ect(ect::Command),
-    #[command(flatten)]
-    Probtest(probtest::Command),
-    #[command(flatten)]
-    Model(on_model::Command),
+    Demo(demo::Args),
+    Init(init::Args),
+    Ensemble(ensemble::Args),
+    Tolerance(tolerance::Args),
+    Check(check::Args),
+    Identity(identity::Args),
+    Suite(suite::Args),
+    Bless(bless::Args),
+    History(history::Args),
+    Select(select::Args),
+    Stats(stats::Args),
+    Perturb(perturb::Args),
+    Diff(diff::Args),
+    Ect(ect::Args),
+    Probtest(probtest::Args),
+    Model(model::Args),
     Generate(generate::Args),
+    #[command(hide = true)]
+    Work(work::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -52,13 +73,24 @@ pub fn main() -> ExitCode {
         probtest::by_program_name().map_or_else(|| Cli::parse().command, Command::Probtest);
     // A panic must never read as a verdict, nor end the process with a status of its own.
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match command {
-        Command::Experiments(command) => command.run(),
-        Command::Files(command) => command.run(),
-        Command::Inputs(command) => command.run(),
-        Command::Ect(command) => command.run(),
-        Command::Probtest(command) => command.run(),
-        Command::Model(command) => command.run(),
+        Command::Demo(args) => args.run(),
+        Command::Init(args) => args.run(),
+        Command::Ensemble(args) => args.run(),
+        Command::Tolerance(args) => args.run(),
+        Command::Check(args) => args.run(),
+        Command::Identity(args) => args.run(),
+        Command::Suite(args) => args.run(),
+        Command::Bless(args) => args.run(),
+        Command::History(args) => args.run(),
+        Command::Select(args) => args.run(),
+        Command::Stats(args) => args.run(),
+        Command::Perturb(args) => args.run(),
+        Command::Diff(args) => args.run(),
+        Command::Ect(args) => args.run(),
+        Command::Probtest(args) => args.run(),
+        Command::Model(args) => args.run(),
         Command::Generate(args) => args.run(),
+        Command::Work(args) => args.run(),
     }));
     let result = result
         .unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));

@@ -45,3 +45,13 @@ pub fn colour() -> bool {
     std::io::stdout().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
+
+/// `report`, with the status word at its start in green for PASS and else in red.
+pub fn painted(report: String) -> String {
+    match report.split_once(' ').filter(|_| colour()) {
+        Some((word, rest)) => {
+            format!("\x1b[1;{}m{word}\x1b[0m {rest}", if word == "PASS" { 32 } else { 31 })
+        }
+        None => report,
+    }
+}

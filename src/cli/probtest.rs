@@ -10,11 +10,6 @@ use clap::{ArgMatches, FromArgMatches, Parser};
 use super::{Exit, output};
 use crate::probtest::{self, Level, Log};
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    Probtest(Args),
-}
-
 /// probtest's own command line, configuration and files
 #[derive(Parser)]
 #[command(name = "probtest", version, max_term_width = 100, args_override_self = true)]
@@ -63,10 +58,10 @@ impl clap::Subcommand for Chosen {
 }
 
 /// The command, if the binary was started under one of probtest's names.
-pub fn by_program_name() -> Option<Command> {
+pub fn by_program_name() -> Option<Args> {
     let program = std::env::args_os().next()?;
     let name = Path::new(&program).file_name()?;
-    (name == "probtest" || name == "probtest.py").then(|| Command::Probtest(Args::parse()))
+    (name == "probtest" || name == "probtest.py").then(Args::parse)
 }
 
 /// Standard output and the log file.
@@ -100,9 +95,9 @@ impl Logger {
     }
 }
 
-impl Command {
+impl Args {
     pub fn run(self) -> Result<Exit> {
-        let Self::Probtest(Args { log_level, log_file, command: Chosen(name, flags) }) = self;
+        let Self { log_level, log_file, command: Chosen(name, flags) } = self;
         // Emptied at once, so that an earlier run's RESULT cannot outlive a crash.
         let file = File::create(&log_file).with_context(|| {
             format!("cannot write {}; choose another --log-file", log_file.display())

@@ -1,6 +1,6 @@
 //! What a baseline can promise, and a selection of members, for the terminal.
 
-use super::text::{counted, distinct_names, hanging, number, some_of};
+use super::text::{counted, distinct_names, line, number, some_of};
 use crate::tolerance::{Assessment, FalseAlarms, Selection, Weakness, members_for};
 
 pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -> String {
@@ -39,10 +39,6 @@ pub fn weakness(weakness: &Weakness) -> String {
             some_of(variables, 4)
         ),
     }
-}
-
-fn line(lead: &str, text: &str) -> String {
-    hanging(&format!("{lead:>14}  "), text)
 }
 
 pub fn assessment(assessment: &Assessment) -> String {

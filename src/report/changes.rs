@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::text::{counted, hanging, number};
+use super::text::{counted, line, number};
 use crate::tolerance::Statistic;
 
 /// How many lines of each kind a short summary has.
@@ -98,11 +98,6 @@ impl Changes {
         }
         lines
     }
-}
-
-/// A line in the layout of [`render`].
-pub fn line(kind: &str, text: &str) -> String {
-    hanging(&format!("{kind:>14}  "), text)
 }
 
 pub fn render(changes: &Changes, most: usize) -> String {

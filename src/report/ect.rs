@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::text::{clip, counted, hanging, number, some_of};
+use super::text::{clip, counted, hanging, line, number, some_of};
 use crate::ect::{COMPONENTS_TO_FAIL, FAILING_SHARE, FALSE_ALARM_GOAL, Suspect, Verdict};
 
 const MOST_SUSPECTS: usize = 8;
@@ -73,7 +73,7 @@ pub fn render(verdict: &Verdict) -> String {
     }
     lines.extend(verdict.waived.iter().map(|waived| ("waived", waived.clone())));
     lines.extend(verdict.notes.iter().map(|note| ("note", note.clone())));
-    lines.iter().fold(out, |out, (lead, line)| out + &hanging(&format!("{lead:>14}  "), line))
+    lines.iter().fold(out, |out, (kind, text)| out + &line(kind, text))
 }
 
 fn suspects(suspects: &[Suspect]) -> String {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::identity::{Status, word};
+use super::Status;
 use super::text::{WIDTH, clip, counted, hanging, number, some_of};
 
 /// How many of an item's variables the overview shows, beside those that creep.
@@ -172,7 +172,7 @@ pub fn by_run(history: &History) -> String {
             let ratios = tracks.iter().map(|track| or_dash(track.ratios[place]));
             let time = clip(&run.minute(), 16);
             out += &row(
-                [&time, &run.revision, word(run.status), &or_dash(run.seconds)],
+                [&time, &run.revision, run.status.word(), &or_dash(run.seconds)],
                 ratios.collect(),
             );
         }
@@ -189,7 +189,7 @@ pub fn by_run(history: &History) -> String {
 }
 
 fn heading(trend: &Trend) -> String {
-    let latest = trend.runs.last().map_or("", |run| word(run.status));
+    let latest = trend.runs.last().map_or("", |run| run.status.word());
     hanging(&format!("{latest:>7}  "), &format!("{}: {}", trend.experiment, trend.item))
 }
 

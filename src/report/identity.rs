@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
+use super::Status;
 use super::text::{clip, hanging};
 use crate::experiment::Comparison;
 use crate::stats::Mismatch;
@@ -40,19 +41,6 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// The command that tells more.
     pub next: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Passed,
-    Failed,
-    /// probe could not judge.
-    Error,
-    /// The experiment waives it, or this machine lacks what it needs.
-    Skipped,
-    /// It waits for Slurm, or for a baseline. That is not a pass.
-    Pending,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -112,7 +100,7 @@ pub fn render(identity: &Identity) -> String {
     for mode in &identity.modes {
         let Finding { status, summary, differences, notes, next } = &mode.finding;
         let mut lines = summary.lines();
-        let head = format!("{:>7}  {:<width$}  ", word(*status), clip(&label(mode), width));
+        let head = format!("{:>7}  {:<width$}  ", status.word(), clip(&label(mode), width));
         text += &hanging(&head, lines.next().unwrap_or_default());
         let indent = " ".repeat(9);
         let others = differences.iter().skip(1).take(SHOWN - 1).map(Difference::to_string);
@@ -126,24 +114,6 @@ pub fn render(identity: &Identity) -> String {
             let _ = writeln!(text, "{indent}next: {next}");
         }
     }
-    let statuses =
-        [Status::Passed, Status::Failed, Status::Error, Status::Skipped, Status::Pending];
-    let counts = statuses
-        .into_iter()
-        .filter(|&status| status == Status::Passed || identity.count(status) > 0);
-    let counts: Vec<_> = counts
-        .map(|status| format!("{} {}", identity.count(status), word(status).to_lowercase()))
-        .collect();
-    text + &format!("{}: {}\n", identity.experiment, counts.join(", "))
-}
-
-/// As the terminal shows it.
-pub fn word(status: Status) -> &'static str {
-    match status {
-        Status::Passed => "passed",
-        Status::Failed => "FAILED",
-        Status::Error => "ERROR",
-        Status::Skipped => "skipped",
-        Status::Pending => "pending",
-    }
+    let statuses = identity.modes.iter().map(|mode| mode.finding.status);
+    text + &format!("{}: {}\n", identity.experiment, Status::tally(statuses))
 }

@@ -8,6 +8,9 @@ pub mod history;
 pub mod html;
 pub mod identity;
 pub mod reading;
+mod status;
 pub mod suite;
 pub mod text;
 pub mod verdict;
+
+pub use status::Status;

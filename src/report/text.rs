@@ -39,6 +39,11 @@ pub fn hanging(lead: &str, text: &str) -> String {
     out + "\n"
 }
 
+/// A word for what `text` is about, right-aligned, and then `text`.
+pub fn line(kind: &str, text: &str) -> String {
+    hanging(&format!("{kind:>14}  "), text)
+}
+
 /// "a, b, c and 4 more".
 pub fn some_of<S: AsRef<str>>(names: &[S], most: usize) -> String {
     let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
@@ -63,12 +68,6 @@ pub fn number(value: f64) -> String {
         9.95..1000.0 => format!("{value:.0}"),
         _ => format!("{value:.1e}"),
     }
-}
-
-/// A status word at the start of `report`, in green for PASS and else in red.
-pub fn painted(report: &str) -> String {
-    let (word, rest) = report.split_at(report.find(' ').unwrap_or(0));
-    format!("\x1b[1;{}m{word}\x1b[0m{rest}", if word == "PASS" { 32 } else { 31 })
 }
 
 /// Each variable's name, after its stream where another stream has that name too.

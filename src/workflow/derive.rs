@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::proposal::{self, against_accepted};
 use super::runs::{Request, Run, Runner, shown};
-use super::service::proposal::against_accepted;
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::run::Reading;
@@ -98,16 +98,9 @@ pub enum Kept {
     Proposed,
 }
 
-/// Where a different baseline waits until it is blessed.
-pub fn proposal_folder(experiment: &Experiment) -> PathBuf {
-    let mut name = experiment.baseline_folder().into_os_string();
-    name.push(".proposed");
-    name.into()
-}
-
 /// Stores the baseline of an experiment, without ever changing the numbers of an accepted one.
 pub fn keep(experiment: &Experiment, derived: &Derived) -> Result<Kept> {
-    let (place, proposal) = (experiment.baseline_folder(), proposal_folder(experiment));
+    let (place, proposal) = (experiment.baseline_folder(), proposal::folder(experiment));
     ensure!(
         baseline::is_baseline(&place)
             || place.read_dir().map_or(true, |mut own| own.next().is_none()),

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::proposal;
 use super::runs::{Request, Run, Runner, State, shown};
-use super::service::proposal;
 use crate::check::{self, Crash, Verdict};
 use crate::experiment::acceptance::Acceptance;
 use crate::experiment::{Experiment, quote};

@@ -1,9 +1,21 @@
 //! What the commands on experiments do, from the file to the verdict.
+//!
+//! Each module uses only those listed before it.
+
+pub mod runs;
+
+pub mod draft;
+
+pub mod stable;
+
+pub mod freshness;
+
+pub mod proposal;
 
 pub mod derive;
-pub mod draft;
-pub mod identity;
+
 pub mod judge;
-pub mod runs;
-pub mod service;
-pub mod stable;
+
+pub mod identity;
+
+pub mod suite;

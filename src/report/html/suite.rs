@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::plot::{Plot, Point};
+use crate::report::Status;
 use crate::report::history::{History, Track, Trend};
-use crate::report::identity::{Status, word};
 use crate::report::suite::{Item, Section, Suite};
 
 /// How many variables of a check are drawn, beside those that creep.
@@ -34,7 +34,7 @@ pub fn suite_page(suite: &Suite, history: &History) -> Result<String> {
     let rows = |section| rows(section, history);
     let page = Page {
         suite,
-        word: word(suite.status).to_uppercase(),
+        word: suite.status.word().to_uppercase(),
         tally: suite.tally(),
         sections: suite.experiments.iter().map(|section| (section, rows(section))).collect(),
         unreadable: &history.unreadable,
@@ -49,7 +49,7 @@ fn rows<'a>(section: &'a Section, history: &History) -> Vec<Row<'a>> {
             .iter()
             .find(|trend| trend.experiment == section.name && trend.item == item.name);
         let plots = trend.filter(|_| item.status != Status::Skipped).map(plots).unwrap_or_default();
-        Row { item, word: word(item.status), lines: item.lines(), plots }
+        Row { item, word: item.status.word(), lines: item.lines(), plots }
     };
     section.items.iter().map(row).collect()
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Item, Section, Suite};
-use crate::report::identity::Status;
+use crate::report::Status;
 use crate::report::text::plain;
 
 /// Near the start of every report.

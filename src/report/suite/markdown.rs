@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::{Evidence, Item, STATUSES, Suite};
-use crate::report::identity::{Status, word};
+use super::{Evidence, Item, Suite};
+use crate::report::Status;
 use crate::report::text::clip;
 
 /// The start of every summary.
@@ -19,7 +19,7 @@ fn code(text: &str) -> String {
 }
 
 pub fn render(suite: &Suite) -> String {
-    let mut out = format!("{MARK}\n### probe suite: {}\n\n{}", word(suite.status), suite.tally());
+    let mut out = format!("{MARK}\n### probe suite: {}\n\n{}", suite.status.word(), suite.tally());
     if !suite.revision.is_empty() {
         let _ = write!(out, " at {}", code(&suite.revision));
     }
@@ -44,11 +44,11 @@ pub fn render(suite: &Suite) -> String {
         }
         // Passes last.
         groups.sort_by_key(|(status, ..)| {
-            STATUSES[1..].iter().position(|known| known == status).unwrap_or(usize::MAX)
+            Status::ALL[1..].iter().position(|known| known == status).unwrap_or(usize::MAX)
         });
         for (status, said, items) in groups {
             let names: Vec<_> = items.iter().map(|item| code(&item.name)).collect();
-            let _ = writeln!(out, "- **{}** {}", word(status), names.join(", "));
+            let _ = writeln!(out, "- **{}** {}", status.word(), names.join(", "));
             said.iter().for_each(|line| out += &format!("  - {}\n", code(line)));
         }
         section.notes.iter().for_each(|note| out += &format!("- note: {}\n", code(note)));

@@ -6,15 +6,13 @@ pub mod terminal;
 
 use serde::Serialize;
 
+use super::Status;
 use super::changes::Changes;
-use super::identity::{Difference, Status, word};
+use super::identity::Difference;
 use crate::check::{Allowed, Finding};
 
 /// How many of an item's details a report shows. JSON has all.
 const SHOWN: usize = 6;
-
-pub const STATUSES: [Status; 5] =
-    [Status::Passed, Status::Failed, Status::Error, Status::Skipped, Status::Pending];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Suite {
@@ -135,12 +133,6 @@ impl Suite {
 
     /// "3 passed, 1 failed".
     pub fn tally(&self) -> String {
-        let counts = STATUSES
-            .map(|status| (self.items().filter(|item| item.status == status).count(), status));
-        let shown = counts.iter().filter(|(count, status)| *count > 0 || *status == Status::Passed);
-        let words: Vec<_> = shown
-            .map(|(count, status)| format!("{count} {}", word(*status).to_lowercase()))
-            .collect();
-        words.join(", ")
+        Status::tally(self.items().map(|item| item.status))
     }
 }

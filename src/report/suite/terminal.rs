@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use super::Suite;
-use crate::report::identity::word;
 use crate::report::text::{WIDTH, clip, hanging, plain};
 
 const INDENT: &str = "         ";
@@ -16,7 +15,7 @@ pub fn render(suite: &Suite) -> String {
         let width =
             section.items.iter().map(|item| item.name.chars().count()).max().unwrap_or(0).min(30);
         for item in &section.items {
-            let head = format!("{:>7}  {:<width$}  ", word(item.status), clip(&item.name, width));
+            let head = format!("{:>7}  {:<width$}  ", item.status.word(), clip(&item.name, width));
             out += &hanging(&head, &item.summary);
             item.log
                 .iter()
@@ -31,6 +30,6 @@ pub fn render(suite: &Suite) -> String {
     }
     let at =
         if suite.revision.is_empty() { String::new() } else { format!(" at {}", suite.revision) };
-    let lead = format!("{}  ", word(suite.status).to_uppercase());
+    let lead = format!("{}  ", suite.status.word().to_uppercase());
     out + &hanging(&lead, &format!("{} in {:.1} s{at}", suite.tally(), suite.seconds))
 }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 
 use crate::diff;
-use crate::report::identity::{Difference, Finding, Status};
+use crate::report::Status;
+use crate::report::identity::{Difference, Finding};
 use crate::report::text::{counted, some_of};
 use crate::stats::{Role, Table};
 

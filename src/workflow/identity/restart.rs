@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use super::bits;
 use crate::experiment::Settings;
 use crate::formats::run::Clock;
-use crate::report::identity::{Finding, Status};
+use crate::report::Status;
+use crate::report::identity::Finding;
 use crate::stats::{Role, Series, Table, Timing, pair_streams};
 
 pub(super) fn compare(

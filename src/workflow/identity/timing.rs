@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use crate::experiment::Settings;
-use crate::report::identity::{Finding, Status};
+use crate::report::Status;
+use crate::report::identity::Finding;
 use crate::runner::log;
 use crate::workflow::runs::{Run, shown};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::cli::Exit;
+use super::Exit;
 use crate::workflow::runs;
 
 /// Make one planned run (probe's Slurm jobs call this)

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::Exit;
+use super::output::Format;
 use super::pool::PoolArgs;
-use crate::cli::Exit;
-use crate::cli::output::Format;
-use crate::report::{self, text::hanging};
+use crate::report::{self, text::line};
 use crate::store::baseline;
 
 /// Choose the few members, and the factor, whose spread covers a large pool
@@ -44,11 +44,11 @@ impl Args {
                 "set members = {numbers:?} in [ensemble], and factor = {} in [check]",
                 selection.factor
             );
-            next += &hanging("     to use it  ", &keys);
+            next += &line("to use it", &keys);
         }
         if let Some(output) = &self.output {
             baseline::write(output, &ensemble.derive_selected(&selection)?)?;
-            next += &hanging("      baseline  ", &format!("written to {}", output.display()));
+            next += &line("baseline", &format!("written to {}", output.display()));
         }
         self.format
             .print(&selection, |selection| report::baseline::selection(selection) + &next)?;

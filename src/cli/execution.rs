@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::cli::output::note;
+use super::output::note;
 use crate::experiment::Executor;
 use crate::workflow::runs::{Options, Progress, Runner, State};
 

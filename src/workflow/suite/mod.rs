@@ -1,20 +1,29 @@
-//! Running the builds and modes of many experiments side by side.
+//! The scheduled job.
+//!
+//! [`run`] gives the builds and modes of the [`choice`] of experiments to the runner in one batch,
+//! and judges them (`items`). [`history`] remembers each suite, and [`reports`] writes its files.
+
+pub mod choice;
+pub mod history;
+mod items;
+pub mod reports;
 
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, anyhow};
 
-use super::choice::{Choice, WHOLE_SUITE};
 use super::freshness::{Freshness, ensemble};
-use super::items::{self, Checker, REFRESH};
 use super::proposal;
-use super::reports::Page;
 use crate::experiment::{Comparison, Experiment, Mode, Resolver, Variant};
-use crate::report::identity::{ModeResult, Status};
+use crate::report::Status;
+use crate::report::identity::ModeResult;
 use crate::report::suite::{Item, Section, Suite};
 use crate::runner::interrupt;
 use crate::workflow::identity;
 use crate::workflow::runs::{Request, Run, Runner, State};
+use choice::{Choice, WHOLE_SUITE};
+use items::{Checker, REFRESH};
+use reports::Page;
 
 const SETUP: &str = "setup";
 

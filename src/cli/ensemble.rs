@@ -5,9 +5,9 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::Exit;
 use super::execution::ExecutionArgs;
-use crate::cli::Exit;
-use crate::cli::output::Format;
+use super::output::Format;
 use crate::experiment::{Experiment, MOST_MEMBERS};
 use crate::report::text::{counted, hanging, some_of};
 use crate::workflow::runs::{Request, Run, State};

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::cli::output::note;
-use crate::cli::reading::ReadingArgs;
+use super::output::note;
+use super::reading::ReadingArgs;
 use crate::experiment::Experiment;
 use crate::tolerance::Ensemble;
 use crate::workflow::derive;

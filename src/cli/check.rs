@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::Exit;
-use crate::cli::on_experiments::execution::ExecutionArgs;
-use crate::cli::output::{Format, colour};
+use super::Exit;
+use super::execution::ExecutionArgs;
+use super::output::{Format, painted};
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::{Acceptance, Waiver};
 use crate::formats::files;
 use crate::probtest;
-use crate::report::{self, text::painted};
+use crate::report;
 use crate::stats::Table;
 use crate::store::baseline;
 use crate::tolerance::Baseline;
@@ -83,10 +83,7 @@ impl Args {
             }
             _ => self.by_baseline().map(|(judged, baseline)| (judged, Some(baseline)))?,
         };
-        self.format.print(&judged.verdict, |verdict| {
-            let report = report::verdict::render(verdict);
-            if colour() { painted(&report) } else { report }
-        })?;
+        self.format.print(&judged.verdict, |verdict| painted(report::verdict::render(verdict)))?;
         if let Some(file) = &self.html {
             let page = report::html::check_page(&judged.verdict, baseline.as_ref(), &judged.table)?;
             files::write(file, page)?;

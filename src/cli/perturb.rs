@@ -1,10 +1,10 @@
-//! `probe perturb`
+//! `probe perturb`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cli::{Exit, output};
+use super::{Exit, output};
 use crate::perturb::{Changed, Noise, Perturbation, perturb_file};
 
 /// Copy a NetCDF file, with noise in the last digits of some variables

@@ -1,11 +1,11 @@
-//! `probe model`
+//! `probe model`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command};
 
-use crate::cli::{Exit, output};
+use super::{Exit, output};
 use crate::model::{self, KEYS, Key, Settings};
 
 /// Run the bundled model: two layers of moist shallow water, with sound variants and planted bugs

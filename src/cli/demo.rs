@@ -1,4 +1,4 @@
-//! `probe demo`
+//! `probe demo`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,16 +8,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::SIGINT;
 
-use crate::cli::{Exit, output};
+use super::{Exit, output};
 use crate::formats::files;
 use crate::model::cuda;
 use crate::runner::devices::Devices;
 
 /// The repository's own experiment, by its files' places.
 const EXPERIMENT: [(&str, &[u8]); 3] = [
-    ("shallow-water.toml", include_bytes!("../../../experiments/shallow-water.toml")),
-    ("shallow-water/model.nml", include_bytes!("../../../experiments/shallow-water/model.nml")),
-    ("shallow-water/init.nc", include_bytes!("../../../experiments/shallow-water/init.nc")),
+    ("shallow-water.toml", include_bytes!("../../experiments/shallow-water.toml")),
+    ("shallow-water/model.nml", include_bytes!("../../experiments/shallow-water/model.nml")),
+    ("shallow-water/init.nc", include_bytes!("../../experiments/shallow-water/init.nc")),
 ];
 
 /// The variable by which the experiment lets a bug be planted in a build.

@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
+use crate::report::Status;
 use crate::report::history::{Entry, History, Track, Trend};
-use crate::report::identity::{Status, word};
-use crate::report::suite::{Evidence, STATUSES, Suite};
+use crate::report::suite::{Evidence, Suite};
 use crate::store::history::{self, Row};
 
 /// The folder's name beside `experiments/`.
@@ -58,7 +58,7 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
                 revision: suite.revision.clone(),
                 experiment: section.name.clone(),
                 item: item.name.clone(),
-                status: word(item.status).to_lowercase(),
+                status: item.status.word().to_lowercase(),
                 baseline,
                 step: -1,
                 ratio: margins.first().map_or(f64::NAN, |margin| margin.worst.ratio),
@@ -130,7 +130,7 @@ fn items_of(file: &Path) -> Result<Vec<Recorded>> {
             continue;
         }
         let status =
-            STATUSES.into_iter().find(|&status| word(status).eq_ignore_ascii_case(&row.status));
+            Status::ALL.into_iter().find(|&status| status.word().eq_ignore_ascii_case(&row.status));
         let Row { time, revision, baseline, .. } = row;
         let (ratio, seconds) = (known(row.ratio), known(row.seconds));
         let entry = Entry {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::Exit;
-use crate::cli::output::print;
-use crate::cli::reading::ReadingArgs;
+use super::Exit;
+use super::output::print;
+use super::reading::ReadingArgs;
 use crate::formats::files;
 use crate::probtest;
 use crate::report;

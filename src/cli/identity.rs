@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 
+use super::Exit;
 use super::execution::ExecutionArgs;
-use crate::cli::Exit;
-use crate::cli::output::Format;
+use super::output::Format;
 use crate::experiment::Experiment;
-use crate::report::identity::{Identity, Status, render};
+use crate::report::Status;
+use crate::report::identity::{Identity, render};
 use crate::workflow::identity;
 
 /// Check that restarts, block lengths, ranks or threads change no bit of the output

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cli::Exit;
-use crate::cli::on_experiments::execution::ExecutionArgs;
-use crate::cli::output::{Format, note};
+use super::Exit;
+use super::execution::ExecutionArgs;
+use super::output::{Format, note};
+use crate::report::Status;
 use crate::report::history::History;
-use crate::report::identity::Status;
 use crate::report::suite::terminal;
 use crate::workflow::runs::shown;
-use crate::workflow::service::choice::Choice;
-use crate::workflow::service::suite::{self, Settings};
-use crate::workflow::service::{history, reports};
+use crate::workflow::suite::choice::Choice;
+use crate::workflow::suite::{self, Settings};
+use crate::workflow::suite::{history, reports};
 
 /// Check every build and identity mode, and write the reports of a scheduled job
 ///

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::cli::Exit;
-use crate::cli::output::{Format, note};
+use super::Exit;
+use super::output::{Format, note};
 use crate::experiment::Experiment;
 use crate::formats::run::Patterns;
 use crate::report::history::{by_run, overview};
 use crate::report::text::some_of;
 use crate::workflow::runs::shown;
-use crate::workflow::service::choice::nearest_root;
-use crate::workflow::service::history;
+use crate::workflow::suite::choice::nearest_root;
+use crate::workflow::suite::history;
 
 /// Show how close each variable has come to its limit over the suite's runs, and which run failed first
 #[derive(clap::Args)]

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
+use super::runs::Request;
 use crate::experiment::Experiment;
 use crate::store::baseline;
 use crate::tolerance::Provenance;
-use crate::workflow::runs::Request;
 
 pub enum Freshness {
     /// There is no baseline.

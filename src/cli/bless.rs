@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
-use crate::cli::Exit;
-use crate::cli::output::Format;
+use super::Exit;
+use super::output::Format;
 use crate::experiment::Experiment;
 use crate::formats::files::folder_of;
-use crate::report::changes::{self, BRIEF, line};
-use crate::workflow::service::proposal::{self, Blessed};
+use crate::report::changes::{self, BRIEF};
+use crate::report::text::line;
+use crate::workflow::proposal::{self, Blessed};
 
 /// Accept the proposed baseline of an experiment, and record why
 #[derive(clap::Args)]

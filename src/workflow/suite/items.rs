@@ -5,21 +5,22 @@ use std::hash::Hasher;
 use anyhow::Result;
 use twox_hash::XxHash3_64;
 
-use super::freshness::Freshness;
-use super::proposal::{self, against_accepted, argument};
 use super::reports::Page;
 use crate::check::Verdict;
 use crate::experiment::{Experiment, quote};
+use crate::report::Status;
 use crate::report::changes::BRIEF;
 use crate::report::html::check_page;
-use crate::report::identity::{Finding, ModeResult, Status};
+use crate::report::identity::{Finding, ModeResult};
 use crate::report::suite::{Evidence, Item, Margin};
 use crate::report::text::{counted, number};
 use crate::report::verdict::{headline, mismatches, remarks};
 use crate::store::{baseline, table};
 use crate::tolerance::Baseline;
 use crate::workflow::derive::{Kept, keep, measure_runs};
+use crate::workflow::freshness::Freshness;
 use crate::workflow::judge;
+use crate::workflow::proposal::{self, against_accepted, argument};
 use crate::workflow::runs::{Run, State, shown};
 
 pub(super) const REFRESH: &str = "refresh";

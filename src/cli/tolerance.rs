@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
+use super::Exit;
+use super::output::Format;
 use super::pool::PoolArgs;
-use crate::cli::Exit;
-use crate::cli::output::Format;
 use crate::report;
-use crate::report::changes::{self, BRIEF, Changes, line};
+use crate::report::changes::{self, BRIEF, Changes};
+use crate::report::text::line;
 use crate::store::baseline;
 use crate::tolerance::Assessment;
 use crate::workflow::derive::{self, Kept};
+use crate::workflow::proposal;
 use crate::workflow::runs::shown;
-use crate::workflow::service::proposal;
 
 /// Derive a baseline from a reference and its members, and say how reliable it is
 #[derive(clap::Args)]
@@ -55,7 +56,7 @@ impl Args {
                 baseline::write(&output, &derived).map(|()| (output, Kept::Written))?
             }
             (None, Some(experiment)) => match derive::keep(experiment, &derived)? {
-                Kept::Proposed => (derive::proposal_folder(experiment), Kept::Proposed),
+                Kept::Proposed => (proposal::folder(experiment), Kept::Proposed),
                 kept => (experiment.baseline_folder(), kept),
             },
             (None, None) => bail!(NO_PLACE),

@@ -1,12 +1,12 @@
-//! `probe diff`
+//! `probe diff`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::Exit;
-use crate::cli::output::Format;
-use crate::cli::reading::ReadingArgs;
+use super::Exit;
+use super::output::Format;
+use super::reading::ReadingArgs;
 use crate::diff::{self, Allowances, Bound, Diff};
 use crate::formats::run::{NoOutput, Reading, Run};
 use crate::formats::{Scalar, unformatted};

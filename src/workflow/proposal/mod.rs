@@ -1,0 +1,119 @@
+//! A baseline that waits beside the accepted one, and its blessing.
+
+mod compare;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::freshness::outdated;
+use crate::experiment::{Experiment, quote};
+use crate::report::changes::{self, Changes};
+
+use crate::store::{baseline, proposal};
+use crate::tolerance::Baseline;
+
+use super::runs::shown;
+
+#[derive(Debug, Serialize)]
+pub struct Blessed {
+    /// The file that holds the reason and the changes.
+    pub record: PathBuf,
+    /// `None` if an earlier call that was cut short had accepted the proposal already.
+    pub changes: Option<Changes>,
+    /// What has changed in the experiment since the proposal was derived.
+    pub stale: Vec<&'static str>,
+}
+
+/// Where a different baseline waits until it is blessed.
+pub fn folder(experiment: &Experiment) -> PathBuf {
+    let mut name = experiment.baseline_folder().into_os_string();
+    name.push(".proposed");
+    name.into()
+}
+
+pub fn is_waiting(experiment: &Experiment) -> bool {
+    baseline::is_baseline(&folder(experiment))
+}
+
+/// What has changed in the reference since the proposal was derived, as far as can be told.
+pub(super) fn overtaken(experiment: &Experiment) -> Vec<&'static str> {
+    let provenance = baseline::provenance(&folder(experiment));
+    let mut parts = provenance.and_then(|then| outdated(experiment, &then)).unwrap_or_default();
+    // `probe tolerance -n` takes other members on purpose.
+    parts.retain(|part| *part != "members");
+    parts
+}
+
+/// What a report should say of the proposal, if there is one.
+pub fn note(experiment: &Experiment) -> Option<String> {
+    is_waiting(experiment).then(|| match &overtaken(experiment)[..] {
+        [] => format!("checks use the accepted baseline; a proposal waits for {}", command(experiment)),
+        parts => format!(
+            "a proposed baseline is older than the reference's {}; probe suite --refresh replaces it",
+            parts.join(" and ")
+        ),
+    })
+}
+
+/// The command that accepts the experiment's proposal.
+pub fn command(experiment: &Experiment) -> String {
+    format!("probe bless {} --reason TEXT", argument(experiment))
+}
+
+/// How a command in the current folder names the experiment.
+pub(super) fn argument(experiment: &Experiment) -> String {
+    let by_name = Experiment::find(Some(&experiment.name))
+        .is_ok_and(|found| found.folder == experiment.folder);
+    match by_name && !experiment.name.starts_with('-') {
+        true => quote(&experiment.name),
+        false => quote(&PathBuf::from(".").join(&experiment.path).to_string_lossy()),
+    }
+}
+
+/// Accepts the proposal, and records why. One that is outdated is taken only by `force`.
+pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Blessed> {
+    ensure!(!reason.trim().is_empty(), "the reason is empty; say why the new numbers are right");
+    let changed = overtaken(experiment);
+    ensure!(
+        force || changed.is_empty(),
+        "the reference's {} changed after the proposal was derived; derive it again with probe suite \
+         --refresh, or add --force if it comes from another machine",
+        changed.join(" and ")
+    );
+    let place = experiment.baseline_folder();
+    let (mut changes, mut stale) = (None, Vec::new());
+    let record = proposal::accept(&waiting(experiment)?, &place, reason.trim(), |proposed| {
+        let changes = changes.insert(against_accepted(experiment, proposed));
+        stale = outdated(experiment, &proposed.provenance).unwrap_or_default();
+        changes::render(changes, usize::MAX)
+    })?;
+    Ok(Blessed { record: shown(&place).join(record), changes, stale })
+}
+
+/// Removes the proposal.
+pub fn reject(experiment: &Experiment) -> Result<()> {
+    proposal::discard(&waiting(experiment)?)
+}
+
+fn waiting(experiment: &Experiment) -> Result<PathBuf> {
+    ensure!(
+        is_waiting(experiment),
+        "no proposal is waiting for {}; probe tolerance and probe suite --refresh make one when the numbers change",
+        experiment.name
+    );
+    Ok(folder(experiment))
+}
+
+/// What `proposed` would change. An accepted baseline that is damaged has to be replaceable too.
+pub fn against_accepted(experiment: &Experiment, proposed: &Baseline) -> Changes {
+    let accepted =
+        baseline::read(&experiment.baseline_folder()).ok().context("it is missing or damaged");
+    accepted.and_then(|accepted| compare::between(&accepted, proposed)).unwrap_or_else(|error| {
+        Changes {
+            causes: vec![format!("cannot compare with the accepted baseline: {error:#}")],
+            ..Changes::default()
+        }
+    })
+}
