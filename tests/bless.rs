@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use common::{Ended, PROBE};
-use nightly::{LIMIT, case, contents, rebuild, with_baseline};
+use nightly::{LIMIT, case, contents, rebuild, shifted, with_baseline};
 use probe::store::baseline;
 use rand::{RngExt, SeedableRng};
 use shell_model::Case;
@@ -228,4 +228,22 @@ fn a_disk_that_takes_no_more_loses_nothing() {
             .exits(2)
             .says("too large");
     });
+}
+
+#[test]
+fn a_lost_baseline_comes_back_unblessed_only_with_its_own_numbers() {
+    let case = with_baseline("");
+    let lose = || std::fs::remove_dir_all(case.path(ACCEPTED)).unwrap();
+    case.probe("suite").exits(0);
+    lose();
+    case.probe("suite --refresh").exits(0);
+    lose();
+    case.edit("shift = \"0\"", "shift = \"1e-9\"");
+    for _ in 0..2 {
+        shifted(&case, "suite --refresh", 1e-9 / LIMIT)
+            .exits(2)
+            .says("earlier suites used is gone");
+    }
+    case.probe("bless --reason moved").exits(0);
+    shifted(&case, "suite --refresh", 1e-9 / LIMIT).exits(0);
 }

@@ -189,6 +189,33 @@ fn a_static_field_is_compared_in_every_file() {
 }
 
 #[test]
+fn a_static_field_may_not_be_lost_from_some_files() {
+    let scratch = Scratch::new();
+    for (run, noise) in [("ref", 0.0), ("m1", 1e-14), ("new", 0.0)] {
+        for hour in 0..3 {
+            step(&scratch, &format!("{run}/out{hour}.nc"), HOURS, hour.into(), "t", 1.0 + noise);
+        }
+    }
+    let body = format!(
+        "dimensions: time = UNLIMITED; ncells = 2; variables: double time(time);
+         time:units = \"{HOURS}\"; double t(time, ncells); data: time = 2; t = 1, 1;"
+    );
+    cdl(&scratch, "new/out2.nc", &body);
+    scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
+    scratch.probe("stats new -o new.csv").exits(0);
+    for line in ["check --baseline baseline --candidate", "diff baseline"] {
+        for run in ["new", "new.csv"] {
+            scratch
+                .probe(&format!("{line} {run}"))
+                .exits(1)
+                .says("missing from some of its stream's files");
+        }
+    }
+    scratch.probe("diff ref new").exits(1).says("ground");
+    scratch.probe("diff new new.csv").exits(0);
+}
+
+#[test]
 fn a_table_never_replaces_a_file_of_the_run() {
     let scratch = Scratch::new();
     scratch.write("run/budget.csv", "time,energy\n0,1.5\n1,2.5\n");

@@ -105,6 +105,7 @@ fn every_way_to_fail_is_noticed() {
             "reported a failure: STOP blew up",
         ),
         (format!("{SOLVE}; sh -c 'echo STOP' > a.$$.log 2>&1"), "failed = 'STOP'", "STOP (in a."),
+        (format!("{SOLVE}; mkdir a; echo STOP > a/rsl.error.0001"), "failed = 'STOP'", "(in a/rsl"),
         (SOLVE.into(), "needs = ['no-such-tool']", "it needs no-such-tool"),
     ] {
         let case = Case::new(&command, extra);
@@ -371,7 +372,74 @@ fn a_program_in_the_home_folder_is_fingerprinted_and_an_unseen_one_is_pointed_ou
             assert!(!ended.exits(0).says("2 run now").stderr.contains("note:"));
         }
     }
-    let case = Case::new(&format!("ln -s {{dir}}/ref bin; bin/model; {SOLVE}"), "");
+    let case = Case::new(&format!("sh -c '\"$0\"ef/model' {{dir}}/r; {SOLVE}"), "");
     case.script("experiments/ref/model", "true");
     case.probe("ensemble -n1").exits(0).says("will not notice a rebuilt one");
+}
+
+#[test]
+fn a_program_that_is_reached_through_a_folder_is_fingerprinted() {
+    for command in [
+        "B={dir}/ref; $B/bin/model",
+        "(cd {dir}/ref/bin; ./model)",
+        "ln -s {dir}/ref/bin here; here/model",
+        "export PATH={dir}/ref/bin:$PATH; model",
+        "for b in {dir}/ref; do \"$b\"/bin/model; done",
+    ] {
+        let case = Case::new(&format!("{command}; {SOLVE}"), "");
+        for (body, made) in [("true", 2), ("true", 0), (":", 2)] {
+            case.script("experiments/ref/bin/model", body);
+            case.probe("ensemble -n1").exits(0);
+            assert_eq!(case.take_calls().len(), made, "{command}");
+        }
+    }
+}
+
+/// The status of `probe ensemble` if `command` comes before a good run. `./crash` exits with 3.
+fn after(command: &str) -> Ended {
+    let case = Case::new(&format!("{command}\n{SOLVE}"), "inputs = ['crash', 'fine']");
+    case.script("experiments/crash", "exit 3");
+    case.script("experiments/fine", "true");
+    case.probe("ensemble -n1")
+}
+
+#[test]
+fn a_crash_that_the_shell_would_hide_is_noticed() {
+    for command in [
+        "./crash && echo done",
+        "test -d . &&\n time A=1 ./crash <&- 2>&1 | cat && ./fine",
+        "(cd .; ./crash; true) && ./fine",
+        "{ ./crash; } >log && true",
+        "./crash & wait",
+        "./crash & a=$!; ./fine & b=$!; wait $a $b",
+        "for n in 1 2; do env N=$n ./crash & done; wait",
+        "if true; then ./crash && true; fi",
+        "while ./fine; do ./crash && true; break; done",
+        "go() { ./crash; true; }; go && true",
+        "function go { ./crash; }; go & wait",
+    ] {
+        after(command).exits(2).says("exited with status 3");
+    }
+}
+
+#[test]
+fn a_failure_that_the_command_expects_is_none() {
+    for command in [
+        "./crash && echo yes || echo no",
+        "(./crash && true) || true",
+        "if ./crash && true; then false; elif ./crash && true; then false; fi",
+        "! ./crash && true",
+        "until ./crash && true; do break; done",
+        "[ -f nothing ] && false; grep -q nothing fine && false; cd nothing && false",
+        "a=x; b=; [[ $b && $a ]] && false; (( 0 && 1 )) && false; c=( $a $a ) && true",
+        "case a/b in x/y|y/z) false;; a/b) ./fine && true;; esac",
+        "echo $(./crash && true) `./crash && true` './crash && true' # ./crash && true",
+        "cat <<END && true\n./crash && true\nEND",
+        "<fine ./fine && true",
+        "set +e; ./crash && true; set -e",
+        "env sleep 60 & kill $!; wait",
+        "go() { ./crash; }; go || true; ./fine && true",
+    ] {
+        after(command).exits(0);
+    }
 }

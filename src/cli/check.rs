@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long, allow_hyphen_values = true)]
     factor: Option<f64>,
     /// Do not judge the variables that match; every report shows the reason (repeatable)
-    #[arg(long, value_name = "PATTERN=REASON", value_parser = waiver)]
+    #[arg(long, value_name = "PATTERN=REASON")]
     waive: Vec<Waiver>,
     /// The variables that the model computes in single precision
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
@@ -60,16 +60,6 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     execution: ExecutionArgs,
-}
-
-fn waiver(text: &str) -> Result<Waiver> {
-    let (variable, reason) =
-        text.split_once('=').context("a waiver needs a reason: PATTERN=REASON")?;
-    Ok(Waiver {
-        variable: variable.trim().to_owned(),
-        builds: Vec::new(),
-        reason: reason.to_owned(),
-    })
 }
 
 impl Args {

@@ -8,8 +8,8 @@ use super::Exit;
 use super::output::Format;
 use super::reading::ReadingArgs;
 use crate::diff::{self, Allowances, Bound, Diff};
+use crate::formats::Scalar;
 use crate::formats::run::{NoOutput, Reading, Run};
-use crate::formats::{Scalar, unformatted};
 use crate::stats::{self, Table};
 use crate::{report, store};
 
@@ -138,24 +138,7 @@ impl Records {
             Self::Int64 => Scalar::I64,
             Self::Int32 => Scalar::I32,
         };
-        let mut count = 0;
-        let files = run.streams.iter_mut().flat_map(|stream| &mut stream.files);
-        for file in files.filter(|file| unformatted::is_unformatted(&file.dataset)) {
-            let typed = unformatted::open_as(&file.dataset.path, scalar)?;
-            for field in &mut file.fields {
-                let shapes = [&file.dataset, &typed]
-                    .map(|d| d.variables.get(field.variable).map(|v| v.shape()));
-                ensure!(
-                    shapes[0].as_ref() == Some(&field.region.count),
-                    "--records cannot go with --halo"
-                );
-                field.region.count =
-                    shapes[1].clone().context("a file changed while it was read")?;
-            }
-            file.dataset = typed;
-            count += 1;
-        }
-        Ok(count)
+        run.retype_records(scalar)
     }
 }
 

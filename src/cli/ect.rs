@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
 
 use super::Exit;
 use super::output::{Format, painted};
 use super::reading::ReadingArgs;
 use crate::ect::{Choice, Ensemble, Run};
+use crate::experiment::acceptance::Waiver;
+use crate::formats::parallel;
 use crate::formats::run::{NoOutput, Patterns};
 use crate::report::text::some_of;
 use crate::stats::Table;
@@ -42,7 +43,7 @@ pub struct Args {
     sigma: Option<f64>,
     /// Do not judge the variables that match; the report shows the reason (repeatable)
     #[arg(long, value_name = "PATTERN=REASON")]
-    waive: Vec<String>,
+    waive: Vec<Waiver>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -75,10 +76,9 @@ impl Args {
 }
 
 /// Takes the variables out of every run, and says so.
-fn waive(waiver: &str, members: &mut [Run], candidates: &mut [Run]) -> Result<String> {
-    let parts = waiver.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
-    let (pattern, reason) = parts.context("a waiver needs a reason: --waive PATTERN=REASON")?;
-    let patterns = Patterns::names(&[pattern.trim()])?;
+fn waive(waiver: &Waiver, members: &mut [Run], candidates: &mut [Run]) -> Result<String> {
+    let Waiver { variable: pattern, reason, .. } = waiver;
+    let patterns = Patterns::names(&[pattern])?;
     let removed: Vec<_> =
         members.iter_mut().chain(candidates).map(|run| run.waive(&patterns)).collect();
     Ok(match &removed[0][..] {
@@ -141,12 +141,6 @@ fn load_all(
     paths: &[PathBuf],
     load: impl Fn(&Path) -> Result<Vec<Run>> + Sync,
 ) -> Result<Vec<Run>> {
-    let mut runs = Vec::new();
-    // A waiting thread takes up other work, so without groups it could start every run.
-    for group in paths.chunks(4 * rayon::current_num_threads()) {
-        for loaded in group.par_iter().map(|path| load(path)).collect::<Vec<_>>() {
-            runs.extend(loaded?);
-        }
-    }
-    Ok(runs)
+    let runs = parallel::in_groups(paths, |path| load(path)).collect::<Result<Vec<_>>>()?;
+    Ok(runs.into_iter().flatten().collect())
 }

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::output::print;
 use super::reading::ReadingArgs;
-use crate::formats::{files, run::Run};
+
 use crate::report::{self, text::counted};
-use crate::{stats, store};
+use crate::store;
 
 /// Reduce a run to a table with a row per variable, step and level
 #[derive(clap::Args)]
@@ -30,24 +30,9 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         self.output.as_deref().map(store::tidy::check_name).transpose()?;
         let reading = self.reading.for_run(&self.run)?;
-        let table = match self
-            .output
-            .as_deref()
-            .filter(|output| output.exists() && !store::is_table(output))
-        {
-            // The run may have it under another name, by a link.
-            Some(output) if !store::is_table(&self.run) => {
-                let run = Run::open(&self.run, &reading)?;
-                let mut read = run.streams.iter().flat_map(|stream| &stream.files);
-                let is_inside = output.canonicalize()?.starts_with(self.run.canonicalize()?);
-                ensure!(
-                    !is_inside && !read.any(|file| files::replaces(output, &file.dataset.path)),
-                    "{} is one of the run's own files; write the table elsewhere",
-                    output.display()
-                );
-                stats::reduce_run(&run).with_context(|| format!("in {}", self.run.display()))?
-            }
-            _ => store::load(&self.run, &reading)?,
+        let table = match &self.output {
+            Some(output) => store::load_for(&self.run, &reading, output)?,
+            None => store::load(&self.run, &reading)?,
         };
         ensure!(
             !table.series.is_empty(),

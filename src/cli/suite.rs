@@ -62,13 +62,14 @@ impl Args {
         reports::clear(&folder)?;
         let revision =
             self.revision.or_else(|| history::revision_of(&choice.root)).unwrap_or_default();
-        let settings = Settings { refresh: self.refresh, builds: self.build, revision };
+        let history =
+            (!self.no_history).then(|| self.history.unwrap_or_else(|| beside(history::FOLDER)));
+        let settings = Settings { refresh: self.refresh, builds: self.build, revision, history };
         let (mut suite, pages) = suite::run(&choice, &settings, &self.execution.runner())?;
 
         // Whatever cannot be written, the rest is, and the verdicts are shown.
         let (mut recorded, mut past) = (Ok(()), History::default());
-        if !self.no_history && !suite.queued {
-            let folder = self.history.unwrap_or_else(|| beside(history::FOLDER));
+        if let Some(folder) = settings.history.filter(|_| !suite.queued) {
             recorded = history::record(&folder, &suite)
                 .and_then(|()| history::read(&folder, usize::MAX))
                 .map(|read| past = read);

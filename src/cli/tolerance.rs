@@ -55,7 +55,7 @@ impl Args {
             (Some(output), _) => {
                 baseline::write(&output, &derived).map(|()| (output, Kept::Written))?
             }
-            (None, Some(experiment)) => match derive::keep(experiment, &derived)? {
+            (None, Some(experiment)) => match derive::keep(experiment, &derived, None)? {
                 Kept::Proposed => (proposal::folder(experiment), Kept::Proposed),
                 kept => (experiment.baseline_folder(), kept),
             },

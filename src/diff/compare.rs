@@ -13,6 +13,7 @@ use super::kernel::Stored;
 use super::outline::{Outline, Piece};
 use super::stretch::Stretch;
 use super::{Allowance, Allowances, Diff, Differing, Evidence, structure};
+use crate::formats::parallel;
 use crate::formats::run::Run;
 use crate::formats::{Buffer, Packing, Reader, Region, Scalar};
 use crate::stats::{MismatchKind, ROUNDING, Series};
@@ -154,10 +155,9 @@ fn perform<'a>(works: &[&'a Work<'a>], outer: usize) -> Result<Done<'a>> {
     })
 }
 
-/// In parallel, with the results in order and always the same error.
+/// Items differ widely in size, so each is a task of its own.
 fn each<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    let results: Vec<_> = items.par_iter().with_max_len(1).map(&work).collect();
-    results.into_iter().collect()
+    parallel::each(items.par_iter().with_max_len(1), &work)
 }
 
 fn stored_alike(stretch: &Stretch) -> bool {

@@ -94,6 +94,8 @@ fn joined(pieces: &[Piece]) -> Series {
     if let Some(timed) = timed {
         series.timing = timed.header.timing.clone();
         series.steps = pieces.iter().flat_map(|piece| piece.header.steps.iter().copied()).collect();
+    } else {
+        series.lies_in(pieces.len(), pieces[0].stream.files.len());
     }
     series
 }

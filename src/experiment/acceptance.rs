@@ -1,6 +1,6 @@
 //! The `[check]` table: what a candidate is allowed, and what it must hold to regardless.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -134,4 +134,19 @@ fn explained(table: &str, variable: &str, reason: &str) -> Result<()> {
         "{table} for '{variable}' needs a reason, which reports will show"
     );
     Ok(())
+}
+
+/// From `PATTERN=REASON`, for all builds.
+impl std::str::FromStr for Waiver {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts = text.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
+        let (variable, reason) = parts.context("a waiver needs a reason: PATTERN=REASON")?;
+        Ok(Self {
+            variable: variable.trim().to_owned(),
+            builds: Vec::new(),
+            reason: reason.to_owned(),
+        })
+    }
 }

@@ -166,15 +166,18 @@ impl Default for Ensemble {
     }
 }
 
-/// How the values of `fields` are moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// How values are moved.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Noise {
-    /// By a fraction of the value, uniform within the amplitude.
+    /// By a fraction of the value, uniform between plus and minus the amplitude
+    #[default]
     Uniform,
-    /// By a fraction of the value, with the amplitude as its standard deviation.
+    /// By a fraction of the value, normal with the amplitude as its standard deviation
     Normal,
-    /// By up to `amplitude` units in the last place.
+    /// By at least one and at most `amplitude` units in the last place, up or down
     Ulps,
 }
 

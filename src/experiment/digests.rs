@@ -18,7 +18,7 @@ use crate::formats::files;
 const WORTH_REMEMBERING: u64 = 64 << 20;
 
 /// What any write to a file changes, even one that puts its old date back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
     pub len: u64,
     pub executable: bool,

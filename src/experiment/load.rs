@@ -38,7 +38,7 @@ impl Experiment {
             }
         }
         let folder = Self::nearest_folder()?;
-        let files = files_in(&folder)?;
+        let files = Self::files_in(&folder)?;
         let names = || files.iter().map(|file| name_of(file));
         if let Some(name) = name {
             let Some(file) = files.iter().find(|file| name_of(file) == name) else {
@@ -75,12 +75,37 @@ impl Experiment {
 
     /// The experiments in `folder` and in the folders directly inside it, by name.
     pub fn all_in(folder: &Path) -> Result<Vec<Self>> {
-        files_in(folder)?.iter().map(|file| Self::load(file)).collect()
+        Self::files_in(folder)?.iter().map(|file| Self::load(file)).collect()
     }
 
     /// The files that [`Self::all_in`] loads, for callers that carry on past a bad one.
     pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-        files_in(folder)
+        let entries = walkdir::WalkDir::new(folder).min_depth(1).max_depth(2).follow_links(true);
+        let visible =
+            |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let mut files = Vec::new();
+        for entry in entries.into_iter().filter_entry(visible) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                // A dangling link to an input is for the experiment that stages it to report.
+                Err(error) if error.depth() > 0 && !error.path().is_some_and(is_toml) => continue,
+                Err(error) => bail!("cannot list {}: {error}", folder.display()),
+            };
+            let path = entry.path();
+            if is_toml(path) && path.is_file() && (entry.depth() == 1 || is_experiment(path)) {
+                files.push(entry.into_path());
+            }
+        }
+        ensure!(
+            !files.is_empty(),
+            "{} holds no experiment file (*.toml); write one with probe init",
+            folder.display()
+        );
+        files.sort_by(|a, b| name_of(a).cmp(name_of(b)));
+        if let Some([a, b]) = files.array_windows().find(|[a, b]| name_of(a) == name_of(b)) {
+            bail!("{} and {} would share one baseline; rename one", a.display(), b.display());
+        }
+        Ok(files)
     }
 
     pub fn load(path: &Path) -> Result<Self> {
@@ -138,35 +163,6 @@ fn is_toml(path: &Path) -> bool {
 
 fn name_of(path: &Path) -> &str {
     path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
-}
-
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = walkdir::WalkDir::new(folder).min_depth(1).max_depth(2).follow_links(true);
-    let visible =
-        |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let mut files = Vec::new();
-    for entry in entries.into_iter().filter_entry(visible) {
-        let entry = match entry {
-            Ok(entry) => entry,
-            // A dangling link to an input is for the experiment that stages it to report.
-            Err(error) if error.depth() > 0 && !error.path().is_some_and(is_toml) => continue,
-            Err(error) => bail!("cannot list {}: {error}", folder.display()),
-        };
-        let path = entry.path();
-        if is_toml(path) && path.is_file() && (entry.depth() == 1 || is_experiment(path)) {
-            files.push(entry.into_path());
-        }
-    }
-    ensure!(
-        !files.is_empty(),
-        "{} holds no experiment file (*.toml); write one with probe init",
-        folder.display()
-    );
-    files.sort_by(|a, b| name_of(a).cmp(name_of(b)));
-    if let Some([a, b]) = files.array_windows().find(|[a, b]| name_of(a) == name_of(b)) {
-        bail!("{} and {} would share one baseline; rename one", a.display(), b.display());
-    }
-    Ok(files)
 }
 
 /// Among a case's inputs there may be TOML files of the model's own. One that cannot be read, or

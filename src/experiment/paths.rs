@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::shell::{Command, LAUNCHERS, Word, is_executable};
+use super::shell::{Command, KEYWORDS, LAUNCHERS, SYSTEM, Word, is_executable, is_system_tool};
 
 /// Programs that run one of their arguments.
 const WRAPPERS: &str = "env exec time timeout nice nohup stdbuf numactl taskset sh bash ksh source . \
@@ -19,6 +19,10 @@ const WRITERS: &str = "mv rm rmdir unlink mkdir touch tee chmod strip truncate";
 /// Programs that make no file but by redirection.
 const PRINTERS: &str = "echo printf cat awk sed export unset set ulimit umask module test [ [[ true : \
                         date pwd ls hostname sleep for";
+
+/// What the shell does itself, besides some of the above.
+const BUILT_IN: &str = "cd pushd popd source . eval exec read local declare typeset readonly let shift \
+                        return exit break continue wait trap type command hash alias shopt function ml";
 
 fn among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|known| known == name)
@@ -68,6 +72,18 @@ impl Command {
             name.iter().any(|c| *c != '*').then(|| format!("**/{}", String::from_iter(name)))
         };
         logs.filter_map(pattern).collect()
+    }
+
+    /// Whether the program at `place` does more than answer a question or keep house.
+    pub fn may_be_model(&self, place: usize) -> bool {
+        let text = self.words[place].text.as_str();
+        let name = last_part(text);
+        let is_tool = match text.contains('/') {
+            true => is_system_tool(Path::new(text)),
+            false => SYSTEM.iter().any(|folder| Path::new(folder).join(text).exists()),
+        };
+        !(among(BUILT_IN, text) || among(PRINTERS, text) || KEYWORDS.contains(&text))
+            && (!is_tool || LAUNCHERS.contains(&name) || among(WRAPPERS, name))
     }
 
     /// The name of the program whose statement `word` is in.

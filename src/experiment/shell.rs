@@ -21,6 +21,8 @@ pub(super) const KEYWORDS: [&str; 12] =
 
 pub(super) const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
 
+pub(super) const SYSTEM: [&str; 4] = ["/bin", "/usr/bin", "/sbin", "/usr/sbin"];
+
 /// `text` as one word of a shell command.
 pub fn quote(text: &str) -> String {
     if is_harmless(text) { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
@@ -32,6 +34,11 @@ fn is_harmless(text: &str) -> bool {
 
 pub(super) fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// The system's own tools are not the model, and differ between machines.
+pub(super) fn is_system_tool(path: &Path) -> bool {
+    SYSTEM.iter().any(|own| path.starts_with(own))
 }
 
 /// Where a shell finds `name` on `search_path`, which by default is `$PATH`.
@@ -67,14 +74,19 @@ pub(super) struct Command {
     pub targets: Vec<Word>,
     /// For each simple command, the place of its program among the words.
     pub statements: Vec<Option<usize>>,
+    /// The operators and brackets between statements, with their starts. Any closing one is `)`.
+    pub joints: Vec<(usize, String)>,
 }
 
 impl Command {
-    /// Puts `folder` before the word at `place`, which moves the starts of all later words.
+    /// Puts `folder` before the word at `place`.
     pub fn prefix(&mut self, place: usize, folder: &str) {
-        let carried = self.carry(folder, None);
-        self.text.real.insert_str(self.words[place].start, &carried);
+        let (carried, at) = (self.carry(folder, None), self.words[place].start);
+        self.text.real.insert_str(at, &carried);
         self.words[place].text.insert_str(0, folder);
+        let words = self.words.iter_mut().chain(&mut self.targets).map(|word| &mut word.start);
+        let starts = words.chain(self.joints.iter_mut().map(|joint| &mut joint.0));
+        starts.filter(|start| **start > at).for_each(|start| *start += carried.len());
     }
 
     fn carry(&mut self, value: &str, within: Option<&Within>) -> String {
@@ -199,6 +211,7 @@ impl Filler<'_> {
                 self.end_word();
                 self.stack.pop();
                 self.statement = self.outer.pop().unwrap_or_default();
+                self.joint(")");
                 self.emit(this)
             }
             (_, '`') => self.nest('`', this),
@@ -230,8 +243,16 @@ impl Filler<'_> {
         }
         self.end_word();
         self.redirected |= next == '>';
-        if ";&|\n)".contains(next) && !self.redirected && !rest.starts_with("&>") {
+        let redirects =
+            self.redirected || rest.starts_with("&>") || self.command.text.real.ends_with('<');
+        if ";&|\n)".contains(next) && !redirects {
             self.begin_statement();
+            if let Some(pair) = rest.get(..2).filter(|pair| ["&&", "||", "|&"].contains(pair)) {
+                self.joint(if pair == "|&" { "|" } else { pair });
+                return self.emit(pair);
+            }
+            // A lone bracket ends a pattern of `case`.
+            self.joint(if next == ')' { ";" } else { &rest[..1] });
         }
         if rest.starts_with("<<<") {
             return self.emit("<<<");
@@ -249,6 +270,10 @@ impl Filler<'_> {
         self.emit(&rest[..1])
     }
 
+    fn joint(&mut self, text: &str) {
+        self.command.joints.push((self.command.text.real.len(), text.to_owned()));
+    }
+
     fn begin_statement(&mut self) {
         self.statement = self.command.statements.len();
         self.command.statements.push(None);
@@ -256,6 +281,7 @@ impl Filler<'_> {
 
     fn nest(&mut self, close: char, opening: &str) -> usize {
         self.end_word();
+        self.joint(opening);
         self.outer.push(self.statement);
         self.begin_statement();
         self.stack.push(Within::Nested(close));

@@ -321,12 +321,10 @@ fn resources(resources: &Resources) -> Result<()> {
 /// The nearest of `known`, or else all of them.
 pub(super) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    let word: String = word.to_lowercase().chars().take(100).collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&word, &name.to_lowercase());
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        None => "it declares none".to_owned(),
-        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean '{nearest}'?"),
-        Some(_) => format!("choose from {}", known.join(", ")),
+    match crate::formats::nearest(word, &known, |name| name) {
+        Some(nearest) => format!("did you mean '{nearest}'?"),
+        None if known.is_empty() => "it declares none".to_owned(),
+        None => format!("choose from {}", known.join(", ")),
     }
 }
 

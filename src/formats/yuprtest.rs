@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::text::known::{self, Known, coordinate, sorted_distinct};
+use super::known::{self, Known, coordinate, sorted_distinct};
 use super::text::{Cell, Dialect, Format, LARGEST_FILE, Printed, STARS, line_ending, shortened};
 use super::{Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable, files};
 

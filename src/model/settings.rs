@@ -222,8 +222,9 @@ impl Given {
 
     fn real(&self, name: &str, range: RangeInclusive<f64>) -> Result<f64> {
         let expected = format!("a number from {} to {}", range.start(), range.end());
-        let number = |text: &str| text.replace(['d', 'D'], "e").parse().ok();
-        self.parse(name, &expected, |text| number(text).filter(|value| range.contains(value)))
+        self.parse(name, &expected, |text| {
+            crate::formats::text::real(text).filter(|value| range.contains(value))
+        })
     }
 
     fn logical(&self, name: &str) -> Result<bool> {

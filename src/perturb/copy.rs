@@ -179,12 +179,10 @@ fn changeable(variable: &Variable) -> Result<()> {
 }
 
 fn absent(dataset: &Dataset, name: &str) -> String {
-    let likeness = |variable: &Variable| {
-        strsim::jaro_winkler(&name.to_lowercase(), &variable.short_name().to_lowercase())
-    };
-    let nearest = dataset.variables.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let advice = nearest
-        .filter(|variable| likeness(variable) > 0.7)
-        .map_or("`ncdump -h` lists them".into(), |near| format!("did you mean '{}'?", near.name));
+    let advice =
+        crate::formats::nearest(name, &dataset.variables, |variable| variable.short_name())
+            .map_or("`ncdump -h` lists them".into(), |near| {
+                format!("did you mean '{}'?", near.name)
+            });
     format!("{} has no variable '{name}'; {advice}", dataset.path.display())
 }

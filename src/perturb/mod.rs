@@ -12,9 +12,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use crate::experiment::Noise;
 pub use amplitude::Amplitude;
 pub use copy::{Changed, Targets};
-pub use noise::Noise;
 
 /// What to do to one file for one member.
 #[derive(Clone, Debug, Default, PartialEq)]

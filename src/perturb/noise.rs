@@ -4,34 +4,11 @@ use std::f64::consts::TAU;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde::{Deserialize, Serialize};
+
 use twox_hash::XxHash3_64;
 
+use crate::experiment::Noise;
 use crate::formats::{Packing, Scalar, Variable};
-
-/// How values are moved.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Noise {
-    /// By a fraction of the value, uniform between plus and minus the amplitude
-    #[default]
-    Uniform,
-    /// By a fraction of the value, normal with the amplitude as its standard deviation
-    Normal,
-    /// By at least one and at most `amplitude` units in the last place, up or down
-    Ulps,
-}
 
 impl Noise {
     /// Moves a run of stored `values` that starts at the row-major position `first`.

@@ -168,9 +168,5 @@ fn submit(
 
 /// Passes on what a run printed.
 fn relay(path: &Path, log: &mut dyn Log) {
-    use std::io::BufRead;
-    let lines = std::fs::File::open(path)
-        .into_iter()
-        .flat_map(|file| std::io::BufReader::new(file).split(b'\n'));
-    lines.map_while(Result::ok).for_each(|line| log.pass_on(&String::from_utf8_lossy(&line)));
+    let _ = crate::runner::log::scan(path, 0, |line| log.pass_on(line));
 }

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
 
 use super::members::{self, Member};
 use super::{Log, Settings};
 use crate::check::foreign::probtest::{Reference, Tolerance};
 use crate::check::foreign::{Comparison, Summary};
 use crate::formats::files;
+use crate::formats::parallel;
 use crate::store::foreign::probtest::{self as table, Kind, NO_FOF};
 
 pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
@@ -62,8 +62,7 @@ impl Ensemble {
             compare(&self.reference, &stats(path.as_ref())?)
                 .with_context(|| format!("cannot use {path}"))
         };
-        // Collected before the first error is taken, so that it is always the same one.
-        members.par_iter().map(measure).collect::<Vec<_>>().into_iter().collect()
+        parallel::each(members, measure)
     }
 
     pub fn write(

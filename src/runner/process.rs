@@ -1,19 +1,19 @@
 //! One shell command, from its start to the end of everything that it started.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use regex::{Regex, RegexSet};
 
 use super::{interrupt, log};
-use crate::experiment::{Finished, find_program};
+use crate::experiment::{FAILURES, Finished, Stamp, find_program};
 use crate::formats::run::Patterns;
 
 /// Stops at the first failure, even one that `| tee log` would hide.
@@ -25,6 +25,10 @@ static SHELL: LazyLock<(PathBuf, &[&str])> = LazyLock::new(|| match find_program
 /// Leads the command's process group and waits on a pipe from probe. However probe ends, even by
 /// kill -9, the pipe closes and the group is stopped; mpirun gets two seconds to stop its ranks.
 const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 2; kill -s KILL 0";
+
+/// What models, their run scripts and Slurm call their logs.
+const USUAL_LOGS: &str =
+    "*.log *.log.* log log.* LOG.* *.out *.err rsl.* STDOUT* STDERR* ocean.output";
 
 /// A shell command to run. Only `command`, `folder` and `log` are needed.
 #[derive(Clone, Debug, Default)]
@@ -40,7 +44,7 @@ pub struct Process {
     pub finished: Option<Finished>,
     /// Regular expressions for log lines that mean failure.
     pub failed: Vec<String>,
-    /// Patterns for further logs in `folder`, in which `failed` is looked for at the end.
+    /// Patterns for logs in `folder`, besides the usual names, in which `failed` is looked for at the end.
     pub logs: Vec<String>,
 }
 
@@ -83,6 +87,7 @@ impl Process {
         interrupt::check()?;
         let log = File::create(&self.log)
             .with_context(|| format!("cannot write {}", self.log.display()))?;
+        let _ = std::fs::remove_file(self.failures());
         let mut signs = Signs::new(self)?;
         ensure!(
             self.finished.is_none() || signs.look()? != Some(Ending::Succeeded),
@@ -96,6 +101,7 @@ impl Process {
             .arg(&self.command)
             .current_dir(&self.folder)
             .envs(&self.env)
+            .env(FAILURES, std::path::absolute(self.failures())?)
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
             .stderr(log)
@@ -111,6 +117,11 @@ impl Process {
         // A scheduler signals the model and probe together; that is no crash of the model's.
         interrupt::check()?;
         Ok((ending?, took))
+    }
+
+    /// Where the command notes the statuses that its shell would hide.
+    fn failures(&self) -> PathBuf {
+        self.log.with_extension("failures")
     }
 
     fn wait(
@@ -135,7 +146,8 @@ impl Process {
             return Ok(status.code().map_or_else(killed, Ending::Exited));
         }
         loop {
-            if let Some(ending) = signs.look()?.or_else(overdue) {
+            let hidden = log::tail(&self.failures()).first().and_then(|line| line.parse().ok());
+            if let Some(ending) = hidden.map(Ending::Exited).or(signs.look()?).or_else(overdue) {
                 return Ok(ending);
             }
             interrupt::pause(
@@ -203,6 +215,10 @@ struct Signs<'a> {
     failed: RegexSet,
     /// How far each log has been read.
     offsets: HashMap<PathBuf, u64>,
+    /// By the file system's clock.
+    begun: SystemTime,
+    /// The logs that were there before the run.
+    staged: HashSet<(String, Stamp)>,
 }
 
 impl<'a> Signs<'a> {
@@ -211,13 +227,35 @@ impl<'a> Signs<'a> {
         let line =
             finished.and_then(|finished| finished.line.as_deref()).map(Regex::new).transpose()?;
         let file = finished.and_then(|finished| finished.file.as_ref());
-        Ok(Self {
+        let failed = RegexSet::new(&process.failed)?;
+        let begun = process.log.metadata()?.modified()?;
+        let mut signs = Self {
             process,
+            begun,
             file,
             line,
-            failed: RegexSet::new(&process.failed)?,
+            failed,
             offsets: HashMap::new(),
-        })
+            staged: HashSet::new(),
+        };
+        if !signs.failed.is_empty() {
+            signs.staged = signs.logs()?.into_iter().collect();
+        }
+        Ok(signs)
+    }
+
+    /// The logs in the run folder. An older file that a script links in is none of this run's.
+    fn logs(&self) -> Result<Vec<(String, Stamp)>> {
+        let Process { folder, logs, .. } = self.process;
+        let usual = USUAL_LOGS.split(' ').map(|pattern| format!("**/{pattern}"));
+        let names = files_matching(folder, &usual.chain(logs.clone()).collect::<Vec<_>>())?;
+
+        let stamped = |name: String| {
+            let file = folder.join(&name).metadata().ok()?;
+            let stamp = Stamp::from(&file);
+            (file.modified().ok()? >= self.begun && !stamp.executable).then_some((name, stamp))
+        };
+        Ok(names.into_iter().filter_map(stamped).collect())
     }
 
     fn look(&mut self) -> Result<Option<Ending>> {
@@ -240,7 +278,9 @@ impl<'a> Signs<'a> {
             })?;
         }
         if finished && !self.failed.is_empty() {
-            for name in files_matching(folder, &self.process.logs)? {
+            for name in
+                self.logs()?.into_iter().filter(|log| !self.staged.contains(log)).map(|log| log.0)
+            {
                 log::scan(&folder.join(&name), 0, |text| {
                     if failure.is_none() && self.failed.is_match(text) {
                         let line = log::printable(&format!("{} (in {name})", text.trim()));

@@ -110,6 +110,9 @@ fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
     if found < wanted && !repeats {
         note(MismatchKind::Steps, format!("has {found} of {wanted} steps"));
     }
+    if (ours.in_every_file, theirs.in_every_file) == (Some(true), Some(false)) {
+        note(MismatchKind::Variable, "is missing from some of its stream's files".into());
+    }
     if let Some(detail) = other_times(ours, theirs) {
         note(MismatchKind::Times, detail);
     } else if ours.role == Role::Label

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::kernel::{Meaning, Partial};
 use super::weights::mix;
 use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
+use crate::formats::parallel;
 use crate::formats::run::{Field, File, Reading, Run, Stream};
 use crate::formats::{Axis, Encoding, Missing, Packing, Reader, Region, Scalar, Variable};
 use crate::with_scalar;
@@ -36,10 +37,10 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
         rows <= MAX_ROWS,
         "its table would have {rows} rows, and the limit is {MAX_ROWS}; name the horizontal dimensions, or include fewer variables"
     );
-    let parts: Vec<_> = files.par_iter().map(|(stream, file)| reduce_file(stream, file)).collect();
+    let parts = parallel::each(&files, |(stream, file)| reduce_file(stream, file))?;
     let mut all: BTreeMap<_, Series> = BTreeMap::new();
     for ((stream, file), parts) in files.iter().zip(parts) {
-        for (name, part) in parts? {
+        for (name, part) in parts {
             match all.get_mut(&(&stream.name, name)) {
                 Some(series) => append(series, part)
                     .with_context(|| format!("variable {name} in {}", file.name))?,
@@ -47,8 +48,11 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
             }
         }
     }
+    let counts: BTreeMap<_, _> =
+        run.streams.iter().map(|stream| (&stream.name, stream.files.len())).collect();
     let mut series: Vec<_> = all.into_values().filter(|series| !series.rows.is_empty()).collect();
     for series in series.iter_mut().filter(|series| series.timing == Timing::Static) {
+        series.lies_in(series.steps.len(), counts[&series.stream]);
         if series.steps.iter().all(|step| step.digest == series.steps[0].digest) {
             series.rows.truncate(series.levels());
             series.steps.truncate(1);
@@ -109,7 +113,7 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<(&'a str, Seri
             series.with_context(|| format!("cannot read {} from {}", variable.name, file.name))?,
         ))
     };
-    numeric.map(reduce).collect::<Vec<_>>().into_iter().collect()
+    parallel::each(numeric, reduce)
 }
 
 fn reduce_field(
@@ -146,6 +150,10 @@ fn reduce_field(
 }
 
 impl Series {
+    /// Notes that a static field lies in `found` of its stream's `files`.
+    pub fn lies_in(&mut self, found: usize, files: usize) {
+        self.in_every_file = (files > 1).then_some(found == files);
+    }
     /// What the header of one file says of a field: no rows, and steps without digests.
     pub fn header(stream: &Stream, file: &File, field: &Field, role: Role) -> Self {
         let variable = &file.dataset.variables[field.variable];
@@ -179,6 +187,7 @@ impl Series {
                 None if file.has_steps && !field.axes.contains(&Axis::Time) => Timing::Static,
                 None => Timing::Counted,
             },
+            in_every_file: None,
             steps: (0..field.len(Axis::Time))
                 .map(|step| Step { time: time(step), digest: 0 })
                 .collect(),

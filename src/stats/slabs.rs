@@ -7,11 +7,11 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use rayon::prelude::*;
 
 use super::feed::{Feed, GROUP, transpose};
 use super::kernel::{Meaning, Partial, SEGMENT};
 use super::weights::BLOCK;
+use crate::formats::parallel;
 use crate::formats::run::Field;
 use crate::formats::{Axis, Buffer, Number, Reader, Region, grow, unravel};
 
@@ -38,10 +38,8 @@ pub fn reduce<T: Number>(
         return Ok(rows);
     }
     let plan = Plan::new(field, reader.unit(field.variable), size_of::<T>())?;
-    let done: Vec<_> =
-        plan.tasks().into_par_iter().map(|task| plan.run(reader, meaning, &task)).collect();
-    for segments in done {
-        segments?.iter().for_each(|(row, segment)| rows[*row].merge(segment));
+    for segments in parallel::each(plan.tasks(), |task| plan.run(reader, meaning, &task))? {
+        segments.iter().for_each(|(row, segment)| rows[*row].merge(segment));
     }
     Ok(rows)
 }

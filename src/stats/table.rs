@@ -35,6 +35,8 @@ pub struct Series {
     /// The level dimensions, then the horizontal ones with any halo taken off.
     pub dimensions: Vec<Extent>,
     pub timing: Timing,
+    /// For a static field in a stream of several files, whether each of them holds it.
+    pub in_every_file: Option<bool>,
     pub steps: Vec<Step>,
     /// Step by step, with levels varying fastest.
     pub rows: Vec<Row>,

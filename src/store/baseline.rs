@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{folder, spread, table};
 use crate::formats::files;
 use crate::tolerance::{Baseline, ByStep, Derived, Deviation, Provenance, Reliability};
+use std::hash::Hasher;
+use twox_hash::XxHash3_64;
 
 pub const FORMAT: u32 = 1;
 
@@ -176,4 +178,16 @@ pub fn read_whole(path: &Path) -> Result<Derived> {
         changed(&path.join(DEVIATIONS))
     );
     Ok(Derived { baseline, deviations })
+}
+
+/// A hash of the baseline's numbers.
+pub fn identity(baseline: &Baseline) -> String {
+    let mut hasher = XxHash3_64::new();
+    hasher.write(table::checksum(&baseline.reference).as_bytes());
+    baseline
+        .spread
+        .iter()
+        .flatten()
+        .for_each(|spread| hasher.write(bytemuck::cast_slice(&spread.0)));
+    format!("{:016x}", hasher.finish())
 }

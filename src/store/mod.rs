@@ -12,20 +12,47 @@ pub mod tidy;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::formats::run::Reading;
-use crate::formats::{Format, Sniffed};
+use crate::formats::run::{Reading, Run};
+use crate::formats::{Format, Sniffed, files};
 use crate::stats::{self, Table};
 
 /// The table of a run that is given as a folder, a file of model output or a stored table.
 pub fn load(run: &Path, reading: &Reading) -> Result<Table> {
+    load_if(run, reading, |_| Ok(()))
+}
+
+/// [`load`] for a table that is to be written to `output`, which may not replace a file of the run.
+pub fn load_for(run: &Path, reading: &Reading, output: &Path) -> Result<Table> {
+    load_if(run, reading, |opened| {
+        if !output.exists() || is_table(output) {
+            return Ok(());
+        }
+        // The run may have it under another name, by a link.
+        let mut read = opened.streams.iter().flat_map(|stream| &stream.files);
+        ensure!(
+            !output.canonicalize()?.starts_with(run.canonicalize()?)
+                && !read.any(|file| files::replaces(output, &file.dataset.path)),
+            "{} is one of the run's own files; write the table elsewhere",
+            output.display()
+        );
+        Ok(())
+    })
+}
+
+fn load_if(run: &Path, reading: &Reading, vet: impl FnOnce(&Run) -> Result<()>) -> Result<Table> {
     ensure!(
         !baseline::is_baseline(run),
         "{} is a baseline, not a run; give the folder that the model wrote",
         run.display()
     );
-    if is_table(run) { table::read(run) } else { stats::reduce(run, reading) }
+    if is_table(run) {
+        return table::read(run);
+    }
+    let opened = Run::open(run, reading)?;
+    vet(&opened)?;
+    stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))
 }
 
 /// Whether `path` is a stored table, going by its content.

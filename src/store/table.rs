@@ -1,5 +1,6 @@
 //! Stats tables as files. docs/file-formats.md describes the columns.
 
+use std::collections::BTreeMap;
 use std::hash::Hasher;
 use std::ops::Range;
 use std::path::Path;
@@ -41,15 +42,25 @@ struct About {
     reading: Reading,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
+    /// [`Series::in_every_file`], by stream and variable.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    in_every_file: BTreeMap<String, BTreeMap<String, bool>>,
 }
 
 /// Writes CSV or Parquet, according to the name.
 pub fn write(path: &Path, table: &Table) -> Result<()> {
-    let about = About {
+    let mut about = About {
+        in_every_file: BTreeMap::new(),
         checksum: checksum(table),
         reading: table.reading.clone(),
         unread: table.unread.clone(),
     };
+    for series in &table.series {
+        if let Some(every) = series.in_every_file {
+            let stream = about.in_every_file.entry(series.stream.clone()).or_default();
+            stream.insert(series.variable.clone(), every);
+        }
+    }
     let mut starts = vec![0];
     table
         .series
@@ -178,6 +189,7 @@ fn described(
                 scalar: Scalar::NUMERIC.into_iter().find(|s| s.to_string() == timing)?,
             },
         },
+        in_every_file: None,
         steps: Vec::new(),
         rows: Vec::new(),
     })
@@ -202,7 +214,11 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
                 series.steps.extend(piece.steps);
                 series.rows.extend(piece.rows);
             }
-            None => table.series.push(piece),
+            None => {
+                let stream = about.in_every_file.get(&piece.stream);
+                let in_every_file = stream.and_then(|known| known.get(&piece.variable)).copied();
+                table.series.push(Series { in_every_file, ..piece });
+            }
         }
     }
     let whole = |series: &Series| {

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::experiment::Fingerprint;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
+use crate::formats::parallel;
 use crate::stats::{Series, Table, align};
 pub use deviation::{Deviation, Located, deviations, row_deviation};
 pub use measures::{Measures, Statistic, ratio};
@@ -131,12 +132,8 @@ impl Ensemble {
                 .collect()
         };
         let numbered: Vec<_> = provenance.members.iter().enumerate().collect();
-        let mut deviations = Vec::new();
-        // A waiting thread takes up other work, so without groups it could start every member.
-        for group in numbered.chunks(4 * rayon::current_num_threads()) {
-            let measured: Vec<Result<_>> = group.par_iter().copied().map(measure).collect();
-            deviations.extend(measured.into_iter().collect::<Result<Vec<_>>>()?);
-        }
+        let deviations =
+            parallel::in_groups(&numbered, |&member| measure(member)).collect::<Result<_>>()?;
         Ok(Self { reference, provenance, deviations })
     }
 

@@ -94,12 +94,13 @@ pub enum Kept {
     Written,
     /// It has the numbers of the one that is there. Only the provenance was brought up to date.
     Unchanged,
-    /// It differs from the one that is there, and waits beside it.
+    /// It differs from the one that is or was there, and waits for a blessing.
     Proposed,
 }
 
 /// Stores the baseline of an experiment, without ever changing the numbers of an accepted one.
-pub fn keep(experiment: &Experiment, derived: &Derived) -> Result<Kept> {
+/// `lost` is the identity of a baseline that it is known to have had.
+pub fn keep(experiment: &Experiment, derived: &Derived, lost: Option<&str>) -> Result<Kept> {
     let (place, proposal) = (experiment.baseline_folder(), proposal::folder(experiment));
     ensure!(
         baseline::is_baseline(&place)
@@ -109,6 +110,9 @@ pub fn keep(experiment: &Experiment, derived: &Derived) -> Result<Kept> {
         shown(&place).display()
     );
     let kept = match baseline::is_baseline(&place).then(|| baseline::read(&place)) {
+        None if lost.is_some_and(|lost| lost != baseline::identity(&derived.baseline)) => {
+            Kept::Proposed
+        }
         None => Kept::Written,
         Some(Ok(old)) if old.has_numbers_of(&derived.baseline) => Kept::Unchanged,
         Some(_) => Kept::Proposed,

@@ -19,7 +19,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::text::known::{Known, coordinate, sorted_distinct};
+use super::known::{Known, coordinate, sorted_distinct};
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Scalar, Variable};
 use scan::{Field, Grid};
 

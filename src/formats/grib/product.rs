@@ -5,6 +5,7 @@ use twox_hash::XxHash3_64;
 
 use super::bits::Octets;
 use super::names;
+use crate::formats::run::calendar;
 
 #[derive(Clone, Debug)]
 pub struct Product {
@@ -142,10 +143,8 @@ fn seconds(time: Octets, months: i64) -> Result<i64> {
     let [month, day, hour, minute, second] = [3, 4, 5, 6, 7].map(|at| time.byte(at).map(i64::from));
     let month = month?;
     ensure!(month <= 12, "it has a date in month {month}");
-    // Years are counted from March, which puts the leap day last.
-    let months = 12 * year + month - 3 + months;
-    let (year, month) = (months.div_euclid(12), months.rem_euclid(12));
-    let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
-    let days = 365 * year + leap_days + (153 * month + 2) / 5 + day? - 719_469;
+    let months = 12 * year + month - 1 + months;
+    let date = [months.div_euclid(12), months.rem_euclid(12) + 1, day?];
+    let days = calendar::days(date, "") - calendar::days([1970, 1, 1], "");
     Ok(((days * 24 + hour?) * 60 + minute?) * 60 + second?)
 }

@@ -137,10 +137,8 @@ impl Namelist {
     fn suggestion(&self, key: &Key) -> String {
         let all =
             self.groups.iter().flat_map(|group| group.entries.iter().map(move |e| (group, e)));
-        all.map(|(group, entry)| (strsim::jaro_winkler(&key.name, &entry.key), group, entry))
-            .filter(|&(likeness, ..)| likeness > 0.8)
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(_, group, entry)| format!("; did you mean '{}'?", qualified(group, entry)))
+        crate::formats::nearest(&key.name, all, |(_, entry)| &entry.key)
+            .map(|(group, entry)| format!("; did you mean '{}'?", qualified(group, entry)))
             .unwrap_or_default()
     }
 }

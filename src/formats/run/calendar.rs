@@ -15,6 +15,11 @@ pub fn seconds(date: &str, calendar: &str) -> Option<f64> {
         .zip(numbers)
         .map(|(unit, part)| unit * part.parse().unwrap_or(0.0))
         .sum();
+    Some(days([year, month, day], calendar) as f64 * 86400.0 + clock)
+}
+
+/// Days from 0001-01-01 to a date whose month is from 1 to 12.
+pub fn days([year, month, day]: [i64; 3], calendar: &str) -> i64 {
     let before = year - 1;
     let (leap_days, is_leap) = match calendar {
         "noleap" | "365_day" | "360_day" => (0, false),
@@ -35,7 +40,7 @@ pub fn seconds(date: &str, calendar: &str) -> Option<f64> {
                 + i64::from(is_leap && month > 2)
         }
     };
-    Some((days + day - 1) as f64 * 86400.0 + clock)
+    days + day - 1
 }
 
 /// For units such as `hours since 2024-01-01 (noleap)`: the seconds in a unit and to the origin,

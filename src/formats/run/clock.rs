@@ -3,8 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{File, calendar};
-use crate::formats::{Axis, Buffer, Dataset, Number, Packing, Reader, Region, Scalar, Variable};
-use crate::with_scalar;
+use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
 
 const MAX_STEPS: usize = 10_000_000;
 
@@ -127,7 +126,7 @@ fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Optio
             values,
         }));
     }
-    let mut values: Vec<f64> = with_scalar!(variable.scalar, T => bytemuck::cast_slice::<u8, T>(bytes).iter().map(|time| time.widen()).collect());
+    let mut values = variable.scalar.widen_all(bytes);
     if let Some(packing) = Packing::of(variable) {
         values.iter_mut().for_each(|time| *time = packing.unpack(*time));
     }

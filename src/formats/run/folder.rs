@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::streams::template;
 use super::{Patterns, Reading, Run};
+use crate::formats::parallel;
 use crate::formats::{Dataset, Format, Sniffed, open};
 
 const MAX_DEPTH: usize = 16;
@@ -72,10 +72,8 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
         chosen.insert(stream, matching.collect());
     }
     for (stream, files) in chosen.into_iter().filter(|(_, files)| !files.is_empty()) {
-        // Collected before the first error is taken, so that it is always the same one.
-        let opened: Vec<_> =
-            files.par_iter().map(|(name, path)| Ok((name.clone(), open(path)?))).collect();
-        found.groups.insert(stream.to_owned(), opened.into_iter().collect::<Result<_>>()?);
+        let opened = parallel::each(&files, |(name, path)| Ok((name.clone(), open(path)?)))?;
+        found.groups.insert(stream.to_owned(), opened);
     }
     Ok(found)
 }
@@ -185,7 +183,7 @@ fn guess<'a>(
         Err(_) if !path.exists() || is_log(name) => Ok(None),
         Err(error) => Err(error),
     };
-    let formats: Vec<_> = files.par_iter().map(sniff).collect::<Result<_>>()?;
+    let formats = parallel::each(files, sniff)?;
     let has_extension = |name: &str| {
         name.rsplit_once('.')
             .is_some_and(|(_, end)| DATA_EXTENSIONS.contains(&end.to_lowercase().as_str()))

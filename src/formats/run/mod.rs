@@ -5,7 +5,7 @@
 //! It reads no field.
 
 mod axes;
-mod calendar;
+pub(super) mod calendar;
 mod clock;
 mod folder;
 mod reading;
@@ -14,9 +14,10 @@ mod streams;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
 
 use super::{Axis, Dataset, Encoding, Region};
+use crate::formats::parallel;
+use crate::formats::{Scalar, unformatted};
 pub use calendar::same_units;
 pub use clock::Clock;
 pub use folder::BY_NAME;
@@ -101,6 +102,27 @@ impl std::fmt::Display for NoOutput {
 impl std::error::Error for NoOutput {}
 
 impl Run {
+    /// Takes the records of its Fortran unformatted files as `scalar`s. Gives the number of those files.
+    pub fn retype_records(&mut self, scalar: Scalar) -> Result<usize> {
+        let mut count = 0;
+        let files = self.streams.iter_mut().flat_map(|stream| &mut stream.files);
+        for file in files.filter(|file| unformatted::is_unformatted(&file.dataset)) {
+            let typed = unformatted::open_as(&file.dataset.path, scalar)?;
+            for field in &mut file.fields {
+                let shapes = [&file.dataset, &typed]
+                    .map(|d| d.variables.get(field.variable).map(|v| v.shape()));
+                ensure!(
+                    shapes[0].as_ref() == Some(&field.region.count),
+                    "--records cannot go with --halo"
+                );
+                field.region.count =
+                    shapes[1].clone().context("a file changed while it was read")?;
+            }
+            file.dataset = typed;
+            count += 1;
+        }
+        Ok(count)
+    }
     /// Opens a folder or a single file.
     pub fn open(path: &Path, reading: &Reading) -> Result<Self> {
         let found = folder::find(path, reading)?;
@@ -172,12 +194,7 @@ impl Run {
                 clock::attach(file)
                     .with_context(|| format!("cannot read the times of {}", file.name))
             };
-            described
-                .par_iter_mut()
-                .map(wind)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .collect::<Result<()>>()?;
+            parallel::each(&mut described, wind)?;
         }
         Ok(described)
     }

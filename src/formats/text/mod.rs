@@ -3,7 +3,6 @@
 //! Each column is a variable and each row a step, so every number is checked on its own. The whole
 //! file is parsed on opening, since only its digits tell how finely it was printed.
 
-pub(super) mod known;
 mod line;
 mod number;
 mod table;
@@ -18,8 +17,9 @@ pub(super) use line::{Cell, Dialect};
 pub(super) use number::{Format, Printed};
 pub(super) use table::{STARS, line_ending, shortened};
 
+use super::known::{self, Known};
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable, files};
-use known::Known;
+pub use number::real;
 use table::Column;
 
 pub(super) const LARGEST_FILE: u64 = 256 << 20;

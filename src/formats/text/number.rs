@@ -23,6 +23,11 @@ enum Style {
     Padded,
 }
 
+/// A real as Fortran reads or prints it.
+pub fn real(text: &str) -> Option<f64> {
+    Printed::parse(text, b'.').map(|number| number.value)
+}
+
 impl Printed {
     /// Takes `1.0D-03`, `1.0-103`, `NaN` and `-Infinity` too. `point` is the decimal mark.
     pub fn parse(text: &str, point: u8) -> Option<Self> {

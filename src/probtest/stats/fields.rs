@@ -8,10 +8,10 @@ use serde::Deserialize;
 
 use super::Piece;
 use crate::check::foreign::{MEAN, MIN};
+use crate::formats::parallel;
 use crate::formats::run::{Field, File, NoOutput, Output, Reading, Run, Stream};
-use crate::formats::{Axis, Buffer, Dataset, Number, Packing, Reader, Region, Scalar, Variable};
+use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
 use crate::stats::{self, Role, Series, Stored};
-use crate::with_scalar;
 
 #[derive(Deserialize)]
 pub struct Fields {
@@ -57,8 +57,7 @@ impl Fields {
             let path = file.dataset.path.clone();
             self.pieces(position, file).with_context(|| format!("cannot reduce {}", path.display()))
         };
-        let pieces: Vec<_> = files.into_par_iter().enumerate().map(read).collect();
-        Ok(pieces.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        Ok(parallel::each(files.into_par_iter().enumerate(), read)?.into_iter().flatten().collect())
     }
 
     fn pieces(&self, position: usize, mut file: File) -> Result<Vec<Piece>> {
@@ -168,8 +167,6 @@ fn heights(
     let (scalar, mut buffer) = (dataset.variables[position].scalar, Buffer::default());
     let bytes = buffer.bytes(levels * scalar.size());
     reader.read(position, &Region::whole(&[levels]), bytes)?;
-    let values = with_scalar!(scalar, T => {
-        bytemuck::cast_slice::<u8, T>(bytes).iter().map(|value| value.widen()).collect()
-    });
+    let values = scalar.widen_all(bytes);
     Ok((values, if scalar.is_float() { scalar } else { Scalar::I64 }))
 }

@@ -11,7 +11,6 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use walkdir::WalkDir;
@@ -19,6 +18,7 @@ use walkdir::WalkDir;
 use super::members::{self, fill};
 use super::{Log, Settings, init};
 use crate::check::foreign::{Profile, Summary, Triple};
+use crate::formats::parallel;
 use crate::formats::run::Patterns;
 use crate::formats::{Scalar, files};
 use crate::store::foreign::probtest::{self as table, Kind};
@@ -91,8 +91,7 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
         table::write(&path, &summary, Kind::Stats)?;
         Ok((path, absent))
     };
-    for ((folder, _), done) in runs.iter().zip(runs.par_iter().map(reduce).collect::<Vec<_>>()) {
-        let (path, absent) = done?;
+    for ((folder, _), (path, absent)) in runs.iter().zip(parallel::each(&runs, reduce)?) {
         for pattern in absent {
             log.warn(&format!(
                 "no file in {} matches {pattern}; a check fails if its reference had any",

@@ -26,7 +26,7 @@ fn parse(text: &str) -> Result<Thresholds> {
             .split_once('=')
             .with_context(|| format!("line {number} is not NAME = numbers; correct it"))?;
         let value = |text: &str| {
-            let value = text.replace(['d', 'D'], "e").parse::<f64>().ok().filter(|v| v.is_finite());
+            let value = crate::formats::text::real(text).filter(|v| v.is_finite());
             value.with_context(|| format!("line {number} has '{text:.40}', not a finite number"))
         };
         let values: Vec<_> = values.split_whitespace().map(value).collect::<Result<_>>()?;

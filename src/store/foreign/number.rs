@@ -33,7 +33,7 @@ pub fn text(value: f64) -> String {
 pub fn parse(cell: &str) -> Option<f64> {
     match cell {
         "" | "NA" | "N/A" | "#N/A" => Some(f64::NAN),
-        _ => like_pandas(cell).or_else(|| cell.replace(['d', 'D'], "e").parse().ok()),
+        _ => like_pandas(cell).or_else(|| crate::formats::text::real(cell)),
     }
 }
 

@@ -19,10 +19,10 @@ use parquet::file::reader::{
 };
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types;
-use rayon::prelude::*;
 
 use super::{Batch, Column, Label, Maker, Schema, Type};
 use crate::formats::contained;
+use crate::formats::parallel;
 
 const LABEL_KEY: &str = "probe";
 const DAMAGED: &str = "it is cut short or corrupt; restore it or write it again";
@@ -106,9 +106,8 @@ pub fn read<T: Send>(
             .filter(|&rows| rows <= label.rows.min(LARGEST_GROUP));
         take(&Group { rows: rows.context(DAMAGED)?, reader: group })
     };
-    let parts: Vec<_> =
-        (0..reader.num_row_groups()).into_par_iter().map(|at| contained(|| group(at))).collect();
-    Ok((label.clone(), parts.into_iter().collect::<Result<_>>()?))
+    let parts = parallel::each(0..reader.num_row_groups(), |at| contained(|| group(at)))?;
+    Ok((label.clone(), parts))
 }
 
 struct Group<'a> {

@@ -40,8 +40,7 @@ fn seconds(run: &Run, settings: &Settings) -> Result<f64> {
     })?;
     let log = shown(&log).display();
     let text = last.with_context(|| format!("no line of {log} matches the timer '{timer}'"))?;
-    let number = text.trim().replace(['d', 'D'], "e").parse::<f64>().ok();
-    number
+    crate::formats::text::real(text.trim())
         .filter(|seconds| seconds.is_finite() && *seconds >= 0.0)
         .with_context(|| format!("the timer '{text}' in {log} is not a number of seconds"))
 }

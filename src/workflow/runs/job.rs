@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::slot::{Outcome, Record, Slot};
 use super::stage::{Stage, ensure_space};
-use crate::experiment::{self, Recipe, digest_of, find_program};
+use crate::experiment::{Recipe, digest_of, find_program};
 use crate::formats::run::{NoOutput, Patterns, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
 use crate::runner::{Ending, Process, files_matching, interrupt, log};
@@ -26,7 +26,7 @@ pub(super) struct Job {
     /// The programs that have to be on the search path.
     pub needs: Vec<String>,
     pub seed: u32,
-    pub noise: experiment::Noise,
+    pub noise: Noise,
     /// As the experiment gives it.
     pub amplitude: Option<f64>,
     /// What `{amplitude}` is, if the model perturbs itself, and else 0.
@@ -130,11 +130,7 @@ impl Job {
 
     /// The perturbation of each staged file.
     pub fn perturbations(&self) -> impl Iterator<Item = (&String, Perturbation)> {
-        let noise = match self.noise {
-            experiment::Noise::Uniform => Noise::Uniform,
-            experiment::Noise::Normal => Noise::Normal,
-            experiment::Noise::Ulps => Noise::Ulps,
-        };
+        let noise = self.noise;
         let streams = self.reading.streams.values();
         let missing: Vec<_> = streams.flat_map(|stream| stream.missing.clone()).collect();
         self.recipe.fields.iter().zip(0..).map(move |((name, variables), place): (_, u64)| {
@@ -164,7 +160,7 @@ impl Job {
             env.entry(variable.to_owned()).or_insert_with(|| id.to_owned());
         }
         let (ending, took) = Process {
-            command: recipe.command.clone(),
+            command: recipe.watched.as_ref().unwrap_or(&recipe.command).clone(),
             folder: folder.clone(),
             env,
             log: self.slot.log(),

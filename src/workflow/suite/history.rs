@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
 
+use crate::formats::parallel;
 use crate::report::Status;
 use crate::report::history::{Entry, History, Track, Trend};
 use crate::report::suite::{Evidence, Suite};
@@ -91,25 +91,32 @@ pub fn read(folder: &Path, last: usize) -> Result<History> {
     let files = history::files_in(folder)?;
     let mut items: BTreeMap<(String, String), Gathered> = BTreeMap::new();
     let mut unreadable = Vec::new();
-    for group in files[files.len().saturating_sub(last)..].chunks(4 * rayon::current_num_threads())
-    {
-        for run in group.par_iter().map(|file| items_of(file)).collect::<Vec<_>>() {
-            let run = run.unwrap_or_else(|error| {
-                unreadable.push(format!("{error:#}"));
-                Vec::new()
-            });
-            for (key, entry, variables) in run {
-                let Gathered { runs, ratios } = items.entry(key).or_default();
-                for row in variables {
-                    let ratios = ratios.entry((row.stream, row.variable)).or_default();
-                    ratios.resize(runs.len(), None);
-                    ratios.push(known(row.ratio));
-                }
-                runs.push(entry);
+    let files = &files[files.len().saturating_sub(last)..];
+    for run in parallel::in_groups(files, |file| items_of(file)) {
+        let run = run.unwrap_or_else(|error| {
+            unreadable.push(format!("{error:#}"));
+            Vec::new()
+        });
+        for (key, entry, variables) in run {
+            let Gathered { runs, ratios } = items.entry(key).or_default();
+            for row in variables {
+                let ratios = ratios.entry((row.stream, row.variable)).or_default();
+                ratios.resize(runs.len(), None);
+                ratios.push(known(row.ratio));
             }
+            runs.push(entry);
         }
     }
     Ok(History { items: items.into_iter().map(trend).collect(), unreadable })
+}
+
+/// The identity of the baseline that the experiment was last checked against.
+pub(super) fn last_baseline(folder: &Path, experiment: &str) -> Option<String> {
+    let files = history::files_in(folder).ok()?;
+    let mut items = files.iter().rev().filter_map(|file| items_of(file).ok()).flatten();
+    let checked =
+        items.find(|((name, _), entry, _)| name == experiment && !entry.baseline.is_empty());
+    checked.map(|(_, entry, _)| entry.baseline)
 }
 
 fn known(value: f64) -> Option<f64> {

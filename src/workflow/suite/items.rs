@@ -1,9 +1,6 @@
 //! From finished runs to the items of a suite.
 
-use std::hash::Hasher;
-
 use anyhow::Result;
-use twox_hash::XxHash3_64;
 
 use super::reports::Page;
 use crate::check::Verdict;
@@ -15,7 +12,7 @@ use crate::report::identity::{Finding, ModeResult};
 use crate::report::suite::{Evidence, Item, Margin};
 use crate::report::text::{counted, number};
 use crate::report::verdict::{headline, mismatches, remarks};
-use crate::store::{baseline, table};
+use crate::store::baseline;
 use crate::tolerance::Baseline;
 use crate::workflow::derive::{Kept, keep, measure_runs};
 use crate::workflow::freshness::Freshness;
@@ -63,7 +60,10 @@ impl<'a> Checker<'a> {
                 .unwrap_or_else(|error| Item::error(name, &error)),
             (State::Crashed(crash), None) => Item::new(name, Status::Failed, &crash.to_string()),
             (State::Done(_), None) => Item {
-                next: Some(format!("probe suite {} --refresh", argument(self.experiment))),
+                next: Some(match proposal::is_waiting(self.experiment) {
+                    true => proposal::command(self.experiment),
+                    false => format!("probe suite {} --refresh", argument(self.experiment)),
+                }),
                 ..Item::new(name, Status::Pending, "there is no baseline yet")
             },
         };
@@ -122,7 +122,7 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
             .map(|line| format!("| {line}"))
             .collect(),
         evidence: Some(Evidence::Check {
-            baseline: identity_of(baseline),
+            baseline: baseline::identity(baseline),
             factor: verdict.factor,
             waived: verdict.waived.clone(),
             overridden: verdict.overridden.clone(),
@@ -130,18 +130,6 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
         }),
         ..Item::new(name, if verdict.passed { Status::Passed } else { Status::Failed }, &summary)
     }
-}
-
-/// A hash of the baseline's numbers.
-fn identity_of(baseline: &Baseline) -> String {
-    let mut hasher = XxHash3_64::new();
-    hasher.write(table::checksum(&baseline.reference).as_bytes());
-    baseline
-        .spread
-        .iter()
-        .flatten()
-        .for_each(|spread| hasher.write(bytemuck::cast_slice(&spread.0)));
-    format!("{:016x}", hasher.finish())
 }
 
 pub(super) fn mode(ModeResult { mode, build, finding, seconds, .. }: ModeResult) -> Item {
@@ -160,7 +148,12 @@ pub(super) fn mode(ModeResult { mode, build, finding, seconds, .. }: ModeResult)
 }
 
 /// Derives the baseline from its ensemble's `runs`, which were made because it was not fresh.
-pub(super) fn refresh(experiment: &Experiment, before: &Freshness, runs: &[Run]) -> Item {
+pub(super) fn refresh(
+    experiment: &Experiment,
+    before: &Freshness,
+    runs: &[Run],
+    lost: Option<&str>,
+) -> Item {
     let queued = runs.iter().filter(|run| matches!(run.state, State::Queued { .. })).count();
     let skipped = runs.iter().find(|run| matches!(run.state, State::Skipped { .. }));
     // The runs that were held back because of a fault say less than the one that has it.
@@ -176,14 +169,20 @@ pub(super) fn refresh(experiment: &Experiment, before: &Freshness, runs: &[Run])
             );
             Item::new(REFRESH, Status::Pending, &summary)
         }
-        _ => derive(experiment, before, runs).unwrap_or_else(|error| Item::error(REFRESH, &error)),
+        _ => derive(experiment, before, runs, lost)
+            .unwrap_or_else(|error| Item::error(REFRESH, &error)),
     }
 }
 
-fn derive(experiment: &Experiment, before: &Freshness, runs: &[Run]) -> Result<Item> {
+fn derive(
+    experiment: &Experiment,
+    before: &Freshness,
+    runs: &[Run],
+    lost: Option<&str>,
+) -> Result<Item> {
     let derived = measure_runs(experiment, runs)?.derive()?;
     let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
-    Ok(match (keep(experiment, &derived)?, before) {
+    Ok(match (keep(experiment, &derived, lost)?, before) {
         (Kept::Written, _) => Item {
             next: Some(format!(
                 "git add {}",
@@ -201,6 +200,15 @@ fn derive(experiment: &Experiment, before: &Freshness, runs: &[Run]) -> Result<I
         (Kept::Unchanged, _) => {
             passed("the reference gives the same numbers; no blessing is needed".to_owned())
         }
+        (Kept::Proposed, Freshness::Missing) => Item {
+            next: Some(proposal::command(experiment)),
+            ..Item::new(
+                REFRESH,
+                Status::Pending,
+                "the baseline that earlier suites used is gone, and the new one has other numbers; \
+                 restore and commit the old one, or bless the new one",
+            )
+        },
         (Kept::Proposed, _) => {
             let changes = against_accepted(experiment, &derived.baseline);
             let summary =

@@ -8,6 +8,7 @@ pub mod history;
 mod items;
 pub mod reports;
 
+use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, anyhow};
@@ -35,6 +36,8 @@ pub struct Settings {
     pub builds: Vec<String>,
     /// Of the code under test.
     pub revision: String,
+    /// The folder that earlier suites are recorded in, if they count.
+    pub history: Option<PathBuf>,
 }
 
 /// Whatever goes wrong with an experiment or a run is an item. The call fails only if it is interrupted.
@@ -63,8 +66,14 @@ pub fn run(choice: &Choice, settings: &Settings, runner: &Runner) -> Result<(Sui
     // What a mode runs depends on whether there is a baseline, so the first ones come first.
     let firsts = run_together(runner, &ensembles(|found| matches!(found, Freshness::Missing)))?;
     let mut queued = any_queued(&firsts);
-    let refreshed = |((experiment, before), runs): ((_, _), Result<Vec<Run>>)| match runs {
-        Ok(runs) => (!runs.is_empty()).then(|| items::refresh(experiment, before, &runs)),
+    let refreshed = |((experiment, before), runs): ((&Experiment, _), Result<Vec<Run>>)| match runs
+    {
+        Ok(runs) => (!runs.is_empty()).then(|| {
+            // Or a job that lost its baseline would judge tonight's code by tonight's code.
+            let folder = settings.history.as_deref();
+            let lost = folder.and_then(|folder| history::last_baseline(folder, &experiment.name));
+            items::refresh(experiment, before, &runs, lost.as_deref())
+        }),
         Err(error) => Some(Item::error(REFRESH, &error)),
     };
     let firsts: Vec<_> = experiments.iter().zip(&freshness).zip(firsts).map(refreshed).collect();
@@ -236,12 +245,12 @@ impl<'a> Plan<'a> {
         let (builds, mut runs) = runs.split_at(self.builds.len());
         let mut items = Vec::from_iter(first);
         let held_back = ensemble.iter().all(|run| matches!(run.state, State::Missing { .. }));
-        items.extend((!held_back).then(|| items::refresh(experiment, &before, ensemble)));
+        items.extend((!held_back).then(|| items::refresh(experiment, &before, ensemble, None)));
         let was_refreshed = items.iter().any(|item| item.status == Status::Passed);
         let was_proposed = items.iter().any(|item| item.evidence.is_some());
         let now = if was_refreshed { Freshness::Fresh } else { before };
         let mut notes = Vec::from_iter(now.note().filter(|_| !was_proposed));
-        notes.extend(proposal::note(experiment));
+        notes.extend(proposal::note(experiment).filter(|_| !matches!(now, Freshness::Missing)));
         if matches!(now, Freshness::Fresh) {
             let folder = experiment.ensemble_folder();
             let recipe = Resolver::new(experiment).resolve(&Variant::default(), "run", &folder);
