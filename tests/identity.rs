@@ -266,7 +266,7 @@ fn a_build_that_stops_early_with_status_zero_passes_no_mode() {
     let case = Case::new(
         "{dir}/model {seed} {lines}",
         "vars.lines = 3\n[builds.short]\nvars.lines = 2\n[builds.mute]\ncommand = 'echo STOP'\n\
-         [modes.sanitizer]\ncommand = 'env {command}'\n[modes.openmp]\nenv.THREADS = 1",
+         [modes.sanitizer]\ncommand = 'env {command}'\nenv.CUDA_LAUNCH_BLOCKING = 1\n[modes.openmp]\nenv.THREADS = 1",
     );
     let model = r#"printf 'time,t\n0,1.5\n1,2.5000000000000%s\n' "$1" | head -n "$2" > out.csv"#;
     case.script("experiments/model", model);
@@ -276,4 +276,77 @@ fn a_build_that_stops_early_with_status_zero_passes_no_mode() {
     case.probe("tolerance").exits(0);
     case.probe("identity --modes boc").exits(0);
     case.probe("identity --build short --modes bocp").exits(1).says("0 passed, 4 failed");
+}
+
+/// Streams `a` and `b` with the given rows, in the base run and after the restart.
+fn two_streams(base: [&str; 2], continued: [&str; 2], extra: &str) -> Ended {
+    let vars = |[a, b]: [&str; 2]| format!("vars = {{ a = '{a}', b = '{b}' }}");
+    let command = r"echo > state; printf 'time,t\n%b\n' {a} > a.csv; printf '%b\n' {b} > b.csv";
+    let outputs = "[output.a]\nfiles = 'a.csv'\n[output.b]\nfiles = 'b.csv'";
+    let (base, continued) = (vars(base), vars(continued));
+    Case::of(&format!(
+"{outputs}\n[model]\ncommand = \'\'\'{command}\'\'\'\n{base}\n[modes.restart]\nfrom_base = ['state']\n{continued}\n{extra}"
+)).probe("identity")
+}
+
+#[test]
+fn a_restart_is_judged_by_times_that_are_dates() {
+    let base = [r"20200101.0,1.5\n20200101.5,2.5\n20200101.75,3.5", r"time,rain\n20200101.75,8.5"];
+    for (rain, status) in [("8.5", 0), ("4.5", 1)] {
+        let continued =
+            [r"20200101.5,2.5\n20200101.75,3.5", &format!(r"time,rain\n20200101.75,{rain}")];
+        two_streams(base, continued, "after = 20200101.25").exits(status);
+    }
+}
+
+#[test]
+fn a_file_without_times_does_not_make_a_restart_pass() {
+    let (base, continued) =
+        ([r"0,1.5\n6,2.5\n12,3.5", r"depth\n9.5"], [r"6,0.5\n12,0.5", r"depth\n9.5"]);
+    two_streams(base, continued, "after = 12").exits(2).says("no output follows the restart");
+}
+
+#[test]
+fn a_stream_that_lacks_the_restarts_own_time_gets_advice() {
+    let base = [r"0,1.5\n6,2.5\n12,3.5", r"time,mean\n6,2.25\n12,3.25"];
+    let continued = [r"6,2.5\n12,3.5", r"time,mean\n12,3.25"];
+    two_streams(base, continued, "").exits(1).says("give after = 6");
+    two_streams(base, continued, "after = 6").exits(0);
+}
+
+#[test]
+fn a_model_that_turned_into_nan_passes_no_mode() {
+    let case = table_model("[modes.base]\n[modes.repeat]");
+    case.edit("'18,4.5,7.5'", "'18,NaN,7.5'");
+    case.probe("identity")
+        .exits(1)
+        .says("0 passed, 2 failed")
+        .says("only NaN or infinity at step 3");
+}
+
+#[test]
+fn a_mode_may_waive_variables_with_a_reason() {
+    let rows = BASE.replace("7.5", "7.6");
+    for (waive, status, words) in [
+        ("q = 'summed over ranks'", 0, "waived: q: summed over ranks"),
+        ("z = 'gone'", 1, "z, which matches nothing"),
+        ("q = ' '", 2, "give each pattern a reason"),
+        ("'*' = 'all'", 2, "only coordinates"),
+    ] {
+        let case = table_model(&format!("[modes.mpi]\nvars.rows = {rows}\nwaive = {{ {waive} }}"));
+        case.probe("identity").exits(status).says(words);
+    }
+}
+
+#[test]
+fn a_mode_with_its_own_program_is_no_test_of_a_build() {
+    let extra = "vars.exe = '{dir}/serial'\n[builds.new]\nvars.exe = '{dir}/new'\n[modes.mpi]\nvars.exe = '{dir}/parallel'";
+    let case = Case::new(&format!("{{exe}}; {}", shell_model::SOLVE), extra);
+    for name in ["serial", "new", "parallel"] {
+        case.script(&format!("experiments/{name}"), &format!("# {name}"));
+    }
+    case.probe("identity").exits(0);
+    case.probe("identity --build new").exits(2).says("would not test new");
+    case.edit("[modes.mpi]", "[modes.mpi]\nbuild = 'new'");
+    case.probe("identity").exits(0);
 }

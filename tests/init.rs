@@ -61,7 +61,7 @@ fn what_the_run_was_given_is_staged_and_the_draft_runs_unedited() {
             .parse()
             .unwrap();
     assert_eq!(draft["model"]["inputs"], expected["inputs"]);
-    assert_eq!(outputs(&draft), ["1982.nc"]);
+    assert_eq!(outputs(&draft), ["[0-9]*.nc"]);
     for command in ["ensemble -n 3", "tolerance -n 3", "check"] {
         case.probe(command).exits(0);
     }
@@ -75,7 +75,7 @@ fn a_namelist_that_was_edited_since_makes_no_input_of_the_output() {
     let case = by_hand();
     age(&case, "run/1982.nc", 15);
     age(&case, "run/sea.nc", 16);
-    assert_eq!(outputs(&drafted(&case, "")), ["1982.nc", "sea.nc"]);
+    assert_eq!(outputs(&drafted(&case, "")), ["[0-9]*.nc", "sea.nc"]);
 }
 
 #[test]
@@ -100,4 +100,19 @@ fn no_input_is_invented() {
     drafted(&case, "");
     let ended = case.probe("ensemble --dry-run").exits(2).says("does not say how to perturb");
     assert!(!ended.stdout.contains("also failed") && !ended.stdout.contains("to run"), "{ended:?}");
+}
+
+#[test]
+fn patterns_leave_room_for_other_dates_but_keep_tiles_apart() {
+    let case = by_hand();
+    for tile in ["t001", "t002"] {
+        fs::copy(case.path("run/1982.nc"), case.path(&format!("run/state.0000.{tile}.nc")))
+            .unwrap();
+    }
+    let draft = drafted(&case, "--files state*");
+    assert_eq!(outputs(&draft), ["state.[0-9]*.t001.nc", "state.[0-9]*.t002.nc"]);
+    let failed = regex::Regex::new(draft["model"]["failed"].as_str().unwrap()).unwrap();
+    let lines =
+        ["STOP NORMAL END", "STOP 0", "STOP ABNORMAL END", "STOP NO CONVERGENCE", "STOP NaN"];
+    assert_eq!(lines.map(|line| failed.is_match(line)), [false, false, true, true, true]);
 }

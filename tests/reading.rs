@@ -215,6 +215,67 @@ fn a_static_field_may_not_be_lost_from_some_files() {
     scratch.probe("diff new new.csv").exits(0);
 }
 
+/// `ref` and `m1` with two hours in `a0.nc` and `a1.nc`, and their baseline.
+fn two_hours() -> Scratch {
+    let scratch = Scratch::new();
+    for (run, noise) in [("ref", 0.0), ("m1", 1e-14)] {
+        for hour in 0..2 {
+            step(&scratch, &format!("{run}/a{hour}.nc"), HOURS, hour.into(), "t", 1.0 + noise);
+        }
+    }
+    scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
+    scratch
+}
+
+#[test]
+fn a_reference_that_stopped_early_gives_no_baseline() {
+    for (file, name, words) in [("a2.nc", "t", "steps 2 to 2"), ("sea.nc", "s", "stream sea.nc")] {
+        let scratch = two_hours();
+        step(&scratch, &format!("m1/{file}"), HOURS, 2.0, name, 1.0);
+        scratch.probe("tolerance --reference ref --members m1 -o short").exits(2).says(words);
+    }
+}
+
+#[test]
+fn an_old_copy_does_not_stand_in_for_empty_output() {
+    let scratch = Scratch::new();
+    for (file, noise) in [("ref/atm.nc", 0.0), ("m1/atm.nc", 1e-14), ("new/kept/atm.nc", 0.0)] {
+        let body = format!(
+            "dimensions: time = UNLIMITED; ncells = 1; variables: double t(time, ncells); data: t = {}, 2;",
+            1.0 + noise
+        );
+        cdl(&scratch, file, &body);
+    }
+    scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
+    let check = "check --baseline baseline --candidate new";
+    scratch.probe(check).exits(0).says("judged kept/atm.nc as the reference's atm.nc");
+    cdl(
+        &scratch,
+        "new/atm.nc",
+        "dimensions: time = UNLIMITED; ncells = 1; variables: double t(time, ncells);",
+    );
+    scratch.probe(check).exits(1).says("atm.nc (holds no values)");
+    scratch.probe("diff ref new").exits(1);
+}
+
+#[test]
+fn data_in_other_formats_is_listed() {
+    let scratch = two_hours();
+    let raw: Vec<_> = (1..400).flat_map(|n| f64::from(n).to_be_bytes()).collect();
+    for name in ["sea.01.data", "sea.02.data", "sea.03.data"] {
+        scratch.write(&format!("m1/{name}"), &raw);
+    }
+    scratch.write("m1/ice.nc.gz", b"\x1f\x8b\x08\0");
+    scratch.write("m1/energy.log", "1 2.5\n2 3.5\n");
+    scratch.probe("stats ref -o m1/own.parquet").exits(0);
+    for line in ["check --baseline baseline --candidate m1", "diff ref m1 --rtol 1e-9"] {
+        let ended =
+            scratch.probe(line).exits(0).says("energy.log (named like a log)").says("ice.nc.gz");
+        let ended = ended.says("sea.01.data (in a format that probe does not read) and 2 like it");
+        assert!(!ended.stdout.contains("own.parquet"));
+    }
+}
+
 #[test]
 fn a_table_never_replaces_a_file_of_the_run() {
     let scratch = Scratch::new();

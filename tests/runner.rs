@@ -106,6 +106,12 @@ fn every_way_to_fail_is_noticed() {
         ),
         (format!("{SOLVE}; sh -c 'echo STOP' > a.$$.log 2>&1"), "failed = 'STOP'", "STOP (in a."),
         (format!("{SOLVE}; mkdir a; echo STOP > a/rsl.error.0001"), "failed = 'STOP'", "(in a/rsl"),
+        (format!("{SOLVE}; L=x; sh -c 'echo STOP' > $L"), "failed = 'STOP'", "(in x)"),
+        (format!("{SOLVE}; sh -c 'echo STOP' | tee x > /dev/null"), "failed = 'STOP'", "(in x)"),
+        (format!("{SOLVE}; sh -c 'echo STOP' | sed s/^/0/ > x"), "failed = 'STOP'", "(in x)"),
+        (format!("{SOLVE}; sh -c 'echo STOP' > {{dir}}/x"), "failed = 'STOP'", "/x)"),
+        (format!("{SOLVE}; sh -c 'echo STOP' >> ../x"), "failed = 'STOP'", "(in ../x)"),
+        (SOLVE.into(), "finished.line = 'normal end'", "ended without the line"),
         (SOLVE.into(), "needs = ['no-such-tool']", "it needs no-such-tool"),
     ] {
         let case = Case::new(&command, extra);
@@ -441,5 +447,30 @@ fn a_failure_that_the_command_expects_is_none() {
         "go() { ./crash; }; go || true; ./fine && true",
     ] {
         after(command).exits(0);
+    }
+}
+
+#[test]
+fn an_earlier_runs_log_fails_nothing() {
+    let command =
+        format!("ln -s {{dir}}/all.log linked.log; sh -c 'echo fine' >> {{dir}}/all; {SOLVE}");
+    let case = Case::new(&command, "failed = 'STOP'\ninputs = ['all.log']");
+    for name in ["experiments/all.log", "experiments/all"] {
+        case.write(name, "STOP\n");
+    }
+    case.probe("ensemble").exits(0);
+}
+
+#[test]
+fn a_value_never_leads_a_removal_into_the_users_folder() {
+    for (command, extra) in [
+        ("rm -rf {out}", "vars.out = '../output'"),
+        ("echo > {out}/precious", "vars.out = '../output'"),
+        ("rm -rf $OUT", "env.OUT = '../output'"),
+    ] {
+        let case = Case::new(&format!("{command}; {SOLVE}"), extra);
+        case.write("output/precious", "results");
+        case.probe("ensemble").exits(2).says("{dir}/../output if you mean that one");
+        assert_eq!(case.read("output/precious"), "results");
     }
 }

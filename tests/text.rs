@@ -60,6 +60,13 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn results_above_a_table_are_found_among_brackets_and_units() {
+    let content =
+        "v1.5b at 12:30:45.5 drift:1.5e-12 (T=288.5) mass 5.1E+3kg\na b\n1.5 2.5\n3.5 4.5\n";
+    assert_eq!(listed(content), "a=[1.5, 3.5] b=[2.5, 4.5] above_table=[1.5e-12, 288.5, 5100.0]");
+}
+
+#[test]
 fn fortran_numbers_and_non_finite_values_are_values() {
     assert_eq!(
         listed("NaN -Infinity\n1.0-103 0.25+101\n+Inf NaNQ\n"),

@@ -1,7 +1,8 @@
 //! `make bench`: how fast probe is beside its peers, and how often its rule is right.
 
+mod commands;
+mod peers;
 mod scoreboard;
-mod speed;
 mod timing;
 mod workload;
 
@@ -34,8 +35,13 @@ enum Part {
     },
     #[command(hide = true)]
     Write { name: String, member: u64, folder: PathBuf },
-    /// Every other command, on small and large input
-    Commands,
+    /// Every command that reads output, on each shape of it
+    Commands {
+        /// The workloads [default: all]
+        names: Vec<String>,
+    },
+    /// The commands on tables, on the bundled model, and on many runs
+    Workflow,
     /// `probe diff` beside cdo and nccmp
     Diff,
     /// False alarms and bugs caught, for probe's rule and probtest's
@@ -50,18 +56,25 @@ enum Part {
 
 fn main() -> Result<()> {
     let Args { part, scale, .. } = Args::parse();
+    let workflow = || {
+        commands::on_tables(scale)?;
+        commands::on_the_model()?;
+        commands::on_many_runs(scale)
+    };
     match part {
-        Some(Part::Speed { names }) => speed::stats(&names, scale),
-        Some(Part::Commands) => speed::commands(scale),
-        Some(Part::Diff) => speed::diff(scale),
+        Some(Part::Speed { names }) => peers::stats(&names, scale),
+        Some(Part::Commands { names }) => commands::on_output(&names, scale),
+        Some(Part::Workflow) => workflow(),
+        Some(Part::Diff) => peers::diff(scale),
         Some(Part::Scoreboard { folders, amplitude }) => scoreboard::print(&folders, amplitude),
         Some(Part::Write { name, member, folder }) => {
             workload::Workload::named(&name)?.scaled(scale).write(&folder, member)
         }
         None => {
-            speed::stats(&[], scale)?;
-            speed::diff(scale)?;
-            speed::commands(scale)?;
+            peers::stats(&[], scale)?;
+            peers::diff(scale)?;
+            commands::on_output(&[], scale)?;
+            workflow()?;
             scoreboard::print(&[], 0.0)
         }
     }

@@ -41,11 +41,13 @@ pub fn once(command: &str, folder: &Path) -> Result<Cost> {
 }
 
 /// The median of each. They take turns, so that a drift in the machine's speed hits all alike.
+/// Files named `new.*` are removed before each turn.
 pub fn medians(commands: &[&str], folder: &Path) -> Result<Vec<Cost>> {
     let mut costs: Vec<Vec<Cost>> = vec![Vec::new(); commands.len()];
     for round in 0..ROUNDS {
         for (command, costs) in commands.iter().zip(&mut costs) {
             if round < 3 || costs[0].seconds < SLOW_SECONDS {
+                once("rm -f new.*", folder)?;
                 costs.push(once(command, folder)?);
             }
         }

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use crate::timing::{is_installed, once};
 use anyhow::{Context, Result};
 use netcdf::Options;
 use rand::{RngExt, SeedableRng};
@@ -41,7 +42,7 @@ const fn workload(
     Workload { name, files, steps, fields, levels, cells, storage }
 }
 
-pub const WORKLOADS: [Workload; 13] = [
+const WORKLOADS: [Workload; 14] = [
     workload("small", [1, 4, 8, 10, 500], Storage::Plain),
     workload("global", [4, 1, 10, 80, 64_800], Storage::Plain),
     workload("deflated", [2, 1, 8, 80, 64_800], Storage::Deflated),
@@ -49,6 +50,7 @@ pub const WORKLOADS: [Workload; 13] = [
     workload("classic", [3, 1, 6, 50, 64_800], Storage::Classic),
     workload("level-last", [3, 1, 8, 41, 65_000], Storage::LevelLast),
     workload("many-fields", [1, 12, 200, 65, 300], Storage::Plain),
+    workload("many-rows", [1, 12, 200, 65, 15], Storage::Plain),
     workload("one-huge-field", [1, 1, 1, 1, 100_000_000], Storage::Plain),
     workload("tiny-files", [2000, 1, 3, 2, 100], Storage::Plain),
     workload("many-steps", [1, 20_000, 4, 1, 200], Storage::Plain),
@@ -56,6 +58,9 @@ pub const WORKLOADS: [Workload; 13] = [
     workload("grib", [2, 120, 1, 1, 260_000], Storage::Grib),
     workload("text", [1, 50_000, 10, 1, 1], Storage::Text),
 ];
+
+pub const PROBTEST_CONFIGURATION: &str = r#"{"default": {"file_id": [["NetCDF", "out_*.nc"]], "file_specification":
+            [{"NetCDF": {"format": "netcdf", "time_dim": "time", "horizontal_dims": ["ncells"]}}]}}"#;
 
 /// Has a child write the workload, since a timed command starts with this process's peak memory.
 pub fn write(name: &str, scale: f64, member: u64, folder: &Path) -> Result<()> {
@@ -71,11 +76,20 @@ impl Workload {
         found.with_context(|| format!("the workloads are {:?}", WORKLOADS.map(|known| known.name)))
     }
 
+    /// With no names, all that can be written here. GRIB needs cdo.
+    pub fn chosen(names: &[String]) -> Result<Vec<Self>> {
+        let possible = |own: &Self| own.storage != Storage::Grib || is_installed("cdo");
+        match names {
+            [] => Ok(WORKLOADS.into_iter().filter(possible).collect()),
+            _ => names.iter().map(|name| Self::named(name)).collect(),
+        }
+    }
+
     /// Grows whichever size makes this workload hard.
     pub fn scaled(mut self, scale: f64) -> Self {
         let size = match self.name {
             "tiny-files" => &mut self.files,
-            "many-steps" | "text" => &mut self.steps,
+            "many-steps" | "many-rows" | "text" => &mut self.steps,
             _ => &mut self.cells,
         };
         *size = (*size as f64 * scale).ceil() as usize;
@@ -120,7 +134,7 @@ impl Workload {
                 )
             };
             return (0..self.files).try_for_each(|file| {
-                crate::timing::once(&format!("{} || exit 2", write(file)), folder).map(drop)
+                once(&format!("{} || exit 2", write(file)), folder).map(drop)
             });
         }
         (0..self.files).try_for_each(|file| {
@@ -176,17 +190,19 @@ impl Workload {
             &[0],
             &[self.levels],
         )?;
-        // Large, since a compressed chunk is inflated again for each piece that touches it.
-        const PIECE: usize = 1 << 26;
-        let (outer, lines) = (self.levels * self.cells / inner, (PIECE / inner).max(1));
+        // Large, since a compressed chunk is inflated again for each piece that touches it. But HDF5
+        // is slow to write very many chunks at once.
+        let piece: usize =
+            if let Storage::Chunked(cells) = self.storage { 100 * cells } else { 1 << 26 };
+        let (outer, lines) = (self.levels * self.cells / inner, (piece / inner).max(1));
         for (field, step) in
             (0..self.steps).flat_map(|step| (0..self.fields).map(move |field| (field, step)))
         {
             for (line, first) in (0..outer)
                 .step_by(lines)
-                .flat_map(|line| (0..inner).step_by(PIECE).map(move |first| (line, first)))
+                .flat_map(|line| (0..inner).step_by(piece).map(move |first| (line, first)))
             {
-                let count = [1, lines.min(outer - line), PIECE.min(inner - first)];
+                let count = [1, lines.min(outer - line), piece.min(inner - first)];
                 let values: Vec<_> =
                     (0..count[1] * count[2]).map(|at| value(field, first + at)).collect();
                 put(&format!("v{field}"), &values, &[step, line, first], &count)?;

@@ -12,6 +12,7 @@ use crate::experiment::acceptance::Acceptance;
 use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, align};
 use crate::tolerance::{Baseline, Measures, Scale, deviations, is_exact, sight};
 use limits::Allowances;
+pub(crate) use limits::Selector;
 pub use verdict::{Allowed, Crash, Finding, StepVerdict, VariableVerdict, Verdict};
 
 /// `acceptance` must hold only what applies to this candidate; see [`Acceptance::for_build`].
@@ -51,6 +52,14 @@ pub fn judge(
         candidate,
     )?);
     verdict.variables.sort_by(|a, b| b.worst.ratio.total_cmp(&a.worst.ratio));
+    if let [(ours, theirs), rest @ ..] = &alignment.renamed[..] {
+        let more = if rest.is_empty() {
+            String::new()
+        } else {
+            format!(", and {} more likewise", rest.len())
+        };
+        verdict.notes.push(format!("judged {theirs} as the reference's {ours}{more}"));
+    }
     verdict.unchecked = alignment.extras;
     verdict.unchecked.extend(candidate.unread.iter().cloned());
     verdict.passed = verdict.mismatches.is_empty()

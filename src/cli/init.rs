@@ -27,7 +27,7 @@ pub struct Args {
     /// The experiment's name [default: the folder's]
     #[arg(long, conflicts_with = "output")]
     name: Option<String>,
-    /// The file to write [default: experiments/NAME.toml]
+    /// The file to write, whose name is then the experiment's [default: experiments/NAME.toml]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -14,8 +14,6 @@ use rayon::prelude::*;
 use crate::formats::run::{Patterns, Reading, Run};
 use crate::formats::{Encoding, Format, Sniffed};
 
-/// Programs, libraries, gzip (Fortran's modules), zip and pictures differ between any two builds.
-const NO_DATA: [&[u8]; 6] = [b"\x7fELF", b"!<arch>", b"\x1f\x8b", b"PK\x03", b"\x89PNG", b"%PDF"];
 /// In the names of text tables that hold the wall clock.
 const TIMINGS: [&str; 4] = ["timing", "timer", "profiling", "walltime"];
 
@@ -88,6 +86,7 @@ impl Pair {
         let sniffed = Sniffed::new(paths[0])?;
         let is_timing = TIMINGS.iter().any(|word| name.to_lowercase().contains(word));
         let dataset = match sniffed.format {
+            Some(Format::Table) if sniffed.is_binary_data() => None,
             Some(Format::Table) => return Ok(Self::Settled),
             Some(Format::Text) if is_timing => return Ok(Self::Doubtful),
             // What merely starts like a table is a log, and like a record a file without marks.
@@ -96,7 +95,7 @@ impl Pair {
         };
         let include = &reading.inferred.include;
         let Some(dataset) = dataset else {
-            let is_data = include.is_empty() && is_binary_data(paths[0])?;
+            let is_data = include.is_empty() && sniffed.is_binary_data();
             return Ok(if is_data { Self::OtherBytes } else { Self::Doubtful });
         };
         let (wanted, unwanted) =
@@ -137,13 +136,6 @@ pub fn ensure_all_read(runs: [&Run; 2]) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn is_binary_data(path: &Path) -> Result<bool> {
-    let mut head = Vec::new();
-    File::open(path)?.take(1 << 16).read_to_end(&mut head)?;
-    let is_control = |byte: &u8| *byte < 7;
-    Ok(head.iter().any(is_control) && !NO_DATA.iter().any(|magic| head.starts_with(magic)))
 }
 
 fn same_bytes(paths: [&Path; 2]) -> Result<bool> {

@@ -77,7 +77,8 @@ impl<'a> Outline<'a> {
             }
         }
         let series = pieces.values().map(|pieces| joined(pieces)).collect();
-        let table = Table { reading: run.reading.clone(), series, unread: run.unread.clone() };
+        let table =
+            Table { reading: run.reading.clone(), series, unread: crate::stats::unread(run) };
         Self { table, pieces }
     }
 

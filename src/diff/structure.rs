@@ -16,7 +16,7 @@ pub struct Structure<'a> {
 pub fn of<'a>(a: &'a Table, b: &'a Table) -> Result<Structure<'a>> {
     let mut mismatches = align(a, b)?.mismatches;
     let (ours, theirs) = (a.streams(), b.streams());
-    let partners = pair_streams(&ours, &theirs)?;
+    let partners = pair_streams(a, b)?;
     let partners: BTreeMap<_, _> =
         partners.into_iter().zip(ours).filter_map(|(their, our)| Some((their?, our))).collect();
     let mut pairs = Vec::new();

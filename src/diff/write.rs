@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use netcdf::GroupMut;
+use netcdf::{GroupMut, VariableMut};
 
 use super::outline::{Outline, Piece};
 use super::stretch::Stretch;
@@ -30,10 +30,13 @@ pub fn write_differences(runs: [&Run; 2], diff: &Diff, path: &Path) -> Result<()
     let listed: HashSet<_> = diff.variables.iter().map(|v| (&v.stream, &v.variable)).collect();
     files::replace(path, |draft| {
         let mut file = netcdf::create(draft.canonicalize()?)?;
+        // libnetcdf goes through all that is defined whenever it turns to writing, so it turns once.
+        let mut contents = Vec::new();
         for (number, stream) in (1..).zip(&streams) {
-            let mut group = match streams.len() {
-                1 => file.root_mut().context("libnetcdf lacks NetCDF-4")?,
-                _ => file.add_group(&format!("stream{number}"))?,
+            let name = (streams.len() > 1).then(|| format!("stream{number}"));
+            let mut group = match &name {
+                None => file.root_mut().context("libnetcdf lacks NetCDF-4")?,
+                Some(name) => file.add_group(name)?,
             };
             group.add_attribute("stream", &*stream[0][0].stream)?;
             let mut target = Target { group, dimensions: HashMap::new() };
@@ -49,10 +52,17 @@ pub fn write_differences(runs: [&Run; 2], diff: &Diff, path: &Path) -> Result<()
                 if !differs && pieces[0][0].time().is_none() {
                     stretches.truncate(1);
                 }
-                if differs || pieces[0][0].variable().is_coordinate() {
-                    target.write(&stretches, differs).context(series[0].variable.clone())?;
+                if !stretches.is_empty() && (differs || pieces[0][0].variable().is_coordinate()) {
+                    let own =
+                        target.define(&stretches, differs).context(series[0].variable.clone())?;
+                    let full = name.iter().fold(own, |own, group| format!("{group}/{own}"));
+                    contents.push((full, stretches, differs));
                 }
             }
+        }
+        for (name, stretches, differs) in contents {
+            let mut variable = file.variable_mut(&name).context("libnetcdf lost a variable")?;
+            fill(&mut variable, &stretches, differs).context(name)?;
         }
         Ok(file.close()?)
     })
@@ -65,9 +75,9 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Writes the difference, or else A's own values.
-    fn write(&mut self, stretches: &[Stretch], difference: bool) -> Result<()> {
-        let Some(last) = stretches.last() else { return Ok(()) };
+    /// Adds the variable for some `stretches`, and returns its name.
+    fn define(&mut self, stretches: &[Stretch], difference: bool) -> Result<String> {
+        let last = &stretches[stretches.len() - 1];
         let (piece, steps) = (stretches[0].pieces[0], last.first_step + last.steps);
         let (described, dimensions) = (piece.variable(), self.dimensions(piece, steps)?);
         // Under a dimension's name, viewers would take a difference for the coordinate.
@@ -82,31 +92,7 @@ impl Target<'_> {
         for key in ["units", "calendar"] {
             described.text(key).map(|text| variable.put_attribute(key, text)).transpose()?;
         }
-        // A slab's first dimension is its steps, which the variable may lack.
-        let skip = 1 + piece.space().count() - names.len();
-        for stretch in stretches {
-            let [a, b] = stretch.pieces.map(|piece| piece.file.dataset.open());
-            let readers = [&*a?, &*b?];
-            for slab in stretch.slabs(readers) {
-                let mut values = stretch.physical(0, readers[0], &slab)?;
-                if difference {
-                    for (a, b) in values.iter_mut().zip(stretch.physical(1, readers[1], &slab)?) {
-                        *a = if *a == FILL || b == FILL { FILL } else { b - *a };
-                    }
-                } else if let Some(times) =
-                    stretch.times().filter(|_| names.len() == 1 && skip == 0)
-                {
-                    // Each file may count time from its own start.
-                    values.copy_from_slice(&times[slab.start[0]..slab.end(0)]);
-                }
-                let halos =
-                    stretch.pieces[0].space().map(|d| stretch.pieces[0].field.region.start[d]);
-                let mut start = vec![stretch.first_step + slab.start[0]];
-                start.extend(slab.start[1..].iter().zip(halos).map(|(at, halo)| at - halo));
-                variable.put_values(&values, (&start[skip..], &slab.count[skip..]))?;
-            }
-        }
-        Ok(())
+        Ok(name)
     }
 
     fn dimensions(&mut self, piece: &Piece, steps: usize) -> Result<Vec<String>> {
@@ -126,6 +112,33 @@ impl Target<'_> {
         }
         Ok(names)
     }
+}
+
+/// Writes the difference, or else A's own values.
+fn fill(variable: &mut VariableMut, stretches: &[Stretch], difference: bool) -> Result<()> {
+    let rank = variable.dimensions().len();
+    // A slab's first dimension is its steps, which the variable may lack.
+    let skip = 1 + stretches[0].pieces[0].space().count() - rank;
+    for stretch in stretches {
+        let [a, b] = stretch.pieces.map(|piece| piece.file.dataset.open());
+        let readers = [&*a?, &*b?];
+        for slab in stretch.slabs(readers) {
+            let mut values = stretch.physical(0, readers[0], &slab)?;
+            if difference {
+                for (a, b) in values.iter_mut().zip(stretch.physical(1, readers[1], &slab)?) {
+                    *a = if *a == FILL || b == FILL { FILL } else { b - *a };
+                }
+            } else if let Some(times) = stretch.times().filter(|_| rank == 1 && skip == 0) {
+                // Each file may count time from its own start.
+                values.copy_from_slice(&times[slab.start[0]..slab.end(0)]);
+            }
+            let halos = stretch.pieces[0].space().map(|d| stretch.pieces[0].field.region.start[d]);
+            let mut start = vec![stretch.first_step + slab.start[0]];
+            start.extend(slab.start[1..].iter().zip(halos).map(|(at, halo)| at - halo));
+            variable.put_values(&values, (&start[skip..], &slab.count[skip..]))?;
+        }
+    }
+    Ok(())
 }
 
 /// Groups are flattened, and a text column may be called anything.

@@ -24,6 +24,13 @@ pub(super) fn fill<'a>(
         template = layer.replace("{command}", template.trim());
     }
     let mut command = read(&template, scope, env)?;
+    for path in scope.relocated.borrow().iter() {
+        ensure!(
+            !command.writes_under(&scope.folder.join(path)),
+            "it writes to or removes {path}, which exists beside the experiment file; give that value \
+             as {{dir}}/{path} if you mean that one, or as {{run}}/NAME for one of the run's own"
+        );
+    }
     let folder = format!("{}/", scope.folder.display());
     let mut places = command.beside(scope.folder, is_staged)?;
     places.sort_by_key(|&place| command.words[place].start);

@@ -97,6 +97,8 @@ pub struct Settings {
     pub from_base: Vec<String>,
     /// Restart modes: the time of the restart, as a value of the output's time variable.
     pub after: Option<f64>,
+    /// For a mode that compares bits: patterns for the variables that may differ, each with the reason.
+    pub waive: BTreeMap<String, String>,
     /// Timing modes: a regular expression whose first group is a time in seconds in the log.
     pub timer: Option<String>,
     /// Timing modes: the reference's time in seconds, in place of a run of the reference build.

@@ -154,8 +154,9 @@ impl Command {
         let word = &self.words[place];
         let earlier = self.words[..place].iter().filter(|other| other.statement == word.statement);
         let earlier: Vec<_> = earlier.map(|other| other.text.as_str()).collect();
-        let head = if earlier.first() == Some(&"function") { 2 } else { 0 };
-        let mut earlier = earlier.into_iter().skip(head).skip_while(|text| KEYWORDS.contains(text));
+        // A function's name stands before its brace.
+        let body = earlier.rsplit(|text| *text == "{").next().unwrap_or_default();
+        let mut earlier = body.iter().copied().skip_while(|text| KEYWORDS.contains(text));
         let is_prefix = |text: &str| ["time", "-p"].contains(&text) || text.contains('=');
         earlier.all(is_prefix)
             && !is_prefix(&word.text)

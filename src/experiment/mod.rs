@@ -33,6 +33,7 @@ pub use hidden::FAILURES;
 pub use inputs::Staged;
 pub use load::Experiment;
 pub use modes::{Comparison, Mode};
+pub use paths::Logs;
 pub use recipe::Recipe;
 pub use resolver::Resolver;
 pub use shell::{find_program, quote};

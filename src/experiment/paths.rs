@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::shell::{Command, KEYWORDS, LAUNCHERS, SYSTEM, Word, is_executable, is_system_tool};
+use serde::{Deserialize, Serialize};
 
 /// Programs that run one of their arguments.
 const WRAPPERS: &str = "env exec time timeout nice nohup stdbuf numactl taskset sh bash ksh source . \
@@ -30,6 +31,15 @@ fn among(names: &str, name: &str) -> bool {
 
 fn last_part(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+}
+
+/// Where a command sends its programs' output.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Logs {
+    /// For files in the run folder.
+    pub patterns: Vec<String>,
+    /// Those that may lie outside it, each with whether it is added to.
+    pub paths: Vec<(String, bool)>,
 }
 
 impl Command {
@@ -59,19 +69,37 @@ impl Command {
         Ok(places)
     }
 
-    /// Patterns for the files that take a program's output in place of probe's log.
-    pub fn logs(&self) -> Vec<String> {
-        let logs = self.targets.iter().filter(|word| {
-            !among(PRINTERS, self.program_of(word)) && !word.text.starts_with("/dev/")
+    /// The files that take a program's output in place of probe's log.
+    pub fn logs(&self) -> Logs {
+        let is_piped = |word: &Word| {
+            let start = self.beside_in_statement(word).map(|own| own.start).min().unwrap_or(0);
+            self.joints
+                .iter()
+                .rfind(|joint| joint.0 < start && joint.1 != "\n")
+                .is_some_and(|joint| joint.1 == "|")
+        };
+        let targets = self.targets.iter();
+        let targets =
+            targets.filter(|word| !among(PRINTERS, self.program_of(word)) || is_piped(word));
+        let teed = self.words.iter().filter(|word| {
+            self.program_of(word) == "tee"
+                && last_part(&word.text) != "tee"
+                && !word.text.starts_with('-')
         });
-        let wild = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
-        let pattern = |word: &Word| {
+        let mut logs = Logs::default();
+        for word in targets.chain(teed).filter(|word| !word.text.starts_with("/dev/")) {
+            if word.text.starts_with('/') || word.text.starts_with("../") {
+                let appends = self.text.real[..word.start].trim_end().ends_with(">>")
+                    || self.beside_in_statement(word).any(|own| own.text == "-a");
+                logs.paths.push((word.text.clone(), appends));
+            }
+            let wild = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
             let mut name: Vec<_> =
                 last_part(&word.text).chars().map(|c| if wild(c) { '*' } else { c }).collect();
             name.dedup_by(|a, b| *a == '*' && *b == '*');
-            name.iter().any(|c| *c != '*').then(|| format!("**/{}", String::from_iter(name)))
-        };
-        logs.filter_map(pattern).collect()
+            logs.patterns.push(format!("**/{}", String::from_iter(name)));
+        }
+        logs
     }
 
     /// Whether the program at `place` does more than answer a question or keep house.
@@ -90,6 +118,13 @@ impl Command {
     pub fn program_of(&self, word: &Word) -> &str {
         let program = word.statement.and_then(|statement| self.statements[statement]);
         program.map_or("", |place| last_part(&self.words[place].text))
+    }
+
+    /// Whether the command writes or removes `path`, or anything in it.
+    pub fn writes_under(&self, path: &Path) -> bool {
+        let places = (0..self.words.len()).filter(|&place| self.is_written(place));
+        let mut written = places.map(|place| &self.words[place]).chain(&self.targets);
+        written.any(|word| Path::new(&word.text).starts_with(path))
     }
 
     /// Whether the command writes, links or removes what `word` names, or the folder it lies in.

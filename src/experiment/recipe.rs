@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::digests::hash;
 use super::edits::Edit;
 use super::shell::{self, is_system_tool};
-use super::{Fingerprint, Finished, Resources, Span, Staged};
+use super::{Fingerprint, Finished, Logs, Resources, Span, Staged};
 use crate::formats::namelist::Namelist;
 
 /// All that it takes to make one run.
@@ -35,8 +35,7 @@ pub struct Recipe {
     pub timeout: Option<Span>,
     pub finished: Option<Finished>,
     pub failed: Vec<String>,
-    /// Patterns for the files that the command redirects its output to.
-    pub logs: Vec<String>,
+    pub logs: Logs,
     pub resources: Resources,
     pub fingerprint: Fingerprint,
     /// The fingerprint together with the paths that it leaves out. A stored run stands for this

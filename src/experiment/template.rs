@@ -100,12 +100,14 @@ pub(super) struct Scope<'a> {
     /// The experiment's folder.
     pub folder: &'a Path,
     used: RefCell<(BTreeSet<String>, usize)>,
+    /// The relative paths in values that were taken as the experiment's.
+    pub relocated: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(vars: BTreeMap<&'a str, &'a Value>, built_in: [Text; 8], folder: &'a Path) -> Self {
         let built_in = BUILT_IN.into_iter().zip(built_in).collect();
-        Self { vars, built_in, folder, used: RefCell::default() }
+        Self { vars, built_in, folder, used: RefCell::default(), relocated: RefCell::default() }
     }
 
     /// Whether anything has asked for `{name}` so far.
@@ -173,6 +175,7 @@ impl<'a> Scope<'a> {
     /// Nothing of the user's lies above a run folder, so a path that leaves it is the file's.
     fn located(&self, mut text: Text) -> Text {
         if text.real.starts_with("../") && self.folder.join(&text.real).exists() {
+            self.relocated.borrow_mut().insert(text.real.clone());
             text.real = self.folder.join(&text.real).display().to_string();
         }
         text

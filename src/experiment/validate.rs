@@ -230,6 +230,7 @@ impl Checker<'_> {
             ("build", settings.build.is_some()),
             ("from_base", !settings.from_base.is_empty()),
             ("after", settings.after.is_some()),
+            ("waive", !settings.waive.is_empty()),
             ("timer", settings.timer.is_some()),
             ("seconds", settings.seconds.is_some()),
         ] {
@@ -252,6 +253,19 @@ impl Checker<'_> {
         if let Some(timer) = self.at(&key("timer"), expression(settings.timer.as_deref()))? {
             let advice = "put the number in brackets, as in 'total: +([0-9.]+)'";
             self.demand(timer.captures_len() > 1, &key("timer"), advice)?;
+        }
+        for (pattern, reason) in &settings.waive {
+            let has_bits = !matches!(
+                comparison,
+                Comparison::Status | Comparison::Timing | Comparison::Tolerance
+            );
+            self.demand(
+                has_bits,
+                &key("waive"),
+                "this mode compares no bits; use [[check.waive]]",
+            )?;
+            self.demand(!reason.trim().is_empty(), &key("waive"), "give each pattern a reason")?;
+            self.at(&key("waive"), Patterns::names(&[pattern]))?;
         }
         let (timing, restart) =
             (*comparison == Comparison::Timing, *comparison == Comparison::AfterRestart);

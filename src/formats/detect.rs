@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Dataset, grib, netcdf, text, unformatted, yuprtest};
+use parquet::file::metadata::ParquetMetaDataReader;
 
 /// The most dimensions that a variable may have.
 pub const MAX_RANK: usize = 32;
@@ -14,6 +15,9 @@ pub const MAX_RANK: usize = 32;
 const FREE_VALUES: u64 = 1 << 32;
 /// Beyond that, this many for each of its bytes: twice what deflate can reach.
 const VALUES_PER_BYTE: u64 = 2048;
+
+/// Programs, libraries, gzip (Fortran's modules), zip and pictures differ between any two builds.
+const NO_DATA: [&[u8]; 6] = [b"\x7fELF", b"!<arch>", b"\x1f\x8b", b"PK\x03", b"\x89PNG", b"%PDF"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -58,6 +62,20 @@ impl<'a> Sniffed<'a> {
         Ok(Self { path, head, format })
     }
 
+    /// Whether it holds binary data that may be a model's, in whatever format.
+    pub fn is_binary_data(&self) -> bool {
+        if self.head.starts_with(b"PAR1") {
+            return !super::contained(|| has_label(self.path)).unwrap_or(false);
+        }
+        // A field can start with a page of one value, whose bytes all look like text.
+        let is_control = |byte: &u8| *byte < 7;
+        let mut more = Vec::new();
+        let mut read_on = || File::open(self.path)?.take(1 << 16).read_to_end(&mut more);
+        let is_binary =
+            self.head.iter().any(is_control) || (read_on().is_ok() && more.iter().any(is_control));
+        is_binary && !NO_DATA.iter().any(|magic| self.head.starts_with(magic))
+    }
+
     pub fn open(&self) -> Result<Dataset> {
         let path = self.path;
         let dataset = match self.format {
@@ -75,7 +93,8 @@ impl<'a> Sniffed<'a> {
             }
             None => bail!(
                 "{} is corrupt, or in a format that probe does not read. It reads NetCDF, GRIB2, \
-                 UTF-8 text tables of numbers, YUPRTEST and Fortran unformatted sequential files",
+                 UTF-8 text tables of numbers, YUPRTEST and Fortran unformatted sequential files; \
+                 convert any other to NetCDF",
                 path.display()
             ),
         }?;
@@ -98,6 +117,13 @@ fn is_table(head: &[u8]) -> bool {
             || words.starts_with(&["probe".into(), "kind".into()])
     };
     head.starts_with(b"PAR1") || String::from_utf8_lossy(head).lines().take(8).any(is_ours)
+}
+
+/// Whether probe wrote this Parquet file.
+fn has_label(path: &Path) -> Result<bool> {
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&File::open(path)?)?;
+    let keys = footer.file_metadata().key_value_metadata();
+    Ok(keys.into_iter().flatten().any(|entry| entry.key == "probe"))
 }
 
 fn plausible(dataset: &Dataset) -> Result<()> {

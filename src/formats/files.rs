@@ -45,13 +45,18 @@ pub fn replace(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()
     .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// The empty file that [`replace`] has made. Truncating it would make ext4 write it out on closing.
+pub fn open_draft(draft: &Path) -> std::io::Result<File> {
+    File::options().write(true).open(draft)
+}
+
 /// [`replace`] for content that is written as a stream.
 pub fn write_with(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
 ) -> Result<()> {
     replace(path, |draft| {
-        let mut out = BufWriter::with_capacity(1 << 16, File::create(draft)?);
+        let mut out = BufWriter::with_capacity(1 << 16, open_draft(draft)?);
         fill(&mut out)?;
         Ok(out.flush()?)
     })

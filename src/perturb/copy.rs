@@ -12,7 +12,7 @@ use netcdf::NcTypeDescriptor;
 use netcdf::types::{IntType, NcVariableType};
 
 use crate::formats::{
-    self, Dataset, Encoding, Missing, Number, Packing, Reader, Region, Variable, files,
+    self, Dataset, Format, Missing, Number, Packing, Reader, Region, Sniffed, Variable, files,
 };
 use crate::with_scalar;
 
@@ -39,7 +39,14 @@ pub struct Changed {
 impl Targets {
     /// `missing` are stored values that mark a missing cell although the file does not say so.
     pub fn find(input: &Path, names: &[String], missing: &[f64]) -> Result<Self> {
-        let dataset = formats::open(input)?;
+        let sniffed = Sniffed::new(input)?;
+        ensure!(
+            sniffed.format == Some(Format::Netcdf),
+            "{} is not NetCDF, and only NetCDF can be perturbed; convert the file, or let the model or a \
+             script of yours add the noise from {{seed}} and {{amplitude}}",
+            input.display()
+        );
+        let dataset = sniffed.open()?;
         let mut chosen = Vec::new();
         for name in names.iter().map(|name| name.trim().trim_start_matches('/')) {
             let position = dataset.position(name).with_context(|| absent(&dataset, name))?;
@@ -77,7 +84,7 @@ impl Targets {
         let reader = self.dataset.open()?;
         let mut changes = Vec::new();
         files::replace(output, |draft| {
-            std::io::copy(&mut File::open(input)?, &mut File::create(draft)?)?;
+            std::io::copy(&mut File::open(input)?, &mut files::open_draft(draft)?)?;
             let mut copy = netcdf::append(fs::canonicalize(draft)?)
                 .with_context(|| format!("libnetcdf cannot edit a copy of {}", input.display()))?;
             for (&position, variable) in self.chosen.iter().zip(self.variables()) {
@@ -167,10 +174,6 @@ fn put<T: Number + NcTypeDescriptor>(
 
 fn changeable(variable: &Variable) -> Result<()> {
     let scalar = variable.scalar;
-    ensure!(
-        matches!(variable.encoding, Encoding::Binary | Encoding::Unsupported(_)),
-        "only NetCDF can be perturbed; convert the file, or let the model perturb itself"
-    );
     ensure!(
         scalar.is_float() || Packing::of(variable).is_some(),
         "it holds plain {scalar} values, which have no rounding; choose a floating-point variable"

@@ -135,5 +135,6 @@ fn reduce(run: &Path, reference: &Summary) -> Result<Summary> {
         return Ok(summary);
     }
     // Through text, as the reference went.
-    table::parse(&table::render(&summary, Kind::Stats), Kind::Stats)
+    let printed = table::parse(&table::render(&summary, Kind::Stats), Kind::Stats)?;
+    Ok(Summary { is_fresh: true, ..printed })
 }

@@ -1,6 +1,6 @@
 //! What a baseline can promise, and a selection of members, for the terminal.
 
-use super::text::{counted, distinct_names, line, number, some_of};
+use super::text::{counted, distinct_names, line, number, some_kinds_of, some_of};
 use crate::tolerance::{Assessment, FalseAlarms, Selection, Weakness, members_for};
 
 pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -> String {
@@ -106,7 +106,7 @@ pub fn assessment(assessment: &Assessment) -> String {
         &if blind.is_empty() { "at no step".to_owned() } else { some_of(&blind, 6) },
     );
     if !unread.is_empty() {
-        out += &line("not read", &some_of(unread, 4));
+        out += &line("not read", &some_kinds_of(unread, 4));
     }
     reliability.weaknesses.iter().fold(out, |out, weak| out + &line("weak", &weakness(weak)))
 }

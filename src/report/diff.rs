@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::text::{counted, hanging, some_of};
+use super::text::{counted, hanging, some_kinds_of, some_of};
 use crate::diff::{Cell, Diff, Differing, Evidence, Figures, Glimpse, Outcome, Value};
 use crate::stats::Mismatch;
 
@@ -39,7 +39,10 @@ pub fn text(diff: &Diff, all: bool) -> String {
         lines.push(hanging("other bytes: ", &format!("{files}; to leave files out, use --files")));
     }
     if !diff.unread.is_empty() {
-        lines.push(hanging("not compared: ", &some_of(&diff.unread, most)));
+        lines.push(hanging(
+            "not compared: ",
+            &if all { diff.unread.join(", ") } else { some_kinds_of(&diff.unread, most) },
+        ));
     }
     if !lines.is_empty() {
         lines.push("\n".into());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{counted, hanging, some_of};
+use super::text::{counted, hanging, some_kinds_of, some_of};
 use crate::formats::Axis;
 use crate::stats::{Role, Series, Table, Timing};
 
@@ -16,7 +16,7 @@ pub fn render(table: &Table) -> String {
         out += &format!("and {} more\n", counted(streams.len() - MOST_STREAMS, "stream"));
     }
     if !table.unread.is_empty() {
-        out += &hanging("not read: ", &some_of(&table.unread, 4));
+        out += &hanging("not read: ", &some_kinds_of(&table.unread, 4));
     }
     out
 }

@@ -53,6 +53,25 @@ pub fn some_of<S: AsRef<str>>(names: &[S], most: usize) -> String {
     }
 }
 
+/// [`some_of`] things that were left out, with those that differ only in their numbers as one.
+pub fn some_kinds_of(names: &[String], most: usize) -> String {
+    let (mut kinds, mut places) =
+        (Vec::<(&String, usize)>::new(), std::collections::HashMap::new());
+    for name in names {
+        let place =
+            *places.entry(name.replace(|c: char| c.is_ascii_digit(), "")).or_insert(kinds.len());
+        match kinds.get_mut(place) {
+            Some((_, like)) => *like += 1,
+            None => kinds.push((name, 0)),
+        }
+    }
+    let kind = |&(name, like): &(&String, usize)| match like {
+        0 => name.clone(),
+        _ => format!("{name} and {like} like it"),
+    };
+    some_of(&Vec::from_iter(kinds.iter().map(kind)), most)
+}
+
 /// "1 step", "2 steps".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::baseline::{false_alarms, weakness};
-use super::text::{WIDTH, clip, counted, distinct_names, hanging, number, some_of};
+use super::text::{WIDTH, clip, counted, distinct_names, hanging, number, some_kinds_of, some_of};
 use crate::check::{Allowed, VariableVerdict, Verdict};
 use crate::stats::MismatchKind;
 use crate::tolerance::Statistic;
@@ -60,7 +60,7 @@ pub fn headline(verdict: &Verdict) -> String {
     }
 }
 
-fn margin(closest: &VariableVerdict) -> String {
+pub fn margin(closest: &VariableVerdict) -> String {
     let worst = &closest.worst;
     if worst.ratio == 0.0 {
         return "no statistic differs from the reference's at all".to_owned();
@@ -179,7 +179,8 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
 
     let mut remarks = Vec::new();
     remarks.extend(
-        (!verdict.unchecked.is_empty()).then(|| ("unchecked", some_of(&verdict.unchecked, 4))),
+        (!verdict.unchecked.is_empty())
+            .then(|| ("unchecked", some_kinds_of(&verdict.unchecked, 4))),
     );
     remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
     remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));

@@ -8,7 +8,9 @@ pub mod devices;
 pub mod interrupt;
 pub mod log;
 mod process;
+mod signs;
 pub mod slots;
 pub mod slurm;
 
-pub use process::{Ending, Process, files_matching};
+pub use process::{Ending, Process};
+pub use signs::files_matching;

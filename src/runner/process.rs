@@ -1,20 +1,19 @@
 //! One shell command, from its start to the end of everything that it started.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, Mutex, mpsc};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use regex::{Regex, RegexSet};
 
+use super::signs::Signs;
 use super::{interrupt, log};
-use crate::experiment::{FAILURES, Finished, Stamp, find_program};
-use crate::formats::run::Patterns;
+use crate::experiment::{FAILURES, Finished, Logs, find_program};
 
 /// Stops at the first failure, even one that `| tee log` would hide.
 static SHELL: LazyLock<(PathBuf, &[&str])> = LazyLock::new(|| match find_program("bash", None) {
@@ -25,10 +24,6 @@ static SHELL: LazyLock<(PathBuf, &[&str])> = LazyLock::new(|| match find_program
 /// Leads the command's process group and waits on a pipe from probe. However probe ends, even by
 /// kill -9, the pipe closes and the group is stopped; mpirun gets two seconds to stop its ranks.
 const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 2; kill -s KILL 0";
-
-/// What models, their run scripts and Slurm call their logs.
-const USUAL_LOGS: &str =
-    "*.log *.log.* log log.* LOG.* *.out *.err rsl.* STDOUT* STDERR* ocean.output";
 
 /// A shell command to run. Only `command`, `folder` and `log` are needed.
 #[derive(Clone, Debug, Default)]
@@ -44,8 +39,8 @@ pub struct Process {
     pub finished: Option<Finished>,
     /// Regular expressions for log lines that mean failure.
     pub failed: Vec<String>,
-    /// Patterns for logs in `folder`, besides the usual names, in which `failed` is looked for at the end.
-    pub logs: Vec<String>,
+    /// Where else, besides the usual logs, `failed` is looked for at the end.
+    pub logs: Logs,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +51,8 @@ pub enum Ending {
     TimedOut(Duration),
     /// With the line that said so.
     ReportedFailure(String),
+    /// Nothing of it is left that could print the line that marks its end.
+    Unfinished,
 }
 
 /// Reads on from the run's name: "member-003 exited with status 2".
@@ -75,7 +72,10 @@ impl fmt::Display for Ending {
             Self::TimedOut(limit) => {
                 write!(f, "timed out after {}", humantime::format_duration(limit))
             }
-            Self::ReportedFailure(ref line) => write!(f, "reported a failure: {line}"),
+            Self::ReportedFailure(ref line) => {
+                write!(f, "reported a failure: {line}; that line matches `failed`")
+            }
+            Self::Unfinished => f.write_str("ended without the line that `finished` asks for"),
         }
     }
 }
@@ -93,6 +93,8 @@ impl Process {
             self.finished.is_none() || signs.look()? != Some(Ending::Succeeded),
             "what `finished` waits for is among the inputs, so it cannot mark the end; leave it out"
         );
+        // Whatever the command starts shares this lock, for as long as it can write to the log.
+        let is_locked = log.try_lock().is_ok();
         let mut group = Group::new()?;
         let start = Instant::now();
         let mut shell = Command::new(&SHELL.0);
@@ -107,9 +109,10 @@ impl Process {
             .stderr(log)
             .process_group(group.0.id() as i32);
         let mut child = spawn(&mut shell)?;
+        drop(shell);
         let (sender, exit) = mpsc::channel();
         std::thread::Builder::new().spawn(move || sender.send(child.wait()))?;
-        let ending = self.wait(&exit, &mut signs, start);
+        let ending = self.wait(&exit, &mut signs, start, is_locked);
         let took = start.elapsed();
         if !matches!(ending, Ok(Ending::Succeeded | Ending::Exited(_) | Ending::Killed(_))) {
             group.stop_gently();
@@ -129,6 +132,7 @@ impl Process {
         exit: &mpsc::Receiver<std::io::Result<ExitStatus>>,
         signs: &mut Signs,
         start: Instant,
+        is_locked: bool,
     ) -> Result<Ending> {
         let overdue =
             || self.timeout.filter(|&limit| start.elapsed() > limit).map(Ending::TimedOut);
@@ -146,8 +150,16 @@ impl Process {
             return Ok(status.code().map_or_else(killed, Ending::Exited));
         }
         loop {
+            let is_silent = is_locked
+                && self.finished.as_ref().is_some_and(|finished| finished.file.is_none())
+                && File::open(&self.log).is_ok_and(|log| log.try_lock_shared().is_ok());
             let hidden = log::tail(&self.failures()).first().and_then(|line| line.parse().ok());
-            if let Some(ending) = hidden.map(Ending::Exited).or(signs.look()?).or_else(overdue) {
+            if let Some(ending) = hidden
+                .map(Ending::Exited)
+                .or(signs.look()?)
+                .or(is_silent.then_some(Ending::Unfinished))
+                .or_else(overdue)
+            {
                 return Ok(ending);
             }
             interrupt::pause(
@@ -205,106 +217,4 @@ impl Drop for Group {
             let _ = self.0.wait();
         }
     }
-}
-
-/// What a run's files say about its end.
-struct Signs<'a> {
-    process: &'a Process,
-    file: Option<&'a String>,
-    line: Option<Regex>,
-    failed: RegexSet,
-    /// How far each log has been read.
-    offsets: HashMap<PathBuf, u64>,
-    /// By the file system's clock.
-    begun: SystemTime,
-    /// The logs that were there before the run.
-    staged: HashSet<(String, Stamp)>,
-}
-
-impl<'a> Signs<'a> {
-    fn new(process: &'a Process) -> Result<Self> {
-        let finished = process.finished.as_ref();
-        let line =
-            finished.and_then(|finished| finished.line.as_deref()).map(Regex::new).transpose()?;
-        let file = finished.and_then(|finished| finished.file.as_ref());
-        let failed = RegexSet::new(&process.failed)?;
-        let begun = process.log.metadata()?.modified()?;
-        let mut signs = Self {
-            process,
-            begun,
-            file,
-            line,
-            failed,
-            offsets: HashMap::new(),
-            staged: HashSet::new(),
-        };
-        if !signs.failed.is_empty() {
-            signs.staged = signs.logs()?.into_iter().collect();
-        }
-        Ok(signs)
-    }
-
-    /// The logs in the run folder. An older file that a script links in is none of this run's.
-    fn logs(&self) -> Result<Vec<(String, Stamp)>> {
-        let Process { folder, logs, .. } = self.process;
-        let usual = USUAL_LOGS.split(' ').map(|pattern| format!("**/{pattern}"));
-        let names = files_matching(folder, &usual.chain(logs.clone()).collect::<Vec<_>>())?;
-
-        let stamped = |name: String| {
-            let file = folder.join(&name).metadata().ok()?;
-            let stamp = Stamp::from(&file);
-            (file.modified().ok()? >= self.begun && !stamp.executable).then_some((name, stamp))
-        };
-        Ok(names.into_iter().filter_map(stamped).collect())
-    }
-
-    fn look(&mut self) -> Result<Option<Ending>> {
-        let Process { folder, log, .. } = self.process;
-        let names = files_matching(folder, self.file.cloned().as_slice())?;
-        let mut finished = self.line.is_none() && (self.file.is_none() || !names.is_empty());
-        let mut failure = None;
-        let marked = names.iter().map(|name| (folder.join(name), true));
-        for (path, may_finish) in marked.chain([(log.clone(), self.file.is_none())]) {
-            if self.line.is_none() && self.failed.is_empty() {
-                break;
-            }
-            let offset = self.offsets.entry(path.clone()).or_default();
-            *offset = log::scan(&path, *offset, |text| {
-                finished |=
-                    may_finish && self.line.as_ref().is_some_and(|line| line.is_match(text));
-                if failure.is_none() && self.failed.is_match(text) {
-                    failure = Some(Ending::ReportedFailure(log::printable(text.trim())));
-                }
-            })?;
-        }
-        if finished && !self.failed.is_empty() {
-            for name in
-                self.logs()?.into_iter().filter(|log| !self.staged.contains(log)).map(|log| log.0)
-            {
-                log::scan(&folder.join(&name), 0, |text| {
-                    if failure.is_none() && self.failed.is_match(text) {
-                        let line = log::printable(&format!("{} (in {name})", text.trim()));
-                        failure = Some(Ending::ReportedFailure(line));
-                    }
-                })?;
-            }
-        }
-        Ok(failure.or(finished.then_some(Ending::Succeeded)))
-    }
-}
-
-/// The relative names of the files under `folder` that match, or lie in a folder that does.
-pub fn files_matching(folder: &Path, patterns: &[String]) -> Result<Vec<String>> {
-    if patterns.is_empty() {
-        return Ok(Vec::new());
-    }
-    let patterns = Patterns::paths(patterns)?;
-    // A run that is under way may take a file away at any moment.
-    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
-    let names = entries.filter(|entry| entry.path().is_file()).filter_map(|entry| {
-        let name = entry.path().strip_prefix(folder).ok()?;
-        let mut parts = name.ancestors().filter_map(Path::to_str).filter(|part| !part.is_empty());
-        parts.any(|part| patterns.matches(part)).then(|| name.to_string_lossy().into_owned())
-    });
-    Ok(names.collect())
 }

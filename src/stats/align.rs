@@ -13,6 +13,7 @@ use crate::formats::run::same_units;
 /// Sound builds differ by this much, relatively, even where no noise reaches.
 pub const ROUNDING: f64 = 1024.0 * f64::EPSILON;
 
+#[derive(Default)]
 pub struct Alignment<'a> {
     /// For each series of the reference, the other run's, if its rows can be compared.
     pub partners: Vec<Option<&'a Series>>,
@@ -20,6 +21,10 @@ pub struct Alignment<'a> {
     pub mismatches: Vec<Mismatch>,
     /// What only the other run has.
     pub extras: Vec<String>,
+    /// Whether further steps or streams are among that, as if the reference had stopped early.
+    pub goes_on: bool,
+    /// The reference's streams whose partner has another name, with that name.
+    pub renamed: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,9 +69,8 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
         "the reference was read with {wanted}, but this run with {found}; reduce both in the same way"
     );
     let (ours, theirs) = (reference.streams(), other.streams());
-    let pairs = pair_streams(&ours, &theirs)?;
-    let mut alignment =
-        Alignment { partners: Vec::new(), mismatches: Vec::new(), extras: Vec::new() };
+    let pairs = pair_streams(reference, other)?;
+    let mut alignment = Alignment::default();
     for (stream, pair) in ours.iter().zip(&pairs) {
         for series in *stream {
             let partner = pair.and_then(|pair| find(theirs[pair], &series.variable));
@@ -86,6 +90,9 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
             };
             alignment.partners.push(partner.filter(|_| comparable));
         }
+        let other_name =
+            pair.map(|pair| &theirs[pair][0].stream).filter(|name| **name != stream[0].stream);
+        alignment.renamed.extend(other_name.map(|name| (stream[0].stream.clone(), name.clone())));
         let added = pair
             .iter()
             .flat_map(|&pair| theirs[pair])
@@ -93,6 +100,7 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
         alignment.extras.extend(added.map(|series| format!("variable {}", series.variable)));
     }
     let paired: HashSet<_> = pairs.iter().flatten().collect();
+    alignment.goes_on |= paired.len() < theirs.len();
     let unpaired = theirs.iter().enumerate().filter(|(position, _)| !paired.contains(position));
     alignment.extras.extend(unpaired.map(|(_, stream)| format!("stream {}", stream[0].stream)));
     Ok(alignment)
@@ -127,6 +135,7 @@ fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
         );
     } else if found > wanted && !repeats && ours.role == Role::Field {
         let extra = format!("steps {wanted} to {} of stream {}", found - 1, ours.stream);
+        alignment.goes_on = true;
         if alignment.extras.last() != Some(&extra) {
             alignment.extras.push(extra);
         }

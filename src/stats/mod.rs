@@ -11,7 +11,7 @@ mod table;
 mod weights;
 
 pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align};
-pub use pairing::pair_streams;
+pub use pairing::{pair_streams, unread};
 pub use reduce::{MAX_ROWS, reduce, reduce_run};
 pub use stored::Stored;
 pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing, show_time};

@@ -1,10 +1,12 @@
 //! Which stream of one run is which of another. Inferred names often hold the run's own name.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, bail};
 
-use super::{Role, Series};
+use super::{Role, Series, Table};
+use crate::formats::Axis;
+use crate::formats::run::{File, Run};
 
 /// With more pairs than this to weigh, as with a file for each of many ranks, order has to do.
 const MOST_PAIRS: usize = 2500;
@@ -16,12 +18,24 @@ pub fn find<'a>(stream: &'a [Series], variable: &str) -> Option<&'a Series> {
         .map(|at| &stream[at])
 }
 
+/// What the table of `run` leaves out: its unread files, and streams that an early crash left empty.
+pub fn unread(run: &Run) -> Vec<String> {
+    let has_steps = |file: &File| file.fields.iter().any(|field| field.len(Axis::Time) > 0);
+    let empty = run.streams.iter().filter(|stream| !stream.files.iter().any(has_steps));
+    run.unread.iter().cloned().chain(empty.map(|stream| without_values(&stream.name))).collect()
+}
+
+fn without_values(stream: &str) -> String {
+    format!("{stream} (holds no values)")
+}
+
 fn name(stream: &[Series]) -> &str {
     &stream[0].stream
 }
 
-/// For each of `ours`, the position of its partner among `theirs`.
-pub fn pair_streams(ours: &[&[Series]], theirs: &[&[Series]]) -> Result<Vec<Option<usize>>> {
+/// For each stream of `reference`, the position of its partner among those of `other`.
+pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize>>> {
+    let (ours, theirs) = (&reference.streams()[..], &other.streams()[..]);
     let by_name: HashMap<_, _> =
         theirs.iter().enumerate().map(|(at, stream)| (name(stream), at)).collect();
     let mut pairs: Vec<_> = ours.iter().map(|stream| by_name.get(name(stream)).copied()).collect();
@@ -62,6 +76,13 @@ pub fn pair_streams(ours: &[&[Series]], theirs: &[&[Series]]) -> Result<Vec<Opti
     }
 
     // A copy of the reference's output beside the real one must not be what gets judged.
+    let unread: HashSet<_> = other.unread.iter().collect();
+    for (stream, pair) in ours.iter().zip(&mut pairs) {
+        pair.take_if(|_| unread.contains(&without_values(name(stream))));
+    }
+    if !other.reading.streams.is_empty() {
+        return Ok(pairs);
+    }
     let [_, spare] = unpaired(ours, theirs, &pairs);
     for &their in spare.iter().take(MOST_PAIRS.isqrt()) {
         let is_twin = |our: &usize| matches!(likeness(ours[*our], theirs[their]), (0.5.., 1.0));

@@ -58,7 +58,7 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
             series.steps.truncate(1);
         }
     }
-    Ok(Table { reading: run.reading.clone(), series, unread: run.unread.clone() })
+    Ok(Table { reading: run.reading.clone(), series, unread: super::unread(run) })
 }
 
 fn append(series: &mut Series, next: Series) -> Result<()> {

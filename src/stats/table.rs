@@ -77,6 +77,17 @@ impl Series {
         &self.rows[step * levels..][..levels]
     }
 
+    /// The first step at which NaN and infinity have taken the place of every value.
+    pub fn turns_nonfinite(&self) -> Option<usize> {
+        let count = |step: usize| {
+            self.at(step)
+                .iter()
+                .fold((0, 0), |(valid, bad), row| (valid + row.valid, bad + row.nonfinite))
+        };
+        (1..self.steps.len())
+            .find(|&step| matches!((count(step - 1), count(step)), ((1.., _), (0, 1..))))
+    }
+
     /// The largest magnitude among the valid cells of a step.
     pub fn magnitude(&self, step: usize) -> f64 {
         self.at(step).iter().map(Row::magnitude).fold(0.0, f64::max)

@@ -23,15 +23,7 @@ pub fn reference(reference: &Table) -> Result<()> {
         "the reference has no field with a valid cell, so there is nothing to check"
     );
     for series in &reference.series {
-        let count = |step: usize| {
-            series
-                .at(step)
-                .iter()
-                .fold((0, 0), |(valid, bad), row| (valid + row.valid, bad + row.nonfinite))
-        };
-        let lost = (1..series.steps.len())
-            .find(|&step| matches!((count(step - 1), count(step)), ((1.., _), (0, 1..))));
-        if let Some(step) = lost {
+        if let Some(step) = series.turns_nonfinite() {
             bail!(
                 "the reference turned non-finite: {} has only NaN or infinity at step {step}. Mend the run, or if NaN \
                  marks missing cells, declare it (missing = [nan] or --missing nan)",
@@ -61,6 +53,12 @@ pub fn complete<'a>(name: &str, alignment: Alignment<'a>) -> Result<Vec<&'a Seri
             first.detail
         );
     }
+    ensure!(
+        !alignment.goes_on,
+        "the reference has less output than member {name}, which also has {}. Run the reference again; \
+         if that is no output, name the files that are",
+        alignment.extras[..alignment.extras.len().min(4)].join(", ")
+    );
     Ok(alignment.partners.into_iter().flatten().collect())
 }
 

@@ -109,6 +109,17 @@ fn text_tables_follow_their_parser_arguments() {
 }
 
 #[test]
+fn repeated_column_names_are_numbered_as_pandas_does() {
+    let project = Project(Scratch::new());
+    let spec = r#"[{"t": {"format": "csv", "parser_args": {"index_col": 0}}}]"#;
+    project.write("probtest.json", format!(r#"{{"default": {{"file_specification": {spec}}}}}"#));
+    project.write("out/d.csv", "time,min,min,min\n1,2.5,3.5,4.5\n");
+    project.run("stats --model-output-dir out --stats-file-name s --file-id t d.csv").exits(0);
+    let expected = ["min,-1,2.5,2.5,2.5", "min.1,-1,3.5,3.5,3.5", "min.2,-1,4.5,4.5,4.5"];
+    assert_eq!(project.rows("s"), expected.map(|row| format!("t:d.csv,{row}")));
+}
+
+#[test]
 fn the_tolerance_is_the_largest_deviation_and_never_shrinks() {
     let project = Project::new();
     project.table("stats_ref.csv", &[1.0, -3.0, 7.0, 0.0]);

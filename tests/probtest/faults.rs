@@ -242,3 +242,23 @@ fn words_in_a_path_mean_nothing() {
     project.run(&format!("tolerance --ensemble-files {template} --tolerance-files fof")).exits(0);
     assert_eq!(project.read("fof"), project.read("tolerance.csv"));
 }
+
+#[test]
+fn a_run_cannot_pass_by_losing_its_added_rows() {
+    let masked =
+        |seed| Run::new(seed).change("temp", |at, t| if at.cell == 0 { f64::NAN } else { t });
+    let project = Project::derived(masked);
+    project.check(masked(9)).exits(0);
+    project.check(masked(9).change("temp", |_, _| f64::NAN)).exits(1).says("NaN or absent");
+
+    let write = |scratch: &Scratch, name: &str, packing: &str| {
+        let head = "dimensions: time = 1; cell = 2; variables: short p(time, cell);";
+        cdl(scratch, name, &format!("{head} {packing} data: p = 2, 4;"));
+    };
+    let project =
+        Project::reduced(|scratch, name, _| write(scratch, name, "p:scale_factor = 0.5;"));
+    project.run("tolerance --tolerance-files tol.csv").exits(0);
+    write(&project, "new/out.nc", "");
+    let line = "check --reference stats_ref.csv --tolerance tol.csv --candidate new";
+    project.probe(line).exits(1).says("p is missing");
+}

@@ -43,7 +43,7 @@ impl Comparison {
     pub(super) fn of(ours: &Summary, other: &Summary, metric: &impl Metric) -> Self {
         let mut found = Self { gaps: Vec::new(), mismatches: Vec::new(), unchecked: Vec::new() };
         let (known, partners) = (ours.index(), other.index());
-        let is_supplemented = other.profiles.iter().any(Profile::is_supplement);
+        let is_supplemented = other.is_fresh || other.profiles.iter().any(Profile::is_supplement);
         for profile in &ours.profiles {
             let own_id = profile.file_id.strip_prefix(SUPPLEMENT);
             let gaps = match (partners.get(&profile.key()), own_id) {

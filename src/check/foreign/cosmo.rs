@@ -121,6 +121,7 @@ fn summary(table: &Table, steps: &[f64]) -> Summary {
     Summary {
         steps: steps.len(),
         labels: None,
+        is_fresh: false,
         profiles: fields(table).filter_map(profile).collect(),
     }
 }

@@ -105,7 +105,7 @@ impl Reference {
         let mut profiles: Vec<_> =
             self.summary.profiles.iter().zip(&tolerance.0).map(profile).collect();
         profiles.sort_by(|a, b| a.key().cmp(&b.key()));
-        Summary { profiles, steps: self.summary.steps, labels: None }
+        Summary { profiles, steps: self.summary.steps, ..Summary::default() }
     }
 
     /// A stored tolerance, which has to cover every value of the reference.

@@ -20,6 +20,8 @@ pub struct Summary {
     pub profiles: Vec<Profile>,
     /// The type that all heights had, if they had the same. It decides how they are printed.
     pub labels: Option<Scalar>,
+    /// It was reduced just now, so it has every supplement that the run calls for.
+    pub is_fresh: bool,
 }
 
 /// One variable of one set of files. In a table of tolerances it has a single level.

@@ -14,6 +14,7 @@ use crate::formats::{Dataset, Format, Sniffed, open};
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 1_000_000;
 const DATA_EXTENSIONS: [&str; 7] = ["nc", "nc4", "cdf", "grb", "grb2", "grib", "grib2"];
+const ARCHIVES: [&str; 4] = [".gz", ".zip", ".npz", ".bz2"];
 /// Words in the names of restart files and inputs.
 const NOT_OUTPUT: [&str; 17] = [
     "restart",
@@ -39,6 +40,8 @@ const NOT_OUTPUT_MARKS: [&str; 6] = [".res.", ".r.", ".rs.", ".rh0.", ".rh1.", "
 
 /// Why a file of output may be left out.
 pub const BY_NAME: &str = "named or linked like a restart file or an input";
+
+const FOREIGN: &str = "in a format that probe does not read";
 
 pub struct Found {
     /// By declared stream, or "" if none are declared: each file's relative name and header.
@@ -178,12 +181,16 @@ fn guess<'a>(
     unread: &mut Vec<String>,
 ) -> Result<Vec<&'a Listed>> {
     let sniff = |(name, path): &Listed| match Sniffed::new(path) {
-        Ok(sniffed) => Ok(sniffed.format),
+        Ok(sniffed) => {
+            let is_foreign = matches!(sniffed.format, None | Some(Format::Table))
+                && (ARCHIVES.iter().any(|end| name.ends_with(end)) || sniffed.is_binary_data());
+            Ok((sniffed.format, is_foreign && !is_log(name)))
+        }
         // A link that leads nowhere is judged by its name, like a file of unknown content.
-        Err(_) if !path.exists() || is_log(name) => Ok(None),
+        Err(_) if !path.exists() || is_log(name) => Ok((None, false)),
         Err(error) => Err(error),
     };
-    let formats = parallel::each(files, sniff)?;
+    let (formats, foreign): (Vec<_>, Vec<_>) = parallel::each(files, sniff)?.into_iter().unzip();
     let has_extension = |name: &str| {
         name.rsplit_once('.')
             .is_some_and(|(_, end)| DATA_EXTENSIONS.contains(&end.to_lowercase().as_str()))
@@ -219,12 +226,16 @@ fn guess<'a>(
         .map(|(file, _)| template(&file.0))
         .collect();
     let mut chosen = Vec::new();
-    for ((file, kind), format) in files.iter().zip(kinds).zip(formats) {
+    for (((file, kind), format), is_foreign) in files.iter().zip(kinds).zip(formats).zip(foreign) {
         match kind {
             _ if format != Some(Format::Table) && series.contains(&template(&file.0)) => {
                 chosen.push(file)
             }
             Kind::Doubtful(reason) => unread.push(format!("{} ({reason})", file.0)),
+            _ if is_foreign => unread.push(format!("{} ({FOREIGN})", file.0)),
+            _ if format == Some(Format::Text) => {
+                unread.push(format!("{} (named like a log)", file.0))
+            }
             _ => {}
         }
     }

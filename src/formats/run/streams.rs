@@ -31,6 +31,7 @@ fn identity(name: &str) -> Vec<&str> {
         let before = before.to_lowercase();
         ["dom", "domain", "tile", "nest", "rank"].iter().any(|word| before.ends_with(word))
             || (before.ends_with("_d") && number.len() == 2 && number.starts_with('0'))
+            || (before.ends_with(".t") && number.len() == 3)
             || (before.ends_with(".h") && number.len() == 1)
     };
     pieces(name)

@@ -115,7 +115,7 @@ fn has_fraction(text: &str) -> bool {
 }
 
 /// Such as `2024-01-31`, `31.01.2024`, `2024-01` or `12:00:00.5`.
-fn is_date(text: &str) -> bool {
+pub fn is_date(text: &str) -> bool {
     let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let parts = |mark: char| text.split(mark).all(digits).then(|| text.split(mark).count());
     let clock = text.contains(':') && text.starts_with(|c: char| c.is_ascii_digit());

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail, ensure};
 use twox_hash::XxHash3_64;
 
-use super::line::{Cell, Dialect, comment, is_blank};
+use super::line::{Cell, Dialect, comment, is_blank, is_date};
 use super::number::Printed;
 
 pub const STARS: &str = "stands for a number that did not fit its Fortran format; the model may \
@@ -89,8 +89,15 @@ pub fn columns(text: &str) -> Result<(Vec<Column>, Vec<Printed>)> {
 /// What looks like a title may be a result, such as `total mass = 5.1E+18`.
 fn reals(lines: &[Line]) -> Vec<Printed> {
     let titles = lines.iter().filter(|line| comment(line.1).is_none());
-    let words = titles.flat_map(|line| line.1.split([' ', '\t', '=', ',', ';']));
-    let numbers = words.filter_map(|word| Printed::parse(word, b'.'));
+    let words =
+        titles.flat_map(|line| line.1.split([' ', '\t', '=', ',', ';', '(', ')', '[', ']']));
+    let numbers = words.filter(|word| !is_date(word)).filter_map(|word| {
+        let word = word.rsplit(':').next()?;
+        // With an exponent it is no version or name, whatever unit follows.
+        let bare = word.trim_end_matches(|c: char| c.is_alphabetic() || "/%".contains(c));
+        let has_exponent = bare.contains(['+', '-']) && bare.contains(['e', 'E', 'd', 'D']);
+        Printed::parse(if has_exponent { bare } else { word }, b'.')
+    });
     numbers.filter(|number| !number.is_integer()).collect()
 }
 

@@ -1,6 +1,7 @@
 //! Text tables, by the arguments that probtest would give to pandas. Each column is a variable,
 //! the first index column holds the times, and rows of the same time are its levels.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -88,8 +89,15 @@ impl Columns {
         rows.truncate(self.nrows.unwrap_or(usize::MAX));
         ensure!(!rows.is_empty(), "it has no rows; see whether the run finished, and skiprows");
         let numbered = || (0..rows[0].1.len()).map(|column| column.to_string()).collect();
-        let names: Vec<String> =
+        let mut names: Vec<String> =
             self.names.clone().or(heading.map(|(_, names)| names)).unwrap_or_else(numbered);
+        // pandas calls a second `min` `min.1`.
+        let mut taken = HashSet::new();
+        for name in &mut names {
+            let numbered = (1..).map(|n| format!("{name}.{n}"));
+            let mut free = [name.clone()].into_iter().chain(numbered);
+            *name = free.find(|free| taken.insert(free.clone())).unwrap_or_default();
+        }
         if let Some((line, cells)) = rows.iter().find(|(_, cells)| cells.len() != names.len()) {
             bail!(
                 "line {line} has {} cells for {} columns; the file may be cut, or parser_args wrong",

@@ -126,10 +126,14 @@ impl Fields {
         let is_plain = Packing::of(variable).is_none()
             && series.rows.iter().all(|row| row.missing + row.nonfinite == 0);
         let mut rows = if is_plain { piece.physical.clone() } else { view.statistics()? };
-        piece.adds_something = rows
-            .iter()
-            .zip(&piece.physical)
-            .any(|(stored, physical)| !physical[MIN].is_nan() && stored != physical);
+        // Without its empty row, a field that is all NaN would look like one in probtest's own table.
+        let is_lost = series.rows.iter().all(|row| row.valid == 0)
+            && rows.iter().all(|row| row[MIN].is_nan());
+        piece.adds_something = is_lost
+            || rows
+                .iter()
+                .zip(&piece.physical)
+                .any(|(stored, physical)| !physical[MIN].is_nan() && stored != physical);
         if let Some(means) = view.running_means()? {
             rows.iter_mut().zip(means).for_each(|(row, mean)| row[MEAN] = mean);
         }

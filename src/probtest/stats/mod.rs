@@ -188,7 +188,12 @@ impl Specifications {
         };
         let labels = types.iter().next().copied().filter(|_| types.len() == 1);
         Ok((
-            Summary { steps, labels, profiles: profiles.into_iter().map(padded).collect() },
+            Summary {
+                steps,
+                labels,
+                is_fresh: true,
+                profiles: profiles.into_iter().map(padded).collect(),
+            },
             absent,
         ))
     }

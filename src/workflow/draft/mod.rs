@@ -12,7 +12,7 @@ use crate::experiment::quote;
 use crate::formats::run::{Output, Patterns, Reading, Run, Stream};
 use crate::formats::{Axis, files};
 use crate::report::reading::{grids, times};
-use crate::report::text::{counted, plain, some_of};
+use crate::report::text::{counted, plain, some_kinds_of, some_of};
 use crate::stats::{self, Role, Table, Timing};
 use setup::Setup;
 
@@ -21,6 +21,8 @@ const OFFERED: usize = 4;
 /// The namelist keys by which ICON and CAM perturb themselves, and their placeholders.
 const SWITCHES: [(&str, &str); 3] =
     [("pinit_seed", "{seed}"), ("pinit_amplitude", "{amplitude}"), ("pertlim", "{pertlim}")];
+
+const ANY_NUMBER: &str = "[0-9]*";
 
 /// A name for the experiment that needs no quoting.
 pub fn name_for(run: &Path) -> String {
@@ -85,7 +87,13 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         else {
             continue;
         };
-        let stem = word(stream.name.trim_end_matches(".nc"), "output");
+        let patterns = patterns(stream, &all)?;
+        let named = if let [only] = &patterns[..] {
+            only.replace(ANY_NUMBER, "")
+        } else {
+            stream.name.clone()
+        };
+        let stem = word(named.replace("[0-9]", "").trim_end_matches(".nc"), "output");
         let name = (1..)
             .map(|n| if n == 1 { stem.clone() } else { format!("{stem}_{n}") })
             .find(|name| names.insert(name.clone()));
@@ -98,12 +106,7 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
             counted(stream.files.len(), "file"),
             plain(&some_of(&variables, 6))
         )?;
-        writeln!(
-            text,
-            "[output.{}]\nfiles = {}",
-            name.unwrap_or_default(),
-            list(&patterns(stream, &all)?)
-        )?;
+        writeln!(text, "[output.{}]\nfiles = {}", name.unwrap_or_default(), list(&patterns))?;
         let given = Output { files: Vec::new(), ..reading.inferred.clone() };
         for (key, value) in toml::Table::try_from(&given)? {
             writeln!(text, "{key} = {value}")?;
@@ -118,6 +121,9 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
                 list(&grids(series, Axis::Horizontal))
             )?;
         }
+    }
+    if !table.unread.is_empty() {
+        writeln!(text, "\n# Not checked: {}", plain(&some_kinds_of(&table.unread, 12)))?;
     }
     text += "\n# A build to test, as its changes to [model]: probe check --build candidate\n\
              # [builds.candidate]\n# vars = { exe = \"${CANDIDATE_BUILD}/model\" }\n";
@@ -149,7 +155,7 @@ fn model(setup: &Setup, inputs: &[&str], home: &Path) -> Result<String> {
          vars = {{ exe = {} }}  # EDIT: the build that you trust\n\
          inputs = [  # EDIT: all that it needs in that folder\n{staged}]\n\
          timeout = \"1h\"\n\
-         failed = '^ *STOP +[^0 ]'  # Fortran's STOP \"text\" exits with 0\n",
+         failed = '^ *STOP +([^0 N]|N[^O]|NO[^R])'  # any STOP \"text\" but NORMAL END, since it exits with 0\n",
         plain(&quote(&relative(&setup.folder.canonicalize()?, &home).to_string_lossy())),
         toml::Value::from(&*exe.to_string_lossy()),
     ))
@@ -183,7 +189,8 @@ fn ensemble(setup: &Setup, inputs: &[&str]) -> String {
         }
         None => "# EDIT: give noise to a NetCDF input, or let the model perturb itself:\n\
                  # fields = { \"init.nc\" = [\"T\"] }\n\
-                 # namelist = { \"model.nml\" = { seed = \"{seed}\", size = \"{amplitude}\" } }\n"
+                 # namelist = { \"model.nml\" = { seed = \"{seed}\", size = \"{amplitude}\" } }\n\
+                 # Or start the command with a script of yours that takes {seed} and {amplitude}.\n"
             .to_owned(),
     };
     format!("\n[ensemble]\nmembers = 10\n{lines}")
@@ -206,12 +213,21 @@ fn relative(path: &Path, home: &Path) -> PathBuf {
 fn patterns(stream: &Stream, all: &[String]) -> Result<Vec<String>> {
     let own: HashSet<_> = stream.files.iter().map(|file| &file.name).collect();
     let pieces: Vec<_> = stream.name.split('*').map(globset::escape).collect();
-    for star in ["*", "*[0-9]", "[0-9]*", "[0-9]*[0-9]"] {
-        let pattern = [pieces.join(star)];
-        let matcher = Patterns::paths(&pattern)?;
-        if all.iter().all(|name| matcher.matches(name) == own.contains(name)) {
-            return Ok(pattern.into());
+    let is_exact = |pattern: &String| {
+        let matcher = Patterns::paths(&[pattern]);
+        matcher
+            .is_ok_and(|matcher| all.iter().all(|name| matcher.matches(name) == own.contains(name)))
+    };
+    let stars = ["*", "*[0-9]", ANY_NUMBER, "[0-9]*[0-9]"].map(|star| pieces.join(star));
+    if let Some(mut pattern) = stars.into_iter().find(is_exact) {
+        // A date or a count in a name is another one after a restart, or with other ranks.
+        let (literal, counter) = (pattern.clone(), regex::Regex::new("[0-9]{4,}")?);
+        for number in Vec::from_iter(counter.find_iter(&literal)).into_iter().rev() {
+            let mut wider = pattern.clone();
+            wider.replace_range(number.range(), ANY_NUMBER);
+            pattern = Some(wider).filter(is_exact).unwrap_or(pattern);
         }
+        return Ok(vec![pattern]);
     }
     Ok(stream.files.iter().map(|file| globset::escape(&file.name)).collect())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::diff;
 use crate::report::Status;
 use crate::report::identity::{Difference, Finding};
-use crate::report::text::{counted, some_of};
+use crate::report::text::{counted, some_kinds_of};
 use crate::stats::{Role, Table};
 
 /// The steps that are left of a series of the base run, by stream and variable.
@@ -56,5 +56,5 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
 
 /// A note that names the first few of `names`, if there are any.
 pub(super) fn left_out(why: &str, names: &[String]) -> Option<String> {
-    (!names.is_empty()).then(|| format!("{why}: {}", some_of(names, 4)))
+    (!names.is_empty()).then(|| format!("{why}: {}", some_kinds_of(names, 4)))
 }

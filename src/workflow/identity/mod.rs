@@ -6,22 +6,25 @@
 mod bits;
 mod complete;
 mod interval;
+mod plan;
 mod restart;
 mod timing;
+mod waive;
 
-use std::cell::OnceCell;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::judge;
-use super::runs::{Options, Request, Run, Runner, State, ensure_streams, shown};
-use crate::experiment::{Comparison, Executor, Experiment, Mode, Resolver, Variant, quote};
+use super::runs::{Run, Runner, State, ensure_streams, shown};
+use crate::experiment::{Comparison, Experiment, Mode, quote};
 use crate::report::Status;
 use crate::report::identity::{Difference, Finding, Identity, ModeResult};
-use crate::report::verdict::remarks;
-use crate::stats::Table;
+use crate::report::verdict::{margin, remarks};
+
 use crate::store;
+use plan::Item;
+pub use plan::Plan;
 
 /// Runs and judges `modes` on `build`, or else on the first build that each mode names.
 pub fn run(
@@ -43,134 +46,7 @@ pub fn declared_modes(experiment: &Experiment, build: Option<&str>) -> Vec<Mode>
     modes
 }
 
-pub struct Plan<'a> {
-    experiment: &'a Experiment,
-    /// What has to be run. A base run stands here once for each mode, and is run once.
-    pub requests: Vec<Request<'a>>,
-    items: Vec<Item>,
-    /// The baseline's, if there is one.
-    reference: OnceCell<Option<Result<Table>>>,
-}
-
-struct Item {
-    mode: Mode,
-    build: Option<String>,
-    /// Its runs, or else what was decided without any.
-    runs: Result<Pair, Finding>,
-}
-
-/// Places among the requests.
-#[derive(Clone, Copy)]
-struct Pair {
-    /// What it is held against, if that is a run.
-    against: Option<usize>,
-    judged: usize,
-}
-
-impl<'a> Plan<'a> {
-    /// Each mode comes with the build to run it on.
-    pub fn new(
-        experiment: &'a Experiment,
-        modes: impl Iterator<Item = (Mode, Option<String>)>,
-        options: &Options,
-    ) -> Self {
-        let mut plan = Self {
-            experiment,
-            requests: Vec::new(),
-            items: Vec::new(),
-            reference: OnceCell::new(),
-        };
-        let mut changes = Changes {
-            experiment,
-            resolver: Resolver::new(experiment),
-            executor: options.executor_of(experiment),
-        };
-        for (mode, build) in modes {
-            let runs = plan
-                .request(&mode, build.as_deref(), &mut changes)
-                .unwrap_or_else(|error| Err(cannot_judge(&error)));
-            plan.items.push(Item { mode, build, runs });
-        }
-        plan
-    }
-
-    fn request(
-        &mut self,
-        mode: &Mode,
-        build: Option<&str>,
-        changes: &mut Changes,
-    ) -> Result<Result<Pair, Finding>> {
-        let experiment = self.experiment;
-        let (base, own) =
-            (Request::build(experiment, build), Request::mode(experiment, build, mode));
-        if let Some(reason) = own.variant.skip(experiment)? {
-            return Ok(Err(Finding::new(Status::Skipped, reason)));
-        }
-        let (name, settings) = (&mode.name, &mode.settings);
-        let takes_files = !settings.from_base.is_empty();
-        let changed = takes_files || changes.between(&base.variant, &own.variant);
-        // Even where the model cannot tell the two apart, the mode may hold the run to more.
-        let apart = changed
-            || settings.failed.is_some()
-            || settings.timeout.is_some()
-            || !settings.needs.is_empty();
-        let (subject, reference) = match apart {
-            true => (own.clone(), Request::mode(experiment, None, mode)),
-            false => (base.clone(), Request::build(experiment, None)),
-        };
-        let has_baseline = store::baseline::is_baseline(&experiment.baseline_folder());
-        let no_baseline = || {
-            Ok(Err(Finding::new(
-                Status::Pending,
-                "there is no baseline yet; run probe ensemble and probe tolerance",
-            )))
-        };
-        let (against, judged) = match mode.comparison {
-            Comparison::Repeat => (Some(base), own),
-            Comparison::Status if name == "base" => (takes_files.then_some(base), subject),
-            Comparison::Status
-            | Comparison::Exact
-            | Comparison::AfterRestart
-            | Comparison::CommonTimes => {
-                ensure!(
-                    changed,
-                    "[modes.{name}] changes nothing that the model sees, so it would prove nothing; give it \
-                     other values than the base run's, name the builds that it is for in `build`, or say \
-                     compare = \"repeat\" if that is the point"
-                );
-                ((mode.comparison != Comparison::Status || takes_files).then_some(base), own)
-            }
-            Comparison::Reference if changed => {
-                ensure!(
-                    changes.between(&reference.variant, &base.variant),
-                    "[modes.{name}] describes the build under test itself; give it the older build"
-                );
-                (Some(reference), base)
-            }
-            Comparison::Reference if has_baseline => (None, subject),
-            Comparison::Reference if changes.between(&reference.variant, &subject.variant) => {
-                (Some(reference), subject)
-            }
-            Comparison::Tolerance if has_baseline => (takes_files.then_some(base), subject),
-            Comparison::Reference | Comparison::Tolerance => return no_baseline(),
-            Comparison::Timing => {
-                ensure!(
-                    settings.seconds.is_some()
-                        || changes.between(&reference.variant, &subject.variant),
-                    "it would time the reference against itself; name a build with --build, or give the \
-                     reference's time as `seconds` in [modes.{name}]"
-                );
-                let alone = |request| Request { alone: true, ..request };
-                (settings.seconds.is_none().then(|| alone(reference)), alone(subject))
-            }
-        };
-        let mut place = |request| {
-            self.requests.push(request);
-            self.requests.len() - 1
-        };
-        Ok(Ok(Pair { against: against.map(&mut place), judged: place(judged) }))
-    }
-
+impl Plan<'_> {
     /// `runs` answer [`Self::requests`], in order.
     pub fn judge(&self, runs: &[Run]) -> Identity {
         let modes = self.items.iter().map(|item| {
@@ -225,6 +101,9 @@ impl<'a> Plan<'a> {
         if let Some(finding) = self.incomplete(item, against, judged)? {
             return Ok(finding);
         }
+        if let Some(finding) = complete::blown_up(judged)? {
+            return Ok(finding);
+        }
         let done = judged.done()?;
         let read = |path: &Path| store::table::read(path);
         let mut finding = match (mode.comparison, against) {
@@ -238,27 +117,26 @@ impl<'a> Plan<'a> {
             (Comparison::Tolerance, _) => {
                 return self.within_tolerance(build.as_deref(), judged);
             }
-            (_, None) => {
-                let reference = judge::baseline_of(self.experiment)?.reference;
-                bits::compare(
-                    &reference,
-                    &read(&done.table)?,
-                    "the baseline's reference",
-                    &bits::Kept::new(),
-                )?
-            }
-            (comparison, Some(base)) => {
-                let base = match mode.settings.from_base.is_empty() {
-                    true => read(&base.done()?.table)?,
-                    false => read(&judged.base_table())?,
+            (comparison, _) => {
+                let (mut base, role) = match against {
+                    None => {
+                        (judge::baseline_of(self.experiment)?.reference, "the baseline's reference")
+                    }
+                    Some(run) if mode.settings.from_base.is_empty() => {
+                        (read(&run.done()?.table)?, role)
+                    }
+                    Some(_) => (read(&judged.base_table())?, role),
                 };
                 ensure_streams(&base).context(role)?;
-                let own = read(&done.table)?;
-                match comparison {
+                let mut own = read(&done.table)?;
+                let waived = waive::apply(&mode.settings, [&mut base, &mut own])?;
+                let mut finding = match comparison {
                     Comparison::AfterRestart => restart::compare(base, own, &mode.settings)?,
                     Comparison::CommonTimes => interval::compare(base, own)?,
                     _ => bits::compare(&base, &own, role, &bits::Kept::new())?,
-                }
+                };
+                finding.notes.extend(waived);
+                finding
             }
         };
         let whole = !matches!(mode.comparison, Comparison::AfterRestart | Comparison::CommonTimes);
@@ -315,7 +193,14 @@ impl<'a> Plan<'a> {
         let differences = verdict.mismatches.iter().cloned().map(Difference::from).chain(failures);
         let mut finding = match verdict.passed {
             true => {
-                Finding::new(Status::Passed, format!("within {} times the spread", verdict.factor))
+                let closest =
+                    verdict.variables.first().map(|closest| format!("; {}", margin(closest)));
+                let summary = format!(
+                    "within {} times the spread{}",
+                    verdict.factor,
+                    closest.unwrap_or_default()
+                );
+                Finding::new(Status::Passed, summary)
             }
             false => Finding::failed(differences.collect()),
         };
@@ -324,33 +209,6 @@ impl<'a> Plan<'a> {
             .extend(remarks(&verdict).iter().map(|(kind, text)| format!("{kind}: {text}")));
         finding.notes.extend(judge::notes(self.experiment, &baseline));
         Ok(finding)
-    }
-}
-
-/// Tells whether two variants would make the same run.
-struct Changes<'a> {
-    experiment: &'a Experiment,
-    resolver: Resolver<'a>,
-    executor: Executor,
-}
-
-impl Changes<'_> {
-    /// A variant that cannot be resolved counts as another, and the runner will say what is wrong.
-    fn between(&mut self, a: &Variant, b: &Variant) -> bool {
-        let folder = self.experiment.ensemble_folder().join("run");
-        let mut differ = || {
-            let (a, b) = (
-                self.resolver.resolve(a, "run", &folder)?,
-                self.resolver.resolve(b, "run", &folder)?,
-            );
-            let mut resources = b.resources.clone();
-            resources.time = a.resources.time;
-            anyhow::Ok(
-                a.differs_from(&b)?
-                    || (self.executor == Executor::Slurm && a.resources != resources),
-            )
-        };
-        differ().unwrap_or(true)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::experiment::Settings;
 use crate::formats::run::Clock;
 use crate::report::Status;
 use crate::report::identity::Finding;
-use crate::stats::{Role, Series, Table, Timing, pair_streams};
+use crate::stats::{Role, Series, Table, Timing, pair_streams, show_time};
 
 pub(super) fn compare(
     mut base: Table,
@@ -96,7 +96,10 @@ pub(super) fn compare(
         .series
         .iter()
         .filter(|series| series.role == Role::Field && series.timing != Timing::Static);
-    let steps = moving.map(|series| series.steps.len()).max().unwrap_or(0);
+    // A file without times, such as the grid, cannot show that anything follows `after`.
+    let later =
+        moving.filter(|series| units(series).is_some() || !is_timed || settings.after.is_none());
+    let steps = later.map(|series| series.steps.len()).max().unwrap_or(0);
     ensure!(
         steps > 0,
         "no output follows the restart; restart earlier, or write output more often"
@@ -106,15 +109,47 @@ pub(super) fn compare(
         finding.status != Status::Passed || steps > 1 || settings.after.is_some() || !is_timed,
         "the run wrote a single time, which may be that of the restart itself; restart earlier, or give the restart's time as `after`"
     );
+    if finding.status == Status::Failed {
+        finding.notes.extend(advice(&base, &continued, settings));
+    }
     finding.notes.extend(doubt.map(|why| format!("probe cannot confirm that it restarted: {why}")));
     finding.notes.extend(bits::left_out("written only before the restart", &left_out));
     Ok(finding)
 }
 
+/// What to try if the runs' steps do not line up for a reason that is no fault of the model's.
+fn advice(base: &Table, continued: &Table, settings: &Settings) -> Option<String> {
+    let starts_again = |series: &&Series| {
+        series
+            .steps
+            .iter()
+            .skip(1)
+            .any(|step| step.time.is_some() && step.time == series.steps[0].time)
+    };
+    if let Some(Series { stream, .. }) = continued.series.iter().find(starts_again) {
+        return Some(format!(
+            "{stream} repeats its times, as tiles do; give each tile an [output] table of its own"
+        ));
+    }
+    let key = |series: &Series| (series.stream.clone(), series.variable.clone());
+    let theirs: HashMap<_, _> =
+        continued.series.iter().map(|series| (key(series), series)).collect();
+    let lacks_first = |ours: &&Series| {
+        let times = |series: &Series| Vec::from_iter(series.steps.iter().map(|step| step.time));
+        theirs.get(&key(ours)).is_some_and(|theirs| times(ours)[1..] == times(theirs))
+    };
+    let late = base.series.iter().filter(|_| settings.after.is_none()).find(lacks_first)?;
+    let time = show_time(late.steps[0].time?);
+    Some(format!(
+        "{} lacks only time {time}; if that is the restart's own, give after = {time}",
+        late.stream
+    ))
+}
+
 /// Inferred names hold the numbers of the files, which a continued run starts elsewhere.
 pub(super) fn name_streams_alike(base: &Table, continued: &mut Table) -> Result<()> {
     let (ours, theirs) = (base.streams(), continued.streams());
-    let pairs = pair_streams(&ours, &theirs)?.into_iter().zip(&ours);
+    let pairs = pair_streams(base, continued)?.into_iter().zip(&ours);
     let names: HashMap<_, _> = pairs
         .filter_map(|(pair, our)| Some((theirs[pair?][0].stream.clone(), our[0].stream.clone())))
         .collect();
@@ -179,8 +214,12 @@ fn first_after(series: &Series, after: Option<f64>, start: Option<f64>) -> usize
     let times = || series.steps.iter().filter_map(|step| step.time);
     let gap =
         times().zip(times().skip(1)).map(|(a, b)| (b - a).abs()).fold(f64::INFINITY, f64::min);
-    // Enough for a float32 time, and never as far as the next step.
-    let slack = |time: f64| (time.abs() * 1e-7).min(gap / 4.0);
+    let epsilon = match &series.timing {
+        Timing::Timed { scalar, .. } => scalar.epsilon(),
+        _ => 0.0,
+    };
+    // Enough for the time's type and for a time typed with seven digits, unless those are a date's.
+    let slack = |time: f64| (time.abs() * 1e-7).min(1e-5).max(time.abs() * epsilon).min(gap / 4.0);
     let is_before = |time: f64| match (after, start) {
         (Some(after), _) => time <= after + slack(after),
         (None, Some(start)) => time < start - slack(start),

@@ -1,0 +1,188 @@
+//! Which runs each mode needs.
+
+use std::cell::OnceCell;
+
+use anyhow::{Result, ensure};
+
+use super::cannot_judge;
+use crate::experiment::{Comparison, Executor, Experiment, Mode, Resolver, Variant};
+use crate::report::Status;
+use crate::report::identity::Finding;
+use crate::stats::Table;
+use crate::store;
+use crate::workflow::runs::{Options, Request};
+
+pub struct Plan<'a> {
+    pub(super) experiment: &'a Experiment,
+    /// What has to be run. A base run stands here once for each mode, and is run once.
+    pub requests: Vec<Request<'a>>,
+    pub(super) items: Vec<Item>,
+    /// The baseline's, if there is one.
+    pub(super) reference: OnceCell<Option<Result<Table>>>,
+}
+
+pub(super) struct Item {
+    pub(super) mode: Mode,
+    pub(super) build: Option<String>,
+    /// Its runs, or else what was decided without any.
+    pub(super) runs: Result<Pair, Finding>,
+}
+
+/// Places among the requests.
+#[derive(Clone, Copy)]
+pub(super) struct Pair {
+    /// What it is held against, if that is a run.
+    pub(super) against: Option<usize>,
+    pub(super) judged: usize,
+}
+
+impl<'a> Plan<'a> {
+    /// Each mode comes with the build to run it on.
+    pub fn new(
+        experiment: &'a Experiment,
+        modes: impl Iterator<Item = (Mode, Option<String>)>,
+        options: &Options,
+    ) -> Self {
+        let mut plan = Self {
+            experiment,
+            requests: Vec::new(),
+            items: Vec::new(),
+            reference: OnceCell::new(),
+        };
+        let mut changes = Changes {
+            experiment,
+            resolver: Resolver::new(experiment),
+            executor: options.executor_of(experiment),
+        };
+        for (mode, build) in modes {
+            let runs = plan
+                .request(&mode, build.as_deref(), &mut changes)
+                .unwrap_or_else(|error| Err(cannot_judge(&error)));
+            plan.items.push(Item { mode, build, runs });
+        }
+        plan
+    }
+
+    fn request(
+        &mut self,
+        mode: &Mode,
+        build: Option<&str>,
+        changes: &mut Changes,
+    ) -> Result<Result<Pair, Finding>> {
+        let experiment = self.experiment;
+        let (base, own) =
+            (Request::build(experiment, build), Request::mode(experiment, build, mode));
+        if let Some(reason) = own.variant.skip(experiment)? {
+            return Ok(Err(Finding::new(Status::Skipped, reason)));
+        }
+        let (name, settings) = (&mode.name, &mode.settings);
+        if let Some(build) = build.filter(|_| settings.build.is_none()) {
+            ensure!(
+                mode.comparison == Comparison::Reference || !changes.erases(mode, build),
+                "[modes.{name}] runs the same program for every build, and so would not test {build}; name \
+                 the build that it is for in `build`, or make the program's path from a variable of the builds"
+            );
+        }
+        let takes_files = !settings.from_base.is_empty();
+        let changed = takes_files || changes.between(&base.variant, &own.variant);
+        // Even where the model cannot tell the two apart, the mode may hold the run to more.
+        let apart = changed
+            || settings.failed.is_some()
+            || settings.timeout.is_some()
+            || !settings.needs.is_empty();
+        let (subject, reference) = match apart {
+            true => (own.clone(), Request::mode(experiment, None, mode)),
+            false => (base.clone(), Request::build(experiment, None)),
+        };
+        let has_baseline = store::baseline::is_baseline(&experiment.baseline_folder());
+        let no_baseline = || {
+            Ok(Err(Finding::new(
+                Status::Pending,
+                "there is no baseline yet; run probe ensemble and probe tolerance",
+            )))
+        };
+        let (against, judged) = match mode.comparison {
+            Comparison::Repeat => (Some(base), own),
+            Comparison::Status if name == "base" => (takes_files.then_some(base), subject),
+            Comparison::Status
+            | Comparison::Exact
+            | Comparison::AfterRestart
+            | Comparison::CommonTimes => {
+                ensure!(
+                    changed,
+                    "[modes.{name}] changes nothing that the model sees, so it would prove nothing; give it \
+                     other values than the base run's, name the builds that it is for in `build`, or say \
+                     compare = \"repeat\" if that is the point"
+                );
+                ((mode.comparison != Comparison::Status || takes_files).then_some(base), own)
+            }
+            Comparison::Reference if changed => {
+                ensure!(
+                    changes.between(&reference.variant, &base.variant),
+                    "[modes.{name}] describes the build under test itself; give it the older build"
+                );
+                (Some(reference), base)
+            }
+            Comparison::Reference if has_baseline => (None, subject),
+            Comparison::Reference if changes.between(&reference.variant, &subject.variant) => {
+                (Some(reference), subject)
+            }
+            Comparison::Tolerance if has_baseline => (takes_files.then_some(base), subject),
+            Comparison::Reference | Comparison::Tolerance => return no_baseline(),
+            Comparison::Timing => {
+                ensure!(
+                    settings.seconds.is_some()
+                        || changes.between(&reference.variant, &subject.variant),
+                    "it would time the reference against itself; name a build with --build, or give the \
+                     reference's time as `seconds` in [modes.{name}]"
+                );
+                let alone = |request| Request { alone: true, ..request };
+                (settings.seconds.is_none().then(|| alone(reference)), alone(subject))
+            }
+        };
+        let mut place = |request| {
+            self.requests.push(request);
+            self.requests.len() - 1
+        };
+        Ok(Ok(Pair { against: against.map(&mut place), judged: place(judged) }))
+    }
+}
+
+/// Tells whether two variants would make the same run.
+struct Changes<'a> {
+    experiment: &'a Experiment,
+    resolver: Resolver<'a>,
+    executor: Executor,
+}
+
+impl Changes<'_> {
+    /// Whether `build` has another program than the reference, and `mode` takes that away.
+    fn erases(&mut self, mode: &Mode, build: &str) -> bool {
+        let folder = self.experiment.ensemble_folder().join("run");
+        let mut has_own = |mode: Option<&Mode>| {
+            let [ours, theirs] = [Some(build), None].map(|build| {
+                let variant = Variant { mode: mode.cloned(), ..Variant::build(build) };
+                self.resolver.resolve(&variant, "run", &folder).ok()
+            });
+            Some(ours?.fingerprint.executable != theirs?.fingerprint.executable)
+        };
+        (has_own(None), has_own(Some(mode))) == (Some(true), Some(false))
+    }
+    /// A variant that cannot be resolved counts as another, and the runner will say what is wrong.
+    fn between(&mut self, a: &Variant, b: &Variant) -> bool {
+        let folder = self.experiment.ensemble_folder().join("run");
+        let mut differ = || {
+            let (a, b) = (
+                self.resolver.resolve(a, "run", &folder)?,
+                self.resolver.resolve(b, "run", &folder)?,
+            );
+            let mut resources = b.resources.clone();
+            resources.time = a.resources.time;
+            anyhow::Ok(
+                a.differs_from(&b)?
+                    || (self.executor == Executor::Slurm && a.resources != resources),
+            )
+        };
+        differ().unwrap_or(true)
+    }
+}

@@ -1,0 +1,27 @@
+//! The variables that a mode is allowed to change.
+
+use anyhow::Result;
+
+use crate::check::Selector;
+use crate::experiment::Settings;
+use crate::report::text::some_of;
+use crate::stats::{Series, Table};
+
+/// Takes the mode's waived variables out of both tables, and returns a note for each waiver.
+pub(super) fn apply(settings: &Settings, mut tables: [&mut Table; 2]) -> Result<Vec<String>> {
+    let note = |(pattern, reason): (&String, &String)| {
+        let selector = Selector::new(pattern)?;
+        let matches = |series: &mut Series| selector.matches(&series.stream, &series.variable);
+        let mut names = Vec::new();
+        for table in &mut tables {
+            names.extend(table.series.extract_if(.., matches).map(|series| series.variable));
+        }
+        names.sort();
+        names.dedup();
+        Ok(match names.is_empty() {
+            true => format!("waived: {pattern}, which matches nothing: {reason}"),
+            false => format!("waived: {}: {reason}", some_of(&names, 6)),
+        })
+    };
+    settings.waive.iter().map(note).collect()
+}
