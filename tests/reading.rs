@@ -271,7 +271,7 @@ fn data_in_other_formats_is_listed() {
     for line in ["check --baseline baseline --candidate m1", "diff ref m1 --rtol 1e-9"] {
         let ended =
             scratch.probe(line).exits(0).says("energy.log (named like a log)").says("ice.nc.gz");
-        let ended = ended.says("sea.01.data (in a format that probe does not read) and 2 like it");
+        let ended = ended.says("sea.01.data and 2 like it (in a format that probe does not read)");
         assert!(!ended.stdout.contains("own.parquet"));
     }
 }

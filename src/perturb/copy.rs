@@ -124,7 +124,13 @@ impl Edit<'_> {
         let shape = self.variable.shape();
         let whole = Region::whole(&shape);
         let missing = Missing::<T>::of(self.variable, self.missing);
-        let valid = |value: T| value.widen().is_finite() && !missing.contains(value);
+        // Markers are mostly huge, so one comparison clears most cells.
+        let ordinary =
+            missing.markers.iter().map(|marker| marker.widen().abs()).fold(f64::INFINITY, f64::min);
+        let is_ordinary = |value: T| value.widen().abs() < ordinary;
+        let valid = |value: T| {
+            is_ordinary(value) || (value.widen().is_finite() && !missing.contains(value))
+        };
         let origin = super::noise::stored_origin(self.variable);
         let (mut movable, mut changed) = (0, 0);
         let (mut values, mut moved) = (Vec::new(), Vec::new());
@@ -137,13 +143,16 @@ impl Edit<'_> {
                 change(self.variable, first, &mut moved[at..][..len]);
             });
             let before = changed;
-            for (value, &new) in values.iter_mut().zip(&moved).filter(|(old, _)| valid(**old)) {
-                movable += usize::from(value.widen() != origin);
-                let new = T::narrow(if T::FLOAT { new } else { new.round() });
-                if new.widen() != value.widen() && valid(new) {
-                    *value = new;
-                    changed += 1;
-                }
+            for (old, new) in values.chunks_mut(256).zip(moved.chunks(256)) {
+                let pairs = old.iter().zip(new);
+                let all_valid = pairs.fold(true, |all, (&old, &new)| {
+                    all & is_ordinary(old) & is_ordinary(as_stored(new))
+                });
+                let counts = match all_valid {
+                    true => take_over(old, new, origin, |_| true),
+                    false => take_over(old, new, origin, valid),
+                };
+                (movable, changed) = (movable + counts[0], changed + counts[1]);
             }
             if changed > before {
                 put(stored, &region, &values)?;
@@ -151,6 +160,29 @@ impl Edit<'_> {
         }
         Ok(Changed { variable: self.variable.name.clone(), cells: whole.cells(), movable, changed })
     }
+}
+
+fn as_stored<T: Number>(value: f64) -> T {
+    T::narrow(if T::FLOAT { value } else { value.round() })
+}
+
+/// Gives each cell its new value if both are valid. Returns how many could move, and how many did.
+/// It has no branches, since noise near the rounding moves about every other cell.
+fn take_over<T: Number>(
+    values: &mut [T],
+    moved: &[f64],
+    origin: f64,
+    valid: impl Fn(T) -> bool,
+) -> [usize; 2] {
+    let mut counts = [0; 2];
+    for (value, &new) in values.iter_mut().zip(moved) {
+        let (old, new) = (*value, as_stored::<T>(new));
+        let moves = valid(old) & valid(new) & (new.widen() != old.widen());
+        *value = if moves { new } else { old };
+        counts[0] += usize::from(valid(old) & (old.widen() != origin));
+        counts[1] += usize::from(moves);
+    }
+    counts
 }
 
 /// Integers that `_Unsigned` marks are stored as signed ones, which libnetcdf would not convert to.

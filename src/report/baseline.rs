@@ -106,7 +106,7 @@ pub fn assessment(assessment: &Assessment) -> String {
         &if blind.is_empty() { "at no step".to_owned() } else { some_of(&blind, 6) },
     );
     if !unread.is_empty() {
-        out += &line("not read", &some_kinds_of(unread, 4));
+        out += &line("not read", &some_kinds_of(unread, 8));
     }
     reliability.weaknesses.iter().fold(out, |out, weak| out + &line("weak", &weakness(weak)))
 }

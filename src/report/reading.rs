@@ -16,7 +16,7 @@ pub fn render(table: &Table) -> String {
         out += &format!("and {} more\n", counted(streams.len() - MOST_STREAMS, "stream"));
     }
     if !table.unread.is_empty() {
-        out += &hanging("not read: ", &some_kinds_of(&table.unread, 4));
+        out += &hanging("not read: ", &some_kinds_of(&table.unread, 8));
     }
     out
 }

@@ -65,11 +65,17 @@ pub fn some_kinds_of(names: &[String], most: usize) -> String {
             None => kinds.push((name, 0)),
         }
     }
-    let kind = |&(name, like): &(&String, usize)| match like {
-        0 => name.clone(),
-        _ => format!("{name} and {like} like it"),
+    // A reason in brackets is given once for a row of things that share it.
+    let parted =
+        |name: &'_ String| name.rfind(" (").filter(|_| name.ends_with(')')).unwrap_or(name.len());
+    let reason =
+        |at: usize| kinds.get(at).filter(|_| at < most).map(|(name, _)| &name[parted(name)..]);
+    let kind = |(at, &(name, like)): (usize, &(&String, usize))| {
+        let like = if like == 0 { String::new() } else { format!(" and {like} like it") };
+        let own = reason(at).filter(|&own| Some(own) != reason(at + 1)).unwrap_or_default();
+        format!("{}{like}{own}", &name[..parted(name)])
     };
-    some_of(&Vec::from_iter(kinds.iter().map(kind)), most)
+    some_of(&Vec::from_iter(kinds.iter().enumerate().map(kind)), most)
 }
 
 /// "1 step", "2 steps".

@@ -180,7 +180,7 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     let mut remarks = Vec::new();
     remarks.extend(
         (!verdict.unchecked.is_empty())
-            .then(|| ("unchecked", some_kinds_of(&verdict.unchecked, 4))),
+            .then(|| ("unchecked", some_kinds_of(&verdict.unchecked, 6))),
     );
     remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
     remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));

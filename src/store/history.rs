@@ -95,29 +95,28 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The rows of one run.
+/// The rows of one run. Those of variables lack what their item's row says, and the statistic.
 pub fn read(path: &Path) -> Result<Vec<Row>> {
     let take = |batch: &dyn Batch| {
+        let steps = batch.integers("step")?;
+        let (items, variables): (Vec<_>, Vec<_>) =
+            (0..batch.rows()).partition(|&row| steps[row] < 0);
         let mut rows = vec![Row::default(); batch.rows()];
-        let mut text = |column: &str, field: fn(&mut Row) -> &mut String| {
-            rows.iter_mut()
-                .zip(batch.all_texts(column)?)
-                .for_each(|(row, text)| *field(row) = text);
+        let mut text = |column: &str, wanted: &[usize], field: fn(&mut Row) -> &mut String| {
+            let texts = wanted.iter().zip(batch.texts(column, wanted)?);
+            texts.for_each(|(&row, text)| *field(&mut rows[row]) = text);
             anyhow::Ok(())
         };
-        text("time", |row| &mut row.time)?;
-        text("revision", |row| &mut row.revision)?;
-        text("experiment", |row| &mut row.experiment)?;
-        text("item", |row| &mut row.item)?;
-        text("status", |row| &mut row.status)?;
-        text("baseline", |row| &mut row.baseline)?;
-        text("stream", |row| &mut row.stream)?;
-        text("variable", |row| &mut row.variable)?;
-        text("statistic", |row| &mut row.statistic)?;
+        text("time", &items, |row| &mut row.time)?;
+        text("revision", &items, |row| &mut row.revision)?;
+        text("experiment", &items, |row| &mut row.experiment)?;
+        text("item", &items, |row| &mut row.item)?;
+        text("status", &items, |row| &mut row.status)?;
+        text("baseline", &items, |row| &mut row.baseline)?;
+        text("stream", &variables, |row| &mut row.stream)?;
+        text("variable", &variables, |row| &mut row.variable)?;
         let floats = batch.floats("ratio")?.into_iter().zip(batch.floats("seconds")?);
-        for ((row, step), (ratio, seconds)) in
-            rows.iter_mut().zip(batch.integers("step")?).zip(floats)
-        {
+        for ((row, step), (ratio, seconds)) in rows.iter_mut().zip(steps).zip(floats) {
             ensure!(
                 ratio.is_nan() || (0.0..=f64::MAX).contains(&ratio),
                 "it has a ratio of {ratio:e}"

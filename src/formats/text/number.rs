@@ -1,5 +1,7 @@
 //! Numbers as Fortran and others print them, and how finely they were printed.
 
+use std::sync::LazyLock;
+
 /// C's `%g` prints this many digits, and no writer that drops trailing zeros prints fewer.
 const FEWEST_FREE_DIGITS: i32 = 6;
 
@@ -73,6 +75,13 @@ impl Printed {
     }
 }
 
+fn power_of_ten(power: i32) -> f64 {
+    const REACH: i32 = 400;
+    static POWERS: LazyLock<Vec<f64>> =
+        LazyLock::new(|| (-REACH..=REACH).map(|power| libm::exp10(power.into())).collect());
+    POWERS[(power.clamp(-REACH, REACH) + REACH) as usize]
+}
+
 fn non_finite(word: &[u8]) -> Option<f64> {
     let is = |name: &str| word.eq_ignore_ascii_case(name.as_bytes());
     if is("inf") || is("infinity") {
@@ -114,7 +123,7 @@ impl Format {
     pub fn resolution(self, number: &Printed) -> f64 {
         let by_digits = (number.digits > 0).then(|| number.last + number.digits - self.digits);
         let by_place = self.last.filter(|_| number.shows_format());
-        let printed = by_digits.max(by_place).map_or(0.0, |power| libm::exp10(power.into()));
+        let printed = by_digits.max(by_place).map_or(0.0, power_of_ten);
         // Digits beyond float64's are lost in parsing.
         if number.value.is_finite() { printed.max(number.value.abs() * f64::EPSILON) } else { 0.0 }
     }

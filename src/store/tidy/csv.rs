@@ -5,11 +5,12 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use csv::ByteRecord;
 use rayon::prelude::*;
 
 use super::{BATCH, Batch, Column, Label, Maker, Schema};
+use crate::formats::parallel;
 
 const LABEL_PREFIX: &str = "# probe ";
 const LONGEST_LABEL: u64 = 1 << 28;
@@ -30,12 +31,8 @@ pub fn write(
         label.replace(&format!(",{c}"), &format!(",\\u{:04x}", *c as u32))
     });
     writeln!(out, "{LABEL_PREFIX}{label}\n{}", names.join(","))?;
-    for group in batches.chunks(2 * rayon::current_num_threads()) {
-        let texts: Vec<_> =
-            group.par_iter().map(|rows| format(rows.len(), make(rows.clone()))).collect();
-        texts.iter().try_for_each(|text| out.write_all(text))?;
-    }
-    Ok(())
+    let mut texts = parallel::in_groups(batches, |rows| format(rows.len(), make(rows.clone())));
+    Ok(texts.try_for_each(|text| out.write_all(&text))?)
 }
 
 fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {
@@ -106,25 +103,36 @@ pub fn read<T: Send>(
     let header = reader.byte_headers()?.clone();
     let mut record = ByteRecord::new();
     let batches = std::iter::from_fn(|| {
-        let mut records = Vec::with_capacity(BATCH);
-        while records.len() < BATCH {
+        let (mut bytes, mut bounds, mut shapes) = (Vec::new(), vec![0], Vec::new());
+        while shapes.len() < BATCH {
             match reader.read_byte_record(&mut record) {
                 Ok(true) if record.iter().all(|cell| cell.trim_ascii().is_empty()) => {}
-                Ok(true) => records.push(record.clone()),
+                Ok(true) => {
+                    let line = lines + record.position().map_or(0, |position| position.line());
+                    shapes.push((line, bounds.len() - 1..bounds.len() - 1 + record.len()));
+                    let mut end = bytes.len();
+                    bounds.extend(record.iter().map(|cell| {
+                        end += cell.len();
+                        end
+                    }));
+                    bytes.extend_from_slice(record.as_slice());
+                }
                 Ok(false) => break,
                 Err(error) => return Some(Err(error)),
             }
         }
-        (!records.is_empty()).then_some(Ok(Records {
-            header: &header,
-            records,
-            lines_before: lines,
-        }))
+        (!shapes.is_empty()).then_some(Ok((bytes, bounds, shapes)))
     });
+    let decode = |(bytes, bounds, shapes)| {
+        let text = String::from_utf8(bytes)
+            .ok()
+            .context("it is not UTF-8 text; use the file as probe wrote it")?;
+        take(&Records { header: &header, text, bounds, shapes })
+    };
     let mut parts: Vec<_> = batches
         .enumerate()
         .par_bridge()
-        .map(|(at, batch)| (at, batch.map_err(Into::into).and_then(|batch| take(&batch))))
+        .map(|(at, batch)| (at, batch.map_err(Into::into).and_then(decode)))
         .collect();
     parts.sort_by_key(|(at, _)| *at);
     Ok((label, parts.into_iter().map(|(_, part)| part).collect::<Result<_>>()?))
@@ -132,8 +140,11 @@ pub fn read<T: Send>(
 
 struct Records<'a> {
     header: &'a ByteRecord,
-    records: Vec<ByteRecord>,
-    lines_before: u64,
+    /// All cells, end to end, and where each begins.
+    text: String,
+    bounds: Vec<usize>,
+    /// Each row's line in the file, and the numbers of its cells.
+    shapes: Vec<(u64, Range<usize>)>,
 }
 
 impl Records<'_> {
@@ -148,20 +159,27 @@ impl Records<'_> {
             .iter()
             .position(|name| name.trim_ascii().eq_ignore_ascii_case(column.as_bytes()));
         let at = at.with_context(|| format!("it has no column '{column}'; use the file as probe wrote it, with commas between columns"))?;
-        let cell = |record: &ByteRecord| {
-            record.get(at).filter(|_| record.len() >= self.header.len()).and_then(|cell| parse(str::from_utf8(cell).ok()?)).with_context(|| {
-                let line = record.position().map_or(0, |position| position.line()) + self.lines_before;
-                let found = String::from_utf8_lossy(record.get(at).unwrap_or(b"nothing"));
-                format!("line {line} has '{found}' for {column}, so the file was cut or edited; restore it or write it again")
-            })
-        };
-        rows.map(|row| cell(&self.records[row])).collect()
+        let mut values = Vec::with_capacity(rows.size_hint().0);
+        for (line, cells) in rows.map(|row| &self.shapes[row]) {
+            let place = cells.clone().nth(at);
+            let cell =
+                place.and_then(|place| self.text.get(self.bounds[place]..self.bounds[place + 1]));
+            let Some(value) = cell.filter(|_| cells.len() >= self.header.len()).and_then(&parse)
+            else {
+                bail!(
+                    "line {line} has '{}' for {column}, so the file was cut or edited; restore it or write it again",
+                    cell.unwrap_or("nothing")
+                );
+            };
+            values.push(value);
+        }
+        Ok(values)
     }
 }
 
 impl Batch for Records<'_> {
     fn rows(&self) -> usize {
-        self.records.len()
+        self.shapes.len()
     }
 
     fn floats(&self, column: &str) -> Result<Vec<f64>> {

@@ -73,10 +73,6 @@ pub trait Batch {
     fn integers(&self, column: &str) -> Result<Vec<i64>>;
     /// The texts in the given rows, which ascend.
     fn texts(&self, column: &str, rows: &[usize]) -> Result<Vec<String>>;
-
-    fn all_texts(&self, column: &str) -> Result<Vec<String>> {
-        self.texts(column, &Vec::from_iter(0..self.rows()))
-    }
 }
 
 /// Makes the columns of the rows in a range, in the schema's order.

@@ -9,16 +9,20 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
+use parquet::column::writer::{
+    ColumnCloseResult, ColumnWriter, get_column_writer, get_typed_column_writer_mut,
+};
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::reader::{
     ChunkReader, FileReader, Length, RowGroupReader, SerializedFileReader,
 };
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types;
+use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::{self, ColumnDescPtr};
 
 use super::{Batch, Column, Label, Maker, Schema, Type};
 use crate::formats::contained;
@@ -56,34 +60,54 @@ pub fn write(
     }
     let root = types::Type::group_type_builder(schema.kind).with_fields(fields).build()?;
     let mut writer = SerializedFileWriter::new(out, Arc::new(root), Arc::new(properties.build()))?;
-    for rows in batches {
+    let (columns, properties) =
+        (writer.schema_descr().columns().to_vec(), writer.properties().clone());
+    let encode_all = |rows: &Range<usize>| {
+        let described = make(rows.clone()).into_iter().zip(&columns);
+        described
+            .map(|(column, about)| encode(column, about, &properties))
+            .collect::<Result<Vec<_>>>()
+    };
+    for chunks in parallel::in_groups(batches, encode_all) {
         let mut group = writer.next_row_group()?;
-        for column in make(rows.clone()) {
-            let mut slot = group.next_column()?.expect("as many columns as the schema has");
-            match column {
-                Column::Integer(values) => {
-                    slot.typed::<Int64Type>().write_batch(&values, None, None)?
-                }
-                Column::Float(values) => {
-                    slot.typed::<DoubleType>().write_batch(&values, None, None)?
-                }
-                Column::Text(runs) => {
-                    let values = runs.into_iter().flat_map(|(text, count)| {
-                        std::iter::repeat_n(ByteArray::from(text.into_bytes()), count)
-                    });
-                    slot.typed::<ByteArrayType>().write_batch(
-                        &Vec::from_iter(values),
-                        None,
-                        None,
-                    )?
-                }
-            };
-            slot.close()?;
+        for (bytes, summary) in chunks? {
+            group.append_column(&bytes, summary)?;
         }
         group.close()?;
     }
     writer.close()?;
     Ok(())
+}
+
+/// One column of a row group, ready to be put into the file.
+fn encode(
+    column: Column,
+    about: &ColumnDescPtr,
+    properties: &WriterPropertiesPtr,
+) -> Result<(Bytes, ColumnCloseResult)> {
+    let mut sink = TrackedWrite::new(Vec::new());
+    let pages = Box::new(SerializedPageWriter::new(&mut sink));
+    let mut writer = get_column_writer(about.clone(), properties.clone(), pages);
+    match column {
+        Column::Integer(values) => put::<Int64Type>(&mut writer, &values),
+        Column::Float(values) => put::<DoubleType>(&mut writer, &values),
+        Column::Text(runs) => {
+            let mut values = Vec::new();
+            for (text, count) in runs {
+                // An empty string has no address, which makes glibc's comparison of it very slow.
+                let text =
+                    if text.is_empty() { Bytes::from_static(&b" "[..0]) } else { text.into() };
+                values.resize(values.len() + count, ByteArray::from(text));
+            }
+            put::<ByteArrayType>(&mut writer, &values)
+        }
+    }?;
+    let summary = writer.close()?;
+    Ok((sink.into_inner()?.into(), summary))
+}
+
+fn put<D: DataType>(writer: &mut ColumnWriter, values: &[D::T]) -> Result<usize> {
+    Ok(get_typed_column_writer_mut::<D>(writer).write_batch(values, None, None)?)
 }
 
 pub fn read<T: Send>(
@@ -200,7 +224,7 @@ impl ChunkReader for Positioned {
         Ok(BufReader::with_capacity(256, Self { at, ..self.clone() }))
     }
 
-    fn get_bytes(&self, at: u64, len: usize) -> parquet::errors::Result<bytes::Bytes> {
+    fn get_bytes(&self, at: u64, len: usize) -> parquet::errors::Result<Bytes> {
         if at.saturating_add(len as u64) > self.len {
             return Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::formats::parallel;
 use crate::report::Status;
@@ -131,9 +131,7 @@ fn items_of(file: &Path) -> Result<Vec<Recorded>> {
     let mut items: Vec<Recorded> = Vec::new();
     for row in history::read(file)? {
         if row.step >= 0 {
-            let ((experiment, item), _, variables) = items.last_mut().with_context(damaged)?;
-            ensure!(*experiment == row.experiment && *item == row.item, damaged());
-            variables.push(row);
+            items.last_mut().with_context(damaged)?.2.push(row);
             continue;
         }
         let status =
