@@ -53,14 +53,8 @@ pub fn text(diff: &Diff, all: bool) -> String {
 
 /// One line for all the variables that differ in the same way.
 fn mismatches(all: &[Mismatch], most: usize) -> Vec<String> {
-    let mut sorted: Vec<_> = all.iter().collect();
-    sorted.sort_by_key(|mismatch| (mismatch.kind as u8, &mismatch.detail));
-    let groups: Vec<_> = sorted.chunk_by(|a, b| a.detail == b.detail).collect();
-    let line = |group: &&[&Mismatch]| {
-        let names = some_of(&Vec::from_iter(group.iter().map(|mismatch| &mismatch.variable)), most);
-        format!("{names}{} {}", if group.len() > 1 { ": each" } else { "" }, group[0].detail)
-    };
-    let mut lines: Vec<_> = groups.iter().take(most).map(line).map(|l| hanging("  ", &l)).collect();
+    let groups = super::verdict::grouped(all, most);
+    let mut lines: Vec<_> = groups.iter().take(most).map(|line| hanging("  ", line)).collect();
     if groups.len() > most {
         lines.push(format!("  and {} more such lines; --all lists them\n", groups.len() - most));
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::baseline::{false_alarms, weakness};
 use super::text::{WIDTH, clip, counted, distinct_names, hanging, number, some_kinds_of, some_of};
 use crate::check::{Allowed, VariableVerdict, Verdict};
-use crate::stats::MismatchKind;
+use crate::stats::{Mismatch, MismatchKind};
 use crate::tolerance::Statistic;
 
 const MOST_FAILURES: usize = 8;
@@ -150,9 +150,14 @@ fn failures(verdict: &Verdict) -> String {
 
 /// A line for each thing that is wrong, with the variables that it is wrong in.
 pub fn mismatches(verdict: &Verdict) -> Vec<String> {
+    grouped(&verdict.mismatches, 5)
+}
+
+/// A line for each way in which variables differ, naming at `most` so many of them.
+pub(super) fn grouped(mismatches: &[Mismatch], most: usize) -> Vec<String> {
     let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
     let mut places = HashMap::new();
-    for mismatch in &verdict.mismatches {
+    for mismatch in mismatches {
         let place = *places.entry(&mismatch.detail).or_insert_with(|| {
             groups.push((&mismatch.detail, Vec::new()));
             groups.len() - 1
@@ -161,7 +166,7 @@ pub fn mismatches(verdict: &Verdict) -> Vec<String> {
     }
     let line = |(detail, variables): (&str, Vec<&str>)| match variables.len() {
         1 => format!("{} {detail}", variables[0]),
-        _ => format!("each of {} {detail}", some_of(&variables, 5)),
+        _ => format!("each of {} {detail}", some_of(&variables, most)),
     };
     groups.into_iter().map(line).collect()
 }

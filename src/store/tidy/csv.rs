@@ -10,7 +10,6 @@ use csv::ByteRecord;
 use rayon::prelude::*;
 
 use super::{BATCH, Batch, Column, Label, Maker, Schema};
-use crate::formats::parallel;
 
 const LABEL_PREFIX: &str = "# probe ";
 const LONGEST_LABEL: u64 = 1 << 28;
@@ -31,8 +30,17 @@ pub fn write(
         label.replace(&format!(",{c}"), &format!(",\\u{:04x}", *c as u32))
     });
     writeln!(out, "{LABEL_PREFIX}{label}\n{}", names.join(","))?;
-    let mut texts = parallel::in_groups(batches, |rows| format(rows.len(), make(rows.clone())));
-    Ok(texts.try_for_each(|text| out.write_all(&text))?)
+    // Writing takes a core, so the others format the next rows meanwhile.
+    let mut texts: Vec<Vec<u8>> = Vec::new();
+    for group in batches.chunks(2 * rayon::current_num_threads()).chain([&[][..]]) {
+        let (written, next) = rayon::join(
+            || texts.iter().try_for_each(|text| out.write_all(text)),
+            || group.par_iter().map(|rows| format(rows.len(), make(rows.clone()))).collect(),
+        );
+        written?;
+        texts = next;
+    }
+    Ok(())
 }
 
 fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {

@@ -2,11 +2,13 @@
 
 mod setup;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use regex::Regex;
 
 use crate::experiment::quote;
 use crate::formats::run::{Output, Patterns, Reading, Run, Stream};
@@ -73,7 +75,7 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         .into_iter()
         .flatten()
         .filter(|entry| entry.path().is_file());
-    let all: Vec<_> = listed
+    let all: BTreeSet<_> = listed
         .filter_map(|entry| {
             Some(entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned())
         })
@@ -83,11 +85,13 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
     let mut text = model(&setup, &inputs, home)? + &ensemble(&setup, &inputs);
     let mut names = HashSet::new();
     for series in table.streams() {
-        let Some(stream) = opened.streams.iter().find(|stream| stream.name == series[0].stream)
+        let Ok(found) =
+            opened.streams.binary_search_by(|stream| stream.name.cmp(&series[0].stream))
         else {
             continue;
         };
-        let patterns = patterns(stream, &all)?;
+        let stream = &opened.streams[found];
+        let patterns = patterns(stream, &all);
         let named = if let [only] = &patterns[..] {
             only.replace(ANY_NUMBER, "")
         } else {
@@ -210,24 +214,29 @@ fn relative(path: &Path, home: &Path) -> PathBuf {
 }
 
 /// Patterns that match the stream's files among `all`, and no other.
-fn patterns(stream: &Stream, all: &[String]) -> Result<Vec<String>> {
+fn patterns(stream: &Stream, all: &BTreeSet<String>) -> Vec<String> {
     let own: HashSet<_> = stream.files.iter().map(|file| &file.name).collect();
     let pieces: Vec<_> = stream.name.split('*').map(globset::escape).collect();
     let is_exact = |pattern: &String| {
-        let matcher = Patterns::paths(&[pattern]);
-        matcher
-            .is_ok_and(|matcher| all.iter().all(|name| matcher.matches(name) == own.contains(name)))
+        let start = pattern.split(['*', '[', '\\']).next().unwrap_or_default();
+        let mut near = all.range(start.to_owned()..).take_while(|name| name.starts_with(start));
+        Patterns::paths(&[pattern]).is_ok_and(|matcher| {
+            own.iter().all(|name| matcher.matches(name))
+                && near.all(|name| own.contains(name) || !matcher.matches(name))
+        })
     };
     let stars = ["*", "*[0-9]", ANY_NUMBER, "[0-9]*[0-9]"].map(|star| pieces.join(star));
     if let Some(mut pattern) = stars.into_iter().find(is_exact) {
         // A date or a count in a name is another one after a restart, or with other ranks.
-        let (literal, counter) = (pattern.clone(), regex::Regex::new("[0-9]{4,}")?);
-        for number in Vec::from_iter(counter.find_iter(&literal)).into_iter().rev() {
+        static COUNTER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new("[0-9]{4,}").expect("it is valid"));
+        let literal = pattern.clone();
+        for number in Vec::from_iter(COUNTER.find_iter(&literal)).into_iter().rev() {
             let mut wider = pattern.clone();
             wider.replace_range(number.range(), ANY_NUMBER);
             pattern = Some(wider).filter(is_exact).unwrap_or(pattern);
         }
-        return Ok(vec![pattern]);
+        return vec![pattern];
     }
-    Ok(stream.files.iter().map(|file| globset::escape(&file.name)).collect())
+    stream.files.iter().map(|file| globset::escape(&file.name)).collect()
 }

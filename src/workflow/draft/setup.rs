@@ -78,9 +78,11 @@ impl<'a> Setup<'a> {
 
     /// The files and whole folders that a new run is likely to need, without the program.
     pub fn inputs(&self, outputs: &HashSet<&str>) -> Vec<&str> {
+        let written: HashSet<_> =
+            outputs.iter().filter_map(|name| name.split('/').next()).collect();
         let is_input = |name: &&String| {
             let path = self.folder.join(name);
-            if outputs.iter().any(|output| Path::new(output).starts_with(name))
+            if written.contains(name.as_str())
                 || self.programs.contains(name)
                 || LOG_ENDINGS.iter().any(|ending| name.ends_with(ending))
             {
