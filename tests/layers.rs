@@ -59,6 +59,25 @@ fn imports_go_downwards() {
 }
 
 #[test]
+fn workflows_use_only_those_listed_before_them() {
+    let sources = sources();
+    let list = &sources.iter().find(|(path, ..)| path == "workflow/mod.rs").unwrap().2;
+    let declared = Regex::new(r"mod (\w+);").unwrap();
+    let order: Vec<_> = declared.captures_iter(list).map(|found| found[1].to_owned()).collect();
+    assert!(order.len() > 5);
+    for (path, _, code) in &sources {
+        let Some(own) = order.iter().position(|name| path.starts_with(&format!("workflow/{name}")))
+        else {
+            continue;
+        };
+        for later in &order[own + 1..] {
+            let import = Regex::new(&format!(r"(workflow|super)::{later}\b")).unwrap();
+            assert!(!import.is_match(code), "{path} uses {later}");
+        }
+    }
+}
+
+#[test]
 fn only_the_command_line_prints_or_exits() {
     let speaks = Regex::new(r"\b(e?print(ln)?!|process::exit|io::stdout\(|io::stderr\()").unwrap();
     for (path, _, code) in sources().iter().filter(|(_, module, _)| module != "cli") {

@@ -8,6 +8,7 @@ use crate::experiment::acceptance::Acceptance;
 use crate::stats::Mismatch;
 use crate::tolerance::{Baseline, Measures, Reliability, Sight, Statistic};
 
+/// Whether a candidate passed, with the evidence and all that was not compared.
 #[derive(Clone, Debug, Serialize)]
 pub struct Verdict {
     pub passed: bool,
@@ -31,6 +32,7 @@ pub struct Verdict {
     pub notes: Vec<String>,
 }
 
+/// Why a candidate has no output to judge.
 #[derive(Clone, Debug, Serialize)]
 pub struct Crash {
     /// To follow the candidate's name: "exited with status 3".
@@ -48,6 +50,7 @@ pub struct Allowed {
     pub variables: Vec<String>,
 }
 
+/// One variable's deviations and limits.
 #[derive(Clone, Debug, Serialize)]
 pub struct VariableVerdict {
     pub stream: String,
@@ -65,6 +68,7 @@ pub struct VariableVerdict {
     pub steps: Vec<StepVerdict>,
 }
 
+/// Each statistic's deviation and limit at one step.
 #[derive(Clone, Debug, Serialize)]
 pub struct StepVerdict {
     pub time: Option<f64>,
@@ -74,6 +78,7 @@ pub struct StepVerdict {
     pub level: Measures<usize>,
 }
 
+/// The statistic that comes closest to its limit at a step, or exceeds it most.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub step: usize,

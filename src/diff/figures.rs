@@ -30,6 +30,7 @@ pub struct Figures {
     pub worst: Option<Cell>,
 }
 
+/// One cell that differs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Cell {
     /// From 0, through all files of the stream.

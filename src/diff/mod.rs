@@ -48,6 +48,7 @@ pub struct Diff {
     pub unread: Vec<String>,
 }
 
+/// How alike two runs are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -71,6 +72,7 @@ pub struct Differing {
     pub evidence: Evidence,
 }
 
+/// What shows that a variable differs.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "method", rename_all = "snake_case")]
 pub enum Evidence {

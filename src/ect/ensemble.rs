@@ -19,6 +19,7 @@ const DISTINCT: f64 = 0.03;
 /// A member this many times further out than nine in ten is broken.
 const BLOWN_UP: f64 = 1000.0;
 
+/// The members' global means, ready to judge runs by.
 pub struct Ensemble {
     pub(super) members: Vec<Run>,
     /// They are scored.

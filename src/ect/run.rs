@@ -8,6 +8,7 @@ use super::Breach;
 use crate::formats::run::Patterns;
 use crate::stats::{ROUNDING, Role, Series, Table, align};
 
+/// One run's global means.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     pub name: String,

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// Whether a build's runs could be members of the ensemble.
 #[derive(Clone, Debug, Serialize)]
 pub struct Verdict {
     pub passed: bool,
@@ -36,6 +37,7 @@ pub struct Verdict {
     pub notes: Vec<String>,
 }
 
+/// A principal component in which runs lie outside the ensemble.
 #[derive(Clone, Debug, Serialize)]
 pub struct Component {
     /// From 1, as in PyCECT.
@@ -44,6 +46,7 @@ pub struct Component {
     pub runs: usize,
 }
 
+/// A variable that may be behind a failure.
 #[derive(Clone, Debug, Serialize)]
 pub struct Suspect {
     pub variable: String,
@@ -54,6 +57,7 @@ pub struct Suspect {
     pub shift: f64,
 }
 
+/// A fault of one run that fails it whatever its scores.
 #[derive(Clone, Debug, Serialize)]
 pub struct Breach {
     pub run: String,

@@ -8,6 +8,7 @@ use crate::formats::run::Patterns;
 
 pub const DEFAULT_FACTOR: f64 = 5.0;
 
+/// What a candidate is allowed, and what it has to keep to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Acceptance {
@@ -24,6 +25,7 @@ pub struct Acceptance {
     pub invariant: Vec<Invariant>,
 }
 
+/// Variables that are not judged, and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Waiver {
@@ -53,6 +55,7 @@ pub struct Override {
     pub reason: String,
 }
 
+/// A physical bound that holds whatever the spread.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Invariant {

@@ -47,6 +47,7 @@ pub struct Definition {
     pub slurm: Slurm,
 }
 
+/// Where runs take place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Executor {
@@ -115,6 +116,7 @@ pub struct Finished {
     pub line: Option<String>,
 }
 
+/// How many members there are, and how they are perturbed.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ensemble {

@@ -44,6 +44,7 @@ pub trait Reader: Sync {
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()>;
 }
 
+/// What a file's header says of one array.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variable {
     /// `group/name` for a variable in a group.
@@ -92,6 +93,7 @@ impl Variable {
     }
 }
 
+/// The value of a variable's attribute.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Attribute {
     Text(String),
@@ -117,6 +119,7 @@ pub enum Encoding {
     Unsupported(&'static str),
 }
 
+/// One axis of a variable, as the file names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dimension {
     pub name: String,

@@ -19,6 +19,7 @@ const VALUES_PER_BYTE: u64 = 2048;
 /// Programs, libraries, gzip (Fortran's modules), zip and pictures differ between any two builds.
 const NO_DATA: [&[u8]; 6] = [b"\x7fELF", b"!<arch>", b"\x1f\x8b", b"PK\x03", b"\x89PNG", b"%PDF"];
 
+/// The kinds of file that probe tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Netcdf,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// The type of a stored value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     I8,

@@ -11,6 +11,7 @@ use super::{Build, Grid, Kind, Variant};
 use crate::formats::files::folder_of;
 use crate::formats::namelist::Namelist;
 
+/// A setting of the model, as a namelist key and a flag.
 pub struct Key {
     pub name: &'static str,
     /// What the value is, for a usage line.
@@ -55,6 +56,7 @@ pub const KEYS: [Key; 22] = [
     key("graph", "BOOL", "false", "Replay the time step as a CUDA graph"),
 ];
 
+/// The floats that the model works with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Precision {
     #[value(alias = "float64")]
@@ -63,6 +65,7 @@ pub enum Precision {
     Single,
 }
 
+/// What the model computes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Device {
     Cpu,

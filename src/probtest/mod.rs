@@ -25,6 +25,7 @@ pub use flags::subcommands;
 pub use migrate::experiment;
 use settings::Settings;
 
+/// How urgent a line of the log is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Level {
     Debug,

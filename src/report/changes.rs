@@ -8,6 +8,7 @@ use crate::tolerance::Statistic;
 /// How many lines of each kind a short summary has.
 pub const BRIEF: usize = 6;
 
+/// How a proposed baseline differs from the accepted one.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Changes {
     /// What differs in how the two were derived.
@@ -26,6 +27,7 @@ pub struct Changes {
     pub compared: usize,
 }
 
+/// A variable whose reference has other values.
 #[derive(Clone, Debug, Serialize)]
 pub struct Moved {
     pub stream: String,
@@ -37,6 +39,7 @@ pub struct Moved {
     pub ratio: f64,
 }
 
+/// A variable whose limit has grown.
 #[derive(Clone, Debug, Serialize)]
 pub struct Widened {
     pub stream: String,

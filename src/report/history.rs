@@ -12,6 +12,7 @@ const SHOWN: usize = 3;
 /// The length of a strip of runs.
 const STRIP: usize = 30;
 
+/// The recorded suites, item by item.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct History {
     pub items: Vec<Trend>,
@@ -32,6 +33,7 @@ pub struct Trend {
     pub variables: Vec<Track>,
 }
 
+/// How an item fared in one suite.
 #[derive(Clone, Debug, Serialize)]
 pub struct Entry {
     pub time: String,
@@ -44,6 +46,7 @@ pub struct Entry {
     pub baseline: String,
 }
 
+/// One variable's distance from its limit, suite by suite.
 #[derive(Clone, Debug, Serialize)]
 pub struct Track {
     pub stream: String,

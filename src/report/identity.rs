@@ -12,12 +12,14 @@ use crate::stats::Mismatch;
 /// How many differences of one mode the terminal shows.
 const SHOWN: usize = 5;
 
+/// The results of an experiment's identity modes.
 #[derive(Clone, Debug, Serialize)]
 pub struct Identity {
     pub experiment: String,
     pub modes: Vec<ModeResult>,
 }
 
+/// One mode on one build.
 #[derive(Clone, Debug, Serialize)]
 pub struct ModeResult {
     pub mode: String,
@@ -30,6 +32,7 @@ pub struct ModeResult {
     pub seconds: Option<f64>,
 }
 
+/// What a mode has shown.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub status: Status,
@@ -43,6 +46,7 @@ pub struct Finding {
     pub next: Option<String>,
 }
 
+/// A variable in which a mode's run is unlike the base run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
     pub stream: String,

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// How a mode or an item of a suite ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {

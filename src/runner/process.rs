@@ -43,6 +43,7 @@ pub struct Process {
     pub logs: Logs,
 }
 
+/// How a command ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     Succeeded,

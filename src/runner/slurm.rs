@@ -147,6 +147,7 @@ pub enum End {
     Lost(&'static str),
 }
 
+/// A job as the queue shows it.
 #[derive(Clone, Debug)]
 pub struct Job {
     /// For a task of an array, the array's.

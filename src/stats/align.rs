@@ -13,6 +13,7 @@ use crate::formats::run::same_units;
 /// Sound builds differ by this much, relatively, even where no noise reaches.
 pub const ROUNDING: f64 = 1024.0 * f64::EPSILON;
 
+/// Which series of another run stands for which of the reference.
 #[derive(Default)]
 pub struct Alignment<'a> {
     /// For each series of the reference, the other run's, if its rows can be compared.
@@ -27,6 +28,7 @@ pub struct Alignment<'a> {
     pub renamed: Vec<(String, String)>,
 }
 
+/// A difference that no tolerance excuses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mismatch {
     pub stream: String,
@@ -36,6 +38,7 @@ pub struct Mismatch {
     pub detail: String,
 }
 
+/// In what a variable is unlike the reference's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MismatchKind {

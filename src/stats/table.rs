@@ -8,6 +8,7 @@ use crate::formats::{Axis, Scalar};
 /// How many weighted sums a row's sketch has.
 pub const SKETCH: usize = 8;
 
+/// The statistics of one run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
     pub reading: Reading,
@@ -94,6 +95,7 @@ impl Series {
     }
 }
 
+/// A dimension of a series.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Extent {
     pub name: String,
@@ -144,6 +146,7 @@ pub enum Timing {
     Timed { units: String, scalar: Scalar },
 }
 
+/// One output time of a series.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     pub time: Option<f64>,

@@ -63,6 +63,7 @@ pub struct Provenance {
     pub fingerprint: Option<Fingerprint>,
 }
 
+/// One perturbed run, or one run of a sound build.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,

@@ -8,6 +8,7 @@ use super::{ByStep, Deviation, Ensemble, Envelope, Rule};
 
 const CONFIDENCE: f64 = 0.95;
 
+/// How far a baseline can be trusted, from leaving out each member in turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reliability {
     /// Of the members, each judged by the spread of the others.
@@ -20,6 +21,7 @@ pub struct Reliability {
     pub weaknesses: Vec<Weakness>,
 }
 
+/// How many sound runs failed, and what rate that bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FalseAlarms {
     pub failed: usize,

@@ -5,6 +5,7 @@ use crate::stats::{ROUNDING, Row, Series};
 /// No level counts as smaller than this share of its variable.
 const SMALLEST_LEVEL: f64 = 1e-6;
 
+/// The sizes that one step's deviations are measured against.
 #[derive(Clone, Copy, Debug)]
 pub struct Scale {
     /// The variable's largest magnitude at this step. Where the field is zero or mere rounding, as

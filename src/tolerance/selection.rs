@@ -12,6 +12,7 @@ const HEADROOM: f64 = 2.0;
 const CONTENDERS: usize = 4;
 const FOLDS: usize = 5;
 
+/// The few members that stand for a pool.
 #[derive(Clone, Debug, Serialize)]
 pub struct Selection {
     pub members: Vec<Member>,

@@ -9,6 +9,7 @@ use crate::stats::{Role, Series};
 /// A check is blind once it allows every cell to be off by this share of the field's range.
 const BLIND: f64 = 0.1;
 
+/// What changes a variable's limits can reveal.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sight {
     /// The smallest relative change of the whole field that fails, at the sharpest step after the

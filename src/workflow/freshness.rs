@@ -7,6 +7,7 @@ use crate::experiment::Experiment;
 use crate::store::baseline;
 use crate::tolerance::Provenance;
 
+/// How a baseline stands to its experiment as that is now.
 pub enum Freshness {
     /// There is no baseline.
     Missing,

@@ -17,6 +17,7 @@ pub struct Goal {
     pub most_members: usize,
 }
 
+/// Whether more members would still change the baseline.
 #[derive(Clone, Debug, Serialize)]
 pub struct Stability {
     pub stable: bool,

@@ -21,6 +21,7 @@ pub(super) trait Metric {
     fn distance(&self, reference: f64, other: f64) -> f64;
 }
 
+/// The distances between two summaries, before any limit is applied.
 pub struct Comparison {
     /// By the reference's profile, then by step. Empty for a profile that the other run lacks.
     pub(super) gaps: Vec<Vec<Gap>>,

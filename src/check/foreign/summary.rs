@@ -14,6 +14,7 @@ pub const MAX: usize = 2;
 /// groups, and the physical values of the valid cells beside a mask or a NaN.
 pub const SUPPLEMENT: &str = "probe:";
 
+/// The mean, minimum and maximum of each variable, level and step.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub steps: usize,

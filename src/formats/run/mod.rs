@@ -23,6 +23,7 @@ pub use clock::Clock;
 pub use folder::BY_NAME;
 pub use reading::{Output, Patterns, Reading};
 
+/// A run's output, with headers and times read.
 pub struct Run {
     /// Sorted by name. A declared stream that has no files is left out.
     pub streams: Vec<Stream>,
@@ -41,6 +42,7 @@ pub struct Stream {
     pub missing: Vec<f64>,
 }
 
+/// One file of a stream.
 pub struct File {
     /// Relative to the run.
     pub name: String,

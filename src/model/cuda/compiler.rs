@@ -10,6 +10,7 @@ use crate::model::{Bug, Precision};
 
 const SOURCE: &str = include_str!("kernels.cu");
 
+/// The kernels, as NVRTC has compiled them.
 pub struct Compiled {
     /// Machine code, or PTX with a final NUL for a card that NVRTC does not know.
     pub image: Vec<u8>,

@@ -14,6 +14,7 @@ use crate::check::{Allowed, Finding};
 /// How many of an item's details a report shows. JSON has all.
 const SHOWN: usize = 6;
 
+/// The result of a scheduled job.
 #[derive(Clone, Debug, Serialize)]
 pub struct Suite {
     /// The version of probe that ran it.
@@ -42,6 +43,7 @@ pub struct Section {
     pub items: Vec<Item>,
 }
 
+/// One check, mode or refresh of a suite.
 #[derive(Clone, Debug, Serialize)]
 pub struct Item {
     /// `check BUILD`, `mode NAME`, `mode NAME (BUILD)`, `refresh`, or `setup` for a fault that kept

@@ -20,6 +20,7 @@ const NAMES: [&str; 3] = ["mean", "min", "max"];
 pub const NO_FOF: &str =
     "feedback (fof) files are not supported; `probe diff A B` compares two of them cell by cell";
 
+/// probtest's two kinds of table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Stats,

@@ -36,6 +36,7 @@ pub struct Schema {
     pub columns: &'static [(&'static str, Type)],
 }
 
+/// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     Text,

@@ -12,6 +12,7 @@ use crate::stats::Table;
 use crate::store;
 use crate::workflow::runs::{Options, Request};
 
+/// Some modes, and the runs that they need.
 pub struct Plan<'a> {
     pub(super) experiment: &'a Experiment,
     /// What has to be run. A base run stands here once for each mode, and is run once.

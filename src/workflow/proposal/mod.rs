@@ -16,6 +16,7 @@ use crate::tolerance::Baseline;
 
 use super::runs::shown;
 
+/// What accepting a proposal has done.
 #[derive(Debug, Serialize)]
 pub struct Blessed {
     /// The file that holds the reason and the changes.

@@ -53,6 +53,7 @@ pub struct Run {
     remedy: String,
 }
 
+/// How far a requested run has come.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
 pub enum State {
@@ -76,6 +77,7 @@ pub enum State {
     },
 }
 
+/// A run that ended well.
 #[derive(Clone, Debug, Serialize)]
 pub struct Done {
     pub table: PathBuf,
@@ -87,6 +89,7 @@ pub struct Done {
     pub reused: bool,
 }
 
+/// A run that the model did not finish.
 #[derive(Clone, Debug, Serialize)]
 pub struct Crash {
     /// Reads on from the run's name: "exited with status 2".
@@ -177,6 +180,7 @@ pub trait Progress: Sync {
 
 impl Progress for () {}
 
+/// Makes the runs that are asked for and not stored yet.
 pub struct Runner {
     pub options: Options,
     pub progress: Box<dyn Progress>,

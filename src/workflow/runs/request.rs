@@ -13,6 +13,7 @@ use crate::experiment::{Experiment, Mode, Variant};
 
 const REFERENCE: &str = "reference";
 
+/// A variant of an experiment that is to be run.
 #[derive(Clone, Debug)]
 pub struct Request<'a> {
     pub experiment: &'a Experiment,

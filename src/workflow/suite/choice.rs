@@ -11,6 +11,7 @@ use crate::report::text::some_of;
 /// The name under which a fault of the whole suite is reported.
 pub(super) const WHOLE_SUITE: &str = "suite";
 
+/// The experiments of a suite, and those that could not be loaded.
 pub struct Choice {
     /// The folder beside `experiments/` that gets `reports/` and `history/`.
     pub root: PathBuf,

@@ -28,6 +28,7 @@ use reports::Page;
 
 const SETUP: &str = "setup";
 
+/// What a suite is asked to do.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Derive each baseline that is missing or not known to be fresh.
