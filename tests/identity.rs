@@ -347,6 +347,9 @@ fn a_mode_with_its_own_program_is_no_test_of_a_build() {
     }
     case.probe("identity").exits(0);
     case.probe("identity --build new").exits(2).says("would not test new");
+    case.script("experiments/bind", "\"$@\"");
+    case.edit("[builds.new]", "[builds.new]\ncommand = '{dir}/bind true; {command}'");
+    case.probe("identity --build new").exits(2).says("would not test new");
     case.edit("[modes.mpi]", "[modes.mpi]\nbuild = 'new'");
     case.probe("identity").exits(0);
 }

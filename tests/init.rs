@@ -106,8 +106,11 @@ fn no_input_is_invented() {
 fn patterns_leave_room_for_other_dates_but_keep_tiles_apart() {
     let case = by_hand();
     for tile in ["t001", "t002"] {
-        fs::copy(case.path("run/1982.nc"), case.path(&format!("run/state.0000.{tile}.nc")))
-            .unwrap();
+        fs::copy(
+            case.path("run/1982.nc"),
+            case.path(&format!("run/state.2024-01-31_06.{tile}.nc")),
+        )
+        .unwrap();
     }
     let draft = drafted(&case, "--files state*");
     assert_eq!(outputs(&draft), ["state.[0-9]*.t001.nc", "state.[0-9]*.t002.nc"]);

@@ -111,6 +111,7 @@ fn every_way_to_fail_is_noticed() {
         (format!("{SOLVE}; sh -c 'echo STOP' | sed s/^/0/ > x"), "failed = 'STOP'", "(in x)"),
         (format!("{SOLVE}; sh -c 'echo STOP' > {{dir}}/x"), "failed = 'STOP'", "/x)"),
         (format!("{SOLVE}; sh -c 'echo STOP' >> ../x"), "failed = 'STOP'", "(in ../x)"),
+        (format!("{SOLVE}; sh -c 'echo STOP' > x.$(date +%s).y"), "failed = 'STOP'", ".y)"),
         (SOLVE.into(), "finished.line = 'normal end'", "ended without the line"),
         (SOLVE.into(), "needs = ['no-such-tool']", "it needs no-such-tool"),
     ] {
@@ -421,8 +422,11 @@ fn a_crash_that_the_shell_would_hide_is_noticed() {
         "for n in 1 2; do env N=$n ./crash & done; wait",
         "if true; then ./crash && true; fi",
         "while ./fine; do ./crash && true; break; done",
-        "go() { ./crash; true; }; go && true",
-        "function go { ./crash; }; go & wait",
+        "A=$(pwd)/x B=\"$(pwd)\" ./crash && true",
+        "$(pwd)/crash && true",
+        "A=; ${A:-} ./crash && true",
+        "mkdir o=3; cp crash o=3; ./o=3/crash && true",
+        "echo 'go() { \"$@\"; true; }' > site; . ./site; go ./crash & wait $!",
     ] {
         after(command).exits(2).says("exited with status 3");
     }
@@ -444,7 +448,32 @@ fn a_failure_that_the_command_expects_is_none() {
         "<fine ./fine && true",
         "set +e; ./crash && true; set -e",
         "env sleep 60 & kill $!; wait",
-        "go() { ./crash; }; go || true; ./fine && true",
+        "go() { ./crash && true; }; go || true; export -f go; bash -c 'go || true'",
+        "./crash & p=$!; wait $p || true",
+        "! A=1 ./crash && true",
+        "./crash & sleep 0.1",
+        "coproc { cat; }; ./fine && true",
+    ] {
+        after(command).exits(0);
+    }
+}
+
+/// Each of these shows by its own test that the shell got the words as they were written.
+#[test]
+fn watching_for_crashes_changes_no_command() {
+    for command in [
+        "W=$(pwd)/x && true; test $W = $PWD/x",
+        "W=`pwd`/x && true; test $W = $PWD/x",
+        "W=$((2 * 4))M && true; test $W = 8M",
+        "W=$[1 + 2] && true; test $W = 3",
+        "A='a b'; W=${A// /,} && true; test $W = a,b",
+        "W=$'a\\' b' && true; test ${#W} = 4",
+        "mkdir b; cp fine b/time; echo 'test $1 = ./crash' >> b/time; PATH=$PWD/b:$PATH; \\time ./crash && true",
+        "W=a; W+=b && true; test $W = ab",
+        "W[1 + 1]=a && true; test ${W[2]} = a",
+        "W=(a b) && true; test ${W[1]} = b",
+        "cat > job <<!\n./fine && true\n!\ntest \"$(cat job)\" = './fine && true'",
+        "cat > job <<A; cat >> job <<B\n./fine && true\nA\nB\ntest \"$(cat job)\" = './fine && true'",
     ] {
         after(command).exits(0);
     }
@@ -467,10 +496,24 @@ fn a_value_never_leads_a_removal_into_the_users_folder() {
         ("rm -rf {out}", "vars.out = '../output'"),
         ("echo > {out}/precious", "vars.out = '../output'"),
         ("rm -rf $OUT", "env.OUT = '../output'"),
+        ("O={out}; rm -rf $O", "vars.out = '../output'"),
+        ("(cd {out} && rm -f precious)", "vars.out = '../output'"),
+        ("find {out} -type f -delete", "vars.out = '../output'"),
+        ("for d in {out}; do rm -rf $d; done", "vars.out = '../output'"),
     ] {
         let case = Case::new(&format!("{command}; {SOLVE}"), extra);
         case.write("output/precious", "results");
         case.probe("ensemble").exits(2).says("{dir}/../output if you mean that one");
         assert_eq!(case.read("output/precious"), "results");
     }
+    let reads = "ln -s {data}/grid; mkdir a; cp -t a {data}/grid; cp {data}/grid g; sed -i -f {data}/grid g";
+    let case = Case::new(&format!("{reads}; {SOLVE}"), "vars.data = '../data'");
+    case.write("data/grid", "s/a/b/\n");
+    case.probe("ensemble").exits(0);
+}
+
+#[test]
+fn a_background_job_that_opens_the_log_anew_is_waited_for() {
+    let command = format!("(sleep 0.3; {SOLVE}; echo the end) >> /dev/stdout 2>&1 &");
+    Case::new(&command, "finished.line = 'the end'").probe("ensemble -n1").exits(0);
 }

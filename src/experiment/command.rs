@@ -27,7 +27,7 @@ pub(super) fn fill<'a>(
     for path in scope.relocated.borrow().iter() {
         ensure!(
             !command.writes_under(&scope.folder.join(path)),
-            "it writes to or removes {path}, which exists beside the experiment file; give that value \
+            "it may write to or remove {path}, which exists beside the experiment file; give that value \
              as {{dir}}/{path} if you mean that one, or as {{run}}/NAME for one of the run's own"
         );
     }
@@ -37,7 +37,12 @@ pub(super) fn fill<'a>(
     for place in places.into_iter().rev() {
         command.prefix(place, &folder);
     }
-    command.words.iter_mut().take(1).for_each(|first| first.chosen = true);
+    command
+        .words
+        .iter_mut()
+        .min_by_key(|word| word.start)
+        .into_iter()
+        .for_each(|first| first.chosen = true);
     Ok(command)
 }
 

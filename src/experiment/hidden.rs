@@ -2,18 +2,22 @@
 //!
 //! `bash -e` goes on after `a` fails in `a && b` or in `a & wait`. Such a program is run through
 //! a shell function that notes its status, unless the command asks about it with `||`, `if` or `!`.
+//!
+//! A word in the wrong place could change what a command does. So one with any syntax that
+//! `shell` does not follow exactly is left as it is.
 
-use std::ops::Range;
-
-use super::shell::{Command, KEYWORDS, Word};
+use super::shell::{Command, KEYWORDS, Word, assignment};
 
 /// The variable that names the file to which the statuses of hidden failures are added.
 pub const FAILURES: &str = "PROBE_FAILURES";
 const WATCH: &str = "probe_watch";
+/// Words that bring a grammar of their own, or with which the user takes over.
+const UNFOLLOWED: [&str; 6] = ["case", "coproc", "function", "alias", "select", "+e"];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Failure {
     Stops,
+    InBackground,
     Hidden,
     Expected,
 }
@@ -25,40 +29,35 @@ struct Block {
     list: usize,
     /// It is a condition, or holds something other than statements.
     asks: bool,
-    function: Option<String>,
 }
 
 #[derive(Default)]
 struct Flow<'a> {
     calls: Vec<(&'a Word, Failure)>,
     blocks: Vec<Block>,
-    functions: Vec<(String, Range<usize>)>,
 }
 
 impl Flow<'_> {
-    fn mark(&mut self, calls: Range<usize>, failure: Failure) {
-        let weaker = self.calls[calls].iter_mut().filter(|call| call.1 < failure);
+    fn mark(&mut self, first: usize, failure: Failure) {
+        let weaker = self.calls[first..].iter_mut().filter(|call| call.1 < failure);
         weaker.for_each(|call| call.1 = failure);
     }
 
     fn mark_list(&mut self, failure: Failure) {
-        self.mark(self.blocks.last().map_or(0, |block| block.list)..self.calls.len(), failure);
+        self.mark(self.blocks.last().map_or(0, |block| block.list), failure);
     }
 
     fn end_list(&mut self) {
         self.blocks.last_mut().into_iter().for_each(|block| block.list = self.calls.len());
     }
 
-    fn open(&mut self, asks: bool, function: Option<String>) {
-        self.blocks.push(Block { first: self.calls.len(), list: self.calls.len(), asks, function });
+    fn open(&mut self, asks: bool) {
+        self.blocks.push(Block { first: self.calls.len(), list: self.calls.len(), asks });
     }
 
     fn close(&mut self) {
-        let Some(block) = self.blocks.pop() else { return };
-        let calls = block.first..self.calls.len();
-        self.functions.extend(block.function.map(|name| (name, calls.clone())));
-        if block.asks {
-            self.mark(calls, Failure::Expected);
+        if let Some(block) = self.blocks.pop().filter(|block| block.asks) {
+            self.mark(block.first, Failure::Expected);
         }
     }
 }
@@ -66,100 +65,111 @@ impl Flow<'_> {
 impl Command {
     /// The command with its hidden failures noted in the file that [`FAILURES`] names, if it has any.
     pub fn watched(&self) -> Option<String> {
-        let mut starts = self.hidden_calls();
-        if starts.is_empty() {
-            return None;
-        }
+        let mut starts = self.hidden_calls().filter(|starts| !starts.is_empty())?;
         starts.sort_unstable();
         let mut text = self.text.real.clone();
         starts.iter().rev().for_each(|&start| text.insert_str(start, &format!("{WATCH} ")));
+        // Before `||`, a function that the command has sourced would run without `-e`.
+        let plain = r#"if declare -F -- "$1" > /dev/null 2>&1; then "$@"; return; fi"#;
+        let note = format!(r#"set -- $?; echo $1 >> "${FAILURES}"; return $1"#);
         // On the first line, so that the shell's messages keep their line numbers.
-        let note = format!("set -- $?; echo $1 >> \"${FAILURES}\"; return $1");
-        Some(format!("{WATCH}() {{ \"$@\" || {{ {note}; }}; }}; {text}"))
+        Some(format!(r#"{WATCH}() {{ {plain}; "$@" || {{ {note}; }}; }}; {text}"#))
     }
 
-    /// Where the programs start whose failure nothing would notice.
-    fn hidden_calls(&self) -> Vec<usize> {
+    /// Where the programs start whose failure nothing would notice, if that can be told.
+    fn hidden_calls(&self) -> Option<Vec<usize>> {
         let says = |texts: &[&str]| self.words.iter().any(|word| texts.contains(&&*word.text));
-        if says(&["+e"]) {
-            return Vec::new();
+        if self.is_obscure || says(&UNFOLLOWED) {
+            return None;
         }
+        let flow = self.flow().filter(|flow| flow.blocks.len() == 1)?;
         // What is meant to be killed has to get the signal itself, and ends with a bad status.
-        let kills = says(&["kill", "pkill", "killall"]);
-        let words = self.words.iter().enumerate().filter(|(_, word)| word.statement.is_some());
-        let words = words.map(|(place, word)| (word.start, word.text.as_str(), Some(place)));
+        // What nobody waits for is a monitor, or has its end marked by `finished`.
+        let is_minded = says(&["kill", "pkill", "killall"])
+            || !says(&["wait"])
+            || flow.calls.iter().any(|call| call.0.text == "wait" && call.1 == Failure::Expected);
+        let hidden = flow.calls.iter().filter(|(word, failure)| {
+            let is_lost = *failure == Failure::InBackground && !is_minded;
+            word.text != "wait" && (*failure == Failure::Hidden || is_lost)
+        });
+        Some(hidden.map(|call| call.0.start).collect())
+    }
+
+    /// What would follow from each program's failure. `None` if the command defines a function.
+    fn flow(&self) -> Option<Flow<'_>> {
+        let words = self.words.iter().filter(|word| word.statement.is_some());
+        let words = words.map(|word| (word.start, self.as_syntax(word), Some(word)));
         let joints = self.joints.iter().map(|(start, text)| (*start, text.as_str(), None));
         let mut tokens: Vec<_> = words.chain(joints).collect();
-        tokens.sort_by_key(|&(start, _, place)| (start, place));
+        tokens.sort_by_key(|&(start, _, word)| (start, word.is_none()));
 
         let mut flow = Flow::default();
-        flow.open(false, None);
-        let (mut before, mut function) = ("", None);
-        for (n, &(start, text, place)) in tokens.iter().enumerate() {
-            let next = |by: usize| tokens.get(n + by).map_or("", |token| token.1);
-            let glued = |to: &[char]| self.text.real[..start].ends_with(to);
-            match (text, place) {
+        flow.open(false);
+        let mut before = "";
+        for (n, &(start, text, word)) in tokens.iter().enumerate() {
+            let next = tokens.get(n + 1).map_or("", |token| token.1);
+            match (text, word) {
                 ("&&", None) => flow.mark_list(Failure::Hidden),
                 ("||", None) => flow.mark_list(Failure::Expected),
                 ("\n", None) if ["&&", "||", "|"].contains(&before) => continue,
-                ("&", None) if !kills => {
-                    flow.mark_list(Failure::Hidden);
+                ("&", None) => {
+                    flow.mark_list(Failure::InBackground);
                     flow.end_list();
                 }
-                ("\n" | ";" | "&", None) => flow.end_list(),
-                ("(", None) if next(1) == ")" => flow.open(false, None),
-                ("(", None) => {
-                    flow.open(next(1) == "(" || glued(&['=', '<', '>']), function.take())
-                }
-                ("$(" | "`", None) => flow.open(true, None),
+                ("\n" | ";", None) => flow.end_list(),
+                ("(", None) if next == ")" && !before.ends_with('=') => return None,
+                ("(", None) => flow.open(next == "(" || before == "!" || !self.parts_at(start)),
+                ("$(" | "`", None) => flow.open(true),
                 (")", None) | ("]]", _) => flow.close(),
                 (_, None) => {}
-                ("{", _) if function.is_some() => flow.open(false, function.take()),
-                _ if before == "function" || (next(1), next(2)) == ("(", ")") => {
-                    function = Some(text.to_owned());
-                }
-                (_, Some(place)) if !self.leads(place) => {}
-                ("if", _) => [false, true].into_iter().for_each(|asks| flow.open(asks, None)),
-                ("elif" | "while" | "until" | "[[" | "case", _) => flow.open(true, None),
-                ("for" | "select" | "{", _) => flow.open(false, None),
-                ("then" | "fi" | "done" | "esac" | "}", _) => flow.close(),
+                (_, Some(word)) if !self.leads(word) => {}
+                ("if", _) => [false, true].into_iter().for_each(|asks| flow.open(asks)),
+                ("elif" | "while" | "until" | "[[", _) => flow.open(true),
+                ("for" | "{", _) => flow.open(before == "!"),
+                ("then" | "fi" | "done" | "}", _) => flow.close(),
                 ("do", _) => {
                     flow.close();
-                    flow.open(false, None);
+                    flow.open(false);
                 }
-                (_, Some(place)) if self.may_be_model(place) => {
-                    let failure = if before == "!" { Failure::Expected } else { Failure::Stops };
-                    flow.calls.push((&self.words[place], failure));
+                (_, Some(word)) if text == "wait" || self.may_be_model(word) => {
+                    let is_negated = self.earlier(word).any(|text| text == "!");
+                    flow.calls
+                        .push((word, if is_negated { Failure::Expected } else { Failure::Stops }));
                 }
                 _ => {}
             }
             before = text;
         }
-
-        let hidden = |call: &&(&Word, Failure)| call.1 == Failure::Hidden;
-        // Inside the watcher a function would run without `-e`, so its statements are watched instead.
-        let functions = std::mem::take(&mut flow.functions);
-        for (name, body) in functions.iter().rev() {
-            if flow.calls.iter().filter(hidden).any(|call| call.0.text == *name) {
-                flow.mark(body.clone(), Failure::Hidden);
-            }
-        }
-        let calls = flow.calls.iter().filter(hidden).map(|call| call.0);
-        let programs = calls.filter(|word| functions.iter().all(|(name, _)| word.text != *name));
-        programs.map(|word| word.start).collect()
+        Some(flow)
     }
 
-    /// Whether the word at `place` stands where the shell looks for a keyword or a program.
-    fn leads(&self, place: usize) -> bool {
-        let word = &self.words[place];
-        let earlier = self.words[..place].iter().filter(|other| other.statement == word.statement);
-        let earlier: Vec<_> = earlier.map(|other| other.text.as_str()).collect();
-        // A function's name stands before its brace.
-        let body = earlier.rsplit(|text| *text == "{").next().unwrap_or_default();
-        let mut earlier = body.iter().copied().skip_while(|text| KEYWORDS.contains(text));
-        let is_prefix = |text: &str| ["time", "-p"].contains(&text) || text.contains('=');
-        earlier.all(is_prefix)
-            && !is_prefix(&word.text)
-            && !self.text.real[..word.start].trim_end_matches(' ').ends_with('<')
+    /// Whether a new word can begin at this place in the text.
+    fn parts_at(&self, start: usize) -> bool {
+        start == 0 || self.text.real[..start].ends_with([' ', '\t', '\n', ';', '&', '|', '('])
+    }
+
+    /// The words before `word` in its statement.
+    fn earlier<'a>(&'a self, word: &'a Word) -> impl Iterator<Item = &'a str> {
+        let earlier = self.beside_in_statement(word).filter(|other| other.start < word.start);
+        earlier.map(|other| self.as_syntax(other))
+    }
+
+    /// The word's text, unless it only looks like a keyword or an assignment once it is expanded.
+    fn as_syntax<'a>(&self, word: &'a Word) -> &'a str {
+        let head = word.text.split_inclusive('=').next().unwrap_or_default();
+        if self.text.real[word.start..].starts_with(head) { &word.text } else { "" }
+    }
+
+    /// Whether `word` stands where the shell looks for a keyword or a program.
+    fn leads(&self, word: &Word) -> bool {
+        let is_keyword = |text: &&str| KEYWORDS.contains(text) || ["time", "-p"].contains(text);
+        let earlier: Vec<_> = self.earlier(word).skip_while(is_keyword).collect();
+        // After an assignment, `time` is a program.
+        let times = ["time", "-p"].contains(&self.as_syntax(word)) && earlier.is_empty();
+        earlier.iter().all(|text| assignment(text).is_some())
+            && assignment(&word.text).is_none()
+            && !times
+            && self.parts_at(word.start)
+            && !self.text.real[..word.start].trim_end_matches([' ', '\t', '&']).ends_with('<')
     }
 }

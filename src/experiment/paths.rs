@@ -11,8 +11,8 @@ use super::shell::{Command, KEYWORDS, LAUNCHERS, SYSTEM, Word, is_executable, is
 use serde::{Deserialize, Serialize};
 
 /// Programs that run one of their arguments.
-const WRAPPERS: &str = "env exec time timeout nice nohup stdbuf numactl taskset sh bash ksh source . \
-                        python python3 julia valgrind compute-sanitizer";
+const WRAPPERS: &str = "env exec time timeout nice nohup stdbuf ionice chrt setsid setarch prlimit flock numactl taskset sh bash ksh source . \
+                        dash perl python python3 julia valgrind compute-sanitizer";
 /// Programs that read all of their arguments but the last, which they write.
 const COPIERS: &str = "cp ln install rsync";
 /// Programs that may write or remove any of their arguments.
@@ -87,30 +87,35 @@ impl Command {
                 && !word.text.starts_with('-')
         });
         let mut logs = Logs::default();
-        for word in targets.chain(teed).filter(|word| !word.text.starts_with("/dev/")) {
-            if word.text.starts_with('/') || word.text.starts_with("../") {
+        for word in targets.chain(teed).filter(|word| !word.assigned.starts_with("/dev/")) {
+            if word.assigned.starts_with('/') || word.assigned.starts_with("../") {
                 let appends = self.text.real[..word.start].trim_end().ends_with(">>")
-                    || self.beside_in_statement(word).any(|own| own.text == "-a");
-                logs.paths.push((word.text.clone(), appends));
+                    || self
+                        .beside_in_statement(word)
+                        .any(|own| ["-a", "--append"].contains(&&*own.text));
+                logs.paths.push((word.assigned.clone(), appends));
             }
             let wild = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
             let mut name: Vec<_> =
-                last_part(&word.text).chars().map(|c| if wild(c) { '*' } else { c }).collect();
+                last_part(&word.assigned).chars().map(|c| if wild(c) { '*' } else { c }).collect();
             name.dedup_by(|a, b| *a == '*' && *b == '*');
-            logs.patterns.push(format!("**/{}", String::from_iter(name)));
+            logs.patterns
+                .extend((name != ['*']).then(|| format!("**/{}", String::from_iter(name))));
         }
         logs
     }
 
-    /// Whether the program at `place` does more than answer a question or keep house.
-    pub fn may_be_model(&self, place: usize) -> bool {
-        let text = self.words[place].text.as_str();
-        let name = last_part(text);
+    /// Whether the program `word` does more than answer a question or keep house.
+    pub fn may_be_model(&self, word: &Word) -> bool {
+        let text = word.text.as_str();
+        // As in mpirun.openmpi and python3.11.
+        let name = last_part(text).split('.').next().unwrap_or_default();
         let is_tool = match text.contains('/') {
             true => is_system_tool(Path::new(text)),
-            false => SYSTEM.iter().any(|folder| Path::new(folder).join(text).exists()),
+            false => SYSTEM.iter().any(|folder| Path::new(folder).join(text).is_file()),
         };
-        !(among(BUILT_IN, text) || among(PRINTERS, text) || KEYWORDS.contains(&text))
+        let assigns = text.contains("+=") || text.contains('[');
+        !(among(BUILT_IN, text) || among(PRINTERS, text) || KEYWORDS.contains(&text) || assigns)
             && (!is_tool || LAUNCHERS.contains(&name) || among(WRAPPERS, name))
     }
 
@@ -120,11 +125,14 @@ impl Command {
         program.map_or("", |place| last_part(&self.words[place].text))
     }
 
-    /// Whether the command writes or removes `path`, or anything in it.
+    /// Whether the command may write or remove `path`, or anything in it.
     pub fn writes_under(&self, path: &Path) -> bool {
-        let places = (0..self.words.len()).filter(|&place| self.is_written(place));
-        let mut written = places.map(|place| &self.words[place]).chain(&self.targets);
-        written.any(|word| Path::new(&word.text).starts_with(path))
+        // There is no telling what follows these, in a folder or on each of some files.
+        let roams = |word: &Word| among("cd pushd find for", self.program_of(word));
+        let places = self.words.iter().enumerate();
+        let changed = places.filter(|(place, word)| self.is_written(*place) || roams(word));
+        let mut changed = changed.map(|(_, word)| word).chain(&self.targets);
+        changed.any(|word| Path::new(&word.assigned).starts_with(path))
     }
 
     /// Whether the command writes, links or removes what `word` names, or the folder it lies in.
@@ -156,10 +164,17 @@ impl Command {
             let mut later = later.filter(|other| other.statement == word.statement);
             later.all(|other| other.text.starts_with('-'))
         };
+        let follows = |flags: &[&str]| place > 0 && flags.contains(&&*self.words[place - 1].text);
+        // `ln -s FILE` has no target.
+        let operands = || self.beside_in_statement(word).filter(|own| !own.text.starts_with('-'));
+        let is_target = || match has_flag("-t") {
+            true => follows(&["-t"]),
+            false => is_last() && operands().count() > 2,
+        };
         among(WRITERS, program)
-            || (among(COPIERS, program) && (is_last() || has_flag("-t")))
-            || (program == "sed" && has_flag("-i"))
-            || (place > 0 && ["-o", "--output"].contains(&&*self.words[place - 1].text))
+            || (among(COPIERS, program) && is_target())
+            || (program == "sed" && has_flag("-i") && !follows(&["-f"]))
+            || follows(&["-o", "--output"])
     }
 
     /// The words of the statement that `word` is in, itself among them.

@@ -46,11 +46,17 @@ pub struct Recipe {
 impl Recipe {
     /// What to say if the fingerprint holds no program that could be the model.
     pub fn unseen_model(&self) -> Option<&'static str> {
-        let mut files = self.programs.iter().chain(self.inputs.values());
-        (!files.any(|file| file.stamp.executable && !is_system_tool(&file.source))).then_some(
+        self.own_programs().is_empty().then_some(
             "probe cannot tell which program is the model, and will not notice a rebuilt one; \
              name it in `depends`",
         )
+    }
+
+    /// The hashes of the programs that may be the model.
+    pub fn own_programs(&self) -> BTreeSet<u64> {
+        let files = self.programs.iter().chain(self.inputs.values());
+        let own = files.filter(|file| file.stamp.executable && !is_system_tool(&file.source));
+        own.map(|file| file.digest).collect()
     }
 
     /// The command as one could type it, after the variables that carry its awkward values.

@@ -106,8 +106,10 @@ impl<'a> Resolver<'a> {
         let values: Vec<_> = values.filter(|word| word.text.starts_with('/')).collect();
         let search_path = env.get("PATH").map(|text| text.real.clone());
         let mut named = self.named_files(command.words.iter().chain(&values), search_path)?;
+        let direct = named.len();
         for path in programs_in_folders(&command.words, &values, folder) {
-            if named.iter().all(|file| file.source != path) {
+            // One of the same name is a copy that the command makes.
+            if named[..direct].iter().all(|file| file.source.file_name() != path.file_name()) {
                 named.push(self.file(path)?);
             }
         }

@@ -48,10 +48,17 @@ pub fn find_program(name: &str, search_path: Option<&str>) -> Option<PathBuf> {
     places.filter(|path| path.is_absolute()).find(|path| is_executable(path))
 }
 
+/// The name and value in `NAME=VALUE`.
+pub(super) fn assignment(word: &str) -> Option<(&str, &str)> {
+    word.split_once('=').filter(|(name, _)| is_name(name))
+}
+
 /// A word of the command, as far as can be told without running it.
 #[derive(Default)]
 pub(super) struct Word {
     pub text: String,
+    /// The same, with the values that the command itself last gave its variables.
+    pub assigned: String,
     /// It holds a placeholder or a variable, or is the first: it may well be the model.
     pub chosen: bool,
     /// Its place in [`Command::statements`]. The words of a here-document have none.
@@ -76,6 +83,8 @@ pub(super) struct Command {
     pub statements: Vec<Option<usize>>,
     /// The operators and brackets between statements, with their starts. Any closing one is `)`.
     pub joints: Vec<(usize, String)>,
+    /// It has syntax that is not followed here, so its words may be cut wrongly.
+    pub is_obscure: bool,
 }
 
 impl Command {
@@ -84,6 +93,7 @@ impl Command {
         let (carried, at) = (self.carry(folder, None), self.words[place].start);
         self.text.real.insert_str(at, &carried);
         self.words[place].text.insert_str(0, folder);
+        self.words[place].assigned.insert_str(0, folder);
         let words = self.words.iter_mut().chain(&mut self.targets).map(|word| &mut word.start);
         let starts = words.chain(self.joints.iter_mut().map(|joint| &mut joint.0));
         starts.filter(|start| **start > at).for_each(|start| *start += carried.len());
@@ -140,9 +150,10 @@ struct Filler<'a> {
     redirected: bool,
     /// The next word ends a here-document.
     closing: bool,
-    /// The statement being read, and those that its brackets interrupt.
     statement: usize,
-    outer: Vec<usize>,
+    /// What each open bracket interrupts: a statement, perhaps a word, and whether that is a target.
+    outer: Vec<(usize, Option<Word>, bool)>,
+    variables: BTreeMap<String, String>,
 }
 
 pub(super) fn read(template: &str, scope: &Scope, env: &BTreeMap<String, Text>) -> Result<Command> {
@@ -157,6 +168,7 @@ pub(super) fn read(template: &str, scope: &Scope, env: &BTreeMap<String, Text>) 
         closing: false,
         statement: 0,
         outer: Vec::new(),
+        variables: BTreeMap::new(),
     };
     let mut rest = template;
     while let Some(next) = rest.chars().next() {
@@ -164,6 +176,7 @@ pub(super) fn read(template: &str, scope: &Scope, env: &BTreeMap<String, Text>) 
         ensure!(filler.command.text.real.len() < 100_000, "it is longer than 100 kB; use a script");
     }
     filler.end_word();
+    filler.command.is_obscure |= filler.stack.iter().any(|open| *open != Within::Comment);
     Ok(filler.command)
 }
 
@@ -210,7 +223,7 @@ impl Filler<'_> {
             (Some(Within::Nested(close)), _) if *close == next => {
                 self.end_word();
                 self.stack.pop();
-                self.statement = self.outer.pop().unwrap_or_default();
+                (self.statement, self.word, self.redirected) = self.outer.pop().unwrap_or_default();
                 self.joint(")");
                 self.emit(this)
             }
@@ -261,6 +274,9 @@ impl Filler<'_> {
             let marker = after.trim_start_matches(['-', ' ']);
             let bare = marker.trim_start_matches(['\'', '"', '\\']);
             let (end, expands) = (name_at(bare).to_owned(), bare.len() == marker.len());
+            let is_whole =
+                bare[end.len()..].trim_start_matches(['\'', '"']).starts_with([' ', '\n']);
+            self.command.is_obscure |= end.is_empty() || !is_whole || self.announced.is_some();
             self.announced = (!end.is_empty()).then_some(Within::HereDocument { end, expands });
             return self.emit("<<");
         }
@@ -280,9 +296,13 @@ impl Filler<'_> {
     }
 
     fn nest(&mut self, close: char, opening: &str) -> usize {
-        self.end_word();
+        match opening {
+            "(" => self.end_word(),
+            // What it prints becomes part of the word.
+            _ => drop(self.take("", "$")),
+        }
         self.joint(opening);
-        self.outer.push(self.statement);
+        self.outer.push((self.statement, self.word.take(), std::mem::take(&mut self.redirected)));
         self.begin_statement();
         self.stack.push(Within::Nested(close));
         self.emit(opening)
@@ -316,8 +336,21 @@ impl Filler<'_> {
                 end += 2 + close + 1;
             }
         }
-        self.take(&rest[..end], value.as_deref().unwrap_or("$"));
-        self.current().chosen = true;
+        let is_plain = |text: &str| {
+            text.chars().all(|c| c.is_ascii_alphanumeric() || "@#%*/:._-,+[]".contains(c))
+        };
+        let is_open = braced && !rest[..end].ends_with('}');
+        self.command.is_obscure |= rest.starts_with("$'")
+            || rest.starts_with("$[")
+            || (is_open
+                && !rest[end..].split_once('}').is_some_and(|(inside, _)| is_plain(inside)));
+        let value = value.as_deref().unwrap_or("$");
+        let own = self.variables.get(name).filter(|_| !is_open).cloned();
+        let word = self.current();
+        word.text += value;
+        word.assigned += own.as_deref().unwrap_or(value);
+        word.chosen = true;
+        self.emit(&rest[..end]);
         end
     }
 
@@ -340,6 +373,7 @@ impl Filler<'_> {
             };
             let current = self.current();
             current.text += &word.real;
+            current.assigned += &word.real;
             current.chosen = true;
             self.command.text.push(&Text { real, portable: quote(&word.portable) });
         }
@@ -354,6 +388,7 @@ impl Filler<'_> {
     /// Copies `source` into the command, where it adds `meaning` to the current word.
     fn take(&mut self, source: &str, meaning: &str) -> usize {
         self.current().text += meaning;
+        self.current().assigned += meaning;
         self.emit(source)
     }
 
@@ -370,8 +405,9 @@ impl Filler<'_> {
         if std::mem::take(&mut self.redirected) {
             return self.command.targets.push(word);
         }
-        let assigns = word.text.split_once('=').is_some_and(|(name, _)| is_name(name));
-        if word.statement.is_some() && !assigns && !KEYWORDS.contains(&&*word.text) {
+        let assigns = assignment(&word.assigned);
+        self.variables.extend(assigns.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        if word.statement.is_some() && assigns.is_none() && !KEYWORDS.contains(&&*word.text) {
             self.command.statements[self.statement].get_or_insert(self.command.words.len());
         }
         self.command.words.push(word);

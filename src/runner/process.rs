@@ -113,7 +113,7 @@ impl Process {
         drop(shell);
         let (sender, exit) = mpsc::channel();
         std::thread::Builder::new().spawn(move || sender.send(child.wait()))?;
-        let ending = self.wait(&exit, &mut signs, start, is_locked);
+        let ending = self.wait(&exit, &mut signs, start, is_locked.then_some(&group));
         let took = start.elapsed();
         if !matches!(ending, Ok(Ending::Succeeded | Ending::Exited(_) | Ending::Killed(_))) {
             group.stop_gently();
@@ -128,12 +128,13 @@ impl Process {
         self.log.with_extension("failures")
     }
 
+    /// `group` is given if the log is locked, so that it can be told when nothing is left to write to it.
     fn wait(
         &self,
         exit: &mpsc::Receiver<std::io::Result<ExitStatus>>,
         signs: &mut Signs,
         start: Instant,
-        is_locked: bool,
+        group: Option<&Group>,
     ) -> Result<Ending> {
         let overdue =
             || self.timeout.filter(|&limit| start.elapsed() > limit).map(Ending::TimedOut);
@@ -151,9 +152,9 @@ impl Process {
             return Ok(status.code().map_or_else(killed, Ending::Exited));
         }
         loop {
-            let is_silent = is_locked
-                && self.finished.as_ref().is_some_and(|finished| finished.file.is_none())
-                && File::open(&self.log).is_ok_and(|log| log.try_lock_shared().is_ok());
+            let is_silent = self.finished.as_ref().is_some_and(|finished| finished.file.is_none())
+                && File::open(&self.log).is_ok_and(|log| log.try_lock_shared().is_ok())
+                && group.is_some_and(Group::is_empty);
             let hidden = log::tail(&self.failures()).first().and_then(|line| line.parse().ok());
             if let Some(ending) = hidden
                 .map(Ending::Exited)
@@ -202,6 +203,20 @@ impl Group {
         watchdog.args(["-c", WATCHDOG]).current_dir("/").process_group(0);
         watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self(spawn(&mut watchdog)?))
+    }
+
+    /// Whether only the watchdog is left.
+    fn is_empty(&self) -> bool {
+        let leader = self.0.id().to_string();
+        let is_member = |process: std::fs::DirEntry| {
+            let stat = std::fs::read_to_string(process.path().join("stat")).unwrap_or_default();
+            // After the name: the state, the parent and the group.
+            let fields =
+                Vec::from_iter(stat.rsplit(") ").next().unwrap_or_default().split(' ').take(3));
+            process.file_name() != *leader
+                && matches!(fields[..], [state, _, group] if state != "Z" && group == leader)
+        };
+        std::fs::read_dir("/proc").is_ok_and(|all| !all.flatten().any(is_member))
     }
 
     fn stop_gently(&mut self) {

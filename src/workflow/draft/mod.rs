@@ -229,7 +229,7 @@ fn patterns(stream: &Stream, all: &BTreeSet<String>) -> Vec<String> {
     if let Some(mut pattern) = stars.into_iter().find(is_exact) {
         // A date or a count in a name is another one after a restart, or with other ranks.
         static COUNTER: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("[0-9]{4,}").expect("it is valid"));
+            LazyLock::new(|| Regex::new("[0-9]{4,}([-_:][0-9]{2,})*").expect("it is valid"));
         let literal = pattern.clone();
         for number in Vec::from_iter(COUNTER.find_iter(&literal)).into_iter().rev() {
             let mut wider = pattern.clone();

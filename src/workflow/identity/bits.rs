@@ -18,7 +18,7 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
     let fields: Vec<_> = base.series.iter().filter(|series| series.role == Role::Field).collect();
     ensure!(
         !fields.is_empty(),
-        "the output holds only coordinates; name the right files in [output]"
+        "the output holds only coordinates; name the right files in [output], or waive less"
     );
     let mut diff = diff::tables(base, other)?;
     // Streams are written at different intervals, so only times tell which came first.

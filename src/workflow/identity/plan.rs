@@ -157,18 +157,23 @@ struct Changes<'a> {
 }
 
 impl Changes<'_> {
-    /// Whether `build` has another program than the reference, and `mode` takes that away.
+    /// Whether `build` has a program in place of one of the reference's, and `mode` replaces both alike.
     fn erases(&mut self, mode: &Mode, build: &str) -> bool {
         let folder = self.experiment.ensemble_folder().join("run");
-        let mut has_own = |mode: Option<&Mode>| {
-            let [ours, theirs] = [Some(build), None].map(|build| {
-                let variant = Variant { mode: mode.cloned(), ..Variant::build(build) };
-                self.resolver.resolve(&variant, "run", &folder).ok()
-            });
-            Some(ours?.fingerprint.executable != theirs?.fingerprint.executable)
+        let mut programs = |build, mode: Option<&Mode>| {
+            let variant = Variant { mode: mode.cloned(), ..Variant::build(build) };
+            let recipe = self.resolver.resolve(&variant, "run", &folder);
+            recipe.map(|recipe| recipe.own_programs()).unwrap_or_default()
         };
-        (has_own(None), has_own(Some(mode))) == (Some(true), Some(false))
+        let [trusted, tested] = [None, Some(build)].map(|build| programs(build, None));
+        let [on_trusted, on_tested] = [None, Some(build)].map(|build| programs(build, Some(mode)));
+        let replaced = &trusted - &tested;
+        !replaced.is_empty()
+            && replaced.is_disjoint(&on_trusted)
+            && !(&tested - &trusted).is_subset(&on_tested)
+            && (&on_tested - &on_trusted).is_subset(&tested)
     }
+
     /// A variant that cannot be resolved counts as another, and the runner will say what is wrong.
     fn between(&mut self, a: &Variant, b: &Variant) -> bool {
         let folder = self.experiment.ensemble_folder().join("run");
