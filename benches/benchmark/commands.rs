@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::timing::{medians, once};
-use crate::workload::{PROBTEST_CONFIGURATION, Storage, Workload, write};
+use crate::workload::{PROBTEST_CONFIGURATION, Workload, write};
 
 /// Each with its name, and whether it needs NetCDF. `run` and `other` are two members.
 const ON_OUTPUT: [(&str, &str, bool); 8] = [
@@ -73,7 +73,7 @@ pub fn on_output(names: &[String], scale: f64) -> Result<()> {
         write(workload.name, scale, 1, &folder.join("other"))?;
         std::fs::write(folder.join("probtest.json"), PROBTEST_CONFIGURATION)?;
         once("sync", folder)?;
-        let is_netcdf = !matches!(workload.storage, Storage::Grib | Storage::Text);
+        let is_netcdf = workload.is_netcdf();
         let cells =
             ON_OUTPUT.iter().map(|(_, command, needs_netcdf)| match is_netcdf || !needs_netcdf {
                 true => cell(command, folder),

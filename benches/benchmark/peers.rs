@@ -45,7 +45,7 @@ pub fn stats(names: &[String], scale: f64) -> Result<()> {
         write(workload.name, scale, 0, &scratch.path().join("run"))?;
         std::fs::write(scratch.path().join("probtest.json"), PROBTEST_CONFIGURATION)?;
         once("sync", scratch.path())?;
-        let is_netcdf = !matches!(workload.storage, Storage::Grib | Storage::Text);
+        let is_netcdf = workload.is_netcdf();
         // Thousands of processes would time their own start, so small files share one.
         let (read, cdo) = match workload.files {
             ..100 => (each_file("dd if=@ of=/dev/null bs=256k"), each_file("cdo -s infon @")),

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::timing::{is_installed, once};
 use anyhow::{Context, Result};
 use netcdf::Options;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+
+use crate::timing::{is_installed, once};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Storage {
@@ -83,6 +84,10 @@ impl Workload {
             [] => Ok(WORKLOADS.into_iter().filter(possible).collect()),
             _ => names.iter().map(|name| Self::named(name)).collect(),
         }
+    }
+
+    pub fn is_netcdf(&self) -> bool {
+        !matches!(self.storage, Storage::Grib | Storage::Text)
     }
 
     /// Grows whichever size makes this workload hard.

@@ -11,7 +11,7 @@ use crate::ect::{Choice, Ensemble, Run};
 use crate::experiment::acceptance::Waiver;
 use crate::formats::parallel;
 use crate::formats::run::{NoOutput, Patterns};
-use crate::report::text::some_of;
+use crate::report::text::excused;
 use crate::stats::Table;
 use crate::store::pycect;
 use crate::{report, store};
@@ -81,10 +81,7 @@ fn waive(waiver: &Waiver, members: &mut [Run], candidates: &mut [Run]) -> Result
     let patterns = Patterns::names(&[pattern])?;
     let removed: Vec<_> =
         members.iter_mut().chain(candidates).map(|run| run.waive(&patterns)).collect();
-    Ok(match &removed[0][..] {
-        [] => format!("{pattern}, which matches nothing: {reason}"),
-        variables => format!("{}: {reason}", some_of(variables, 6)),
-    })
+    Ok(excused(pattern, &removed[0], reason))
 }
 
 /// Reads every run as the first member was read.

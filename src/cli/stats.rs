@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use super::Exit;
 use super::output::print;
 use super::reading::ReadingArgs;
-
 use crate::report::{self, text::counted};
 use crate::store;
 

@@ -37,12 +37,9 @@ pub(super) fn fill<'a>(
     for place in places.into_iter().rev() {
         command.prefix(place, &folder);
     }
-    command
-        .words
-        .iter_mut()
-        .min_by_key(|word| word.start)
-        .into_iter()
-        .for_each(|first| first.chosen = true);
+    if let Some(first) = command.words.iter_mut().min_by_key(|word| word.start) {
+        first.chosen = true;
+    }
     Ok(command)
 }
 

@@ -6,6 +6,7 @@
 //! A word in the wrong place could change what a command does. So one with any syntax that
 //! `shell` does not follow exactly is left as it is.
 
+use super::programs::may_be_model;
 use super::shell::{Command, KEYWORDS, Word, assignment};
 
 /// The variable that names the file to which the statuses of hidden failures are added.
@@ -48,7 +49,9 @@ impl Flow<'_> {
     }
 
     fn end_list(&mut self) {
-        self.blocks.last_mut().into_iter().for_each(|block| block.list = self.calls.len());
+        if let Some(block) = self.blocks.last_mut() {
+            block.list = self.calls.len();
+        }
     }
 
     fn open(&mut self, asks: bool) {
@@ -79,7 +82,8 @@ impl Command {
     /// Where the programs start whose failure nothing would notice, if that can be told.
     fn hidden_calls(&self) -> Option<Vec<usize>> {
         let says = |texts: &[&str]| self.words.iter().any(|word| texts.contains(&&*word.text));
-        if self.is_obscure || says(&UNFOLLOWED) {
+        let may_hide = self.joints.iter().any(|(_, joint)| joint.starts_with('&'));
+        if !may_hide || self.is_obscure || says(&UNFOLLOWED) {
             return None;
         }
         let flow = self.flow().filter(|flow| flow.blocks.len() == 1)?;
@@ -123,7 +127,11 @@ impl Command {
                 (")", None) | ("]]", _) => flow.close(),
                 (_, None) => {}
                 (_, Some(word)) if !self.leads(word) => {}
-                ("if", _) => [false, true].into_iter().for_each(|asks| flow.open(asks)),
+                ("if", _) => {
+                    // The whole statement, and then its condition.
+                    flow.open(false);
+                    flow.open(true);
+                }
                 ("elif" | "while" | "until" | "[[", _) => flow.open(true),
                 ("for" | "{", _) => flow.open(before == "!"),
                 ("then" | "fi" | "done" | "}", _) => flow.close(),
@@ -131,7 +139,7 @@ impl Command {
                     flow.close();
                     flow.open(false);
                 }
-                (_, Some(word)) if text == "wait" || self.may_be_model(word) => {
+                (_, Some(word)) if text == "wait" || may_be_model(&word.text) => {
                     let is_negated = self.earlier(word).any(|text| text == "!");
                     flow.calls
                         .push((word, if is_negated { Failure::Expected } else { Failure::Stops }));

@@ -7,40 +7,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::shell::{Command, KEYWORDS, LAUNCHERS, SYSTEM, Word, is_executable, is_system_tool};
-use serde::{Deserialize, Serialize};
-
-/// Programs that run one of their arguments.
-const WRAPPERS: &str = "env exec time timeout nice nohup stdbuf ionice chrt setsid setarch prlimit flock numactl taskset sh bash ksh source . \
-                        dash perl python python3 julia valgrind compute-sanitizer";
-/// Programs that read all of their arguments but the last, which they write.
-const COPIERS: &str = "cp ln install rsync";
-/// Programs that may write or remove any of their arguments.
-const WRITERS: &str = "mv rm rmdir unlink mkdir touch tee chmod strip truncate";
-/// Programs that make no file but by redirection.
-const PRINTERS: &str = "echo printf cat awk sed export unset set ulimit umask module test [ [[ true : \
-                        date pwd ls hostname sleep for";
-
-/// What the shell does itself, besides some of the above.
-const BUILT_IN: &str = "cd pushd popd source . eval exec read local declare typeset readonly let shift \
-                        return exit break continue wait trap type command hash alias shopt function ml";
-
-fn among(names: &str, name: &str) -> bool {
-    names.split_whitespace().any(|known| known == name)
-}
-
-fn last_part(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
-}
-
-/// Where a command sends its programs' output.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Logs {
-    /// For files in the run folder.
-    pub patterns: Vec<String>,
-    /// Those that may lie outside it, each with whether it is added to.
-    pub paths: Vec<(String, bool)>,
-}
+use super::programs::{COPIERS, PRINTERS, WRAPPERS, WRITERS, among, last_part};
+use super::shell::{Command, LAUNCHERS, Word, is_executable};
 
 impl Command {
     /// The places among the words of those that surely mean a file in `folder`.
@@ -67,56 +35,6 @@ impl Command {
             places.push(place);
         }
         Ok(places)
-    }
-
-    /// The files that take a program's output in place of probe's log.
-    pub fn logs(&self) -> Logs {
-        let is_piped = |word: &Word| {
-            let start = self.beside_in_statement(word).map(|own| own.start).min().unwrap_or(0);
-            self.joints
-                .iter()
-                .rfind(|joint| joint.0 < start && joint.1 != "\n")
-                .is_some_and(|joint| joint.1 == "|")
-        };
-        let targets = self.targets.iter();
-        let targets =
-            targets.filter(|word| !among(PRINTERS, self.program_of(word)) || is_piped(word));
-        let teed = self.words.iter().filter(|word| {
-            self.program_of(word) == "tee"
-                && last_part(&word.text) != "tee"
-                && !word.text.starts_with('-')
-        });
-        let mut logs = Logs::default();
-        for word in targets.chain(teed).filter(|word| !word.assigned.starts_with("/dev/")) {
-            if word.assigned.starts_with('/') || word.assigned.starts_with("../") {
-                let appends = self.text.real[..word.start].trim_end().ends_with(">>")
-                    || self
-                        .beside_in_statement(word)
-                        .any(|own| ["-a", "--append"].contains(&&*own.text));
-                logs.paths.push((word.assigned.clone(), appends));
-            }
-            let wild = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
-            let mut name: Vec<_> =
-                last_part(&word.assigned).chars().map(|c| if wild(c) { '*' } else { c }).collect();
-            name.dedup_by(|a, b| *a == '*' && *b == '*');
-            logs.patterns
-                .extend((name != ['*']).then(|| format!("**/{}", String::from_iter(name))));
-        }
-        logs
-    }
-
-    /// Whether the program `word` does more than answer a question or keep house.
-    pub fn may_be_model(&self, word: &Word) -> bool {
-        let text = word.text.as_str();
-        // As in mpirun.openmpi and python3.11.
-        let name = last_part(text).split('.').next().unwrap_or_default();
-        let is_tool = match text.contains('/') {
-            true => is_system_tool(Path::new(text)),
-            false => SYSTEM.iter().any(|folder| Path::new(folder).join(text).is_file()),
-        };
-        let assigns = text.contains("+=") || text.contains('[');
-        !(among(BUILT_IN, text) || among(PRINTERS, text) || KEYWORDS.contains(&text) || assigns)
-            && (!is_tool || LAUNCHERS.contains(&name) || among(WRAPPERS, name))
     }
 
     /// The name of the program whose statement `word` is in.

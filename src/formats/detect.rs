@@ -5,9 +5,14 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::{Dataset, grib, netcdf, text, unformatted, yuprtest};
-use parquet::file::metadata::ParquetMetaDataReader;
+
+/// Where in Parquet's metadata a table of probe's has its label.
+pub const LABEL_KEY: &str = "probe";
+/// How much of a file is read to tell its format.
+const HEAD: usize = 4096;
 
 /// The most dimensions that a variable may have.
 pub const MAX_RANK: usize = 32;
@@ -40,7 +45,7 @@ pub struct Sniffed<'a> {
 
 impl<'a> Sniffed<'a> {
     pub fn new(path: &'a Path) -> Result<Self> {
-        let mut head = Vec::with_capacity(4096);
+        let mut head = Vec::with_capacity(HEAD);
         let unreadable = || format!("cannot read {}", path.display());
         // Opening a pipe would wait for a writer.
         ensure!(
@@ -49,7 +54,7 @@ impl<'a> Sniffed<'a> {
             path.display()
         );
         File::open(path)
-            .and_then(|file| file.take(4096).read_to_end(&mut head))
+            .and_then(|file| file.take(HEAD as u64).read_to_end(&mut head))
             .with_context(unreadable)?;
         let format = match () {
             () if netcdf::recognise(&head) => Some(Format::Netcdf),
@@ -72,8 +77,8 @@ impl<'a> Sniffed<'a> {
         let is_control = |byte: &u8| *byte < 7;
         let mut more = Vec::new();
         let mut read_on = || File::open(self.path)?.take(1 << 16).read_to_end(&mut more);
-        let is_binary =
-            self.head.iter().any(is_control) || (read_on().is_ok() && more.iter().any(is_control));
+        let is_binary = self.head.iter().any(is_control)
+            || (self.head.len() == HEAD && read_on().is_ok() && more.iter().any(is_control));
         is_binary && !NO_DATA.iter().any(|magic| self.head.starts_with(magic))
     }
 
@@ -124,7 +129,7 @@ fn is_table(head: &[u8]) -> bool {
 fn has_label(path: &Path) -> Result<bool> {
     let footer = ParquetMetaDataReader::new().parse_and_finish(&File::open(path)?)?;
     let keys = footer.file_metadata().key_value_metadata();
-    Ok(keys.into_iter().flatten().any(|entry| entry.key == "probe"))
+    Ok(keys.into_iter().flatten().any(|entry| entry.key == LABEL_KEY))
 }
 
 fn plausible(dataset: &Dataset) -> Result<()> {

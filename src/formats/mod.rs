@@ -22,7 +22,7 @@ pub mod yuprtest;
 pub use cells::{Missing, Packing, UNDECLARED_MARKERS};
 pub use contain::contained;
 pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source, Variable};
-pub use detect::{Format, MAX_RANK, Sniffed, open};
+pub use detect::{Format, LABEL_KEY, MAX_RANK, Sniffed, open};
 pub use region::{Buffer, Region, unravel};
 pub use scalar::{Number, Scalar};
 pub use slabs::grow;

@@ -41,9 +41,10 @@ impl Scalar {
     /// The values that aligned `bytes` hold in this type.
     pub fn widen_all(self, bytes: &[u8]) -> Vec<f64> {
         crate::with_scalar!(self, T => {
-        bytemuck::cast_slice::<u8, T>(bytes).iter().map(|value| value.widen()).collect()
+            bytemuck::cast_slice::<u8, T>(bytes).iter().map(|value| value.widen()).collect()
         })
     }
+
     pub const NUMERIC: [Self; 10] = {
         use Scalar::*;
         [I8, U8, I16, U16, I32, U32, I64, U64, F32, F64]

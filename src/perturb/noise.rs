@@ -4,7 +4,6 @@ use std::f64::consts::TAU;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-
 use twox_hash::XxHash3_64;
 
 use crate::experiment::Noise;

@@ -78,6 +78,14 @@ pub fn some_kinds_of(names: &[String], most: usize) -> String {
     some_of(&Vec::from_iter(kinds.iter().enumerate().map(kind)), most)
 }
 
+/// What a waiver or an override for `pattern` has let off, and why.
+pub fn excused(pattern: &str, variables: &[String], reason: &str) -> String {
+    match variables {
+        [] => format!("{pattern}, which matches nothing: {reason}"),
+        _ => format!("{}: {reason}", some_of(variables, 6)),
+    }
+}
+
 /// "1 step", "2 steps".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::baseline::{false_alarms, weakness};
-use super::text::{WIDTH, clip, counted, distinct_names, hanging, number, some_kinds_of, some_of};
+use super::text::{
+    WIDTH, clip, counted, distinct_names, excused, hanging, number, some_kinds_of, some_of,
+};
 use crate::check::{Allowed, VariableVerdict, Verdict};
 use crate::stats::{Mismatch, MismatchKind};
 use crate::tolerance::Statistic;
@@ -173,10 +175,7 @@ pub(super) fn grouped(mismatches: &[Mismatch], most: usize) -> Vec<String> {
 
 /// All that a reader has to know beside the failures, each with a word for its kind.
 pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
-    let allowed = |allowed: &Allowed| match &allowed.variables[..] {
-        [] => format!("{}, which matches nothing: {}", allowed.pattern, allowed.reason),
-        variables => format!("{}: {}", some_of(variables, 6), allowed.reason),
-    };
+    let allowed = |own: &Allowed| excused(&own.pattern, &own.variables, &own.reason);
     let single = named(verdict, |name, variable| variable.within_single_precision.then_some(name));
     let blind = named(verdict, |name, variable| {
         Some(format!("{name} from step {}", variable.sight.blind_from?))

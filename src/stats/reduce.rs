@@ -154,6 +154,7 @@ impl Series {
     pub fn lies_in(&mut self, found: usize, files: usize) {
         self.in_every_file = (files > 1).then_some(found == files);
     }
+
     /// What the header of one file says of a field: no rows, and steps without digests.
     pub fn header(stream: &Stream, file: &File, field: &Field, role: Role) -> Self {
         let variable = &file.dataset.variables[field.variable];

@@ -1,15 +1,15 @@
 //! A baseline as a folder. The same runs give the same bytes, so it holds no date and no path.
 
+use std::hash::Hasher;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use super::{folder, spread, table};
 use crate::formats::files;
 use crate::tolerance::{Baseline, ByStep, Derived, Deviation, Provenance, Reliability};
-use std::hash::Hasher;
-use twox_hash::XxHash3_64;
 
 pub const FORMAT: u32 = 1;
 

@@ -125,6 +125,7 @@ impl Run {
         }
         Ok(count)
     }
+
     /// Opens a folder or a single file.
     pub fn open(path: &Path, reading: &Reading) -> Result<Self> {
         let found = folder::find(path, reading)?;

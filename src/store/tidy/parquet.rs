@@ -25,10 +25,8 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 use parquet::schema::types::{self, ColumnDescPtr};
 
 use super::{Batch, Column, Label, Maker, Schema, Type};
-use crate::formats::contained;
-use crate::formats::parallel;
+use crate::formats::{LABEL_KEY, contained, parallel};
 
-const LABEL_KEY: &str = "probe";
 const DAMAGED: &str = "it is cut short or corrupt; restore it or write it again";
 /// The most rows in a row group, which bounds memory whatever a damaged footer claims.
 const LARGEST_GROUP: usize = 1 << 24;

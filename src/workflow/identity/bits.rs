@@ -8,10 +8,14 @@ use crate::diff;
 use crate::report::Status;
 use crate::report::identity::{Difference, Finding};
 use crate::report::text::{counted, some_kinds_of};
-use crate::stats::{Role, Table};
+use crate::stats::{Role, Series, Table};
 
 /// The steps that are left of a series of the base run, by stream and variable.
 pub(super) type Kept = HashMap<(String, String), Vec<usize>>;
+
+pub(super) fn key(series: &Series) -> (String, String) {
+    (series.stream.clone(), series.variable.clone())
+}
 
 /// `role` says what `base` is.
 pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> Result<Finding> {

@@ -20,19 +20,15 @@ pub(super) fn shortfall(whole: &Table, role: &str, run: &Run) -> Result<Option<F
 }
 
 /// The failure of a run whose values have turned into NaN, which is identical to itself too.
-pub(super) fn blown_up(run: &Run) -> Result<Option<Finding>> {
-    let table = store::table::read(&run.done()?.table)?;
+pub(super) fn blown_up(table: &Table) -> Option<Finding> {
     let fields = || table.series.iter().filter(|series| series.role == Role::Field);
     let rows = || fields().flat_map(|series| &series.rows);
     let never = rows().all(|row| row.valid == 0) && rows().any(|row| row.nonfinite > 0);
-    let lost = fields()
-        .find_map(|series| Some((series, series.turns_nonfinite().or(never.then_some(0))?)));
-    Ok(lost.map(|(series, step)| {
-let detail = format!(
-"has only NaN or infinity at step {step}; if NaN marks missing cells, declare that in [output]"
-);
-Finding::failed(vec![Mismatch::of(series, MismatchKind::NonFinite, detail).into()])
-}))
+    let (series, step) = fields()
+        .find_map(|series| Some((series, series.turns_nonfinite().or(never.then_some(0))?)))?;
+    let advice = "if NaN marks missing cells, declare that in [output]";
+    let detail = format!("has only NaN or infinity at step {step}; {advice}");
+    Some(Finding::failed(vec![Mismatch::of(series, MismatchKind::NonFinite, detail).into()]))
 }
 
 /// In the names of environment variables that may say how long a run is, or what it writes.

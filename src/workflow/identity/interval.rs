@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::bits;
+use super::bits::{self, key};
 use super::restart::name_streams_alike;
 use crate::report::identity::Finding;
 use crate::stats::{Role, Series, Table, Timing};
 
 pub(super) fn compare(mut base: Table, mut other: Table) -> Result<Finding> {
     name_streams_alike(&base, &mut other)?;
-    let key = |series: &Series| (series.stream.clone(), series.variable.clone());
+
     let mut partners: HashMap<_, _> =
         other.series.iter_mut().map(|series| (key(series), series)).collect();
     let (mut kept, mut thinned) = (bits::Kept::new(), false);

@@ -21,7 +21,6 @@ use crate::experiment::{Comparison, Experiment, Mode, quote};
 use crate::report::Status;
 use crate::report::identity::{Difference, Finding, Identity, ModeResult};
 use crate::report::verdict::{margin, remarks};
-
 use crate::store;
 use plan::Item;
 pub use plan::Plan;
@@ -101,14 +100,14 @@ impl Plan<'_> {
         if let Some(finding) = self.incomplete(item, against, judged)? {
             return Ok(finding);
         }
-        if let Some(finding) = complete::blown_up(judged)? {
+        let read = |path: &Path| store::table::read(path);
+        let mut own = read(&judged.done()?.table)?;
+        if let Some(finding) = complete::blown_up(&own) {
             return Ok(finding);
         }
-        let done = judged.done()?;
-        let read = |path: &Path| store::table::read(path);
         let mut finding = match (mode.comparison, against) {
             (Comparison::Status, _) => {
-                return Ok(match ensure_streams(&read(&done.table)?) {
+                return Ok(match ensure_streams(&own) {
                     Ok(()) => Finding::new(Status::Passed, "the run ended well"),
                     Err(error) => Finding::new(Status::Failed, error.to_string()),
                 });
@@ -128,7 +127,7 @@ impl Plan<'_> {
                     Some(_) => (read(&judged.base_table())?, role),
                 };
                 ensure_streams(&base).context(role)?;
-                let mut own = read(&done.table)?;
+
                 let waived = waive::apply(&mode.settings, [&mut base, &mut own])?;
                 let mut finding = match comparison {
                     Comparison::AfterRestart => restart::compare(base, own, &mode.settings)?,

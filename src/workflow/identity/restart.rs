@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 
-use super::bits;
+use super::bits::{self, key};
 use crate::experiment::Settings;
 use crate::formats::run::Clock;
 use crate::report::Status;
@@ -17,7 +17,7 @@ pub(super) fn compare(
     settings: &Settings,
 ) -> Result<Finding> {
     name_streams_alike(&base, &mut continued)?;
-    let key = |series: &Series| (series.stream.clone(), series.variable.clone());
+
     let partners: HashMap<_, _> =
         continued.series.iter().map(|series| (key(series), series.steps.len())).collect();
     let fields = || base.series.iter().filter(|series| series.role == Role::Field);
@@ -131,7 +131,7 @@ fn advice(base: &Table, continued: &Table, settings: &Settings) -> Option<String
             "{stream} repeats its times, as tiles do; give each tile an [output] table of its own"
         ));
     }
-    let key = |series: &Series| (series.stream.clone(), series.variable.clone());
+
     let theirs: HashMap<_, _> =
         continued.series.iter().map(|series| (key(series), series)).collect();
     let lacks_first = |ours: &&Series| {

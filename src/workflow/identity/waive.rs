@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::check::Selector;
 use crate::experiment::Settings;
-use crate::report::text::some_of;
+use crate::report::text::excused;
 use crate::stats::{Series, Table};
 
 /// Takes the mode's waived variables out of both tables, and returns a note for each waiver.
@@ -18,10 +18,7 @@ pub(super) fn apply(settings: &Settings, mut tables: [&mut Table; 2]) -> Result<
         }
         names.sort();
         names.dedup();
-        Ok(match names.is_empty() {
-            true => format!("waived: {pattern}, which matches nothing: {reason}"),
-            false => format!("waived: {}: {reason}", some_of(&names, 6)),
-        })
+        Ok(format!("waived: {}", excused(pattern, &names, reason)))
     };
     settings.waive.iter().map(note).collect()
 }

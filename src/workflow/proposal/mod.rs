@@ -8,13 +8,11 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::freshness::outdated;
+use super::runs::shown;
 use crate::experiment::{Experiment, quote};
 use crate::report::changes::{self, Changes};
-
 use crate::store::{baseline, proposal};
 use crate::tolerance::Baseline;
-
-use super::runs::shown;
 
 /// What accepting a proposal has done.
 #[derive(Debug, Serialize)]
