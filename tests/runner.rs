@@ -112,6 +112,7 @@ fn every_way_to_fail_is_noticed() {
         (format!("{SOLVE}; sh -c 'echo STOP' > {{dir}}/x"), "failed = 'STOP'", "/x)"),
         (format!("{SOLVE}; sh -c 'echo STOP' >> ../x"), "failed = 'STOP'", "(in ../x)"),
         (format!("{SOLVE}; sh -c 'echo STOP' > x.$(date +%s).y"), "failed = 'STOP'", ".y)"),
+        (format!("{SOLVE}; sh -c 'echo STOP' > x; chmod +x x"), "failed = 'STOP'", "(in x)"),
         (SOLVE.into(), "finished.line = 'normal end'", "ended without the line"),
         (SOLVE.into(), "needs = ['no-such-tool']", "it needs no-such-tool"),
     ] {
@@ -496,6 +497,8 @@ fn a_value_never_leads_a_removal_into_the_users_folder() {
         ("rm -rf {out}", "vars.out = '../output'"),
         ("echo > {out}/precious", "vars.out = '../output'"),
         ("rm -rf $OUT", "env.OUT = '../output'"),
+        ("rsync -t --delete a/ {out}", "vars.out = '../output'"),
+        ("rsync -tr --delete a/ {out}", "vars.out = '../output'"),
         ("O={out}; rm -rf $O", "vars.out = '../output'"),
         ("(cd {out} && rm -f precious)", "vars.out = '../output'"),
         ("find {out} -type f -delete", "vars.out = '../output'"),

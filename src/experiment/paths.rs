@@ -85,9 +85,12 @@ impl Command {
         let follows = |flags: &[&str]| place > 0 && flags.contains(&&*self.words[place - 1].text);
         // `ln -s FILE` has no target.
         let operands = || self.beside_in_statement(word).filter(|own| !own.text.starts_with('-'));
-        let is_target = || match has_flag("-t") {
+        let names_target =
+            program != "rsync" && self.beside_in_statement(word).any(|own| own.text == "-t");
+        let is_target = || match names_target {
             true => follows(&["-t"]),
-            false => is_last() && operands().count() > 2,
+            // With a flag such as `-tr` or `-tFOLDER`, there is no telling.
+            false => has_flag("-t") || (is_last() && operands().count() > 2),
         };
         among(WRITERS, program)
             || (among(COPIERS, program) && is_target())

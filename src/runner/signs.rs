@@ -63,12 +63,16 @@ impl<'a> Signs<'a> {
         let names =
             files_matching(folder, &usual.chain(logs.patterns.clone()).collect::<Vec<_>>())?;
 
+        let redirected = Patterns::paths(&logs.patterns)?;
         let stamped = |name: String| {
-            let file = folder.join(&name).metadata().ok()?;
+            let path = folder.join(&name);
+            let file = path.metadata().ok()?;
             let stamp = Stamp::from(&file);
+            // A usual name may also be a program's or a data file's, as `a.out` is.
             let is_data =
                 |found: Sniffed| found.format.is_some_and(|format| format != Format::Text);
-            let is_log = !stamp.executable && !Sniffed::new(&folder.join(&name)).is_ok_and(is_data);
+            let is_log = redirected.matches(&name)
+                || !(stamp.executable || Sniffed::new(&path).is_ok_and(is_data));
             (file.modified().ok()? >= self.begun && is_log).then_some((name, stamp))
         };
         Ok(names.into_iter().filter_map(stamped).collect())

@@ -95,7 +95,7 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The rows of one run. Those of variables lack what their item's row says, and the statistic.
+/// The rows of one run. Those of variables have only their names, step and ratio.
 pub fn read(path: &Path) -> Result<Vec<Row>> {
     let take = |batch: &dyn Batch| {
         let steps = batch.integers("step")?;
@@ -109,8 +109,9 @@ pub fn read(path: &Path) -> Result<Vec<Row>> {
         };
         text("time", &items, |row| &mut row.time)?;
         text("revision", &items, |row| &mut row.revision)?;
-        text("experiment", &items, |row| &mut row.experiment)?;
-        text("item", &items, |row| &mut row.item)?;
+        let all = Vec::from_iter(0..batch.rows());
+        text("experiment", &all, |row| &mut row.experiment)?;
+        text("item", &all, |row| &mut row.item)?;
         text("status", &items, |row| &mut row.status)?;
         text("baseline", &items, |row| &mut row.baseline)?;
         text("stream", &variables, |row| &mut row.stream)?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::formats::parallel;
 use crate::report::Status;
@@ -131,7 +131,9 @@ fn items_of(file: &Path) -> Result<Vec<Recorded>> {
     let mut items: Vec<Recorded> = Vec::new();
     for row in history::read(file)? {
         if row.step >= 0 {
-            items.last_mut().with_context(damaged)?.2.push(row);
+            let ((experiment, item), _, variables) = items.last_mut().with_context(damaged)?;
+            ensure!(*experiment == row.experiment && *item == row.item, damaged());
+            variables.push(row);
             continue;
         }
         let status =
@@ -219,6 +221,20 @@ mod tests {
         assert_eq!(first_failed(&[Failed, Passed, Error, Failed, Skipped, Failed]), Some(3));
         assert_eq!(first_failed(&[Failed, Failed, Passed]), Some(0));
         assert_eq!(first_failed(&[Passed, Error]), None);
+    }
+
+    #[test]
+    fn a_variable_under_another_item_is_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        let row = |item: &str, step| Row {
+            item: item.into(),
+            status: "passed".into(),
+            step,
+            ..Row::default()
+        };
+        history::append(folder.path(), "2027", &[row("a", -1), row("b", 0)]).unwrap();
+        let found = read(folder.path(), 1).unwrap();
+        assert!(found.items.is_empty() && found.unreadable[0].contains("is damaged"));
     }
 
     #[test]
