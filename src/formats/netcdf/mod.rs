@@ -84,6 +84,8 @@ fn matters(attribute: &str) -> bool {
         "cf_role",
     ];
     NAMES.contains(&attribute)
+        || attribute.starts_with("_Quantize")
+        || attribute.starts_with("quantization_")
         || attribute.ends_with("_dimension")
         || attribute.ends_with("_coordinates")
 }
