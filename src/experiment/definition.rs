@@ -35,6 +35,8 @@ pub struct Definition {
     pub model: Settings,
     /// The streams of output files, by name. With none, they are inferred.
     pub output: BTreeMap<String, Output>,
+    /// Patterns for files, or FILE:VARIABLE, that are not judged, each with the reason.
+    pub ignore: BTreeMap<String, String>,
     /// How to perturb the model.
     pub ensemble: Ensemble,
     /// Builds to test, each as its changes to `model`.
@@ -98,6 +100,8 @@ pub struct Settings {
     pub from_base: Vec<String>,
     /// Restart modes: the time of the restart, as a value of the output's time variable.
     pub after: Option<f64>,
+    /// Modes: the mode is meant to write fewer steps than the reference.
+    pub shorter: bool,
     /// For a mode that compares bits: patterns for the variables that may differ, each with the reason.
     pub waive: BTreeMap<String, String>,
     /// Timing modes: a regular expression whose first group is a time in seconds in the log.

@@ -47,6 +47,16 @@ pub(super) fn validate(experiment: &Experiment, text: &str) -> Result<()> {
         checker.at(&["output", name, "include"], Patterns::names(&output.include))?;
         checker.at(&["output", name, "exclude"], Patterns::names(&output.exclude))?;
     }
+    for (pattern, reason) in &definition.ignore {
+        let key = ["ignore", pattern];
+        checker.demand(!pattern.trim().is_empty(), &key, "the pattern is empty")?;
+        checker.at(&key, Patterns::paths(&[pattern]))?;
+        checker.demand(
+            !reason.trim().is_empty(),
+            &key,
+            "give the reason, which reports will show",
+        )?;
+    }
     checker.at(&["slurm"], resources(&definition.slurm.resources()))?;
     checker.ensemble()?;
     checker.settings(&["model"], &definition.model)?;
@@ -230,6 +240,7 @@ impl Checker<'_> {
             ("build", settings.build.is_some()),
             ("from_base", !settings.from_base.is_empty()),
             ("after", settings.after.is_some()),
+            ("shorter", settings.shorter),
             ("waive", !settings.waive.is_empty()),
             ("timer", settings.timer.is_some()),
             ("seconds", settings.seconds.is_some()),
