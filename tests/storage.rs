@@ -112,6 +112,33 @@ fn an_edited_spread_is_an_error_and_never_a_pass() {
 }
 
 #[test]
+fn edited_settings_are_an_error_and_another_layout_is_none() {
+    let case = Case::derived(Run::new);
+    let text = case.scratch.read("baseline/baseline.json");
+    let check = |text: String| {
+        case.scratch.write("baseline/baseline.json", text);
+        case.scratch.probe("check --baseline baseline --candidate m1")
+    };
+    let edited = |edit: fn(&mut serde_json::Value)| {
+        let mut index = serde_json::from_str(&text).unwrap();
+        edit(&mut index);
+        check(index.to_string())
+    };
+    edited(|index| index.sort_all_objects()).exits(0);
+    check(text.replace('\n', "\r\n").replace("\"factor\": 5.0", "\"factor\": 5")).exits(0);
+    let edits: [fn(&mut serde_json::Value); 6] = [
+        |index| index["factor"] = 5e12.into(),
+        |index| index["amplitude"] = 1e-3.into(),
+        |index| index["reliability"]["false_alarms"]["tried"] = 300.into(),
+        |index| index["format"] = 1.into(),
+        |index| index["checksums"]["settings"] = ().into(),
+        |index| (index["format"], index["checksums"]["settings"]) = (1.into(), ().into()),
+    ];
+    edits.into_iter().for_each(|edit| drop(edited(edit).exits(2).says("checksum")));
+    edited(|index| index["format"] = 3.into()).exits(2).says("upgrade probe");
+}
+
+#[test]
 fn a_crash_between_the_renames_loses_nothing() {
     let case = Case::derived(Run::new);
     case.scratch.write("baseline/NOTES", "mine");

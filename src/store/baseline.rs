@@ -5,13 +5,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use twox_hash::XxHash3_64;
 
 use super::{folder, spread, table};
 use crate::formats::files;
 use crate::tolerance::{Baseline, ByStep, Derived, Deviation, Provenance, Reliability};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = Baseline::FORMAT;
 
 const INDEX: &str = "baseline.json";
 const REFERENCE: &str = "reference.parquet";
@@ -35,6 +36,9 @@ struct Checksums {
     reference: String,
     spread: String,
     members: String,
+    /// Of all else in the index. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    settings: Option<String>,
 }
 
 pub fn is_baseline(path: &Path) -> bool {
@@ -65,21 +69,25 @@ pub fn check_place(path: &Path) -> Result<()> {
 /// Writes the folder, or replaces the baseline in it, as a whole.
 pub fn write(path: &Path, derived: &Derived) -> Result<()> {
     check_place(path)?;
-    let Derived { baseline: Baseline { reference, spread, provenance, reliability }, deviations } =
-        derived;
+    let Derived { baseline, deviations } = derived;
+    let Baseline { format, reference, spread, provenance, reliability } = baseline;
     folder::replace(path, &FILES, |draft| {
         let the_rest = || {
             let checksums = Checksums {
                 reference: table::checksum(reference),
-                spread: spread::checksum(spread.iter().flatten()),
-                members: deviations_checksum(deviations),
+                spread: spread::checksum(*format, spread.iter().flatten()),
+                members: deviations_checksum(*format, deviations),
+                settings: None,
             };
-            let index = Index {
-                format: FORMAT,
+            let mut index = Index {
+                format: *format,
                 provenance: provenance.clone(),
                 reliability: reliability.clone(),
                 checksums,
             };
+            if *format > 1 {
+                index.checksums.settings = Some(settings_checksum(serde_json::to_value(&index)?));
+            }
             spread::write(&draft.join(SPREAD), reference, spread)?;
             spread::write(&draft.join(SPREAD_COPY), reference, spread)?;
             spread::write_deviations(
@@ -102,8 +110,35 @@ pub fn remove(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot remove {}", path.display()))
 }
 
-fn deviations_checksum(deviations: &[ByStep<Deviation>]) -> String {
-    spread::checksum(deviations.iter().flatten().flatten().map(|deviation| &deviation.by))
+fn deviations_checksum(format: u32, deviations: &[ByStep<Deviation>]) -> String {
+    let all = || deviations.iter().flatten().flatten();
+    let numbers = spread::checksum(format, all().map(|deviation| &deviation.by));
+    if format == 1 {
+        return numbers;
+    }
+    let flags = all().map(|deviation| u8::from(deviation.bits_differ));
+    format!("{:016x}", XxHash3_64::oneshot(&Vec::from_iter(numbers.bytes().chain(flags))))
+}
+
+/// A hash of what the index says, however it is laid out. It leaves out only itself.
+fn settings_checksum(mut index: Value) -> String {
+    if let Some(checksums) = index.get_mut("checksums").and_then(Value::as_object_mut) {
+        checksums.remove("settings");
+    }
+    format!("{:016x}", XxHash3_64::oneshot(canonical(index).to_string().as_bytes()))
+}
+
+/// With keys in order and every number as a float, since formatters sort keys and write 5 for 5.0.
+fn canonical(value: Value) -> Value {
+    match value {
+        Value::Number(number) => number.as_f64().into(),
+        Value::Array(items) => items.into_iter().map(canonical).collect(),
+        Value::Object(mut entries) => {
+            entries.sort_keys();
+            entries.into_iter().map(|(key, value)| (key, canonical(value))).collect()
+        }
+        other => other,
+    }
 }
 
 fn index(path: &Path) -> Result<Index> {
@@ -120,13 +155,21 @@ fn index(path: &Path) -> Result<Index> {
     let text = files::read_text(&file, 1 << 28)?;
     let damaged =
         || format!("{} is damaged; restore it, or derive the baseline again", file.display());
-    let Version { format } = serde_json::from_str(&text).with_context(damaged)?;
+    let json: Value =
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(damaged)?;
+    let Version { format } = Version::deserialize(&json).with_context(damaged)?;
     ensure!(
         format <= FORMAT,
         "{} has format {format}, and this probe reads up to {FORMAT}; upgrade probe",
         path.display()
     );
-    let index: Index = serde_json::from_str(&text).with_context(damaged)?;
+    let index = Index::deserialize(&json).with_context(damaged)?;
+    ensure!(
+        index.checksums.settings == (format != 1).then(|| settings_checksum(json)),
+        "{} does not match its checksum, so it was edited or merged. Restore it, or derive the \
+         baseline again; for another factor, use --factor",
+        file.display()
+    );
     index.provenance.validate().with_context(damaged)?;
     Ok(index)
 }
@@ -147,7 +190,7 @@ pub fn provenance(path: &Path) -> Result<Provenance> {
 /// All that a check needs.
 pub fn read(path: &Path) -> Result<Baseline> {
     let path = &folder::current(path);
-    let Index { provenance, reliability, checksums, .. } = index(path)?;
+    let Index { format, provenance, reliability, checksums } = index(path)?;
     let (reference, values) = rayon::join(
         || table::read_with_checksum(&path.join(REFERENCE)),
         || spread::read(&path.join(SPREAD)),
@@ -155,8 +198,9 @@ pub fn read(path: &Path) -> Result<Baseline> {
     let (reference, checksum) = reference?;
     ensure!(checksum == checksums.reference, changed(&path.join(REFERENCE)));
     let spread = spread::arrange(&reference, &values?)
-        .filter(|spread| spread::checksum(spread.iter().flatten()) == checksums.spread);
+        .filter(|spread| spread::checksum(format, spread.iter().flatten()) == checksums.spread);
     Ok(Baseline {
+        format,
         spread: spread.with_context(|| changed(&path.join(SPREAD)))?,
         reference,
         provenance,
@@ -174,7 +218,7 @@ pub fn read_whole(path: &Path) -> Result<Derived> {
         baseline.provenance.members.len(),
     )?;
     ensure!(
-        deviations_checksum(&deviations) == index(path)?.checksums.members,
+        deviations_checksum(baseline.format, &deviations) == index(path)?.checksums.members,
         changed(&path.join(DEVIATIONS))
     );
     Ok(Derived { baseline, deviations })

@@ -97,8 +97,10 @@ pub fn arrange(reference: &Table, values: &[f64]) -> Option<ByStep<Measures>> {
     })
 }
 
-pub fn checksum<'a>(measures: impl Iterator<Item = &'a Measures>) -> String {
-    let mut hasher = XxHash3_64::new();
+/// It depends on the baseline's format, so that no baseline can pass for an older one, whose
+/// settings have no checksum.
+pub fn checksum<'a>(format: u32, measures: impl Iterator<Item = &'a Measures>) -> String {
+    let mut hasher = XxHash3_64::with_seed(format.saturating_sub(1).into());
     measures.for_each(|measures| hasher.write(bytemuck::cast_slice(&measures.0)));
     format!("{:016x}", hasher.finish())
 }

@@ -37,6 +37,8 @@ pub type ByStep<T> = Vec<Vec<T>>;
 /// All that a check needs.
 #[derive(Clone, Debug)]
 pub struct Baseline {
+    /// The version of the files that it was read from; [`Self::FORMAT`] if it was just derived.
+    pub format: u32,
     pub reference: Table,
     pub spread: ByStep<Measures>,
     pub provenance: Provenance,
@@ -147,7 +149,13 @@ impl Ensemble {
         let reliability = Reliability::of(&self, &rule, weaknesses);
         let Self { reference, provenance, deviations } = self;
         Ok(Derived {
-            baseline: Baseline { reference, spread, provenance, reliability },
+            baseline: Baseline {
+                format: Baseline::FORMAT,
+                reference,
+                spread,
+                provenance,
+                reliability,
+            },
             deviations,
         })
     }
@@ -160,6 +168,9 @@ impl From<Derived> for Ensemble {
 }
 
 impl Baseline {
+    /// The format that this probe derives.
+    pub const FORMAT: u32 = 2;
+
     /// Whether every candidate gets the same verdict from both.
     pub fn has_numbers_of(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.reference, &other.reference);
