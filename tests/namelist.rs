@@ -78,6 +78,74 @@ fn an_edit_keeps_every_other_byte() {
 }
 
 #[test]
+fn values_that_were_not_named_stay() {
+    for (old, key, value, new) in [
+        ("q(1) = 1, 2, 3", "q(1)", "9", "q(1) = 9, 2, 3"),
+        ("q(1) = 3*'a'", "q(1)", "'b'", "q(1) = 'b', 2*'a'"),
+        ("q(1) = (1, 2), (3, 4)", "q(1)", "(5, 6)", "q(1) = (5, 6), (3, 4)"),
+        ("q(1) = 1, 2, 3,", "q(2)", "9", "q(1) = 1, 2, 3, q(2) = 9,"),
+        ("q(1) = 1, 2, 3", "q(1)", "8, 9", "q(1) = 1, 2, 3, q(1) = 8, 9"),
+        ("q(1) = ${all}", "q(1)", "9", "q(1) = ${all}, q(1) = 9"),
+        ("q(2) = 5 q(1) = 1, 2", "q(2)", "9", "q(2) = 9 q(1) = 1, 2, q(2) = 9"),
+        ("q = , , ,k = 1", "q", "7, 8, 9", "q =7, 8, 9 k = 1"),
+        ("q = , 2", "q", "7", "q = 7"),
+    ] {
+        assert_eq!(set(&format!("&g {old} /"), key, value), format!("&g {new} /"));
+    }
+}
+
+const MOM6: &str = "\
+#override DT = 900.0 ! wins
+DT = 1200.0
+/* NK = 2
+   NK = 3 */
+NK = 4
+Z = 1, &
+    2
+KPP%
+N_SMOOTH = 5
+%KPP
+#override KPP%N_SMOOTH = 5
+#override undef SPLIT
+SPLIT = True
+";
+
+#[test]
+fn mom6_parameters_are_set_wherever_mom6_reads_them() {
+    assert_eq!(set(MOM6, "DT", "60"), MOM6.replace("900.0", "60").replace("1200.0", "60"));
+    assert_eq!(set(MOM6, "NK", "7"), MOM6.replace("NK = 4", "NK = 7"));
+    assert_eq!(set(MOM6, "Z", "7"), MOM6.replace("1, &\n    2", "7"));
+    for key in ["N_SMOOTH", "KPP%N_SMOOTH"] {
+        assert_eq!(set(MOM6, key, "7"), MOM6.replace("= 5", "= 7"));
+    }
+    let mut namelist = Namelist::parse(MOM6).unwrap();
+    assert_eq!(namelist.get("dt").unwrap(), Some("900.0"));
+    assert_eq!(["DT", "SPLIT", "NK"].map(|key| namelist.overrides(key)), [true, true, false]);
+    assert!(namelist.set("SPLIT", "True").unwrap_err().to_string().contains("line 12"));
+}
+
+#[test]
+fn an_experiment_sets_a_value_that_only_seems_to_be_there() {
+    for (before, setting, after) in [
+        ("&g q(2) = 5, q = 1, 2 /", "'q(2)' = 5", "&g q(2) = 5, q = 1, 2, q(2) = 5 /"),
+        ("&g q = 1,, 3 /", "q = [1, 3]", "&g q = 1, 3 /"),
+        ("&g q = , 2 /", "q = 2", "&g q = 2 /"),
+        ("&g q = 2*'a' /", "'q(2)' = '7'", "&g q = 2*'a', q(2) = '7' /"),
+        ("#override DT = 9\nDT = 6\n", "DT = 6", "#override DT = 6\nDT = 6\n"),
+        ("NK = 2\n", "DT = 6", "NK = 2\nDT = 6\n"),
+        ("&g q(1) = 1.0, 2 /", "'q(1)' = 1", "&g q(1) = 1.0, 2 /"),
+    ] {
+        let scratch = common::Scratch::new();
+        scratch.write("in.nml", before);
+        let model = "command = 'cp in.nml {dir}/seen'\ninputs = ['in.nml']";
+        scratch
+            .write("e.toml", format!("[model]\n{model}\nnamelist_add.'in.nml' = {{ {setting} }}"));
+        scratch.probe("identity e.toml --modes base");
+        assert_eq!(scratch.read("seen"), after);
+    }
+}
+
+#[test]
 fn other_encodings_survive() {
     let mut namelist = Namelist::from_bytes(b"&a t = 1 ! \xb0C\n/".to_vec()).unwrap();
     namelist.set("t", "2").unwrap();
@@ -153,7 +221,11 @@ fn cut_and_mutated_files_are_edited_or_refused() {
         for key in namelist.keys().iter().map(String::as_str).chain(["run/new"]) {
             let mut edited = namelist.clone();
             match edited.add(key, "42") {
-                Ok(()) => assert_eq!(edited.get(key).unwrap(), Some("42")),
+                Ok(()) => match edited.get(key) {
+                    Ok(values) => assert!(values.unwrap().starts_with("42")),
+                    // The values that stay after the first may be any bytes.
+                    Err(error) => assert!(error.to_string().contains("not UTF-8"), "{error}"),
+                },
                 Err(_) => assert_eq!(edited.bytes(), namelist.bytes()),
             }
         }

@@ -19,7 +19,10 @@ static LITERALS: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Edit {
+    /// In lower case.
     key: String,
+    /// As the user wrote it, since MOM6 would not know an added key in another case.
+    spelling: String,
     items: Vec<Item>,
     /// The key need not be there.
     add: bool,
@@ -57,7 +60,8 @@ impl Edit {
             Value::Text(_) => Item::Text(text.real.clone()),
             _ => Item::Fortran(text.real.clone()),
         });
-        let edit = Self { key: key.to_lowercase(), items: items.collect(), add };
+        let edit =
+            Self { key: key.to_lowercase(), spelling: key.into(), items: items.collect(), add };
         edits.push((edit, Text::joined(&texts, ",")));
         Ok(())
     }
@@ -67,16 +71,16 @@ impl Edit {
     }
 
     pub fn apply(&self, namelist: &mut Namelist) -> Result<()> {
-        let old = namelist.get(&self.key).ok().flatten().map(str::to_owned);
-        let quote =
-            old.as_ref().and_then(|old| old.chars().next()).filter(|c| ['\'', '"'].contains(c));
+        let key = &self.spelling;
+        let quote = namelist.quote(key);
         let items: Vec<_> = self.items.iter().map(|item| item.fortran(quote)).collect();
         let value = items.join(", ");
         // Another spelling of the same value would pass for a change.
-        if old.is_some_and(|old| meaning(&old) == meaning(&value)) {
+        let is_same = |old: &String| !old.is_empty() && meaning(old) == meaning(&value);
+        if namelist.replaced(key, &value).is_ok_and(|olds| olds.iter().all(is_same)) {
             return Ok(());
         }
-        if self.add { namelist.add(&self.key, &value) } else { namelist.set(&self.key, &value) }
+        if self.add { namelist.add(key, &value) } else { namelist.set(key, &value) }
     }
 }
 
@@ -103,7 +107,8 @@ impl Item {
 
 /// One spelling for equal numbers and for equal logicals.
 fn meaning(value: &str) -> String {
-    if !LITERALS.is_match(value) {
+    let has_null = value.replace(' ', "").contains(",,");
+    if has_null || !LITERALS.is_match(value) {
         return value.to_owned();
     }
     let items = value.split([' ', ',']).filter(|item| !item.is_empty()).map(|item| {

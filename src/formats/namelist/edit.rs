@@ -4,25 +4,23 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::reach::{Reach, is_element};
+use super::script::lines;
 use super::{Entry, Group, Key, Namelist, qualified};
 
 /// Bytes to replace, and what with.
 type Splice = (Range<usize>, Vec<u8>);
 
 impl Namelist {
-    /// Gives `key` the Fortran text `value`, wherever its group assigns it. For an element of an
-    /// array that is assigned as a whole, an assignment to the element is put after that one.
+    /// Gives `key` the Fortran text `value`, wherever its group assigns it. Elements that `key`
+    /// does not name keep their values. Where that needs it, a further assignment is written.
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        let parsed = Key::parse(key)?;
-        let groups = self.holders(&parsed)?;
-        ensure!(!groups.is_empty(), "it has no key '{key}'{}", self.suggestion(&parsed));
-        let splices = self.assign(&groups, &parsed, value.trim())?;
-        self.apply(splices, key, value.trim())
+        self.apply(self.assign(key, value.trim())?, key, value.trim())
     }
 
     /// Like [`Self::set`], but a key that is not there is added, with its group if need be.
     pub fn add(&mut self, key: &str, value: &str) -> Result<()> {
-        let parsed = Key::parse(key)?;
+        let parsed = self.resolve(key)?;
         if !self.holders(&parsed)?.is_empty() {
             return self.set(key, value);
         }
@@ -32,37 +30,85 @@ impl Namelist {
         self.apply(splices, key, value.trim())
     }
 
-    fn assign(&self, groups: &[&Group], key: &Key, value: &str) -> Result<Vec<Splice>> {
+    /// Each text that [`Self::set`] would replace. It is empty where an assignment would be added.
+    pub fn replaced(&self, key: &str, value: &str) -> Result<Vec<String>> {
+        let text = |(span, _): Splice| String::from_utf8_lossy(&self.bytes[span]).into_owned();
+        Ok(self.assign(key, value.trim())?.into_iter().map(text).collect())
+    }
+
+    fn assign(&self, name: &str, value: &str) -> Result<Vec<Splice>> {
+        let key = self.resolve(name)?;
+        let groups = self.holders(&key)?;
+        ensure!(!groups.is_empty(), "it has no key '{name}'{}", self.suggestion(&key));
+        let new = Reach { key: &key.name, is_single: is_one_item(value) };
         let mut splices = Vec::new();
         for group in groups {
-            let exact = group.entries.iter().filter(|entry| entry.key == key.name);
-            splices.extend(exact.map(|entry| self.replacement(entry, value)));
             // The last assignment wins, so ours has to be that one.
-            let last = group.entries.iter().rfind(|entry| key.overlaps(&entry.key));
-            if let Some(last) = last.filter(|last| last.key != key.name) {
+            let mut rival = None;
+            for entry in group.entries.iter().filter(|e| e.reach(&self.bytes).overlaps(new)) {
+                self.ensure_assignment(entry, &key)?;
+                let splice = self.in_place(entry, new, value);
+                rival = splice.is_none().then_some(entry);
+                splices.extend(splice);
+            }
+            if let Some(rival) = rival {
                 ensure!(
                     key.is_indexed() || key.name.contains('%'),
                     "'{}' is assigned in parts; name the part, as in '{}'",
                     key.spelling,
-                    last.key
+                    rival.key
                 );
-                let text = format!(", {} = {value}", key.spelling);
-                splices.push((last.value.end..last.value.end, text.into()));
+                splices.push(after(rival, &format!("{} = {value}", key.spelling)));
             }
         }
         Ok(splices)
     }
 
-    /// Comments among the old value's items stay, each on its line.
-    fn replacement(&self, entry: &Entry, value: &str) -> Splice {
-        let (mut span, mut text) = (entry.value.clone(), Vec::from(value));
-        for aside in &entry.asides {
-            text.extend([b" ", &self.bytes[aside.clone()], self.newline().as_bytes()].concat());
+    fn ensure_assignment(&self, entry: &Entry, key: &Key) -> Result<()> {
+        ensure!(
+            !entry.form.is_directive(),
+            "line {} sets it with define, undef or absent; write that line as '{} = value'",
+            lines(&self.bytes, 0..entry.start + 1).count(),
+            key.spelling
+        );
+        Ok(())
+    }
+
+    /// How to make `entry` itself assign the value, if that leaves all other elements as they are.
+    fn in_place(&self, entry: &Entry, new: Reach, value: &str) -> Option<Splice> {
+        if entry.key != new.key {
+            return None;
         }
-        // At the start of a line, the old comma would be one more, null item.
-        span.end +=
-            usize::from(!entry.asides.is_empty() && self.bytes.get(span.end) == Some(&b','));
-        if span.is_empty() && self.bytes.get(span.end).is_some_and(u8::is_ascii_alphabetic) {
+        if !is_element(new.key) || entry.reach(&self.bytes).is_single {
+            return Some(self.replacement(entry, value));
+        }
+        let (count, repeated) = entry.first_item(&self.bytes).filter(|_| new.is_single)?;
+        let mut text = Vec::from(value);
+        if count > 1 {
+            text.extend([format!(", {}*", count - 1).as_bytes(), repeated].concat());
+        }
+        Some((entry.items[0].clone(), text))
+    }
+
+    /// Replaces the whole list. Comments among its items stay, each on its line.
+    fn replacement(&self, entry: &Entry, value: &str) -> Splice {
+        let (mut span, mut text) = (entry.value(), Vec::from(value));
+        if entry.starts_with_comment() {
+            span.start = entry.list_start;
+        }
+        // After a longer list or at the start of a line, old commas would be null values too many.
+        let trailing = entry.commas.iter().filter(|&&comma| comma >= span.end).count();
+        if trailing > 1 || entry.comments.iter().any(|comment| span.contains(&comment.start)) {
+            span.end = entry.list_end();
+        }
+        let newline = self.newline().as_bytes();
+        for comment in entry.comments.iter().filter(|comment| span.contains(&comment.start)) {
+            let comment = &self.bytes[comment.clone()];
+            // A `#` starts a comment only at the start of a line.
+            let gap = if comment.starts_with(b"#") { newline } else { b" " };
+            text.extend([gap, comment, newline].concat());
+        }
+        if self.bytes.get(span.end).is_some_and(u8::is_ascii_alphabetic) {
             text.push(b' ');
         }
         (span, text)
@@ -126,12 +172,24 @@ impl Namelist {
             kept = span.end;
         }
         bytes.extend(&self.bytes[kept..]);
-        let holds = |edited: &Self| edited.get(key).is_ok_and(|found| found == Some(value));
-        let edited = Self::from_bytes(bytes).ok().filter(|new| !value.is_empty() && holds(new));
+        let edited = Self::from_bytes(bytes).ok().filter(|edited| edited.assigns(key, value));
         *self = edited.with_context(|| {
             format!("\"{value}\" is not a Fortran value for '{key}'; put text in single quotes")
         })?;
         Ok(())
+    }
+
+    /// Whether, in each group, the last list for `key` starts with the whole items in `value`.
+    fn assigns(&self, key: &str, value: &str) -> bool {
+        let Ok(key) = self.resolve(key) else { return false };
+        let starts_so = |entry: &Entry| {
+            let start = entry.value().start;
+            self.bytes[start..].starts_with(value.as_bytes())
+                && entry.items.iter().any(|item| item.end == start + value.len())
+        };
+        let groups = self.holders(&key).unwrap_or_default();
+        let mut lasts = groups.iter().map(|g| g.entries.iter().rfind(|e| e.key == key.name));
+        !groups.is_empty() && lasts.all(|last| last.is_some_and(starts_so))
     }
 
     fn suggestion(&self, key: &Key) -> String {
@@ -141,4 +199,17 @@ impl Namelist {
             .map(|(group, entry)| format!("; did you mean '{}'?", qualified(group, entry)))
             .unwrap_or_default()
     }
+}
+
+/// Puts an assignment after all of an entry's items and commas.
+fn after(entry: &Entry, assignment: &str) -> Splice {
+    let end = entry.list_end();
+    let ends_with_comma = end > entry.value().end;
+    let text = if ends_with_comma { format!(" {assignment},") } else { format!(", {assignment}") };
+    (end..end, text.into())
+}
+
+fn is_one_item(value: &str) -> bool {
+    Namelist::parse(&format!("key = {value}"))
+        .is_ok_and(|one| one.entries().all(|entry| entry.reach(&one.bytes).is_single))
 }

@@ -38,17 +38,6 @@ impl<'a> Key<'a> {
         Some(key)
     }
 
-    /// Whether an assignment to `other` can set some of the same storage, as `a`, `a(1:2)` and
-    /// `a(2)` do.
-    pub fn overlaps(&self, other: &str) -> bool {
-        self.name.split('%').zip(other.split('%')).all(|(ours, theirs)| {
-            let [(name, index), (other_name, other_index)] =
-                [ours, theirs].map(|part| part.split_once('(').unwrap_or((part, "")));
-            let single = |index: &str| !index.is_empty() && !index.contains(':');
-            name == other_name && (index == other_index || !single(index) || !single(other_index))
-        })
-    }
-
     /// Whether this names elements of an array.
     pub fn is_indexed(&self) -> bool {
         self.name.contains('(')

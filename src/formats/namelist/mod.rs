@@ -2,7 +2,8 @@
 //!
 //! A [`Namelist`] is a file's bytes and an index of where its values lie. An edit replaces one
 //! value and keeps every other byte. The file may be a plain namelist, a shell script with
-//! namelists in here-documents, or assignments without groups, like CAM's `user_nl_cam`.
+//! namelists in here-documents, or assignments without groups, like CAM's `user_nl_cam` and
+//! MOM6's `MOM_input`.
 //!
 //! ```
 //! # use probe::formats::namelist::Namelist;
@@ -13,7 +14,10 @@
 //! ```
 
 mod edit;
+mod entry;
 mod key;
+mod mom6;
+mod reach;
 mod scan;
 mod script;
 
@@ -23,8 +27,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use entry::Entry;
 use key::Key;
-use scan::{Entry, Group};
+use reach::Reach;
+use scan::Group;
 
 const LARGEST_FILE: usize = 16 << 20;
 
@@ -79,10 +85,11 @@ impl Namelist {
     /// The text of the value last assigned to `key`, with quotes and commas as they stand.
     /// `a(2)` finds only an assignment to `a(2)`.
     pub fn get(&self, key: &str) -> Result<Option<&str>> {
-        let parsed = Key::parse(key)?;
+        let parsed = self.resolve(key)?;
         let mut values = self.holders(&parsed)?.into_iter().filter_map(|group| {
-            let entry = group.entries.iter().rfind(|entry| entry.key == parsed.name)?;
-            Some((&group.name, &self.bytes[entry.value.clone()]))
+            let exact = group.entries.iter().filter(|entry| entry.key == parsed.name);
+            let entry = exact.max_by_key(|entry| entry.form.overrides())?;
+            Some((&group.name, &self.bytes[entry.value()]))
         });
         let Some((group, value)) = values.next() else { return Ok(None) };
         ensure!(
@@ -92,6 +99,55 @@ impl Namelist {
             parsed.name
         );
         str::from_utf8(value).map(Some).with_context(|| format!("'{key}' is not UTF-8 text"))
+    }
+
+    /// Whether one of MOM6's `#override` lines sets `key`, so that other files cannot.
+    pub fn overrides(&self, key: &str) -> bool {
+        let Ok(key) = Key::parse(key) else { return false };
+        let in_block = format!("%{}", key.name);
+        let mut overriding = self.entries().filter(|entry| entry.form.overrides());
+        overriding.any(|entry| entry.key == key.name || entry.key.ends_with(&in_block))
+    }
+
+    /// The quotation mark around the values of `key`, or of the array that it is part of.
+    pub fn quote(&self, key: &str) -> Option<char> {
+        let key = self.resolve(key).ok()?;
+        let depth = |name: &str| name.matches('%').count();
+        let entries = self.holders(&key).ok()?.into_iter().flat_map(|group| &group.entries);
+        let mut alike =
+            entries.filter(|e| self.touches(e, &key) && depth(&e.key) == depth(&key.name));
+        let item = alike.rfind(|entry| !entry.items.is_empty())?.items[0].clone();
+        let mark = *entry::repeated(&self.bytes[item])?.1.first()?;
+        b"'\"".contains(&mark).then_some(mark.into())
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.groups.iter().flat_map(|group| &group.entries)
+    }
+
+    /// A parameter in one of MOM6's blocks may be named without the block.
+    fn resolve<'a>(&self, key: &'a str) -> Result<Key<'a>> {
+        let mut key = Key::parse(key)?;
+        if self.entries().all(|entry| entry.key != key.name) {
+            let ending = format!("%{}", key.name);
+            let mut found = self.entries().filter(|e| e.in_block && e.key.ends_with(&ending));
+            let Some(first) = found.next() else { return Ok(key) };
+            if let Some(other) = found.find(|other| other.key != first.key) {
+                bail!(
+                    "'{}' is in more than one block; write {} or {}",
+                    key.spelling,
+                    first.key,
+                    other.key
+                );
+            }
+            key.name.clone_from(&first.key);
+        }
+        Ok(key)
+    }
+
+    /// Whether `entry` can set `key`, or a part of it.
+    fn touches(&self, entry: &Entry, key: &Key) -> bool {
+        entry.reach(&self.bytes).overlaps(Reach { key: &key.name, is_single: true })
     }
 
     /// The groups that `key` names, whether they have it or not.
@@ -104,7 +160,7 @@ impl Namelist {
     /// The groups, all of one name, that assign to `key` or to a part of it.
     fn holders(&self, key: &Key) -> Result<Vec<&Group>> {
         let mut groups = self.named(key);
-        groups.retain(|group| group.entries.iter().any(|entry| key.overlaps(&entry.key)));
+        groups.retain(|group| group.entries.iter().any(|entry| self.touches(entry, key)));
         if let Some(other) = groups.iter().find(|group| group.name != groups[0].name) {
             let (name, first, second) = (key.spelling, &groups[0].name, &other.name);
             bail!("'{name}' is in more than one group; write {first}/{name} or {second}/{name}");

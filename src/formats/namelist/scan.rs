@@ -1,13 +1,16 @@
 //! Where the groups, keys and values of a namelist lie in its bytes.
 
-use std::ops::Range;
-
 use anyhow::{Error, Result, anyhow};
 
+use super::entry::Entry;
+use super::mom6::{self, Form};
 use super::script::{here_documents, lines};
 
 /// No key with its indices and components is longer. It bounds how far the scanner looks ahead.
 const LONGEST_KEY: usize = 256;
+
+/// Of MOM6's parameter blocks within each other.
+const DEEPEST_BLOCK: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Group {
@@ -16,17 +19,6 @@ pub struct Group {
     pub entries: Vec<Entry>,
     /// Where the closing `/` or `&end` starts.
     pub end: Option<usize>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Entry {
-    /// In lower case and without blanks.
-    pub key: String,
-    pub start: usize,
-    /// From the first item to the last. A null value is an empty span after the `=`.
-    pub value: Range<usize>,
-    /// What lies between the items and is no part of the value, such as comments.
-    pub asides: Vec<Range<usize>>,
 }
 
 /// The groups in `text`, and whether it is a shell script.
@@ -76,6 +68,12 @@ pub fn key_len(text: &[u8]) -> Option<usize> {
 pub fn name_len(text: &[u8]) -> Option<usize> {
     let len = text.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
     text.first().is_some_and(u8::is_ascii_alphabetic).then_some(len)
+}
+
+/// The length of the `1.0, 2.0` of a complex number, up to its closing bracket.
+fn complex_len(text: &[u8]) -> Option<usize> {
+    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b" \t\r\n+-.,".contains(byte);
+    text.iter().position(|byte| !is_part(byte)).filter(|&len| text[len] == b')')
 }
 
 /// A name as Fortran compares it.
@@ -152,15 +150,14 @@ impl<'a> Scanner<'a> {
     fn body(&mut self) -> Result<()> {
         // Whether items still belong to the last entry, and whether one would start a line.
         let (mut listing, mut fresh_line) = (false, true);
-        // Without groups, a list goes on to the next line only after a comma or the `=`.
+        // Without groups, a list goes on to the next line only after a comma, the `=` or a `&`.
         let mut expects_item = false;
-        let mut asides = Vec::new();
+        let mut blocks = Vec::new();
         while let Some(&byte) = self.rest().first() {
             let start = self.at;
-            if byte.is_ascii_whitespace() || byte == b',' {
+            if byte.is_ascii_whitespace() {
                 self.at += 1;
                 fresh_line |= b"\r\n".contains(&byte);
-                expects_item |= byte == b',';
                 continue;
             }
             if self.open {
@@ -174,50 +171,85 @@ impl<'a> Scanner<'a> {
                     return if self.script { Ok(()) } else { Err(self.unclosed()) };
                 }
             }
-            if byte == b'!' || (byte == b'#' && fresh_line) {
-                self.at = self.line_end();
-                asides.push(start..self.at);
-            } else if let Some(len) = self.assignment() {
-                let key = folded(&self.rest()[..len - 1]);
-                self.at += len;
-                let entry = Entry { key, start, value: self.at..self.at, asides: Vec::new() };
+            if byte == b',' {
+                self.at += 1;
+                expects_item = true;
+                if let Some(entry) = self.last_entry(listing) {
+                    entry.commas.push(start);
+                }
+                continue;
+            }
+            if let Some(mut entry) = self.entry(fresh_line) {
+                if !blocks.is_empty() && !entry.key.contains('%') {
+                    (entry.key, entry.in_block) = (blocks.join("%") + "%" + &entry.key, true);
+                }
+                (listing, expects_item) = (!entry.form.is_directive(), true);
                 self.last_group().entries.push(entry);
-                (listing, expects_item) = (true, true);
-                asides.clear();
+            } else if let Some(end) = self.comment_end(fresh_line) {
+                self.at = end;
+                if let Some(entry) = self.last_entry(listing) {
+                    entry.comments.push(start..end);
+                }
             } else if !self.open && fresh_line && !(listing && expects_item) {
                 self.at = self.line_end();
                 listing = false;
+                mom6::follow_block(&self.text[start..self.at], &mut blocks);
+                if blocks.len() > DEEPEST_BLOCK {
+                    return Err(self.error("too many blocks are open; close each with %NAME"));
+                }
             } else {
                 self.item()?;
                 let end = self.at;
                 // A placeholder on a line of its own stands for further assignments.
                 let stands_alone = fresh_line && b"${".contains(&byte);
-                match self.last_group().entries.last_mut().filter(|_| listing) {
-                    Some(entry) if entry.value.is_empty() => entry.value = start..end,
-                    Some(_) if stands_alone => listing = false,
-                    Some(entry) => {
-                        entry.value.end = end;
-                        entry.asides.append(&mut asides);
-                    }
+                match self.last_entry(listing) {
+                    Some(entry) if stands_alone && !entry.items.is_empty() => listing = false,
+                    Some(entry) => entry.items.push(start..end),
                     None => {}
                 }
-                asides.clear();
-                expects_item = false;
+                expects_item = b"&\\".contains(&self.text[end - 1]);
             }
             fresh_line = false;
         }
         Ok(())
     }
 
-    fn last_group(&mut self) -> &mut Group {
-        self.groups.last_mut().expect("a body follows its group's start")
+    /// Passes the `key =` here, or one of MOM6's lines that start with `#`.
+    fn entry(&mut self, fresh_line: bool) -> Option<Entry> {
+        let (start, mut rest, mut form) = (self.at, self.rest(), Form::Assignment);
+        if fresh_line && !self.open {
+            if let Some((form, key)) = mom6::directive(rest) {
+                self.at = self.line_end();
+                return Some(Entry { key, form, start, list_start: self.at, ..Entry::default() });
+            }
+            if let Some(assignment) = rest.strip_prefix(mom6::OVERRIDE) {
+                (rest, form) = (assignment.trim_ascii_start(), Form::Override);
+            }
+        }
+        let (key, rest) = rest.split_at(key_len(rest)?);
+        self.at = self.text.len() - rest.trim_ascii_start().strip_prefix(b"=")?.len();
+        Some(Entry { key: folded(key), form, start, list_start: self.at, ..Entry::default() })
     }
 
-    /// The length of the `key =` here.
-    fn assignment(&self) -> Option<usize> {
-        let len = key_len(self.rest())?;
-        let gap = self.rest()[len..].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-        (self.rest().get(len + gap) == Some(&b'=')).then_some(len + gap + 1)
+    /// Where the comment that starts here ends. MOM6 has C's comments too.
+    fn comment_end(&self, fresh_line: bool) -> Option<usize> {
+        match self.rest() {
+            [b'!', ..] => Some(self.line_end()),
+            [b'#', ..] if fresh_line => Some(self.line_end()),
+            [b'/', b'*', rest @ ..] if !self.script => {
+                let len = rest.windows(2).position(|pair| pair == b"*/");
+                Some(len.map_or(self.text.len(), |len| self.at + len + 4))
+            }
+            _ => None,
+        }
+    }
+
+    fn last_entry(&mut self, listing: bool) -> Option<&mut Entry> {
+        self.last_group().entries.last_mut().filter(|_| listing)
+    }
+
+    fn last_group(&mut self) -> &mut Group {
+        self.groups.last_mut().expect("a body follows its group's start")
     }
 
     /// Passes one item of a value, with any strings and placeholders in it.
@@ -235,6 +267,7 @@ impl<'a> Scanner<'a> {
                 }
                 [b'{', ..] => self.bracketed(b'{', b'}')?,
                 [b'$', b'(', ..] => self.bracketed(b'(', b')')?,
+                [b'(', rest @ ..] => complex_len(rest).map_or(1, |len| len + 2),
                 _ => 1,
             };
         }
