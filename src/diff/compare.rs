@@ -47,7 +47,7 @@ pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
     for (pair, series) in pairs.iter().enumerate() {
         let pieces = [0, 1].map(|side| outlines[side].pieces(series[side]));
         let allowance = allowance(&pieces[0][0], allowances);
-        for stretch in Stretch::all(pieces) {
+        for stretch in Stretch::all(pieces, series[0].step_pairs(series[1])) {
             let mismatch = stretch.mismatch();
             if mismatch.as_ref().is_none_or(|mismatch| mismatch.kind != MismatchKind::Shape) {
                 works.push(Work { pair, stretch, allowance });

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Diff, Differing, Evidence, structure};
-use crate::stats::{Row, Series, Table};
+use crate::stats::{Row, Series, Table, Timing};
 
 /// What two tables can tell of a variable's differences.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,7 +51,7 @@ fn series(a: &Series, b: &Series) -> Option<Differing> {
         stream: a.stream.clone(),
         variable: a.variable.clone(),
         units: a.units.clone(),
-        first_step: Some(first.0.max(first.1)),
+        first_step: Some(if a.timing == Timing::Static { first.0.max(first.1) } else { first.0 }),
         first_time: a.steps[first.0].time,
         evidence: Evidence::Digests(glimpse),
     })

@@ -20,15 +20,23 @@ pub struct Stretch<'a> {
     pub pieces: [&'a Piece<'a>; 2],
     /// Its first step within each piece.
     pub offsets: [usize; 2],
-    /// Its first step within the stream.
+    /// Its first step within the stream of run A.
     pub first_step: usize,
     pub steps: usize,
 }
 
+/// For each step of a variable, its piece and its offset in that.
+fn places<'a>(pieces: &'a [Piece<'a>]) -> impl Iterator<Item = (&'a Piece<'a>, usize)> {
+    pieces.iter().flat_map(|piece| (0..piece.steps()).map(move |offset| (piece, offset)))
+}
+
 impl<'a> Stretch<'a> {
-    /// The steps that both runs have. A static field is in every file, so its last copy stands
-    /// for the files that its run has fewer.
-    pub fn all([a, b]: [&'a [Piece<'a>]; 2]) -> Vec<Self> {
+    /// The steps in `pairs`, which ascend. A static field is in every file, so its last copy
+    /// stands for the files that its run has fewer.
+    pub fn all(
+        [a, b]: [&'a [Piece<'a>]; 2],
+        pairs: impl Iterator<Item = (usize, usize)>,
+    ) -> Vec<Self> {
         if a.iter().chain(b).all(|piece| piece.header.timing == Timing::Static) {
             let copy = |step: usize| {
                 let pieces = [a, b].map(|pieces| &pieces[step.min(pieces.len() - 1)]);
@@ -36,18 +44,21 @@ impl<'a> Stretch<'a> {
             };
             return (0..a.len().max(b.len())).map(copy).collect();
         }
-        let (mut next, mut offsets, mut first_step) = ([0; 2], [0; 2], 0);
-        let mut stretches = Vec::new();
-        while let (Some(a), Some(b)) = (a.get(next[0]), b.get(next[1])) {
-            let steps = (a.steps() - offsets[0]).min(b.steps() - offsets[1]);
-            stretches.push(Self { pieces: [a, b], offsets, first_step, steps });
-            first_step += steps;
-            for (side, piece) in [a, b].into_iter().enumerate() {
-                offsets[side] += steps;
-                if offsets[side] == piece.steps() {
-                    (next[side], offsets[side]) = (next[side] + 1, 0);
-                }
+        let (mut ours, mut theirs) = (places(a), places(b));
+        let (mut stretches, mut next) = (Vec::<Self>::new(), (0, 0));
+        for (our, their) in pairs {
+            let found = ours.nth(our - next.0).zip(theirs.nth(their - next.1));
+            let ((a, in_a), (b, in_b)) = found.expect("each step lies in a piece");
+            match stretches.last_mut() {
+                Some(last) if (our, their) == next && in_a > 0 && in_b > 0 => last.steps += 1,
+                _ => stretches.push(Self {
+                    pieces: [a, b],
+                    offsets: [in_a, in_b],
+                    first_step: our,
+                    steps: 1,
+                }),
             }
+            next = (our + 1, their + 1);
         }
         stretches
     }

@@ -43,7 +43,12 @@ pub fn write_differences(runs: [&Run; 2], diff: &Diff, path: &Path) -> Result<()
             for series in *stream {
                 let pieces = [0, 1].map(|side| outlines[side].pieces(series[side]));
                 let differs = listed.contains(&(&series[0].stream, &series[0].variable));
-                let mut stretches = Stretch::all(pieces);
+                let mut stretches = Stretch::all(pieces, series[0].step_pairs(series[1]));
+                if !differs && pieces[0][0].time().is_some() {
+                    // A step that B lacks keeps its time, and its differences are missing.
+                    let steps = stretches.last().map_or(0, |last| last.first_step + last.steps);
+                    stretches = Stretch::all([pieces[0]; 2], (0..steps).zip(0..steps));
+                }
                 let other_shape =
                     |s: &Stretch| s.mismatch().is_some_and(|m| m.kind == MismatchKind::Shape);
                 stretches.retain(|s| {

@@ -113,7 +113,8 @@ impl Run {
                 .step_pairs(theirs)
                 .take_while(|&(step, _)| step <= wanted)
                 .last()
-                .expect("a series has a step");
+                // It lacks all steps up to that one, which is a breach already.
+                .unwrap_or_default();
             run.means.insert(label(&ours.stream, &ours.variable), Mean::of(theirs, step));
             if ours.role == Role::Field && theirs.at(step).iter().any(|row| row.min < row.max) {
                 run.averaging = Averaging::Equal;

@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::pairing::{find, pair_streams};
+use super::steps::StepPairing;
 use super::{Role, Series, Storage, Table, Timing};
 use crate::formats::Axis;
-use crate::formats::run::same_units;
+use crate::formats::run::{same_units, split_calendar, with_calendar};
 
 /// Sound builds differ by this much, relatively, even where no noise reaches.
 pub const ROUNDING: f64 = 1024.0 * f64::EPSILON;
@@ -116,28 +117,31 @@ fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
         note(kind, detail);
         return false;
     }
-    let (wanted, found) = (ours.steps.len(), theirs.steps.len());
-    let repeats = ours.repeats_for(theirs) || theirs.repeats_for(ours);
-    if found < wanted && !repeats {
-        note(MismatchKind::Steps, format!("has {found} of {wanted} steps"));
+    let pairing = StepPairing::of(ours, theirs);
+    let mut has_our_times = true;
+    for (kind, detail) in pairing.mismatches() {
+        has_our_times &= kind != MismatchKind::Times;
+        note(kind, detail);
     }
     if (ours.in_every_file, theirs.in_every_file) == (Some(true), Some(false)) {
         note(MismatchKind::Variable, "is missing from some of its stream's files".into());
     }
-    if let Some(detail) = other_times(ours, theirs) {
-        note(MismatchKind::Times, detail);
-    } else if ours.role == Role::Label
+    if has_our_times
+        && ours.role == Role::Label
+        && !(ours.is_clock() && theirs.is_clock())
         && let Some(detail) = other_labels(ours, theirs)
     {
         note(MismatchKind::Labels, detail);
     }
-    if found > wanted && !repeats && is_appended(ours, theirs) {
+    let Some(further) = pairing.further() else { return true };
+    if is_appended(ours, theirs, further) {
         note(
             MismatchKind::Steps,
-            format!("starts again at step {wanted}, as if a run was appended to older output"),
+            format!("starts again at step {further}, as if a run was appended to older output"),
         );
-    } else if found > wanted && !repeats && ours.role == Role::Field {
-        let extra = format!("steps {wanted} to {} of stream {}", found - 1, ours.stream);
+    } else if ours.role == Role::Field {
+        let last = theirs.steps.len() - 1;
+        let extra = format!("steps {further} to {last} of stream {}", ours.stream);
         alignment.goes_on = true;
         if alignment.extras.last() != Some(&extra) {
             alignment.extras.push(extra);
@@ -147,8 +151,8 @@ fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
 }
 
 /// Whether their steps beyond ours are a second run, so that the ones compared are not the candidate's.
-fn is_appended(ours: &Series, theirs: &Series) -> bool {
-    let (old, new) = theirs.steps.split_at(ours.steps.len());
+fn is_appended(ours: &Series, theirs: &Series, further: usize) -> bool {
+    let (old, new) = theirs.steps.split_at(further);
     match (old.first().and_then(|step| step.time), new[0].time) {
         (Some(start), Some(next)) => next == start,
         _ => {
@@ -190,7 +194,7 @@ impl Series {
             () if is_static(self) && !is_static(other) => {
                 Some((MismatchKind::Shape, "has gained a time dimension".into()))
             }
-            () if !same_units(&self.units, &other.units) => Some((
+            () if !self.has_units_of(other) => Some((
                 MismatchKind::Units,
                 format!("has units '{}' instead of '{}'", other.units, self.units),
             )),
@@ -202,45 +206,19 @@ impl Series {
         }
     }
 
-    /// Whether this is a static field whose one step stands for each of the other's.
-    fn repeats_for(&self, other: &Self) -> bool {
-        self.timing == Timing::Static && self.steps.len() == 1 && other.steps.len() > 1
-    }
-
-    /// The steps to compare, as (this one's, the other's).
-    pub fn step_pairs(&self, other: &Self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let (ours, theirs) = (self.steps.len(), other.steps.len());
-        let count = if self.repeats_for(other) || other.repeats_for(self) {
-            ours.max(theirs)
-        } else {
-            ours.min(theirs)
+    fn has_units_of(&self, other: &Self) -> bool {
+        let calendar = match &self.timing {
+            Timing::Timed { units, .. } => split_calendar(units).1,
+            _ => "",
         };
-        (0..count).map(move |step| (step.min(ours - 1), step.min(theirs - 1)))
+        // Two clocks may count in any units, since they are compared as the times of their steps.
+        self.units == other.units
+            || (self.is_clock() && other.is_clock())
+            || same_units(
+                &with_calendar(&self.units, calendar),
+                &with_calendar(&other.units, calendar),
+            )
     }
-}
-
-fn other_times(ours: &Series, theirs: &Series) -> Option<String> {
-    let Timing::Timed { units, scalar } = &ours.timing else { return None };
-    let Timing::Timed { units: their_units, scalar: their_scalar } = &theirs.timing else {
-        return Some("has no times".into());
-    };
-    if !same_units(units, their_units) {
-        return Some(format!("has times in '{their_units}' instead of '{units}'"));
-    }
-    let rounding = scalar.epsilon().max(their_scalar.epsilon()).max(ROUNDING);
-    // In float32, the rounding of a large time can be more than the distance between steps.
-    let gaps = ours.steps.windows(2).filter_map(|pair| Some((pair[1].time? - pair[0].time?).abs()));
-    let most = gaps.filter(|gap| *gap > 0.0).fold(f64::INFINITY, f64::min) / 2.0;
-    let show = |time: Option<f64>| {
-        time.map_or("no time".into(), |time| format!("time {}", super::show_time(time)))
-    };
-    ours.steps.iter().zip(&theirs.steps).enumerate().find_map(|(step, (a, b))| {
-        let same = match (a.time, b.time) {
-            (Some(a), Some(b)) => (a - b).abs() <= (rounding * a.abs().max(b.abs())).min(most),
-            (a, b) => a == b,
-        };
-        (!same).then(|| format!("has {} instead of {} at step {step}", show(b.time), show(a.time)))
-    })
 }
 
 fn other_labels(ours: &Series, theirs: &Series) -> Option<String> {

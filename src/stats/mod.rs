@@ -6,6 +6,7 @@ mod kernel;
 mod pairing;
 mod reduce;
 mod slabs;
+mod steps;
 mod stored;
 mod table;
 mod weights;

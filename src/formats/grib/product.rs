@@ -145,6 +145,6 @@ fn seconds(time: Octets, months: i64) -> Result<i64> {
     ensure!(month <= 12, "it has a date in month {month}");
     let months = 12 * year + month - 1 + months;
     let date = [months.div_euclid(12), months.rem_euclid(12) + 1, day?];
-    let days = calendar::days(date, "") - calendar::days([1970, 1, 1], "");
+    let days = calendar::days(date) - calendar::days([1970, 1, 1]);
     Ok(((days * 24 + hour?) * 60 + minute?) * 60 + second?)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{File, calendar};
+use super::{Conversion, File, calendar, with_calendar};
 use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
 
 const MAX_STEPS: usize = 10_000_000;
@@ -12,7 +12,7 @@ const MAX_STEPS: usize = 10_000_000;
 pub struct Clock {
     /// Of the variable that holds the times.
     pub name: String,
-    /// Ends with the calendar in brackets, unless that is standard.
+    /// As [`with_calendar`] gives them.
     pub units: String,
     pub scalar: Scalar,
     pub values: Vec<f64>,
@@ -21,13 +21,8 @@ pub struct Clock {
 impl Clock {
     /// The times in other units of the same calendar, if both can be understood.
     pub fn values_in(&self, units: &str) -> Option<Vec<f64>> {
-        if units == self.units {
-            return Some(self.values.clone());
-        }
-        let (from_unit, from_origin, from_calendar) = calendar::parse_units(&self.units)?;
-        let (unit, origin, calendar) = calendar::parse_units(units)?;
-        let convert = |time: &f64| (time * from_unit + (from_origin - origin)) / unit;
-        (calendar == from_calendar).then(|| self.values.iter().map(convert).collect())
+        let conversion = Conversion::between(&self.units, units)?;
+        Some(self.values.iter().map(|&time| conversion.apply(time)).collect())
     }
 }
 
@@ -118,7 +113,7 @@ fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Optio
     if variable.scalar == Scalar::Char {
         let dates = bytes.chunks(region.count.last().map_or(1, |&len| len.max(1)));
         let values: Option<_> =
-            dates.map(|date| calendar::seconds(&String::from_utf8_lossy(date), "")).collect();
+            dates.map(|date| calendar::seconds(&String::from_utf8_lossy(date))).collect();
         return Ok(values.map(|values| Clock {
             name,
             units: "seconds since 0001-01-01".into(),
@@ -130,10 +125,7 @@ fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Optio
     if let Some(packing) = Packing::of(variable) {
         values.iter_mut().for_each(|time| *time = packing.unpack(*time));
     }
-    let mut units = variable.text("units").unwrap_or_default().to_owned();
-    let calendar = variable.text("calendar").unwrap_or_default().to_lowercase();
-    if !["", "standard", "gregorian", "proleptic_gregorian"].contains(&calendar.as_str()) {
-        units = format!("{units} ({calendar})");
-    }
+    let [units, calendar] = ["units", "calendar"].map(|key| variable.text(key).unwrap_or_default());
+    let units = with_calendar(units, calendar);
     Ok(Some(Clock { name, units, scalar: variable.scalar, values }))
 }

@@ -10,6 +10,7 @@ mod clock;
 mod folder;
 mod reading;
 mod streams;
+mod time_units;
 
 use std::path::{Path, PathBuf};
 
@@ -18,10 +19,10 @@ use anyhow::{Context, Result, ensure};
 use super::{Axis, Dataset, Encoding, Region};
 use crate::formats::parallel;
 use crate::formats::{Scalar, unformatted};
-pub use calendar::same_units;
 pub use clock::Clock;
 pub use folder::BY_NAME;
 pub use reading::{Output, Patterns, Reading};
+pub use time_units::{Conversion, measures_time, same_units, split_calendar, with_calendar};
 
 /// A run's output, with headers and times read.
 pub struct Run {

@@ -5,12 +5,13 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::bits::{self, key};
-use super::restart::name_streams_alike;
+use super::restart::{count_time_alike, name_streams_alike};
 use crate::report::identity::Finding;
 use crate::stats::{Role, Series, Table, Timing};
 
 pub(super) fn compare(mut base: Table, mut other: Table) -> Result<Finding> {
     name_streams_alike(&base, &mut other)?;
+    count_time_alike(&mut base, &mut other);
 
     let mut partners: HashMap<_, _> =
         other.series.iter_mut().map(|series| (key(series), series)).collect();

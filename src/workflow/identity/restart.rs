@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::bits::{self, key};
 use crate::experiment::Settings;
-use crate::formats::run::Clock;
+use crate::formats::run::{Clock, measures_time, same_units};
 use crate::report::Status;
 use crate::report::identity::Finding;
 use crate::stats::{Role, Series, Table, Timing, pair_streams, show_time};
@@ -34,7 +34,7 @@ pub(super) fn compare(
     );
     let is_timed = fields().any(|series| units(series).is_some());
 
-    let recounted = count_time_alike(&base, &mut continued);
+    count_time_alike(&mut base, &mut continued);
     let is_early =
         |series: &Series| settings.after.is_some() && first_after(series, None, settings.after) > 0;
     let doubt = match (whole, continued.series.iter().any(is_early)) {
@@ -83,13 +83,7 @@ pub(super) fn compare(
         base.series.iter().filter(unmatched).map(|series| series.variable.clone()).collect();
     base.series.retain(|series| !written_once(series));
     for table in [&mut base, &mut continued] {
-        // Times that are counted from another date are other numbers; they are compared as times.
-        let is_time = |series: &Series| {
-            series.role != Role::Field
-                && units(series).is_some()
-                && recounted.contains(&series.stream)
-        };
-        table.series.retain(|series| !series.steps.is_empty() && !is_time(series));
+        table.series.retain(|series| !series.steps.is_empty());
     }
 
     let moving = base
@@ -175,8 +169,9 @@ fn times_in(series: &Series, wanted: &str) -> Option<Vec<f64>> {
     Clock { name: String::new(), units: units.clone(), scalar: *scalar, values }.values_in(wanted)
 }
 
-/// Puts the continued run's times in the base run's units. Returns the streams that needed it.
-fn count_time_alike(base: &Table, continued: &mut Table) -> std::collections::HashSet<String> {
+/// Puts the continued run's times in the base run's units. Where that changes them, the variables
+/// that hold times are other numbers, so they are dropped and the steps' times stand for them.
+pub(super) fn count_time_alike(base: &mut Table, continued: &mut Table) {
     let wanted: HashMap<_, _> = base
         .series
         .iter()
@@ -189,15 +184,24 @@ fn count_time_alike(base: &Table, continued: &mut Table) -> std::collections::Ha
         else {
             continue;
         };
-        if let Some(times) = times_in(series, &wanted).filter(|_| units(series) != Some(&wanted))
+        if let Some(times) = times_in(series, &wanted)
             && let Timing::Timed { units, .. } = &mut series.timing
+            && !same_units(units, &wanted)
         {
             *units = wanted;
             series.steps.iter_mut().zip(times).for_each(|(step, time)| step.time = Some(time));
             recounted.insert(series.stream.clone());
         }
     }
-    recounted
+    // The bounds of a time coordinate need no units of their own.
+    let holds_times = |series: &Series| {
+        series.role != Role::Field
+            && units(series).is_some()
+            && (series.units.is_empty() || measures_time(&series.units))
+    };
+    for table in [base, continued] {
+        table.series.retain(|series| !(recounted.contains(&series.stream) && holds_times(series)));
+    }
 }
 
 /// The earliest time in any stream.
