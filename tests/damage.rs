@@ -1,12 +1,15 @@
 //! Cut and corrupt files never panic, hang or pass.
 
 mod common;
+mod hdf5_files;
 mod synthetic;
 
 use std::process::Command;
 
 use common::{Ended, Scratch};
+use hdf5_files::{Storage, Writer};
 use probe::formats::run::Reading;
+use probe::formats::{self, Region};
 use probe::store;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -40,7 +43,42 @@ fn samples(scratch: &Scratch) -> Vec<Vec<u8>> {
         copy(&["-k3", "-d1", "-s"]),
         table("t.csv"),
         table("t.parquet"),
+        menagerie(scratch),
     ]
+}
+
+fn menagerie(scratch: &Scratch) -> Vec<u8> {
+    hdf5_files::menagerie(&scratch.path("plain.h5"), 1);
+    std::fs::read(scratch.path("plain.h5")).unwrap()
+}
+
+fn is_hdf5(sample: &[u8]) -> bool {
+    sample.starts_with(b"\x89HDF")
+}
+
+fn rounds(usual: u64) -> u64 {
+    std::env::var("PROBE_FUZZ_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+}
+
+/// A copy with one or two other bytes. Much of an HDF5 file is empty room, which is left alone.
+fn damaged(sample: &[u8], random: &mut ChaCha8Rng) -> Vec<u8> {
+    let mut bytes = sample.to_vec();
+    for _ in 0..random.random_range(1..3) {
+        let is_used = |&at: &usize| sample[at.saturating_sub(8)..=at].iter().any(|&byte| byte != 0);
+        let at = std::iter::repeat_with(|| random.random_range(0..sample.len())).find(is_used);
+        bytes[at.unwrap()] = [0, 1, 0x7f, 0x80, 0xff, random.random()][random.random_range(0..6)];
+    }
+    bytes
+}
+
+fn positions<'a>(bytes: &'a [u8], start: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+    (0..bytes.len()).filter(move |&at| bytes[at..].starts_with(start))
+}
+
+fn capped(scratch: &Scratch, kilobytes: u32, threads: u32, line: &str) -> Ended {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("ulimit -v {kilobytes}; exec \"$0\" {line}"), common::PROBE]);
+    Ended::of(shell.env("RAYON_NUM_THREADS", threads.to_string()).current_dir(scratch.root()))
 }
 
 #[test]
@@ -66,25 +104,16 @@ fn a_cut_file_is_an_error() {
 
 #[test]
 fn a_corrupt_file_is_read_or_refused() {
-    let rounds = std::env::var("PROBE_FUZZ_ROUNDS").map_or(600, |rounds| rounds.parse().unwrap());
+    let rounds = rounds(600);
     let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(rounds));
-    for (number, sample) in samples(&scratch).iter().enumerate() {
+    for (number, sample) in samples(&scratch).iter().enumerate().filter(|(_, s)| !is_hdf5(s)) {
         let load = |bytes: &[u8]| {
             store::load(&scratch.write("bad.nc", bytes), &Reading::default())
                 .map(|table| store::table::checksum(&table))
         };
         let (original, mut refused) = (load(sample).unwrap(), 0);
-        // Much of an HDF5 file is empty room.
-        let used: Vec<_> = (0..sample.len())
-            .filter(|&at| sample[at.saturating_sub(8)..=at].iter().any(|&byte| byte != 0))
-            .collect();
         for round in 0..rounds {
-            let mut bytes = sample.clone();
-            for _ in 0..random.random_range(1..3) {
-                bytes[used[random.random_range(0..used.len())]] =
-                    [0, 1, 0x7f, 0x80, 0xff, random.random()][random.random_range(0..6)];
-            }
-            match load(&bytes) {
+            match load(&damaged(sample, &mut random)) {
                 Err(_) => refused += 1,
                 // NetCDF has no checksum of its values, but our tables have.
                 Ok(read) => assert!(
@@ -116,10 +145,145 @@ fn absurd_sizes_are_refused_within_a_memory_cap() {
     ];
     for (body, words) in claims {
         synthetic::cdl(&scratch, "out.nc", body);
-        let mut capped = Command::new("sh");
-        capped
-            .args(["-c", "ulimit -v 1000000; exec \"$0\" stats out.nc", common::PROBE])
-            .env("RAYON_NUM_THREADS", "2");
-        Ended::of(capped.current_dir(scratch.root())).exits(2).says("out.nc").says(words);
+        capped(&scratch, 1_000_000, 2, "stats out.nc").exits(2).says("out.nc").says(words);
+    }
+}
+
+/// Through the binary, since only that survives a crash in the HDF5 library.
+#[test]
+fn a_corrupt_hdf5_file_is_read_or_refused() {
+    let rounds = rounds(100);
+    let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(rounds));
+    for (number, sample) in samples(&scratch).iter().filter(|s| is_hdf5(s)).enumerate() {
+        let mut refused = 0;
+        for round in 0..rounds {
+            scratch.write("bad.nc", damaged(sample, &mut random));
+            let ended = capped(&scratch, 2_000_000, 2, "stats bad.nc");
+            let is_refused = ended.status == 2 && ended.stderr.contains("bad.nc");
+            assert!(
+                (ended.status == 0 || is_refused) && !ended.stderr.contains("panicked"),
+                "sample {number}, round {round}: {ended:?}"
+            );
+            refused += u64::from(is_refused);
+        }
+        assert!(refused > rounds / 10, "sample {number}");
+    }
+}
+
+#[test]
+fn an_endless_loop_in_the_hdf5_library_is_an_error() {
+    let scratch = Scratch::new();
+    Writer::create(&scratch.path("out.h5")).strings("names", &["ozone"]);
+    let mut bytes = std::fs::read(scratch.path("out.h5")).unwrap();
+    // The heap's free space follows its head and the one string. With a size of 0 it never ends.
+    let heap = positions(&bytes, b"GCOL").next().unwrap();
+    bytes[heap + 48..][..8].fill(0);
+    scratch.write("out.h5", bytes);
+    scratch.probe("stats out.h5").exits(2).says("cannot read out.h5").says("corrupt");
+}
+
+#[test]
+fn a_crash_in_a_library_is_an_error() {
+    let scratch = Scratch::new();
+    Writer::create(&scratch.path("out.h5")).strings("names", &["ozone"]);
+    let mut bytes = std::fs::read(scratch.path("out.h5")).unwrap();
+    // The string's place is its length, the heap's address, and its number in the heap.
+    let heap = positions(&bytes, b"GCOL").next().unwrap() as u64;
+    let place = positions(&bytes, &[&5u32.to_le_bytes()[..], &heap.to_le_bytes()].concat()).next();
+    bytes[place.unwrap() + 15] = 0x7f;
+    scratch.write("out.h5", bytes);
+    scratch.probe("stats out.h5").exits(2).says("cannot read out.h5").says("corrupt");
+}
+
+/// The values of the only variable, by the fast path and by libnetcdf.
+fn both_readings(path: &std::path::Path) -> [Option<Vec<u64>>; 2] {
+    let dataset = formats::open(path).unwrap();
+    let whole = Region::whole(&dataset.variables[0].shape());
+    let mut ours = vec![0u64; whole.cells()];
+    let Ok(()) = dataset.open().unwrap().read(0, &whole, bytemuck::cast_slice_mut(&mut ours))
+    else {
+        // The library is not asked, since it may crash.
+        return [None, None];
+    };
+    let theirs = netcdf::open(path).unwrap().variable("x").unwrap().get_values::<f64, _>(..);
+    [Some(ours), theirs.ok().map(|values| values.into_iter().map(f64::to_bits).collect())]
+}
+
+#[test]
+fn a_damaged_chunk_index_is_refused_or_read_as_libnetcdf_reads_it() {
+    let rounds = rounds(500);
+    let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(rounds));
+    // More than 64 chunks need a second level of nodes.
+    let layouts: [(&[u64], _); 4] = [
+        (&[2, 6], Storage::Chunks(&[1, 6])),
+        (&[9], Storage::Chunks(&[2])),
+        (&[20, 9], Storage::Chunks(&[1, 2])),
+        (&[150], Storage::Deflated(&[2])),
+    ];
+    for (shape, storage) in layouts {
+        let values: Vec<_> = (1..=shape.iter().product()).map(|value: u64| value as f64).collect();
+        Writer::create(&scratch.path("out.h5")).doubles("x", shape, storage, &values);
+        let whole = Some(Vec::from_iter(values.iter().map(|value| value.to_bits())));
+        assert_eq!(both_readings(&scratch.path("out.h5")), [whole.clone(), whole]);
+        let sample = std::fs::read(scratch.path("out.h5")).unwrap();
+        let used =
+            |at: usize| at..at + 24 + (usize::from(sample[at + 6]) + 1) * 8 * (shape.len() + 3);
+        let nodes: Vec<_> = positions(&sample, b"TREE\x01").map(used).collect();
+        let mut refused = 0;
+        for _ in 0..rounds {
+            let node = nodes[random.random_range(0..nodes.len())].clone();
+            let (mut bytes, at) = (sample.clone(), random.random_range(node));
+            bytes[at] =
+                [0, 0xff, bytes[at] ^ 1 << random.random_range(0..8)][random.random_range(0..3)];
+            let [ours, theirs] = both_readings(&scratch.write("bad.h5", &bytes));
+            assert!(ours == theirs, "shape {shape:?}, byte {at} set to {}", bytes[at]);
+            refused += u64::from(ours.is_none());
+        }
+        assert!(refused > rounds / 5, "shape {shape:?}");
+    }
+}
+
+#[test]
+fn a_lack_of_memory_or_threads_is_an_error() {
+    let scratch = Scratch::new();
+    // Within the limit on rows, but not within the cap. Nor are so many threads' stacks.
+    let body = "dimensions: time = 7000; lev = 1000; variables: float f(time, lev); f:_ChunkSizes = 100, 1000;";
+    synthetic::cdl(&scratch, "out.nc", body);
+    capped(&scratch, 400_000, 1, "stats out.nc").exits(2).says("out of memory").says("ulimit -v");
+    capped(&scratch, 400_000, 900, "stats out.nc").exits(2).says("RAYON_NUM_THREADS");
+}
+
+#[test]
+fn a_git_lfs_pointer_is_named() {
+    let scratch = Scratch::new();
+    let pointer = format!(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 9\n",
+        "4d".repeat(32)
+    );
+    for (run, last) in [("a", "4"), ("b", "4.000001"), ("c", "3.999999"), ("d", "4.000002")] {
+        synthetic::cdl(
+            &scratch,
+            &format!("{run}/out.nc"),
+            &BODY.replace("3, 4, 5, 6, 7, 8, 8", &format!("3, {last}, 5, 6, 7, 8, 8")),
+        );
+    }
+    scratch.probe("tolerance --reference a --members b c d --amplitude 1e-7 -o baseline").exits(0);
+    scratch.write("run/out.nc", &pointer);
+    scratch.write("table.parquet", &pointer);
+    for line in [
+        "stats run",
+        "diff a run",
+        "check --baseline baseline --candidate run",
+        "check --baseline baseline --candidate table.parquet",
+        "perturb run/out.nc -o new.nc --variables t --seed 1",
+    ] {
+        scratch.probe(line).exits(2).says("is a git-LFS pointer");
+    }
+    for file in ["reference.parquet", "baseline.json"] {
+        let whole = std::fs::read(scratch.path(&format!("baseline/{file}"))).unwrap();
+        scratch.write(&format!("baseline/{file}"), &pointer);
+        let ended = scratch.probe("check --baseline baseline --candidate a");
+        ended.exits(2).says(&format!("{file} is a git-LFS pointer"));
+        scratch.write(&format!("baseline/{file}"), whole);
     }
 }

@@ -22,6 +22,7 @@ mod work;
 // What several commands share.
 mod execution;
 mod exit;
+mod fatal;
 mod output;
 mod pool;
 mod reading;
@@ -31,6 +32,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 pub use exit::Exit;
+pub use fatal::Allocator;
 
 /// Did this build of a numerical model change the answer by more than rounding can explain?
 #[derive(Parser)]
@@ -72,7 +74,21 @@ pub fn main() -> ExitCode {
     let command =
         probtest::by_program_name().map_or_else(|| Cli::parse().command, Command::Probtest);
     // A panic must never read as a verdict, nor end the process with a status of its own.
-    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match command {
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        fatal::prepare()?;
+        run(command)
+    }));
+    let result = result
+        .unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));
+    let exit = result.unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        Exit::CannotJudge
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    match command {
         Command::Demo(args) => args.run(),
         Command::Init(args) => args.run(),
         Command::Ensemble(args) => args.run(),
@@ -91,12 +107,5 @@ pub fn main() -> ExitCode {
         Command::Model(args) => args.run(),
         Command::Generate(args) => args.run(),
         Command::Work(args) => args.run(),
-    }));
-    let result = result
-        .unwrap_or_else(|_| Err(anyhow::anyhow!("probe has a bug; please report the lines above")));
-    let exit = result.unwrap_or_else(|error| {
-        output::note(format_args!("error: {error:#}"));
-        Exit::CannotJudge
-    });
-    ExitCode::from(exit as u8)
+    }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use super::{Dataset, grib, netcdf, text, unformatted, yuprtest};
+use super::{Dataset, files, grib, netcdf, text, unformatted, yuprtest};
 
 /// Where in Parquet's metadata a table of probe's has its label.
 pub const LABEL_KEY: &str = "probe";
@@ -27,6 +27,7 @@ const NO_DATA: [&[u8]; 6] = [b"\x7fELF", b"!<arch>", b"\x1f\x8b", b"PK\x03", b"\
 /// The kinds of file that probe tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// Any HDF5 file too.
     Netcdf,
     Grib,
     Yuprtest,
@@ -34,6 +35,8 @@ pub enum Format {
     Unformatted,
     /// One of probe's own CSV files, or any Parquet file.
     Table,
+    /// What git leaves in place of a file that git-LFS has not fetched. Opening it is an error.
+    LfsPointer,
 }
 
 /// A file and what its first bytes say it is.
@@ -58,6 +61,7 @@ impl<'a> Sniffed<'a> {
             .with_context(unreadable)?;
         let format = match () {
             () if netcdf::recognise(&head) => Some(Format::Netcdf),
+            () if files::is_lfs_pointer(&head) => Some(Format::LfsPointer),
             () if is_table(&head) => Some(Format::Table),
             () if grib::recognise(&head) => Some(Format::Grib),
             () if yuprtest::recognise(&head) => Some(Format::Yuprtest),
@@ -94,11 +98,12 @@ impl<'a> Sniffed<'a> {
             Some(Format::Table) => {
                 bail!("{} is a table of statistics, not model output", path.display())
             }
+            Some(Format::LfsPointer) => Err(files::lfs_error(path)),
             None if self.head.is_empty() => {
                 bail!("{} is empty; did the run or the copy finish?", path.display())
             }
             None => bail!(
-                "{} is corrupt, or in a format that probe does not read. It reads NetCDF, GRIB2, \
+                "{} is corrupt, or in a format that probe does not read. It reads NetCDF, HDF5, GRIB2, \
                  UTF-8 text tables of numbers, YUPRTEST and Fortran unformatted sequential files; \
                  convert any other to NetCDF",
                 path.display()

@@ -5,7 +5,32 @@ use std::io::{BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+
+/// What git leaves in place of a large file that git-LFS has not fetched. The second is its old name.
+const LFS_POINTERS: [&[u8]; 2] =
+    [b"version https://git-lfs.github.com/spec/", b"version https://hawser.github.com/spec/"];
+
+pub(super) fn is_lfs_pointer(head: &[u8]) -> bool {
+    LFS_POINTERS.iter().any(|start| head.starts_with(start))
+}
+
+pub(super) fn lfs_error(path: &Path) -> anyhow::Error {
+    anyhow!(
+        "{} is a git-LFS pointer, not the file itself; fetch it with `git lfs pull`",
+        path.display()
+    )
+}
+
+/// Fails if `path` is a git-LFS pointer. Whoever opens it next reports any other trouble.
+pub fn refuse_lfs_pointer(path: &Path) -> Result<()> {
+    let mut head = Vec::new();
+    // Opening a pipe would wait for a writer.
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(64).read_to_end(&mut head));
+    }
+    if is_lfs_pointer(&head) { Err(lfs_error(path)) } else { Ok(()) }
+}
 
 /// The whole of a UTF-8 file of at most `limit` bytes, without a byte order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
@@ -19,6 +44,9 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let mut bytes = Vec::with_capacity(len as usize);
     file.take(limit + 1).read_to_end(&mut bytes).with_context(unreadable)?;
     ensure!(bytes.len() as u64 <= limit, too_large());
+    if is_lfs_pointer(&bytes) {
+        return Err(lfs_error(path));
+    }
     let mut text = String::from_utf8(bytes)
         .ok()
         .with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;

@@ -6,6 +6,7 @@ mod dataset;
 mod detect;
 pub mod files;
 pub mod grib;
+mod hdf5;
 mod known;
 pub mod namelist;
 pub mod netcdf;
@@ -17,6 +18,7 @@ mod slabs;
 mod spelling;
 pub mod text;
 pub mod unformatted;
+pub(crate) mod watch;
 pub mod yuprtest;
 
 pub use cells::{Missing, Packing, UNDECLARED_MARKERS};

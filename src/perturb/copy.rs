@@ -39,6 +39,7 @@ pub struct Changed {
 impl Targets {
     /// `missing` are stored values that mark a missing cell although the file does not say so.
     pub fn find(input: &Path, names: &[String], missing: &[f64]) -> Result<Self> {
+        files::refuse_lfs_pointer(input)?;
         let sniffed = Sniffed::new(input)?;
         ensure!(
             sniffed.format == Some(Format::Netcdf),
@@ -85,8 +86,10 @@ impl Targets {
         let mut changes = Vec::new();
         files::replace(output, |draft| {
             std::io::copy(&mut File::open(input)?, &mut files::open_draft(draft)?)?;
+            let watch = formats::watch::Watch::header(input);
             let mut copy = netcdf::append(fs::canonicalize(draft)?)
                 .with_context(|| format!("libnetcdf cannot edit a copy of {}", input.display()))?;
+            drop(watch);
             for (&position, variable) in self.chosen.iter().zip(self.variables()) {
                 let mut stored = copy.variable_mut(&variable.name).with_context(|| {
                     format!("{} is part of a compound, which cannot be perturbed", variable.name)

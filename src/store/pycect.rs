@@ -75,13 +75,7 @@ impl File {
     /// Summaries have padded characters, and saved tests have strings.
     fn names(&self, reader: &dyn Reader, position: usize) -> Result<Vec<String>> {
         let variable = &self.0.variables[position];
-        let names = match (&variable.encoding, &variable.shape()[..]) {
-            (Encoding::Unsupported(_), &[count]) => {
-                // libnetcdf takes some relative paths for URLs.
-                let file = netcdf::open(self.0.path.canonicalize()?)?;
-                let strings = file.variable(NAMES).context("libnetcdf finds no names")?;
-                (0..count).map(|at| strings.get_string(at)).collect::<Result<Vec<_>, _>>()?
-            }
+        let names: Vec<String> = match (&variable.encoding, &variable.shape()[..]) {
             (Encoding::Binary, shape @ &[count, len @ (1..)])
                 if variable.scalar == Scalar::Char =>
             {

@@ -55,7 +55,7 @@ pub fn header(path: &Path) -> Result<Header> {
         }
     }
     let variables = entries.into_iter().map(|entry| entry.with_layout(stride)).collect();
-    Ok(Header { variables, complete: true })
+    Ok(variables)
 }
 
 /// Far beyond any real file, and low enough that offsets cannot overflow.

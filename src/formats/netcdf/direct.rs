@@ -5,15 +5,14 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
-use hdf5_reader::{FileStorage, Storage};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::ahead::{ReadAhead, TINY};
+use super::btree::{self, BAD_INDEX, Chunk};
 use super::filters::{Decoded, Decoder, Filter, swap_bytes};
 use super::library::Library;
-use super::{fill, fill_bytes, hdf5};
-use crate::formats::{Dataset, Reader, Region, Source};
+use super::{fill, fill_bytes};
+use crate::formats::{Dataset, Reader, Region, Source, hdf5};
 
 /// Below this, reading bytes that are not needed is cheaper than a second system call.
 const SMALL_READ: usize = 1 << 16;
@@ -42,14 +41,6 @@ pub enum Index {
     Tree(u64),
 }
 
-#[derive(Clone, Copy)]
-struct Chunk {
-    address: u64,
-    len: u32,
-    /// A bit for each filter that was skipped.
-    skipped: u32,
-}
-
 impl Layout {
     fn chunk_bytes(&self) -> usize {
         self.chunk.iter().product::<usize>() * self.unwritten.len()
@@ -64,55 +55,45 @@ impl Layout {
     }
 
     /// The chunks of a B-tree, sorted by number.
-    fn list_chunks(&self, storage: &FileStorage, root: u64) -> Result<Vec<(usize, Chunk)>> {
-        let shape: Vec<_> = self.chunk.iter().map(|&len| len as u32).collect();
-        let leaves = collect_btree_v1_leaves_storage(
-            storage,
-            root,
-            8,
-            8,
-            Some(shape.len() as u32),
-            &shape,
-            None,
-        );
+    fn list_chunks(&self, file: &File, len: u64, root: u64) -> Result<Vec<(usize, Chunk)>> {
+        let sides = self.chunk.iter().copied().chain([self.unwritten.len()]);
+        let sides: Vec<_> = sides.map(|side| side as u64).collect();
         let mut chunks = Vec::new();
-        for (key, address) in leaves.map_err(hdf5::corrupt)? {
-            let BTreeV1Key::RawData { chunk_size: len, filter_mask: skipped, offsets } = key else {
-                bail!(BAD_INDEX)
-            };
-            let start = || offsets.iter().map(|&offset| offset as usize);
+        btree::each_chunk(file, root, &sides, &mut |start, chunk| {
+            let start = start.iter().map(|&at| at as usize);
+            ensure!(start.clone().zip(&self.extent).all(|(at, extent)| at < *extent), BAD_INDEX);
+            ensure!(chunk.address.saturating_add(chunk.len.into()) <= len, BAD_INDEX);
             ensure!(
-                start()
-                    .zip(self.chunk.iter().zip(&self.extent))
-                    .all(|(at, (chunk, extent))| at % chunk == 0 && at < *extent),
+                !self.filters.is_empty() || chunk.len as usize == self.chunk_bytes(),
                 BAD_INDEX
             );
-            ensure!(address.saturating_add(len.into()) <= storage.len(), BAD_INDEX);
-            ensure!(!self.filters.is_empty() || len as usize == self.chunk_bytes(), BAD_INDEX);
-            chunks.push((self.number(start()), Chunk { address, len, skipped }));
-        }
-        ensure!(chunks.is_sorted_by(|a, b| a.0 < b.0), BAD_INDEX);
+            chunks.push((self.number(start), chunk));
+            Ok(())
+        })?;
         Ok(chunks)
     }
 }
 
 const UNREADABLE: &str = "it is cut short or unreadable";
-const BAD_INDEX: &str = "its index of chunks is corrupt; write the file again";
 
 pub struct Direct {
     pub layouts: Vec<Option<Layout>>,
+    /// Set if the HDF5 library listed the file. It then reads the variables without a layout.
+    pub contents: Option<hdf5::Contents>,
 }
 
 impl Source for Direct {
     fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {
         let file = File::open(&dataset.path)?;
-        let storage = FileStorage::from_file(file.try_clone()?)?;
+        let len = file.metadata()?.len();
         let chunks = self.layouts.iter().map(|_| OnceLock::new()).collect();
         Ok(Box::new(Open {
             dataset,
             layouts: &self.layouts,
             file,
-            storage,
+            len,
+            contents: self.contents.as_ref(),
+            hdf5: OnceLock::new(),
             chunks,
             library: OnceLock::new(),
         }))
@@ -132,7 +113,9 @@ struct Open<'a> {
     dataset: &'a Dataset,
     layouts: &'a [Option<Layout>],
     file: File,
-    storage: FileStorage,
+    len: u64,
+    contents: Option<&'a hdf5::Contents>,
+    hdf5: Shared<hdf5::File>,
     chunks: Vec<Shared<Vec<(usize, Chunk)>>>,
     library: Shared<Library>,
 }
@@ -148,14 +131,17 @@ impl Reader for Open<'_> {
                 let whole = !layout.filters.is_empty() || layout.chunk_bytes() <= SMALL_READ;
                 whole.then(|| layout.chunk.clone())
             }
-            None => self.library().ok()?.chunk(&self.dataset.variables[variable]),
+            None => match self.contents {
+                Some(contents) => contents.unit(variable, &self.dataset.variables[variable]),
+                None => self.library().ok()?.chunk(&self.dataset.variables[variable]),
+            },
         }
     }
 
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let described = &self.dataset.variables[variable];
         let Some(layout) = &self.layouts[variable] else {
-            return self.library()?.read(described, region, bytes);
+            return self.read_slowly(variable, region, bytes);
         };
         let size = layout.unwritten.len();
         // Fills are put in the file's byte order, since everything is swapped at the end.
@@ -169,7 +155,7 @@ impl Reader for Open<'_> {
         if written != *region {
             fill(bytes, &stored(fill_bytes(described)));
         }
-        let mut ahead = ReadAhead::new(&self.file, self.storage.len());
+        let mut ahead = ReadAhead::new(&self.file, self.len);
         let chunk_bytes = layout.chunk_bytes();
         for tile in written.tiles(&layout.chunk) {
             let cut = (!written.contains(&tile)).then(|| tile.intersection(&written));
@@ -208,6 +194,18 @@ impl Open<'_> {
         shared(&self.library, || Library::open(&self.dataset.path))
     }
 
+    fn read_slowly(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        let described = &self.dataset.variables[variable];
+        let Some(contents) = self.contents else {
+            return self.library()?.read(described, region, bytes);
+        };
+        // As in libnetcdf, only NetCDF's own types have a fill other than zero.
+        let has_fill = contents.has_netcdf_fill(variable);
+        fill(bytes, &if has_fill { fill_bytes(described) } else { vec![0] });
+        let file = shared(&self.hdf5, || hdf5::File::open(&self.dataset.path))?;
+        file.read((contents, variable), described, region, bytes)
+    }
+
     fn locate(&self, variable: usize, layout: &Layout, tile: &Region) -> Result<Option<Chunk>> {
         let number = layout.number(tile.start.iter().copied());
         Ok(match layout.index {
@@ -216,8 +214,9 @@ impl Open<'_> {
                 Some(Chunk { address: first + number as u64 * stride, len: 0, skipped: 0 })
             }
             Index::Tree(root) => {
-                let chunks =
-                    shared(&self.chunks[variable], || layout.list_chunks(&self.storage, root))?;
+                let chunks = shared(&self.chunks[variable], || {
+                    layout.list_chunks(&self.file, self.len, root)
+                })?;
                 chunks
                     .binary_search_by_key(&number, |entry| entry.0)
                     .ok()

@@ -1,27 +1,35 @@
 //! NetCDF, read two ways that give the same values.
 //!
-//! The fast path parses the header (`classic`, `hdf5`) into a [`Layout`] per variable, and then
-//! any number of threads read and inflate by themselves (`direct`). Whatever it does not know
-//! goes through libnetcdf (`library`), which has one lock for the whole process.
+//! The fast path parses the header (`classic`, `netcdf4`) into a [`Layout`] per variable, and then
+//! any number of threads read and inflate by themselves (`direct`). A variable whose layout it does
+//! not know goes through libnetcdf (`library`), which has one lock for the whole process.
+//!
+//! A file that has anything but NetCDF's own numbers and characters is listed by [`hdf5`] instead,
+//! which then also stands in for libnetcdf.
 
 mod ahead;
+mod btree;
 mod classic;
 mod direct;
 mod filters;
-mod hdf5;
 mod library;
+mod netcdf4;
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Dataset, Scalar, Variable};
+use super::watch::Watch;
+use super::{Dataset, Scalar, Variable, contained, hdf5};
 use direct::{Direct, Layout};
-pub use library::quiet_hdf5;
+
+/// Call this on a thread before libnetcdf, which turns HDF5's messages off only on the first.
+pub fn quiet_hdf5() {
+    drop(hdf5::prepare());
+}
 
 pub fn recognise(head: &[u8]) -> bool {
-    is_classic(head) || hdf5::recognise(head)
+    is_classic(head) || netcdf4::recognise(head)
 }
 
 fn is_classic(head: &[u8]) -> bool {
@@ -30,40 +38,35 @@ fn is_classic(head: &[u8]) -> bool {
 
 /// Reads the header of a file that starts with `head`.
 pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
-    // Parsed even when libnetcdf is to do the reading, since that takes a cut file for zeros.
-    let mut header = if is_classic(head) {
-        classic::header(path)?
-    } else {
-        super::contained(|| hdf5::header(path))?
+    // Parsed even when a library is to do the reading, since libnetcdf takes a cut file for zeros.
+    let header =
+        if is_classic(head) { Some(classic::header(path)?) } else { netcdf4::header(path)? };
+    let is_slow = std::env::var_os("PROBE_READER").is_some_and(|reader| reader == "libnetcdf");
+    let (mut variables, layouts, contents) = match header {
+        Some(mut header) => {
+            if is_slow {
+                header = library::variables(path)?.into_iter().map(|found| (found, None)).collect();
+            }
+            header.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+            let (variables, layouts) = header.into_iter().unzip();
+            (variables, layouts, None)
+        }
+        None => {
+            let (variables, contents) = hdf5::list(path, matters)?;
+            let _watch = Watch::header(path);
+            let fast =
+                (!is_slow).then(|| contained(|| netcdf4::layouts(path, &variables, &contents)));
+            let none = || variables.iter().map(|_| None).collect();
+            let layouts = fast.and_then(Result::ok).unwrap_or_else(none);
+            (variables, layouts, Some(contents))
+        }
     };
-    if std::env::var_os("PROBE_READER").is_some_and(|reader| reader == "libnetcdf") {
-        header = Header::default();
-    }
-    if !header.complete {
-        let mut known: HashMap<_, _> =
-            header.variables.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect();
-        let with_layout = |variable: Variable| {
-            let same = |(ours, _): &(Variable, _)| {
-                ours.scalar == variable.scalar && ours.shape() == variable.shape()
-            };
-            let layout = known.remove(&variable.name).filter(same).and_then(|(_, layout)| layout);
-            (variable, layout)
-        };
-        header.variables = library::variables(path)?.into_iter().map(with_layout).collect();
-    }
-    header.variables.sort_by(|a, b| a.0.name.cmp(&b.0.name));
-    let (mut variables, layouts): (Vec<_>, _) = header.variables.into_iter().unzip();
     variables.iter_mut().for_each(honour_unsigned);
-    Ok(Dataset { path: path.to_owned(), variables, source: Box::new(Direct { layouts }) })
+    Ok(Dataset { path: path.to_owned(), variables, source: Box::new(Direct { layouts, contents }) })
 }
 
-#[derive(Default)]
-struct Header {
-    /// A variable without a layout is read by libnetcdf.
-    variables: Vec<(Variable, Option<Layout>)>,
-    /// If not, libnetcdf has to list the variables.
-    complete: bool,
-}
+/// A variable without a layout is read by a library.
+type Header = Vec<(Variable, Option<Layout>)>;
 
 /// Whether an attribute bears on the values or their axes. The rest would only cost memory.
 fn matters(attribute: &str) -> bool {

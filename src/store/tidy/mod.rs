@@ -122,6 +122,7 @@ impl Schema {
         path: &Path,
         take: impl Fn(&dyn Batch) -> Result<T> + Sync,
     ) -> Result<(Label, Vec<T>)> {
+        files::refuse_lfs_pointer(path)?;
         (|| {
             let mut file = std::fs::File::open(path)?;
             let mut magic = Vec::new();

@@ -3,11 +3,12 @@
 //! A NetCDF dimension is an HDF5 "dimension scale": a dataset that variables point to from
 //! their `DIMENSION_LIST`, and that is a variable itself unless its `NAME` says otherwise.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use hdf5_reader::btree_v2::BTreeV2Header;
 use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::dataspace::UNLIMITED;
@@ -18,12 +19,11 @@ use hdf5_reader::{ByteOrder, Datatype, FileStorage, Hdf5File, StringSize};
 use super::direct::{Index, Layout};
 use super::filters::{Filter, swap_bytes};
 use super::{Header, cut_short, decode_attribute, fill_bytes, matters};
-use crate::formats::{Attribute, Dimension, Encoding, Scalar, Variable};
+use crate::formats::hdf5::{Contents, MAX_DEPTH, MAX_GROUPS};
+use crate::formats::watch::Watch;
+use crate::formats::{Attribute, Dimension, Encoding, Scalar, Variable, contained};
 
 const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
-/// How deeply groups may nest. It also ends the walk where links form a loop.
-pub const MAX_DEPTH: usize = 32;
-const MAX_GROUPS: usize = 100_000;
 
 pub fn recognise(head: &[u8]) -> bool {
     // A user block may come first.
@@ -32,30 +32,64 @@ pub fn recognise(head: &[u8]) -> bool {
         .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(SIGNATURE)))
 }
 
-pub fn header(path: &Path) -> Result<Header> {
-    let len = path.metadata()?.len();
-    let file = Hdf5File::from_storage(Arc::new(FileStorage::open(path)?)).map_err(corrupt)?;
-    let superblock = file.superblock();
-    if superblock.eof_address > len {
-        return Err(cut_short(len, superblock.eof_address));
-    }
-    if (superblock.base_address, superblock.offset_size, superblock.length_size) != (0, 8, 8) {
-        return Ok(Header::default());
+/// `None` unless every link in the file leads to a group, a dimension, or a variable of NetCDF's
+/// own numbers or characters. The HDF5 library lists any other file, or says how it is damaged.
+pub fn header(path: &Path) -> Result<Option<Header>> {
+    let _watch = Watch::header(path);
+    let Ok(file) = contained(|| open(path)) else { return Ok(None) };
+    let (len, promised) = (path.metadata()?.len(), file.superblock().eof_address);
+    if promised > len {
+        return Err(cut_short(len, promised));
     }
     let mut objects = Vec::new();
-    match collect(&file.root_group().map_err(corrupt)?, "", 0, &mut 0, &mut objects) {
-        Ok(()) => assemble(&file, &objects),
-        Err(error) => match error.downcast::<hdf5_reader::error::Error>() {
-            // libnetcdf can crash on a damaged file, so it gets only those that are merely unusual.
-            Ok(error) if error.to_string().contains("unsupported") => Ok(Header::default()),
-            Ok(error) => Err(corrupt(error)),
-            Err(error) => Err(error),
-        },
+    match contained(|| collect(&file, &file.root_group()?, "", 0, &mut 0, &mut objects)) {
+        Ok(()) if has_usual_addresses(&file) => contained(|| assemble(&file, &objects)),
+        _ => Ok(None),
     }
 }
 
-pub fn corrupt(error: hdf5_reader::error::Error) -> anyhow::Error {
-    anyhow::anyhow!("it is cut short or corrupt ({error}); write the file again")
+/// The layouts of variables that the HDF5 library has listed.
+pub fn layouts(
+    path: &Path,
+    variables: &[Variable],
+    contents: &Contents,
+) -> Result<Vec<Option<Layout>>> {
+    let file = open(path)?;
+    let find = |(position, variable): (usize, &Variable)| {
+        let (path, address) =
+            contents.plain_dataset(position).filter(|_| has_usual_addresses(&file))?;
+        let dataset = file.dataset(path).ok().filter(|dataset| dataset.address() == address)?;
+        let agrees = scalar(dataset.dtype())?.0 == variable.scalar
+            && dataset.ndim() == variable.dimensions.len();
+        layout(&file, &dataset, variable).ok().filter(|_| agrees)
+    };
+    Ok(variables.iter().enumerate().map(find).collect())
+}
+
+fn open(path: &Path) -> Result<Hdf5File> {
+    Ok(Hdf5File::from_storage(Arc::new(FileStorage::open(path)?))?)
+}
+
+fn has_usual_addresses(file: &Hdf5File) -> bool {
+    let superblock = file.superblock();
+    (superblock.base_address, superblock.offset_size, superblock.length_size) == (0, 8, 8)
+}
+
+/// How many links a group has, whatever they lead to. NetCDF writes no groups of the old style.
+fn count_links(file: &Hdf5File, group: &Group) -> Result<u64> {
+    let mut count = 0;
+    for message in &file.get_or_parse_header(group.address())?.messages {
+        count += match message {
+            HdfMessage::Link(_) => 1,
+            HdfMessage::LinkInfo(dense) if dense.fractal_heap_address != u64::MAX => {
+                let index = dense.btree_name_index_address;
+                BTreeV2Header::parse_at_storage(file.storage(), index, 8, 8)?.total_records
+            }
+            HdfMessage::SymbolTable(_) => bail!("a group of the old style"),
+            _ => 0,
+        };
+    }
+    Ok(count)
 }
 
 /// An HDF5 dataset, with the path of its group.
@@ -79,7 +113,8 @@ impl Object {
     }
 
     fn is_variable(&self) -> bool {
-        !self.starts_with("NAME", "This is a netCDF dimension but not a netCDF variable")
+        !self.is_scale()
+            || !self.starts_with("NAME", "This is a netCDF dimension but not a netCDF variable")
     }
 
     /// The address of the scale of each dimension.
@@ -101,7 +136,9 @@ impl Object {
     }
 }
 
+/// An error means only that the file is left to the HDF5 library.
 fn collect(
+    file: &Hdf5File,
     group: &Group,
     prefix: &str,
     depth: usize,
@@ -109,9 +146,11 @@ fn collect(
     objects: &mut Vec<Object>,
 ) -> Result<()> {
     *groups += 1;
-    ensure!(depth <= MAX_DEPTH, "its groups nest deeper than the limit of {MAX_DEPTH}");
-    ensure!(*groups <= MAX_GROUPS, "it has more groups than the limit of {MAX_GROUPS}");
+    ensure!(depth <= MAX_DEPTH && *groups <= MAX_GROUPS);
+    let links = count_links(file, group)?;
+    // This passes over named types, and links that lead nowhere or to another file.
     let (children, datasets) = group.members()?;
+    ensure!((children.len() + datasets.len()) as u64 == links);
     let object = |dataset: hdf5_reader::Dataset| Object {
         prefix: prefix.to_owned(),
         attributes: dataset.attributes(),
@@ -119,12 +158,12 @@ fn collect(
     };
     objects.extend(datasets.into_iter().map(object));
     for child in children {
-        collect(&child, &format!("{prefix}{}/", child.name()), depth + 1, groups, objects)?;
+        collect(file, &child, &format!("{prefix}{}/", child.name()), depth + 1, groups, objects)?;
     }
     Ok(())
 }
 
-fn assemble(file: &Hdf5File, objects: &[Object]) -> Result<Header> {
+fn assemble(file: &Hdf5File, objects: &[Object]) -> Result<Option<Header>> {
     let mut dimensions = HashMap::new();
     for scale in objects.iter().filter(|object| object.is_scale()).map(|object| &object.dataset) {
         let unlimited = scale.max_dims().is_some_and(|limits| limits.first() == Some(&UNLIMITED));
@@ -149,7 +188,7 @@ fn assemble(file: &Hdf5File, objects: &[Object]) -> Result<Header> {
             }
         }
     }
-    let mut header = Header { variables: Vec::new(), complete: true };
+    let mut header = Header::new();
     for (object, scales) in variables {
         // These references lie in the one part of the header that has no checksum.
         let is_lost = scales
@@ -166,16 +205,19 @@ fn assemble(file: &Hdf5File, objects: &[Object]) -> Result<Header> {
         match scales.and_then(|scales| describe(object, &scales, &dimensions)) {
             Some(variable) => {
                 let layout = layout(file, &object.dataset, &variable).ok();
-                header.variables.push((variable, layout));
+                header.push((variable, layout));
             }
-            None => header.complete = false,
+            None => return Ok(None),
         }
     }
-    Ok(header)
+    let names: HashSet<_> = header.iter().map(|(variable, _)| &variable.name).collect();
+    Ok((names.len() == header.len()).then_some(header))
 }
 
 fn describe(object: &Object, scales: &[u64], known: &HashMap<u64, Dimension>) -> Option<Variable> {
     let dataset = &object.dataset;
+    // A dataset without a shape would pass for a scalar.
+    (dataset.num_elements().ok()? > 0 || dataset.ndim() > 0).then_some(())?;
     let dimensions: Vec<_> =
         scales.iter().map(|scale| known.get(scale).cloned()).collect::<Option<_>>()?;
     if dimensions.iter().zip(dataset.shape()).any(|(d, &len)| !d.unlimited && d.len as u64 != len) {
@@ -224,7 +266,7 @@ fn scalar(datatype: &Datatype) -> Option<(Scalar, bool)> {
     Some((*scalar, order == ByteOrder::BigEndian))
 }
 
-/// An error means only that the variable is left to libnetcdf.
+/// An error means only that the variable is left to a library.
 fn layout(file: &Hdf5File, dataset: &hdf5_reader::Dataset, variable: &Variable) -> Result<Layout> {
     let (scalar, big_endian) = scalar(dataset.dtype()).context("type")?;
     let extent: Vec<_> = dataset.shape().iter().map(|&len| len as usize).collect();

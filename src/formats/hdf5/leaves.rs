@@ -1,0 +1,91 @@
+//! Cutting a record into variables: a member of a compound adds to the name, and an array adds
+//! dimensions.
+
+use super::numbers::{Integer, Real};
+use super::types::{Kind, Padding, Type};
+
+/// The part of each record that makes one variable.
+#[derive(Clone, Debug)]
+pub struct Leaf {
+    /// Such as `.position.x`.
+    pub suffix: String,
+    offset: usize,
+    /// The arrays that it lies in, the outermost first.
+    pub arrays: Vec<ArrayAxis>,
+    /// The stored bytes of one value.
+    pub size: usize,
+    pub value: Value,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ArrayAxis {
+    pub len: usize,
+    stride: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Integer(Integer),
+    Real(Real),
+    /// What a long double has beyond float64.
+    Remainder(Real),
+    Text {
+        padding: Padding,
+    },
+    VariableText,
+    Digest(Type),
+}
+
+impl Leaf {
+    /// Where each of its values starts within a record, in row-major order.
+    pub fn offsets(&self) -> Vec<usize> {
+        self.arrays.iter().fold(vec![self.offset], |starts, &ArrayAxis { len, stride }| {
+            starts.iter().flat_map(|start| (0..len).map(move |at| start + at * stride)).collect()
+        })
+    }
+}
+
+/// At least one leaf, and together they hold all of a record but its padding.
+pub fn of(record: &Type) -> Vec<Leaf> {
+    let leaf = |suffix: &str, value| Leaf {
+        suffix: suffix.to_owned(),
+        offset: 0,
+        arrays: Vec::new(),
+        size: record.size,
+        value,
+    };
+    match &record.kind {
+        Kind::Integer(integer) => vec![leaf("", Value::Integer(integer.clone()))],
+        Kind::Real(real) if real.is_beyond_float64() => vec![
+            leaf("", Value::Real(real.clone())),
+            leaf(".beyond_float64", Value::Remainder(real.clone())),
+        ],
+        Kind::Real(real) => vec![leaf("", Value::Real(real.clone()))],
+        Kind::Text(padding) => vec![leaf("", Value::Text { padding: *padding })],
+        Kind::VariableText => vec![leaf("", Value::VariableText)],
+        Kind::Compound(members) if !members.is_empty() => {
+            let parts = members.iter().flat_map(|member| {
+                of(&member.datatype).into_iter().map(|inner| Leaf {
+                    suffix: format!(".{}{}", member.name, inner.suffix),
+                    offset: member.offset + inner.offset,
+                    ..inner
+                })
+            });
+            parts.collect()
+        }
+        Kind::Array(lens, base) => {
+            let axis = |d: usize| ArrayAxis {
+                len: lens[d],
+                stride: base.size * lens[d + 1..].iter().product::<usize>(),
+            };
+            let within = |inner: Leaf| Leaf {
+                arrays: (0..lens.len()).map(axis).chain(inner.arrays.iter().copied()).collect(),
+                ..inner
+            };
+            of(base).into_iter().map(within).collect()
+        }
+        Kind::Compound(_) | Kind::Sequence(_) | Kind::Reference | Kind::Opaque => {
+            vec![leaf("", Value::Digest(record.clone()))]
+        }
+    }
+}

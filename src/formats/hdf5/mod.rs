@@ -1,0 +1,171 @@
+//! Any HDF5 file, through the HDF5 library. libnetcdf passes over what its data model lacks, such
+//! as complex numbers; here every dataset becomes one [`Variable`] or more.
+//!
+//! `walk` lists the objects, and `dimensions` names their dimensions. `types` says what a record
+//! holds, and `leaves` cuts that into variables. `read` gets records from the library, and
+//! `numbers` and `digest` turn them into a variable's values.
+
+mod attributes;
+mod digest;
+mod dimensions;
+mod handle;
+mod leaves;
+mod numbers;
+mod read;
+mod types;
+mod walk;
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::watch::Watch;
+use super::{Attribute, Dimension, Encoding, Scalar, Variable};
+pub use handle::prepare;
+use leaves::{Leaf, Value};
+pub use read::File;
+pub use walk::{MAX_DEPTH, MAX_GROUPS};
+use walk::{Object, Stored};
+
+/// Strings are shown as characters along one more dimension, of this name.
+const STRING_LENGTH: &str = "string_length";
+/// Likewise for the bytes of anything else that has no numbers.
+const BYTES: &str = "byte_count";
+
+/// Where the values of a file's variables are.
+pub struct Contents {
+    places: Vec<Place>,
+    /// The path of each object by its address, which is what a reference holds.
+    paths: HashMap<u64, Vec<u8>>,
+}
+
+enum Place {
+    Dataset {
+        stored: std::sync::Arc<Stored>,
+        leaf: Leaf,
+    },
+    /// All that there is to say of an object without records, such as a link's target.
+    Bytes(Vec<u8>),
+}
+
+impl Contents {
+    /// The path and address of a variable that is a whole dataset of this file, stored as the
+    /// variable's own type.
+    pub fn plain_dataset(&self, variable: usize) -> Option<(&str, u64)> {
+        let Place::Dataset { stored, .. } = &self.places[variable] else { return None };
+        let path =
+            stored.path.to_str().ok().filter(|_| stored.is_plain() && !stored.is_external)?;
+        Some((path, stored.identity.address))
+    }
+
+    /// Whether the variable is a dataset of integers or floats, and not of a user's type.
+    pub fn has_netcdf_fill(&self, variable: usize) -> bool {
+        matches!(&self.places[variable], Place::Dataset { stored, leaf } if stored.is_atomic && leaf.suffix.is_empty())
+    }
+}
+
+/// A file's variables in order of name, with those attributes that are `wanted`.
+pub fn list(path: &Path, wanted: fn(&str) -> bool) -> Result<(Vec<Variable>, Contents)> {
+    let file = File::open(path)?;
+    let tree = {
+        let _lock = prepare();
+        walk::tree(&file.id, wanted, &Watch::start(path, file.heap_work()))?
+    };
+    let dimensions = dimensions::name(&tree.objects);
+    let mut found = Vec::new();
+    for (Object { name, content, .. }, dimensions) in tree.objects.into_iter().zip(dimensions) {
+        match content {
+            walk::Content::Dataset(stored) if stored.is_dimension_only => {}
+            walk::Content::Dataset(stored) => {
+                let stored = std::sync::Arc::<Stored>::from(stored);
+                for leaf in leaves::of(&stored.datatype) {
+                    let variable = describe(&file, &name, &stored, &leaf, dimensions.clone())
+                        .with_context(|| format!("in the dataset {name}"))?;
+                    found.push((variable, Place::Dataset { stored: stored.clone(), leaf }));
+                }
+            }
+            walk::Content::Other { kind, bytes } => {
+                let variable = Variable {
+                    name,
+                    scalar: Scalar::Char,
+                    dimensions: vec![fixed(BYTES, bytes.len())],
+                    attributes: Vec::new(),
+                    encoding: Encoding::Unsupported(kind),
+                };
+                found.push((variable, Place::Bytes(bytes)));
+            }
+        }
+    }
+    make_unique(found.iter_mut().map(|(variable, _)| &mut variable.name));
+    found.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+    let (variables, places) = found.into_iter().unzip();
+    Ok((variables, Contents { places, paths: tree.paths }))
+}
+
+fn describe(
+    file: &File,
+    name: &str,
+    stored: &Stored,
+    leaf: &Leaf,
+    mut dimensions: Vec<Dimension>,
+) -> Result<Variable> {
+    let arrays = leaf.arrays.iter().enumerate();
+    dimensions
+        .extend(arrays.map(|(at, axis)| fixed(&format!("array{at}_of_{}", axis.len), axis.len)));
+    let mut attributes = stored.attributes.clone();
+    let (scalar, encoding) = match &leaf.value {
+        Value::Integer(integer) => (integer.scalar(), Encoding::Binary),
+        Value::Real(real) => (real.scalar(), Encoding::Binary),
+        Value::Remainder(_) => {
+            attributes = vec![("add_offset".to_owned(), Attribute::Floats(vec![1.0]))];
+            (Scalar::F64, Encoding::Binary)
+        }
+        Value::Text { .. } if leaf.size == 1 => (Scalar::Char, Encoding::Binary),
+        Value::Text { .. } => {
+            dimensions.push(fixed(STRING_LENGTH, leaf.size));
+            (Scalar::Char, Encoding::Binary)
+        }
+        Value::VariableText => {
+            dimensions.push(fixed(STRING_LENGTH, file.longest_text(stored, leaf)?.max(1)));
+            (Scalar::Char, Encoding::Binary)
+        }
+        Value::Digest(datatype) => {
+            dimensions.push(fixed(BYTES, digest::SIZE));
+            (Scalar::Char, Encoding::Unsupported(datatype.description()))
+        }
+    };
+    Ok(Variable {
+        name: format!("{name}{}", leaf.suffix),
+        scalar,
+        dimensions,
+        attributes,
+        encoding,
+    })
+}
+
+fn fixed(name: &str, len: usize) -> Dimension {
+    Dimension { name: name.to_owned(), len, unlimited: false, axis: None }
+}
+
+/// A dataset `a.x` may stand beside a compound `a` with a member `x`. The later gets a number.
+fn make_unique<'a>(names: impl Iterator<Item = &'a mut String>) {
+    let mut taken = HashSet::new();
+    for name in names {
+        let (stem, mut number) = (name.len(), 1);
+        while !taken.insert(name.clone()) {
+            number += 1;
+            name.replace_range(stem.., &format!("#{number}"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn equal_names_are_numbered() {
+        let mut names = ["a.x", "a.x#2", "a.x", "b"].map(String::from);
+        super::make_unique(names.iter_mut());
+        assert_eq!(names, ["a.x", "a.x#2", "a.x#3", "b"]);
+    }
+}
