@@ -18,7 +18,7 @@ test:
 lint:
 	cargo fmt --check
 	scripts/with-packages lint cargo clippy --release --locked --all-targets -- -D warnings
-	scripts/with-packages lint shellcheck .ci/run scripts/*
+	scripts/with-packages lint shellcheck .ci/run scripts/* src/runner/trap.bash
 
 # For example: make bench ONLY="scoreboard" or ONLY="speed --scale 10".
 bench:

@@ -80,6 +80,10 @@ fn a_mistake_is_reported_with_its_line_before_anything_runs() {
         ("[builds.other]", "[builds.'../x']", "a name has no '/'"),
         ("[builds.other]", "[builds.other]\nskip = ''", "give the reason"),
         ("[builds.other]", "[builds.other]\nfrom_base = ['x']", "only a mode has this key"),
+        ("[builds.other]", "[builds.other]\nshorter = true", "only a mode has this key"),
+        ("[builds.other]", "[ignore]\n'*.bin' = ' '\n[builds.other]", "give the reason"),
+        ("[builds.other]", "[ignore]\n'[a' = 'why'\n[builds.other]", "not a valid pattern"),
+        ("\"env {command}\"", "[]", "the list is empty"),
         ("[builds.other]", "[modes.N]", "the mode nproma is declared twice"),
         (
             "[builds.other]",
@@ -178,7 +182,7 @@ fn seeds_are_distinct_positive_31_bit_and_uncorrelated() {
 fn a_fingerprint_follows_content_and_not_place() {
     let make = || {
         let case =
-            Case::new("{exe} {dir}/grid {run} {probe} {seed}", "vars.exe = '../build/model'");
+            Case::new("{exe} {dir}/grid {run} {probe} {seed}", "vars.exe = '{dir}/../build/model'");
         case.script("build/model", "true");
         case.write("experiments/grid", "1");
         case
@@ -221,35 +225,6 @@ fn a_misspelt_experiment_in_a_subfolder_is_reported() {
         case.probe("ensemble --dry-run").exits(0);
         case.write("experiments/ocean/second.toml", text);
         case.probe("suite").exits(2).says("second.toml, line");
-    }
-}
-
-#[test]
-fn a_program_beside_the_experiment_is_taken_only_where_that_is_surely_meant() {
-    for (command, called) in [
-        ("./model", Some("mine")),
-        ("mkdir out; env A=$(echo 1) ./model 2>&1", Some("mine")),
-        ("cp ./model copy; ./copy", Some("mine")),
-        ("ln -s {exe} model; ./model", Some("new")),
-        ("cp {exe} ./model; ./model", Some("new")),
-        ("cp {exe} .; ./model", Some("new")),
-        ("rm -f ./model; ln -s {exe} model; ./model", Some("new")),
-        ("cat {exe} > model; chmod +x ./model; ./model", Some("new")),
-        ("sh -c 'cp $0 .' {exe}; ./model", None),
-        ("some-tool ./model", None),
-    ] {
-        let case = Case::new(&format!("{command}; {SOLVE}"), "vars.exe = '../new/model'");
-        case.script("experiments/model", "echo mine > called");
-        case.script("new/model", "echo new > called");
-        let (mine, ended) = (case.read("experiments/model"), case.probe("ensemble -n1"));
-        match called {
-            Some(called) => {
-                ended.exits(0);
-                assert_eq!(case.read("ensembles/case/reference/run/called").trim(), called);
-            }
-            None => drop(ended.exits(2).says("write {dir}/model")),
-        }
-        assert_eq!(case.read("experiments/model"), mine, "{command}");
     }
 }
 

@@ -1,21 +1,13 @@
 //! The Fortran example, with a real compiler and a real MPI.
 
 mod common;
+mod shell_model;
 
 use std::path::Path;
 use std::process::Command;
 
 use common::{Ended, Scratch};
-
-/// Open MPI may run as root, and stays on shared memory and the loopback interface.
-const MPI: [(&str, &str); 6] = [
-    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-    ("OMPI_MCA_pml", "ob1"),
-    ("OMPI_MCA_btl", "self,vader"),
-    ("OMPI_MCA_oob_tcp_if_include", "127.0.0.1/8"),
-    ("PRTE_MCA_if_include", "127.0.0.1/8"),
-];
+use shell_model::MPI;
 
 /// The repository's experiments, with nothing built.
 fn experiments() -> Scratch {

@@ -42,7 +42,7 @@ fn listed_members_are_those_of_the_larger_ensemble() {
 
 #[test]
 fn whatever_decides_the_result_invalidates_the_members() {
-    let extra = "inputs = ['data', 'run.nml']\nvars.exe = 'bin/model'\ndepends = ['lib']\n\
+    let extra = "inputs = ['data', 'run.nml']\nvars.exe = '{dir}/bin/model'\ndepends = ['lib']\n\
                  env = { HELPER = '{dir}/helper', STEPS = '${STEPS:-3}' }\nnamelist.'run.nml'.dt = 1";
     let case = Case::new(&format!("{{exe}} ${{DEPTH:-1}}; on-path; {SOLVE}"), extra);
     let programs = ["experiments/bin/model", "experiments/helper", "tools/on-path"];
@@ -113,6 +113,7 @@ fn every_way_to_fail_is_noticed() {
         (format!("{SOLVE}; sh -c 'echo STOP' >> ../x"), "failed = 'STOP'", "(in ../x)"),
         (format!("{SOLVE}; sh -c 'echo STOP' > x.$(date +%s).y"), "failed = 'STOP'", ".y)"),
         (format!("{SOLVE}; sh -c 'echo STOP' > x; chmod +x x"), "failed = 'STOP'", "(in x)"),
+        (format!("{SOLVE}; printf 'a\\1\\0\\nSTOP\\n' > fort.6"), "failed = 'STOP'", "(in fort.6)"),
         (SOLVE.into(), "finished.line = 'normal end'", "ended without the line"),
         (SOLVE.into(), "needs = ['no-such-tool']", "it needs no-such-tool"),
     ] {
@@ -162,6 +163,27 @@ fn two_probes_on_one_experiment_make_each_member_once() {
         assert!(probe.wait().unwrap().success());
     }
     assert_eq!(case.take_calls().len(), 13);
+}
+
+#[test]
+fn a_second_probe_waits_for_the_same_build_only() {
+    let hold = "if [ {name} = a ]; then mkdir {dir}/busy; until [ -e {dir}/go ]; do sleep 0.05; done; rmdir {dir}/busy; fi";
+    let case = Case::new(&format!("{hold}; {SOLVE}"), "[builds.a]\n[builds.b]");
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0);
+    let start = |log: &str| {
+        let log = std::fs::File::create(case.path(log)).unwrap();
+        case.command(["check", "--build", "a"]).stdout(Stdio::null()).stderr(log).spawn().unwrap()
+    };
+    let first = start("first");
+    eventually("the first runs", || case.path("experiments/busy").exists());
+    let second = start("second");
+    eventually("the second waits", || case.read("second").contains("waiting for another probe"));
+    case.probe("check --build b").exits(0);
+    case.write("experiments/go", "");
+    for mut probe in [first, second] {
+        assert!(probe.wait().unwrap().success());
+    }
 }
 
 #[test]
@@ -224,7 +246,7 @@ fn a_large_input_is_safe_from_the_model() {
 
 #[test]
 fn an_executable_that_is_rebuilt_meanwhile_spoils_no_member() {
-    let case = Case::new(&format!("bin/model; {SOLVE}"), "");
+    let case = Case::new(&format!("{{dir}}/bin/model; {SOLVE}"), "");
     case.script("experiments/bin/model", "echo '# rebuilt' >> \"$0\"");
     case.probe("ensemble -n1").exits(2).says("changed after this run was planned");
 }
@@ -281,7 +303,7 @@ cat >> words <<'END'
 {v}
 END
 echo one two | awk '{{print}}' >> words
-bin/model {v} >> words
+{dir}/bin/model {v} >> words
 printf 'time,t\n0,1.{seed}\n1,2.5\n' > out.csv
 "#;
     let text = format!(
@@ -303,8 +325,8 @@ printf 'time,t\n0,1.{seed}\n1,2.5\n' > out.csv
 #[test]
 fn a_mistyped_program_is_found_before_anything_runs_and_is_no_verdict() {
     for command in ["{exe} {seed}", "srun -n 2 {exe} {seed}"] {
-        let case = Case::new(command, "vars.exe = '../bin/solver'");
-        case.probe("ensemble --dry-run").exits(2).says("there is no program ../bin/solver");
+        let case = Case::new(command, "vars.exe = '{dir}/../bin/solver'");
+        case.probe("ensemble --dry-run").exits(2).says("/../bin/solver; build it");
         case.script("bin/solver", "");
         case.probe("ensemble --dry-run").exits(0);
     }
@@ -327,7 +349,8 @@ fn a_stream_without_files_stops_the_ensemble_and_identity() {
 
 #[test]
 fn a_copy_of_the_trusted_program_is_pointed_out() {
-    let builds = "vars.exe = '../old/solver'\n[builds.new]\nvars.exe = '../new build/solver'";
+    let builds =
+        "vars.exe = '{dir}/../old/solver'\n[builds.new]\nvars.exe = '{dir}/../new build/solver'";
     let case = Case::new(&format!("{{exe}}; {SOLVE}"), builds);
     ["old/solver", "new build/solver"].iter().for_each(|name| case.script(name, ":"));
     case.probe("ensemble").exits(0);
@@ -386,101 +409,6 @@ fn a_program_in_the_home_folder_is_fingerprinted_and_an_unseen_one_is_pointed_ou
 }
 
 #[test]
-fn a_program_that_is_reached_through_a_folder_is_fingerprinted() {
-    for command in [
-        "B={dir}/ref; $B/bin/model",
-        "(cd {dir}/ref/bin; ./model)",
-        "ln -s {dir}/ref/bin here; here/model",
-        "export PATH={dir}/ref/bin:$PATH; model",
-        "for b in {dir}/ref; do \"$b\"/bin/model; done",
-    ] {
-        let case = Case::new(&format!("{command}; {SOLVE}"), "");
-        for (body, made) in [("true", 2), ("true", 0), (":", 2)] {
-            case.script("experiments/ref/bin/model", body);
-            case.probe("ensemble -n1").exits(0);
-            assert_eq!(case.take_calls().len(), made, "{command}");
-        }
-    }
-}
-
-/// The status of `probe ensemble` if `command` comes before a good run. `./crash` exits with 3.
-fn after(command: &str) -> Ended {
-    let case = Case::new(&format!("{command}\n{SOLVE}"), "inputs = ['crash', 'fine']");
-    case.script("experiments/crash", "exit 3");
-    case.script("experiments/fine", "true");
-    case.probe("ensemble -n1")
-}
-
-#[test]
-fn a_crash_that_the_shell_would_hide_is_noticed() {
-    for command in [
-        "./crash && echo done",
-        "test -d . &&\n time A=1 ./crash <&- 2>&1 | cat && ./fine",
-        "(cd .; ./crash; true) && ./fine",
-        "{ ./crash; } >log && true",
-        "./crash & wait",
-        "./crash & a=$!; ./fine & b=$!; wait $a $b",
-        "for n in 1 2; do env N=$n ./crash & done; wait",
-        "if true; then ./crash && true; fi",
-        "while ./fine; do ./crash && true; break; done",
-        "A=$(pwd)/x B=\"$(pwd)\" ./crash && true",
-        "$(pwd)/crash && true",
-        "A=; ${A:-} ./crash && true",
-        "mkdir o=3; cp crash o=3; ./o=3/crash && true",
-        "echo 'go() { \"$@\"; true; }' > site; . ./site; go ./crash & wait $!",
-    ] {
-        after(command).exits(2).says("exited with status 3");
-    }
-}
-
-#[test]
-fn a_failure_that_the_command_expects_is_none() {
-    for command in [
-        "./crash && echo yes || echo no",
-        "(./crash && true) || true",
-        "if ./crash && true; then false; elif ./crash && true; then false; fi",
-        "! ./crash && true",
-        "until ./crash && true; do break; done",
-        "[ -f nothing ] && false; grep -q nothing fine && false; cd nothing && false",
-        "a=x; b=; [[ $b && $a ]] && false; (( 0 && 1 )) && false; c=( $a $a ) && true",
-        "case a/b in x/y|y/z) false;; a/b) ./fine && true;; esac",
-        "echo $(./crash && true) `./crash && true` './crash && true' # ./crash && true",
-        "cat <<END && true\n./crash && true\nEND",
-        "<fine ./fine && true",
-        "set +e; ./crash && true; set -e",
-        "env sleep 60 & kill $!; wait",
-        "go() { ./crash && true; }; go || true; export -f go; bash -c 'go || true'",
-        "./crash & p=$!; wait $p || true",
-        "! A=1 ./crash && true",
-        "./crash & sleep 0.1",
-        "coproc { cat; }; ./fine && true",
-    ] {
-        after(command).exits(0);
-    }
-}
-
-/// Each of these shows by its own test that the shell got the words as they were written.
-#[test]
-fn watching_for_crashes_changes_no_command() {
-    for command in [
-        "W=$(pwd)/x && true; test $W = $PWD/x",
-        "W=`pwd`/x && true; test $W = $PWD/x",
-        "W=$((2 * 4))M && true; test $W = 8M",
-        "W=$[1 + 2] && true; test $W = 3",
-        "A='a b'; W=${A// /,} && true; test $W = a,b",
-        "W=$'a\\' b' && true; test ${#W} = 4",
-        "mkdir b; cp fine b/time; echo 'test $1 = ./crash' >> b/time; PATH=$PWD/b:$PATH; \\time ./crash && true",
-        "W=a; W+=b && true; test $W = ab",
-        "W[1 + 1]=a && true; test ${W[2]} = a",
-        "W=(a b) && true; test ${W[1]} = b",
-        "cat > job <<!\n./fine && true\n!\ntest \"$(cat job)\" = './fine && true'",
-        "cat > job <<A; cat >> job <<B\n./fine && true\nA\nB\ntest \"$(cat job)\" = './fine && true'",
-    ] {
-        after(command).exits(0);
-    }
-}
-
-#[test]
 fn an_earlier_runs_log_fails_nothing() {
     let command =
         format!("ln -s {{dir}}/all.log linked.log; sh -c 'echo fine' >> {{dir}}/all; {SOLVE}");
@@ -488,30 +416,6 @@ fn an_earlier_runs_log_fails_nothing() {
     for name in ["experiments/all.log", "experiments/all"] {
         case.write(name, "STOP\n");
     }
-    case.probe("ensemble").exits(0);
-}
-
-#[test]
-fn a_value_never_leads_a_removal_into_the_users_folder() {
-    for (command, extra) in [
-        ("rm -rf {out}", "vars.out = '../output'"),
-        ("echo > {out}/precious", "vars.out = '../output'"),
-        ("rm -rf $OUT", "env.OUT = '../output'"),
-        ("rsync -t --delete a/ {out}", "vars.out = '../output'"),
-        ("rsync -tr --delete a/ {out}", "vars.out = '../output'"),
-        ("O={out}; rm -rf $O", "vars.out = '../output'"),
-        ("(cd {out} && rm -f precious)", "vars.out = '../output'"),
-        ("find {out} -type f -delete", "vars.out = '../output'"),
-        ("for d in {out}; do rm -rf $d; done", "vars.out = '../output'"),
-    ] {
-        let case = Case::new(&format!("{command}; {SOLVE}"), extra);
-        case.write("output/precious", "results");
-        case.probe("ensemble").exits(2).says("{dir}/../output if you mean that one");
-        assert_eq!(case.read("output/precious"), "results");
-    }
-    let reads = "ln -s {data}/grid; mkdir a; cp -t a {data}/grid; cp {data}/grid g; sed -i -f {data}/grid g";
-    let case = Case::new(&format!("{reads}; {SOLVE}"), "vars.data = '../data'");
-    case.write("data/grid", "s/a/b/\n");
     case.probe("ensemble").exits(0);
 }
 

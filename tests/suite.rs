@@ -215,6 +215,22 @@ fn reports_replace_only_reports_and_no_old_pass_outlives_a_killed_suite() {
     assert_eq!(contents(&case, "history").len(), 1);
 }
 
+#[test]
+fn a_suite_may_have_more_experiments_than_open_files() {
+    let text = format!(
+        "[model]\ncommand = '''{}'''\n[modes.repeat]",
+        shell_model::SOLVE.replace("{seed}", "")
+    );
+    let case = Case::of(&text);
+    for number in 1..50 {
+        case.write(&format!("experiments/{number}.toml"), &text);
+    }
+    let mut probe = std::process::Command::new("sh");
+    probe.args(["-c", "ulimit -n 40 && exec \"$0\" suite --jobs 2", env!("CARGO_BIN_EXE_probe")]);
+    Ended::of(probe.current_dir(case.root())).exits(0);
+    assert_eq!(case.take_calls().len(), 100);
+}
+
 /// Mock commands, whose jobs wait until `release` runs them.
 fn cluster(case: &Case) {
     let sbatch = r#"cd "$(dirname "$0")"

@@ -4,43 +4,43 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
-use super::shell::{Command, KEYWORDS, Word, read};
+use super::Commands;
+use super::shell::{Command, Word, read};
 use super::template::{Scope, Text};
+
+const INNER: &str = "{command}";
 
 /// The command of a run. Each of `layers` may wrap the one before it, as `{command}`.
 pub(super) fn fill<'a>(
-    layers: impl Iterator<Item = &'a str>,
+    layers: impl Iterator<Item = &'a Commands>,
     scope: &Scope,
     env: &BTreeMap<String, Text>,
-    is_staged: &dyn Fn(&str) -> bool,
 ) -> Result<Command> {
-    let mut template = String::new();
+    let mut templates = Vec::<String>::new();
     for layer in layers {
-        // A file saved on Windows keeps its line ends inside a string of several lines.
-        let layer = layer.replace("\r\n", "\n");
-        if layer.contains("{command}") {
-            ensure_wraps_whole(&layer, &template, scope, env)?;
+        let inner = std::mem::take(&mut templates);
+        for script in layer.all() {
+            // A file saved on Windows keeps its line ends inside a string of several lines.
+            let script = script.replace("\r\n", "\n");
+            match &inner[..] {
+                _ if !script.contains(INNER) => templates.push(script),
+                [only] => {
+                    ensure_wraps_whole(&script, only, scope, env)?;
+                    templates.push(script.replace(INNER, only.trim()));
+                }
+                several => {
+                    ensure!(
+                        script.trim() == INNER,
+                        "{INNER} is a list, so it has to be a whole item, as in [\"first\", \
+                         \"{INNER}\"]; to wrap the model, put a variable such as {{launcher}} \
+                         before it and set that in vars"
+                    );
+                    templates.extend_from_slice(several);
+                }
+            }
         }
-        template = layer.replace("{command}", template.trim());
     }
-    let mut command = read(&template, scope, env)?;
-    for path in scope.relocated.borrow().iter() {
-        ensure!(
-            !command.writes_under(&scope.folder.join(path)),
-            "it may write to or remove {path}, which exists beside the experiment file; give that value \
-             as {{dir}}/{path} if you mean that one, or as {{run}}/NAME for one of the run's own"
-        );
-    }
-    let folder = format!("{}/", scope.folder.display());
-    let mut places = command.beside(scope.folder, is_staged)?;
-    places.sort_by_key(|&place| command.words[place].start);
-    for place in places.into_iter().rev() {
-        command.prefix(place, &folder);
-    }
-    if let Some(first) = command.words.iter_mut().min_by_key(|word| word.start) {
-        first.chosen = true;
-    }
-    Ok(command)
+    read(&templates, scope, env)
 }
 
 /// Words before or after `{command}` reach only one of its statements, which may not be the model's.
@@ -52,16 +52,19 @@ fn ensure_wraps_whole(
 ) -> Result<()> {
     const MARK: &str = "probe-inner-command";
     // Inside quotes, the space stays part of the word.
-    let outer = read(&outer.replace("{command}", &format!("{MARK} ")), scope, env)?;
-    let is_added = |word: &Word| word.text != MARK && !KEYWORDS.contains(&&*word.text);
-    let mut marks = outer.words.iter().filter(|word| word.text == MARK && word.statement.is_some());
-    if marks.any(|mark| outer.beside_in_statement(mark).any(is_added)) {
-        let inner = read(inner, scope, env)?;
-        let acts = |word: &&Word| !word.nested && is_added(word) && inner.program_of(word) != "tee";
-        let statements = inner.words.iter().filter(acts).filter_map(|word| word.statement);
+    let outer = read(&[outer.replace(INNER, &format!("{MARK} "))], scope, env)?.words;
+    let is_added = |word: &&Word| {
+        word.arrows == 0 && ![MARK, "$", "{", "then", "else", "do"].contains(&&*word.text)
+    };
+    let marks: BTreeSet<_> =
+        outer.iter().filter(|word| word.text == MARK).map(|word| word.statement).collect();
+    if outer.iter().filter(is_added).any(|word| marks.contains(&word.statement)) {
+        let mut statements = read(&[inner], scope, env)?.words;
+        statements.retain(|word| !word.nested);
+        statements.dedup_by_key(|word| word.statement);
         ensure!(
-            statements.collect::<BTreeSet<_>>().len() <= 1,
-            "the words around {{command}} would reach only one of its several statements; put a \
+            statements.iter().skip(1).all(|first_word| first_word.text == "tee"),
+            "the words around {INNER} would reach only one of its several statements; put a \
              variable such as {{launcher}} before the model and set that in vars, or use env"
         );
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::acceptance::Acceptance;
-use super::{Comparison, Input, Names, Span, Value};
+use super::{Commands, Comparison, Input, Names, Span, Value};
 use crate::formats::run::Output;
 
 /// The limit on an ensemble's size.
@@ -64,8 +64,8 @@ pub enum Executor {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// A shell command, run in a fresh folder. In a build or mode, `{command}` is the one it replaces.
-    pub command: Option<String>,
+    /// A script for bash, or a list of them, run in a fresh folder. In a build or mode, `{command}` is the one it replaces.
+    pub command: Option<Commands>,
     /// Files, folders and patterns, relative to the experiment file, to stage into the run folder.
     pub inputs: Vec<Input>,
     /// Patterns for the large staged files that the model writes to. Each run gets its own copy.
@@ -84,8 +84,10 @@ pub struct Settings {
     pub timeout: Option<Span>,
     /// What marks the end of a run whose command only submits a job and returns.
     pub finished: Option<Finished>,
-    /// A regular expression. A log line that matches fails the run, whatever its exit status.
+    /// A regular expression. A line of the run's text output that matches fails it, whatever its exit status.
     pub failed: Option<String>,
+    /// A regular expression for reports of a crash, and lines that match `failed`, that fail nothing.
+    pub harmless: Option<String>,
     /// "gpu", or the names of programs. Where one is missing, the run is skipped.
     pub needs: Vec<String>,
     /// Builds and modes: do not run this one, for the reason given here.

@@ -1,42 +1,81 @@
-//! What is known of the programs in a command, by their names.
+//! The programs and files that a command seems to name.
+//!
+//! These are guesses from its words. They give an early sign that stored runs are stale, and a
+//! clear error for a wrong path. They never change the command.
 
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
-use super::shell::{KEYWORDS, LAUNCHERS, SYSTEM, is_system_tool};
+use super::shell::{Command, Word, is_harmless};
 
-/// Programs that run one of their arguments.
-pub(super) const WRAPPERS: &str = "env exec time timeout nice nohup stdbuf ionice chrt setsid setarch prlimit \
-                                   flock numactl taskset sh bash ksh dash source . perl python \
-                                   python3 julia valgrind compute-sanitizer";
-/// Programs that read all of their arguments but the last, which they write.
-pub(super) const COPIERS: &str = "cp ln install rsync";
-/// Programs that may write or remove any of their arguments.
-pub(super) const WRITERS: &str = "mv rm rmdir unlink mkdir touch tee chmod strip truncate";
-/// Programs that make no file but by redirection.
-pub(super) const PRINTERS: &str = "echo printf cat awk sed export unset set ulimit umask module test [ [[ true : \
-                        date pwd ls hostname sleep for";
+const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
 
-/// What the shell does itself, besides some of the above.
-const BUILT_IN: &str = "cd pushd popd source . eval exec read local declare typeset readonly let shift \
-                        return exit break continue wait trap type command hash alias shopt function ml";
-
-pub(super) fn among(names: &str, name: &str) -> bool {
-    names.split_whitespace().any(|known| known == name)
+pub(super) fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-pub(super) fn last_part(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+/// The system's own tools are not the model, and differ between machines.
+pub(super) fn is_system_tool(path: &Path) -> bool {
+    ["/bin", "/usr/bin", "/sbin", "/usr/sbin"].iter().any(|own| path.starts_with(own))
 }
 
-/// Whether the program does more than answer a question or keep house.
-pub(super) fn may_be_model(text: &str) -> bool {
-    // As in mpirun.openmpi and python3.11.
-    let name = last_part(text).split('.').next().unwrap_or_default();
-    let is_tool = match text.contains('/') {
-        true => is_system_tool(Path::new(text)),
-        false => SYSTEM.iter().any(|folder| Path::new(folder).join(text).is_file()),
-    };
-    let assigns = text.contains("+=") || text.contains('[');
-    !(among(BUILT_IN, text) || among(PRINTERS, text) || KEYWORDS.contains(&text) || assigns)
-        && (!is_tool || LAUNCHERS.contains(&name) || among(WRAPPERS, name))
+/// Where a shell finds `name` on `search_path`, which by default is `$PATH`.
+pub fn find_program(name: &str, search_path: Option<&str>) -> Option<PathBuf> {
+    let folders = search_path.map(Into::into).or_else(|| std::env::var_os("PATH"))?;
+    let places = std::env::split_paths(&folders).map(|folder| folder.join(name));
+    places.filter(|path| path.is_absolute()).find(|path| is_executable(path))
+}
+
+/// The error for a relative `path` that was written as if it started at the experiment file.
+pub fn misplaced(path: &str) -> anyhow::Error {
+    let plain = path.trim_start_matches("./");
+    anyhow::anyhow!(
+        "{path} starts in the run folder, where the command runs; write {{dir}}/{plain} to start \
+         at the experiment file, or {{run}}/{plain} if you mean the run folder"
+    )
+}
+
+impl Word {
+    /// The word itself, and the paths inside one such as `--grid=/data/grid`.
+    pub fn parts(&self) -> impl Iterator<Item = &str> {
+        let after_equals = self.text.split_once('=').map(|(_, value)| value);
+        let inner = self.text.split_whitespace().filter(|part| part.starts_with('/'));
+        [self.text.as_str()].into_iter().chain(after_equals).chain(inner)
+    }
+}
+
+impl Command {
+    /// Its words, without the targets of redirections.
+    pub fn arguments(&self) -> impl Iterator<Item = &Word> {
+        self.words.iter().filter(|word| word.arrows == 0)
+    }
+
+    /// The relative paths that start in the run folder. After a `cd`, there is no telling.
+    pub fn relative_paths(&self) -> impl Iterator<Item = &str> {
+        let words = self.arguments().map(|word| word.text.as_str());
+        words
+            .take_while(|text| *text != "cd")
+            .filter(|text| text.find('/').is_some_and(|at| at > 0))
+    }
+
+    /// The paths that may lead out of the run folder, each with whether it is added to by `>>`.
+    pub fn outer_paths(&self) -> Vec<(String, bool)> {
+        let parts =
+            self.words.iter().flat_map(|word| word.parts().map(|part| (part, word.arrows > 1)));
+        let outer = parts.filter(|(part, _)| part.starts_with('/') || part.starts_with("../"));
+        outer.map(|(part, appends)| (part.to_owned(), appends)).collect()
+    }
+
+    /// The path of the program that starts before anything could have made it: the first word, or
+    /// `exe` right behind a launcher and its options. `None` if only the shell can tell.
+    pub fn first_program(&self, exe: Option<&str>) -> Option<String> {
+        let mut words = self.arguments().map(|word| word.text.as_str());
+        let mut program = words.next()?;
+        if LAUNCHERS.contains(&program) {
+            let is_option = |word: &&str| word.starts_with('-') || word.parse::<u32>().is_ok();
+            let mut rest = words.skip_while(|word| is_option(word) && !word.contains("container"));
+            program = rest.next().filter(|word| Some(*word) == exe)?;
+        }
+        (program.contains('/') && is_harmless(program)).then(|| program.to_owned())
+    }
 }

@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::digests::hash;
 use super::edits::Edit;
-use super::shell::{self, is_system_tool};
-use super::{Fingerprint, Finished, Logs, Resources, Span, Staged};
+use super::programs::is_system_tool;
+use super::shell;
+use super::{Fingerprint, Finished, Resources, Span, Staged};
 use crate::formats::namelist::Namelist;
 
 /// All that it takes to make one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recipe {
-    pub command: String,
-    /// What is run in its place, if the shell would hide a program's failure.
-    pub watched: Option<String>,
+    /// Scripts for bash, one after the other.
+    pub commands: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// By their names in the run folder.
     pub inputs: BTreeMap<String, Staged>,
@@ -27,6 +27,8 @@ pub struct Recipe {
     pub programs: Vec<Staged>,
     /// The program that the command begins with, if its path leads nowhere.
     pub absent: Option<String>,
+    /// The relative paths in the command that are programs as seen from the experiment file.
+    pub beside: Vec<String>,
     pub(super) edits: BTreeMap<String, Vec<Edit>>,
     /// The variables to perturb, by staged file. Only a member has any.
     pub fields: BTreeMap<String, Vec<String>>,
@@ -35,7 +37,9 @@ pub struct Recipe {
     pub timeout: Option<Span>,
     pub finished: Option<Finished>,
     pub failed: Vec<String>,
-    pub logs: Logs,
+    pub harmless: Vec<String>,
+    /// The paths in the command that may lead out of the run folder, and whether it adds to each.
+    pub outer_paths: Vec<(String, bool)>,
     pub resources: Resources,
     pub fingerprint: Fingerprint,
     /// The fingerprint together with the paths that it leaves out. A stored run stands for this
@@ -63,7 +67,8 @@ impl Recipe {
     pub fn command_shown(&self) -> String {
         let carried = self.env.iter().filter(|(name, _)| name.starts_with(shell::CARRIER));
         let carried = carried.map(|(name, value)| format!("{name}={}; ", shell::quote(value)));
-        carried.collect::<String>() + self.command.trim()
+        let commands: Vec<_> = self.commands.iter().map(|command| command.trim()).collect();
+        carried.collect::<String>() + &commands.join("\n")
     }
 
     /// The content of each staged namelist that has keys to set.
@@ -93,7 +98,7 @@ impl Recipe {
             // A variable that is set to what it would have been anyway changes nothing.
             let mut env = recipe.env.clone();
             env.retain(|name, value| std::env::var(name).ok().as_ref() != Some(value));
-            hash(&(&recipe.command, env, files))
+            hash(&(&recipe.commands, env, files))
         };
         Ok(effect(self)? != effect(other)?)
     }
@@ -106,10 +111,12 @@ impl Recipe {
         self.env = env;
         for (name, value) in carried {
             let variable = format!("${{{name}}}");
-            self.command =
-                self.command.replace(&format!("\"{variable}\""), &value).replace(&variable, &value);
+            for command in &mut self.commands {
+                *command =
+                    command.replace(&format!("\"{variable}\""), &value).replace(&variable, &value);
+            }
         }
-        for text in self.env.values_mut().chain([&mut self.command]) {
+        for text in self.env.values_mut().chain(&mut self.commands) {
             for file in &self.programs {
                 *text = text.replace(&*file.source.to_string_lossy(), &file.digest.to_string());
             }

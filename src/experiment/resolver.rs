@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail};
 use super::digests::{Digests, hash};
 use super::edits::Edit;
 use super::inputs::{Listings, inside_run};
-use super::shell::{Word, find_program, is_executable, is_system_tool};
+use super::programs::{find_program, is_executable, is_system_tool, misplaced};
+use super::shell::Word;
 use super::template::{Scope, Text};
 use super::validate::suggestion;
 use super::{Experiment, Fingerprint, Input, Recipe, Settings, Staged, Variant};
@@ -51,6 +52,8 @@ impl<'a> Resolver<'a> {
         let ensemble = &experiment.definition.ensemble;
         let scope = scope(experiment, layers, member, name, folder)?;
         let (inputs, folders) = self.inputs(layers, &scope)?;
+        // Paths in `inputs` do start at the experiment file.
+        scope.take_path_above();
         let staged = |name: &str| {
             let plain = inside_run(Path::new(name))?;
             if !inputs.contains_key(&plain) {
@@ -80,11 +83,19 @@ impl<'a> Resolver<'a> {
         for (file, variables) in ensemble.fields.iter().filter(|_| member > 0) {
             fields.insert(staged(file)?, variables.clone());
         }
-        let commands = layers.iter().filter_map(|layer| layer.command.as_deref());
+        let commands = layers.iter().filter_map(|layer| layer.command.as_ref());
         let is_staged = |name: &str| staged(name).is_ok();
-        let command =
-            super::command::fill(commands, &scope, &env, &is_staged).context("command")?;
-        let logs = command.logs();
+        let command = super::command::fill(commands, &scope, &env).context("command")?;
+        let is_above =
+            |path: &&str| path.starts_with("../") && experiment.folder.join(path).is_file();
+        let in_command = command.relative_paths().find(is_above).map(str::to_owned);
+        // In `LD_LIBRARY_PATH`, say, such a path would fail nothing and test the wrong build.
+        if let Some(path) = scope.take_path_above().or(in_command) {
+            return Err(misplaced(&path));
+        }
+        let beside = command.relative_paths().filter(|path| !is_staged(path));
+        let beside = beside.filter(|path| is_executable(&experiment.folder.join(path)));
+        let beside = beside.map(str::to_owned).collect();
         let exe = scope.has_used("exe").then(|| scope.expand("{exe}").ok()).flatten();
         let absent = command.first_program(exe.map(|text| text.real).as_deref()).filter(|text| {
             let path = Path::new(text);
@@ -94,25 +105,18 @@ impl<'a> Resolver<'a> {
             }
         });
 
-        let mut settings = vec![("", &command.text)];
+        let mut settings: Vec<_> = command.scripts.iter().map(|script| ("", script)).collect();
         settings
             .extend(env.iter().chain(&command.outside).map(|(name, text)| (name.as_str(), text)));
         settings.extend(edits.values().flatten().map(|(edit, text)| (edit.key(), text)));
-        let values = settings[1..].iter().map(|(_, text)| Word {
+        let values = settings[command.scripts.len()..].iter().map(|(_, text)| Word {
             text: text.real.clone(),
             chosen: true,
             ..Word::default()
         });
         let values: Vec<_> = values.filter(|word| word.text.starts_with('/')).collect();
         let search_path = env.get("PATH").map(|text| text.real.clone());
-        let mut named = self.named_files(command.words.iter().chain(&values), search_path)?;
-        let direct = named.len();
-        for path in programs_in_folders(&command.words, &values, folder) {
-            // One of the same name is a copy that the command makes.
-            if named[..direct].iter().all(|file| file.source.file_name() != path.file_name()) {
-                named.push(self.file(path)?);
-            }
-        }
+        let mut named = self.named_files(command.arguments().chain(&values), search_path)?;
         for path in layers.iter().flat_map(|layer| &layer.depends) {
             let path = experiment.folder.join(scope.expand(path).context("depends")?.real);
             let entries = self.listings.of(path, None).context("depends")?.to_vec();
@@ -126,6 +130,7 @@ impl<'a> Resolver<'a> {
             .fold(experiment.definition.slurm.resources(), |all, layer| all.under(&layer.slurm));
         let finished = layers.iter().rev().find_map(|layer| layer.finished.clone());
         let failed: Vec<_> = layers.iter().filter_map(|layer| layer.failed.clone()).collect();
+        let harmless: Vec<_> = layers.iter().filter_map(|layer| layer.harmless.clone()).collect();
         let noise = (member > 0)
             .then(|| (ensemble.seed_of(member), ensemble.amplitude, ensemble.noise, &fields));
         let layout = [resources.nodes, resources.tasks, resources.cpus_per_task, resources.gpus];
@@ -150,10 +155,10 @@ impl<'a> Resolver<'a> {
         named.retain(|file| file.stamp.executable);
 
         Ok(Recipe {
-            key: hash(&(&fingerprint, local, order, env!("CARGO_PKG_VERSION")))?,
+            key: hash(&(&fingerprint, local, order, &harmless, env!("CARGO_PKG_VERSION")))?,
             fingerprint,
-            watched: command.watched(),
-            command: command.text.real,
+            outer_paths: command.outer_paths(),
+            commands: command.scripts.into_iter().map(|script| script.real).collect(),
             env: env
                 .into_iter()
                 .map(|(name, text)| (name, text.real))
@@ -168,12 +173,13 @@ impl<'a> Resolver<'a> {
             writable: layers.iter().flat_map(|layer| layer.writable.clone()).collect(),
             programs: named,
             absent,
+            beside,
             fields,
             seeded: ["seed", "pertlim", "member"].iter().any(|name| scope.has_used(name)),
             timeout: layers.iter().rev().find_map(|layer| layer.timeout),
             finished,
             failed,
-            logs,
+            harmless,
             resources,
         })
     }
@@ -221,9 +227,7 @@ impl<'a> Resolver<'a> {
     ) -> Result<Vec<Staged>> {
         let mut files = Vec::new();
         for word in words {
-            let after_equals = word.text.split_once('=').map(|(_, value)| value);
-            let parts = word.text.split_whitespace().filter(|part| part.starts_with('/'));
-            for text in [word.text.as_str()].into_iter().chain(after_equals).chain(parts) {
+            for text in word.parts() {
                 let path = if text.contains('/') {
                     Some(PathBuf::from(text)).filter(|path| path.is_absolute() && path.is_file())
                 } else {
@@ -252,31 +256,6 @@ impl<'a> Resolver<'a> {
         let (stamp, digest) = self.digests.of(&source)?;
         Ok(Staged { source, stamp, digest })
     }
-}
-
-/// The programs that a word may reach through a folder which another names by its full path, as in
-/// `cd /build; ./model` or `B=/build; $B/model`.
-fn programs_in_folders(words: &[Word], values: &[Word], run: &Path) -> BTreeSet<PathBuf> {
-    let texts = words.iter().chain(values).map(|word| word.text.as_str());
-    let parts = texts.flat_map(|text| {
-        text.split(['=', ':', ' ', ';'])
-            .chain([text, text.split_once('=').map_or(text, |(_, value)| value)])
-    });
-    let (full, relative): (BTreeSet<_>, BTreeSet<_>) =
-        parts.partition(|part| part.starts_with('/'));
-    // The search path's own folders are for `named_files`, which knows their order.
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let known: Vec<_> = std::env::split_paths(&search_path).collect();
-    let folders = full.into_iter().map(Path::new).filter(|folder| {
-        !folder.starts_with(run) && !known.iter().any(|own| own == folder) && folder.is_dir()
-    });
-    let tails = relative.iter().flat_map(|text| {
-        let starts = text.match_indices('/').map(|(at, _)| at + 1).chain([0]);
-        starts.map(|start| &text[start..]).filter(|tail| !tail.starts_with('/'))
-    });
-    let paths = folders.flat_map(|folder| tails.clone().map(|tail| folder.join(tail)));
-    let programs = paths.filter(|path| is_executable(path) && !is_system_tool(path));
-    programs.map(|path| path.components().collect()).collect()
 }
 
 fn scope<'a>(

@@ -98,21 +98,27 @@ pub(super) struct Scope<'a> {
     vars: BTreeMap<&'a str, &'a Value>,
     built_in: BTreeMap<&'static str, Text>,
     /// The experiment's folder.
-    pub folder: &'a Path,
+    folder: &'a Path,
     used: RefCell<(BTreeSet<String>, usize)>,
-    /// The relative paths in values that were taken as the experiment's.
-    pub relocated: RefCell<BTreeSet<String>>,
+    /// A value that starts with `../` and exists as seen from the experiment file.
+    above: RefCell<Option<String>>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(vars: BTreeMap<&'a str, &'a Value>, built_in: [Text; 8], folder: &'a Path) -> Self {
         let built_in = BUILT_IN.into_iter().zip(built_in).collect();
-        Self { vars, built_in, folder, used: RefCell::default(), relocated: RefCell::default() }
+        Self { vars, built_in, folder, used: RefCell::default(), above: RefCell::default() }
     }
 
     /// Whether anything has asked for `{name}` so far.
     pub fn has_used(&self, name: &str) -> bool {
         self.used.borrow().0.contains(name)
+    }
+
+    /// A value since the last call of this that leads up to something of the user's, but only as
+    /// seen from the experiment file.
+    pub fn take_path_above(&self) -> Option<String> {
+        self.above.take()
     }
 
     /// The words that `{name}` stands for.
@@ -155,7 +161,7 @@ impl<'a> Scope<'a> {
             Value::Logical(value) => Text::plain(value),
             Value::Integer(value) => Text::plain(value),
             Value::Real(value) => Text::plain(format!("{value:?}")),
-            Value::Text(text) => self.located(at_home(self.expand_at(text, depth)?)),
+            Value::Text(text) => self.noted(at_home(self.expand_at(text, depth)?)),
             Value::List(items) => {
                 let mut all = Vec::new();
                 for item in items {
@@ -172,11 +178,9 @@ impl<'a> Scope<'a> {
         Ok(vec![one])
     }
 
-    /// Nothing of the user's lies above a run folder, so a path that leaves it is the file's.
-    fn located(&self, mut text: Text) -> Text {
+    fn noted(&self, text: Text) -> Text {
         if text.real.starts_with("../") && self.folder.join(&text.real).exists() {
-            self.relocated.borrow_mut().insert(text.real.clone());
-            text.real = self.folder.join(&text.real).display().to_string();
+            self.above.replace(Some(text.real.clone()));
         }
         text
     }

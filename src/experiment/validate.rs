@@ -8,7 +8,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::template::{BUILT_IN, is_name, placeholders};
 use super::{
-    Comparison, Experiment, Input, MOST_MEMBERS, Mode, Noise, Resources, Settings, Value, modes,
+    Commands, Comparison, Experiment, Input, MOST_MEMBERS, Mode, Noise, Resources, Settings, Value,
+    modes,
 };
 use crate::formats::run::Patterns;
 
@@ -88,7 +89,8 @@ fn used_in(settings: &Settings) -> Vec<&str> {
     let files = settings.namelist.values().chain(settings.namelist_add.values());
     let tables = files.chain([&settings.vars, &settings.env]);
     let mut values: Vec<_> = tables.flat_map(|table| table.values()).collect();
-    let mut texts: Vec<_> = settings.command.iter().chain(&settings.depends).collect();
+    let mut texts: Vec<_> =
+        settings.command.iter().flat_map(Commands::all).chain(&settings.depends).collect();
     for input in &settings.inputs {
         match input {
             Input::Path(path) => texts.push(path),
@@ -191,7 +193,9 @@ impl Checker<'_> {
                 !name.is_empty() && !name.starts_with('.') && !name.contains(['/', ',', '\0']);
             self.demand(plain, table, "a name has no '/' or ',', and no '.' at its start")?;
         }
-        if let Some(command) = &settings.command {
+        let is_empty = settings.command.as_ref().is_some_and(|list| list.all().is_empty());
+        self.demand(!is_empty, &key(&["command"]), "the list is empty")?;
+        for command in settings.command.iter().flat_map(Commands::all) {
             self.demand(!command.trim().is_empty(), &key(&["command"]), "it is empty")?;
             let advice =
                 "the shell takes no-break spaces for letters; replace them with plain ones";
@@ -226,6 +230,7 @@ impl Checker<'_> {
         self.at(&key(&["writable"]), Patterns::paths(&settings.writable))?;
         self.at(&key(&["from_base"]), Patterns::paths(&settings.from_base))?;
         self.at(&key(&["failed"]), expression(settings.failed.as_deref()))?;
+        self.at(&key(&["harmless"]), expression(settings.harmless.as_deref()))?;
         if let Some(finished) = &settings.finished {
             let key = key(&["finished"]);
             self.demand(*finished != Default::default(), &key, "give it a file, a line, or both")?;

@@ -37,6 +37,23 @@ impl Names {
     }
 }
 
+/// One script for bash, or a list of them. Each of a list has its own shell and has to succeed.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a command, or a list of commands")]
+pub enum Commands {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Commands {
+    pub fn all(&self) -> &[String] {
+        match self {
+            Self::One(script) => std::slice::from_ref(script),
+            Self::Many(scripts) => scripts,
+        }
+    }
+}
+
 /// Something to stage into the run folder.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]

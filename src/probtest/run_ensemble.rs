@@ -134,12 +134,17 @@ fn submit(
         let script = script.to_string_lossy();
         let words: Vec<_> = command.split_whitespace().chain([&*script]).map(quote).collect();
         let log = logs.path().join(number.to_string());
-        Process { command: words.join(" "), folder: folder.clone(), log, ..Process::default() }
+        Process {
+            commands: vec![words.join(" ")],
+            folder: folder.clone(),
+            log,
+            ..Process::default()
+        }
     };
     let processes: Vec<_> = jobs.iter().enumerate().map(process).collect();
     processes
         .iter()
-        .for_each(|process| log.info(&format!("running the model with '{}'", process.command)));
+        .for_each(|process| log.info(&format!("running the model with '{}'", process.commands[0])));
     let mut endings = Vec::new();
     let slots = if at_once { jobs.len() } else { 1 };
     let demands = vec![Demand::default(); jobs.len()];

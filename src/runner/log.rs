@@ -6,8 +6,28 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::formats::{Format, Sniffed};
+
 const TAIL_LINES: usize = 12;
 const LONGEST_LINE: u64 = 1 << 20;
+const HEAD: usize = 64 << 10;
+
+/// Whether the file may be a log. It leans towards yes: a log may hold some garbage, such as a
+/// string that was never set, and to search a small binary file does no harm.
+pub fn is_text(path: &Path) -> bool {
+    let is_data = |found: Sniffed| found.format.is_some_and(|format| format != Format::Text);
+    let mut head = Vec::new();
+    // One that cannot be read is for the search to report.
+    let _ = File::open(path).and_then(|file| file.take(HEAD as u64).read_to_end(&mut head));
+    !looks_binary(&head) && !Sniffed::new(path).is_ok_and(is_data)
+}
+
+/// In binary numbers about one byte in ten is a control character, unless most are zeros.
+fn looks_binary(head: &[u8]) -> bool {
+    let zeros = head.iter().filter(|byte| **byte == 0).count();
+    let controls = head.iter().filter(|byte| matches!(byte, 1..=6 | 14..=26 | 28..=31)).count();
+    zeros > HEAD / 2 || controls > head.len().max(4096) / 50
+}
 
 /// The last lines that hold anything, safe to show on a terminal. A missing log has none.
 pub fn tail(path: &Path) -> Vec<String> {
@@ -46,4 +66,18 @@ pub fn scan(path: &Path, from: u64, mut visit: impl FnMut(&str)) -> Result<u64> 
         }
     })()
     .with_context(|| format!("cannot read {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{HEAD, looks_binary};
+
+    #[test]
+    fn garbage_in_a_log_does_not_make_it_binary() {
+        let garbage: Vec<u8> = (0..=255).chain([0; 1000]).collect();
+        assert!(!looks_binary(&[b"name: ", &garbage[..], b"\nSTOP\n"].concat()));
+        let field = (0..HEAD / 8).flat_map(|cell| (280.0 + (cell as f64).sin()).to_le_bytes());
+        assert!(looks_binary(&field.collect::<Vec<_>>()));
+        assert!(looks_binary(&[0; HEAD]));
+    }
 }

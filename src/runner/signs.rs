@@ -1,117 +1,160 @@
 //! What a run's files say about its end.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use regex::{Regex, RegexSet};
 
-use super::{Ending, Process, log};
-use crate::experiment::Stamp;
+use super::trap::Trap;
+use super::{Ending, Process, crashes, log};
+use crate::experiment::{Finished, Stamp};
 use crate::formats::run::Patterns;
-use crate::formats::{Format, Sniffed};
 
-/// What models, their run scripts and Slurm call their logs.
-const USUAL_LOGS: &str =
-    "*.log *.log.* log log.* LOG.* *.out *.err rsl.* STDOUT* STDERR* ocean.output";
+/// Deeper than the reader looks.
+const DEEPEST: usize = 20;
+
+/// What tells how a run went, besides its exit status. Reports of a crash always do.
+#[derive(Clone, Debug, Default)]
+pub struct Watch {
+    /// What to wait for once the command has returned.
+    pub finished: Option<Finished>,
+    /// Regular expressions for lines that mean failure.
+    pub failed: Vec<String>,
+    /// Regular expressions for lines that mean none, whatever else they match.
+    pub harmless: Vec<String>,
+    /// Where else `failed` is looked for, if the run changes the file; with `true`, only in what it adds.
+    pub outer_paths: Vec<(String, bool)>,
+}
 
 pub(super) struct Signs<'a> {
     process: &'a Process,
+    watch: &'a Watch,
+    pub trap: Trap,
     file: Option<&'a String>,
     line: Option<Regex>,
     failed: RegexSet,
+    harmless: RegexSet,
     /// How far each log has been read.
     offsets: HashMap<PathBuf, u64>,
     /// By the file system's clock.
     begun: SystemTime,
-    /// The logs that were there before the run.
-    staged: HashSet<(String, Stamp)>,
+    /// The files that were there before the run, and that their dates do not give away.
+    before: HashMap<PathBuf, Stamp>,
 }
 
 impl<'a> Signs<'a> {
-    pub fn new(process: &'a Process) -> Result<Self> {
-        let finished = process.finished.as_ref();
-        let line =
-            finished.and_then(|finished| finished.line.as_deref()).map(Regex::new).transpose()?;
-        let file = finished.and_then(|finished| finished.file.as_ref());
-        let failed = RegexSet::new(&process.failed)?;
-        let begun = process.log.metadata()?.modified()?;
+    pub fn new(process: &'a Process, watch: &'a Watch) -> Result<Self> {
+        let finished = watch.finished.as_ref();
+        let users_file =
+            process.env.get("BASH_ENV").cloned().or_else(|| std::env::var("BASH_ENV").ok());
         let mut signs = Self {
             process,
-            begun,
-            file,
-            line,
-            failed,
+            watch,
+            trap: Trap::set(&process.log, &users_file.unwrap_or_default())?,
+            file: finished.and_then(|finished| finished.file.as_ref()),
+            line: finished.and_then(|end| end.line.as_deref()).map(Regex::new).transpose()?,
+            failed: RegexSet::new(&watch.failed)?,
+            harmless: RegexSet::new(&watch.harmless)?,
             offsets: HashMap::new(),
-            staged: HashSet::new(),
+            begun: process.log.metadata()?.modified()?,
+            before: HashMap::new(),
         };
-        if !signs.failed.is_empty() {
-            signs.staged = signs.logs()?.into_iter().collect();
-            for (name, _) in process.logs.paths.iter().filter(|(_, appends)| *appends) {
-                let path = process.folder.join(name);
-                signs.offsets.extend(path.metadata().ok().map(|old| (path, old.len())));
-            }
+        signs.before = signs.written_inside().into_iter().collect();
+        for (name, appends) in &watch.outer_paths {
+            let path = process.folder.join(name);
+            let Ok(old) = path.metadata() else { continue };
+            signs.offsets.extend(appends.then(|| (path.clone(), old.len())));
+            signs.before.insert(path, Stamp::from(&old));
         }
+        ensure!(
+            finished.is_none() || signs.look()? != Some(Ending::Succeeded),
+            "what `finished` waits for is among the inputs, so it cannot mark the end; leave it out"
+        );
         Ok(signs)
     }
 
-    /// The logs in the run folder. An older file that a script links in is none of this run's.
-    fn logs(&self) -> Result<Vec<(String, Stamp)>> {
-        let Process { folder, logs, .. } = self.process;
-        let usual = USUAL_LOGS.split(' ').map(|pattern| format!("**/{pattern}"));
-        let names =
-            files_matching(folder, &usual.chain(logs.patterns.clone()).collect::<Vec<_>>())?;
-
-        let redirected = Patterns::paths(&logs.patterns)?;
-        let stamped = |name: String| {
-            let path = folder.join(&name);
-            let file = path.metadata().ok()?;
-            let stamp = Stamp::from(&file);
-            // A usual name may also be a program's or a data file's, as `a.out` is.
-            let is_data =
-                |found: Sniffed| found.format.is_some_and(|format| format != Format::Text);
-            let is_log = redirected.matches(&name)
-                || !(stamp.executable || Sniffed::new(&path).is_ok_and(is_data));
-            (file.modified().ok()? >= self.begun && is_log).then_some((name, stamp))
-        };
-        Ok(names.into_iter().filter_map(stamped).collect())
+    /// Whether the line that marks the end is to come in the command's own output.
+    pub fn ends_in_log(&self) -> bool {
+        self.file.is_none() && self.line.is_some()
     }
 
+    /// How the run ended, if its log and the files in `finished` tell that yet.
     pub fn look(&mut self) -> Result<Option<Ending>> {
         let Process { folder, log, .. } = self.process;
         let names = files_matching(folder, self.file.cloned().as_slice())?;
         let mut finished = self.line.is_none() && (self.file.is_none() || !names.is_empty());
         let mut failure = None;
         let marked = names.iter().map(|name| (folder.join(name), true));
-        for (path, may_finish) in marked.chain([(log.clone(), self.file.is_none())]) {
-            if self.line.is_none() && self.failed.is_empty() {
-                break;
-            }
-            let offset = self.offsets.entry(path.clone()).or_default();
-            *offset = log::scan(&path, *offset, |text| {
+        // A mark without a line may well be the model's output, and large.
+        let marked = marked.filter(|(path, _)| self.line.is_some() || log::is_text(path));
+        for (path, may_finish) in Vec::from_iter(marked.chain([(log.clone(), self.file.is_none())]))
+        {
+            let offset = log::scan(&path, self.offset(&path), |text| {
                 finished |=
                     may_finish && self.line.as_ref().is_some_and(|line| line.is_match(text));
-                if failure.is_none() && self.failed.is_match(text) {
-                    failure = Some(Ending::ReportedFailure(log::printable(text.trim())));
+                failure = failure.take().or_else(|| self.failure_in(text, None));
+            })?;
+            self.offsets.insert(path, offset);
+        }
+        let death = self.trap.deaths()?.into_iter().find(|line| !self.harmless.is_match(line));
+        let death = death.map(|line| Ending::HidCrash(log::printable(&line)));
+        Ok(death.or(failure).or(finished.then_some(Ending::Succeeded)))
+    }
+
+    /// How a run that seems to have succeeded ended, by all the text files that it wrote.
+    pub fn search_files(&self) -> Result<Ending> {
+        let folder = &self.process.folder;
+        let inside = self.written_inside().into_iter().map(|(path, _)| (path, true));
+        // Other runs may write to these too, so they count only for what the user asks.
+        let outside = self.watch.outer_paths.iter().filter(|_| !self.failed.is_empty());
+        let outside = outside.map(|(name, _)| folder.join(name));
+        let outside = outside.filter(|path| self.stamp_if_written(path).is_some());
+        let files = inside.chain(outside.map(|path| (path, false)));
+        for (path, is_inside) in files.filter(|(path, _)| log::is_text(path)) {
+            let name = path.strip_prefix(folder).unwrap_or(&path);
+            let mut failure = None;
+            log::scan(&path, self.offset(&path), |text| {
+                if failure.is_none() && (is_inside || self.failed.is_match(text)) {
+                    failure = self.failure_in(text, Some(name));
                 }
             })?;
-        }
-        if finished && !self.failed.is_empty() {
-            let inside = self.logs()?.into_iter().filter(|log| !self.staged.contains(log));
-            let outside = self.process.logs.paths.iter().map(|(name, _)| name.clone());
-            let outside = outside.filter(|name| folder.join(name).is_file());
-            for name in inside.map(|(name, _)| name).chain(outside) {
-                let path = folder.join(&name);
-                log::scan(&path, self.offsets.get(&path).copied().unwrap_or(0), |text| {
-                    if failure.is_none() && self.failed.is_match(text) {
-                        let line = log::printable(&format!("{} (in {name})", text.trim()));
-                        failure = Some(Ending::ReportedFailure(line));
-                    }
-                })?;
+            if let Some(failure) = failure {
+                return Ok(failure);
             }
         }
-        Ok(failure.or(finished.then_some(Ending::Succeeded)))
+        Ok(Ending::Succeeded)
+    }
+
+    fn offset(&self, path: &Path) -> u64 {
+        self.offsets.get(path).copied().unwrap_or(0)
+    }
+
+    fn failure_in(&self, line: &str, file: Option<&Path>) -> Option<Ending> {
+        let ending = match () {
+            () if self.failed.is_match(line) => Ending::ReportedFailure,
+            () if crashes::is_report(line) => Ending::HidCrash,
+            () => return None,
+        };
+        let place = file.map(|file| log::printable(&format!(" (in {})", file.display())));
+        let shown = log::printable(line.trim()) + &place.unwrap_or_default();
+        (!self.harmless.is_match(line)).then(|| ending(shown))
+    }
+
+    fn written_inside(&self) -> Vec<(PathBuf, Stamp)> {
+        let tree = walkdir::WalkDir::new(&self.process.folder).follow_links(true);
+        let entries = tree.max_depth(DEEPEST).sort_by_file_name().into_iter().flatten();
+        let paths = entries.map(walkdir::DirEntry::into_path);
+        paths.filter_map(|path| self.stamp_if_written(&path).map(|stamp| (path, stamp))).collect()
+    }
+
+    /// An older file that a script links in is none of this run's.
+    fn stamp_if_written(&self, path: &Path) -> Option<Stamp> {
+        let file = path.metadata().ok().filter(|file| file.is_file() && file.len() > 0)?;
+        let stamp = Stamp::from(&file);
+        (file.modified().ok()? >= self.begun && self.before.get(path) != Some(&stamp))
+            .then_some(stamp)
     }
 }
 

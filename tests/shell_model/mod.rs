@@ -13,6 +13,16 @@ use crate::common::Scratch;
 pub const SOLVE: &str =
     r"echo {name} >> {dir}/calls; printf 'time,t\n0,1.5\n1,2.5000000000000{seed}\n' > out.csv";
 
+/// Open MPI may run as root, and stays on shared memory and the loopback interface.
+pub const MPI: [(&str, &str); 6] = [
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,vader"),
+    ("OMPI_MCA_oob_tcp_if_include", "127.0.0.1/8"),
+    ("PRTE_MCA_if_include", "127.0.0.1/8"),
+];
+
 const FILE: &str = "experiments/case.toml";
 
 pub struct Case(Scratch);

@@ -38,7 +38,7 @@ const LENGTHS: [&str; 9] = ["STEP", "DAY", "HOUR", "TIME", "END", "STOP", "LEN",
 pub(super) fn keeps_length(settings: &Settings) -> bool {
     let wraps = |command: &String| command.trim_end().ends_with("{command}");
     let sets_length = |name: &String| LENGTHS.iter().any(|word| name.to_uppercase().contains(word));
-    settings.command.as_ref().is_none_or(wraps)
+    settings.command.as_ref().is_none_or(|command| command.all().iter().all(wraps))
         && settings.vars.keys().all(|name| ["launcher", "ranks", "threads"].contains(&&**name))
         && !settings.env.keys().any(sets_length)
         && settings.inputs.is_empty()

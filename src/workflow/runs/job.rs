@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::slot::{Outcome, Record, Slot};
 use super::stage::{Stage, ensure_space};
-use crate::experiment::{Recipe, digest_of, find_program};
+use crate::experiment::{Recipe, digest_of, find_program, misplaced};
 use crate::formats::run::{NoOutput, Patterns, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
-use crate::runner::{Ending, Process, files_matching, interrupt, log};
+use crate::runner::{Ending, Process, Watch, files_matching, interrupt, log};
 use crate::{formats, stats, store};
 
 /// A planned run. It holds all that it needs, so the experiment file may change meanwhile.
@@ -160,17 +160,24 @@ impl Job {
             env.entry(variable.to_owned()).or_insert_with(|| id.to_owned());
         }
         let (ending, took) = Process {
-            command: recipe.watched.as_ref().unwrap_or(&recipe.command).clone(),
+            commands: recipe.commands.clone(),
             folder: folder.clone(),
             env,
             log: self.slot.log(),
             timeout: recipe.timeout.map(|span| span.0),
-            finished: recipe.finished.clone(),
-            failed: recipe.failed.clone(),
-            logs: recipe.logs.clone(),
+            watch: Some(Watch {
+                finished: recipe.finished.clone(),
+                failed: recipe.failed.clone(),
+                harmless: recipe.harmless.clone(),
+                outer_paths: recipe.outer_paths.clone(),
+            }),
         }
         .run()?;
         ensure_space(&folder)?;
+        // The command did not make it, so it cannot have run it either.
+        if let Some(path) = recipe.beside.iter().find(|path| !folder.join(path).exists()) {
+            return Err(misplaced(path));
+        }
         recipe.programs.iter().try_for_each(|program| program.verify())?;
         let (untouched, copies) = stage.untouched(&recipe.inputs)?;
         if ending != Ending::Succeeded {

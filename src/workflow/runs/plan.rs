@@ -13,7 +13,7 @@ use super::job::{Base, Job};
 use super::lock::Lock;
 use super::slot::{Slot, Ticket, unique};
 use super::{Options, Request, Run, Runner, State};
-use crate::experiment::{Executor, Experiment, Recipe, Resolver, Span, Variant, quote};
+use crate::experiment::{Executor, Experiment, Recipe, Resolver, Span, Variant, misplaced, quote};
 use crate::runner::devices::Devices;
 
 const GPU: &str = "gpu";
@@ -186,10 +186,11 @@ impl<'a> Plan<'a> {
         }
         // Slurm's preflight looks on the nodes, and a base run may hand over anything.
         if let Some(path) = job.recipe.absent.as_ref().filter(|_| is_local && job.base.is_none()) {
-            bail!(
-                "there is no program {path}; build it, or correct its path, which is relative to {}",
-                experiment.path.display()
-            );
+            let file = experiment.path.display();
+            if Path::new(path).is_relative() {
+                return Err(misplaced(path).context(format!("{file}: there is no program {path}")));
+            }
+            bail!("there is no program {path}; build it, or correct its path in {file}");
         }
         // Members differ only in their numbers, so the first one's files speak for all.
         let same_kind = |other: &Task| {

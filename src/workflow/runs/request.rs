@@ -6,8 +6,6 @@
 //!                      modes/BUILD/NAME                      its identity modes
 //! ```
 
-use std::path::PathBuf;
-
 use super::slot::Slot;
 use crate::experiment::{Experiment, Mode, Variant};
 
@@ -81,13 +79,8 @@ impl<'a> Request<'a> {
     }
 
     /// Each build has a lock of its own, so that separate CI jobs can test builds side by side.
-    pub(super) fn lock_file(&self) -> PathBuf {
-        let name = if self.in_ensemble {
-            ".lock".to_owned()
-        } else {
-            format!(".lock-{}", self.build_name())
-        };
-        self.experiment.ensemble_folder().join(name)
+    pub(super) fn lock_name(&self) -> Option<&str> {
+        (!self.in_ensemble).then(|| self.build_name())
     }
 
     /// Tells it from the runs of other experiments and builds.

@@ -319,6 +319,7 @@ fn preflight_script(job: &Job, folder: &str) -> Result<String> {
         "#!/bin/sh\nfail() { printf 'this node cannot %s %s\\n' \"$1\" \"$2\"; exit 1; }\n"
             .to_owned();
     writeln!(script, "{0} --version || fail start {0}", own_path()?)?;
+    writeln!(script, "command -v bash > /dev/null || fail start bash")?;
     writeln!(script, "[ -w {0} ] || fail 'write to' {0}", quote(folder))?;
     for file in job.recipe.programs.iter().chain(job.recipe.inputs.values()).take(100) {
         writeln!(script, "[ -r {0} ] || fail read {0}", quote(&file.source.to_string_lossy()))?;
