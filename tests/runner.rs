@@ -409,6 +409,14 @@ fn a_program_in_the_home_folder_is_fingerprinted_and_an_unseen_one_is_pointed_ou
 }
 
 #[test]
+fn a_log_outside_the_run_folder_is_read_whole_if_it_is_written_anew() {
+    let command = format!("echo STOP > {{dir}}/all; echo done >> {{dir}}/all; {SOLVE}");
+    let case = Case::new(&command, "failed = 'STOP'");
+    case.write("experiments/all", "fine\ndone\n");
+    case.probe("ensemble -n1 -j1").exits(2).says("reference reported a failure");
+}
+
+#[test]
 fn an_earlier_runs_log_fails_nothing() {
     let command =
         format!("ln -s {{dir}}/all.log linked.log; sh -c 'echo fine' >> {{dir}}/all; {SOLVE}");

@@ -3,6 +3,7 @@
 //! These are guesses from its words. They give an early sign that stored runs are stale, and a
 //! clear error for a wrong path. They never change the command.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,11 @@ pub(super) fn is_executable(path: &Path) -> bool {
 /// The system's own tools are not the model, and differ between machines.
 pub(super) fn is_system_tool(path: &Path) -> bool {
     ["/bin", "/usr/bin", "/sbin", "/usr/sbin"].iter().any(|own| path.starts_with(own))
+}
+
+/// Such a path means one thing to probe and another to the command, or changes all the time.
+pub(super) fn is_per_process(path: &str) -> bool {
+    ["/proc/", "/sys/", "/dev/std", "/dev/fd/"].iter().any(|own| path.starts_with(own))
 }
 
 /// Where a shell finds `name` on `search_path`, which by default is `$PATH`.
@@ -58,12 +64,17 @@ impl Command {
             .filter(|text| text.find('/').is_some_and(|at| at > 0))
     }
 
-    /// The paths that may lead out of the run folder, each with whether it is added to by `>>`.
+    /// The paths that may lead out of the run folder, each with whether it is only added to, by `>>`.
     pub fn outer_paths(&self) -> Vec<(String, bool)> {
-        let parts =
-            self.words.iter().flat_map(|word| word.parts().map(|part| (part, word.arrows > 1)));
-        let outer = parts.filter(|(part, _)| part.starts_with('/') || part.starts_with("../"));
-        outer.map(|(part, appends)| (part.to_owned(), appends)).collect()
+        let mut paths = BTreeMap::new();
+        for word in &self.words {
+            let outer =
+                word.parts().filter(|part| part.starts_with('/') || part.starts_with("../"));
+            for path in outer.filter(|path| !is_per_process(path)) {
+                *paths.entry(path.to_owned()).or_insert(true) &= word.arrows > 1;
+            }
+        }
+        paths.into_iter().collect()
     }
 
     /// The path of the program that starts before anything could have made it: the first word, or

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::digests::{Digests, hash};
 use super::edits::Edit;
 use super::inputs::{Listings, inside_run};
-use super::programs::{find_program, is_executable, is_system_tool, misplaced};
+use super::programs::{find_program, is_executable, is_per_process, is_system_tool, misplaced};
 use super::shell::Word;
 use super::template::{Scope, Text};
 use super::validate::suggestion;
@@ -239,11 +239,8 @@ impl<'a> Resolver<'a> {
                         .clone()
                         .filter(|path| word.chosen || !is_system_tool(path))
                 };
-                let is_volatile = |path: &PathBuf| {
-                    ["/proc", "/sys", "/dev/std", "/dev/fd"].iter().any(|own| text.starts_with(own))
-                        && !is_executable(path)
-                };
-                if let Some(path) = path.filter(|path| !is_volatile(path)) {
+                if let Some(path) = path.filter(|path| !is_per_process(text) || is_executable(path))
+                {
                     files.push(self.file(path)?);
                 }
             }
