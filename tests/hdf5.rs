@@ -149,6 +149,7 @@ fn the_last_bit_of_a_long_double_differs_but_is_rounding() {
         let wide: Vec<_> =
             file.long_doubles(&values).iter().map(|value| value | last_bits).collect();
         file.list("x", *H5T_NATIVE_LDOUBLE, &wide);
+        file.list("unmoved", *H5T_NATIVE_LDOUBLE, &[file.long_doubles(&[0.5])[0] | last_bits; 700]);
     };
     for (name, noise, last_bits) in [("a", 0.0, 1), ("b", 0.0, 2), ("bug", 1e-8, 1)] {
         write(name, noise, last_bits);
@@ -223,6 +224,19 @@ late: float32 [2, 2] [1, 2, 3, 4]
 ocean/salt: int8 [1, 3] [1, 2, 3]
 x: int32 [2, 3] [1, 2, 3, 4, 5, 6]
 y: int32 [2] [7, 8]";
+    assert_eq!(listing(&scratch.path("out.nc")), expected);
+}
+
+#[test]
+fn steps_that_a_variable_lacks_hold_the_fill() {
+    let scratch = Scratch::new();
+    let mut file = netcdf::create(scratch.path("out.nc")).unwrap();
+    file.add_unlimited_dimension("time").unwrap();
+    file.add_variable::<i16>("long", &["time"]).unwrap().put_values(&[1i16, 2], 0..2).unwrap();
+    file.add_variable::<i16>("short", &["time"]).unwrap().put_values(&[3i16], 0..1).unwrap();
+    file.add_string_variable("text", &["time"]).unwrap().put_string("a", 0).unwrap();
+    drop(file);
+    let expected = "long: int16 [2] [1, 2]\nshort: int16 [2] [3, -32767]\ntext: char [2, 1] a_";
     assert_eq!(listing(&scratch.path("out.nc")), expected);
 }
 

@@ -3,6 +3,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use anyhow::{Context, Result};
@@ -80,32 +81,39 @@ extern "C" fn end(signal: c_int) {
         unsafe { libc::pause() };
     }
     watch::suspect(|suspect| {
-        let (before, path, after) = match suspect {
-            Suspect::Current(path) => {
-                let cause = match signal {
-                    SIGVTALRM => ": the library that reads it does not finish",
-                    _ if is_memory => ": memory ran out while a library read it",
-                    _ => ": the library that reads it crashed",
-                };
-                let advice = ". The file is probably corrupt; restore it or write it again";
-                ("cannot read ", Some(path), [cause, advice])
-            }
-            _ if is_memory => ("out of memory; ", None, [MORE_MEMORY, ""]),
-            Suspect::Latest(path) => (
-                "probe crashed after reading ",
-                Some(path),
-                ["; unless that file is corrupt, ", "please report this bug"],
-            ),
-            Suspect::None => ("probe crashed; ", None, ["please report this bug", ""]),
-        };
-        say(b"error: ");
-        say(before.as_bytes());
-        say(path.map_or(&[], |path| path.as_os_str().as_bytes()));
-        after.iter().for_each(|words| say(words.as_bytes()));
-        say(b"\n");
+        let (before, path, after) = wording(signal, is_memory, suspect);
+        let path = path.map_or(&[][..], |path| path.as_os_str().as_bytes());
+        [b"error: ", before.as_bytes(), path].into_iter().for_each(say);
+        after.into_iter().chain(["\n"]).map(str::as_bytes).for_each(say);
     });
     // SAFETY: it runs no destructors, which is the point.
     unsafe { libc::_exit(Exit::CannotJudge as c_int) }
+}
+
+/// The words before the file's name, the file, and the words after it.
+fn wording(
+    signal: c_int,
+    is_memory: bool,
+    suspect: Suspect<'_>,
+) -> (&'static str, Option<&Path>, [&'static str; 2]) {
+    const CORRUPT: &str = ". The file is probably corrupt; restore it or write it again";
+    const BUG: &str = "please report this bug";
+    match suspect {
+        Suspect::Current(path) if signal == SIGVTALRM => {
+            ("cannot read ", Some(path), [": the library that reads it does not finish", CORRUPT])
+        }
+        Suspect::Current(path) if is_memory => {
+            ("out of memory while reading ", Some(path), ["; unless it is corrupt, ", MORE_MEMORY])
+        }
+        Suspect::Current(path) => {
+            ("cannot read ", Some(path), [": the library that reads it crashed", CORRUPT])
+        }
+        _ if is_memory => ("out of memory; ", None, [MORE_MEMORY, ""]),
+        Suspect::Latest(path) => {
+            ("probe crashed after reading ", Some(path), ["; unless that file is corrupt, ", BUG])
+        }
+        Suspect::None => ("probe crashed; ", None, [BUG, ""]),
+    }
 }
 
 fn say(bytes: &[u8]) {

@@ -43,6 +43,8 @@ impl Writer {
         let lock = Box::new(hdf5_sys::LOCK.lock());
         let name = c(path.to_str().unwrap());
         let file = unsafe {
+            // Its tidying at exit is not safe once it has met a damaged file.
+            h5::H5dont_atexit();
             h5::H5open();
             ok(h5f::H5Fcreate(name.as_ptr(), h5f::H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT))
         };

@@ -12,6 +12,7 @@ use twox_hash::XxHash3_64;
 
 use super::handle::{Id, ask, call};
 use super::types::{Kind, Type};
+use crate::formats::watch::Watch;
 
 /// The bytes of a checksum.
 pub const SIZE: usize = 8;
@@ -21,6 +22,7 @@ const REGION_REFERENCE: usize = 12;
 /// What is needed to follow a dataset's references.
 pub(super) struct Targets<'a> {
     pub dataset: &'a Id,
+    pub watch: &'a Watch<'a>,
     pub paths: &'a HashMap<u64, Vec<u8>>,
 }
 
@@ -38,6 +40,8 @@ impl Targets<'_> {
     ///
     /// The library read `value` as `datatype`, and has not yet freed what it points to.
     pub unsafe fn digest(&self, datatype: &Type, value: &[u8]) -> Result<[u8; SIZE]> {
+        // One value may hold a great deal, or send the library through the file.
+        self.watch.renew();
         let mut meaning = Vec::new();
         // SAFETY: the caller's promise.
         unsafe { self.append(datatype, value, &mut meaning)? };

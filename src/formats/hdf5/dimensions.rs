@@ -35,9 +35,7 @@ pub(super) fn name(objects: &[Object]) -> Vec<Vec<Dimension>> {
     }
     datasets.retain(|(.., stored)| !stored.is_dimension_only);
     // What libnetcdf does not list comes last, so that it changes no other dataset's numbers.
-    datasets.sort_by_key(|(_, object, stored)| {
-        (!stored.is_atomic && !stored.has_named_type, object.group)
-    });
+    datasets.sort_by_key(|(_, object, stored)| (!stored.has_netcdf_type, object.group));
     let mut chosen = vec![Vec::new(); objects.len()];
     for &(at, object, stored) in &datasets {
         for d in 0..stored.shape.len() {

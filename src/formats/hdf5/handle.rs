@@ -66,9 +66,10 @@ pub(super) fn last_error() -> anyhow::Error {
     let mut causes: Vec<String> = Vec::new();
     // SAFETY: `call` holds the lock, and `causes` outlives the walk.
     unsafe { H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, Some(note), (&raw mut causes).cast()) };
+    let hdf5_sys::Version { major, minor, micro } = hdf5_sys::HDF5_VERSION;
     anyhow!(
-        "the HDF5 library says \"{}\". If the file is cut short or corrupt, write it again; if it \
-         is compressed with a plugin, set HDF5_PLUGIN_PATH",
+        "HDF5 {major}.{minor}.{micro} says \"{}\". If the file is cut short or corrupt, write it \
+         again. Otherwise it needs a newer HDF5, or a filter plugin in HDF5_PLUGIN_PATH",
         causes.first().map_or("error", String::as_str)
     )
 }

@@ -17,8 +17,9 @@ mod walk;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::watch::Watch;
 use super::{Attribute, Dimension, Encoding, Scalar, Variable};
@@ -32,6 +33,7 @@ use walk::{Object, Stored};
 const STRING_LENGTH: &str = "string_length";
 /// Likewise for the bytes of anything else that has no numbers.
 const BYTES: &str = "byte_count";
+const LARGEST_RECORD: usize = 1 << 28;
 
 /// Where the values of a file's variables are.
 pub struct Contents {
@@ -42,7 +44,7 @@ pub struct Contents {
 
 enum Place {
     Dataset {
-        stored: std::sync::Arc<Stored>,
+        stored: Arc<Stored>,
         leaf: Leaf,
     },
     /// All that there is to say of an object without records, such as a link's target.
@@ -59,9 +61,9 @@ impl Contents {
         Some((path, stored.identity.address))
     }
 
-    /// Whether the variable is a dataset of integers or floats, and not of a user's type.
-    pub fn has_netcdf_fill(&self, variable: usize) -> bool {
-        matches!(&self.places[variable], Place::Dataset { stored, leaf } if stored.is_atomic && leaf.suffix.is_empty())
+    /// Whether the variable is only a part of each record of its dataset.
+    pub fn is_member(&self, variable: usize) -> bool {
+        matches!(&self.places[variable], Place::Dataset { leaf, .. } if !leaf.suffix.is_empty())
     }
 }
 
@@ -78,7 +80,7 @@ pub fn list(path: &Path, wanted: fn(&str) -> bool) -> Result<(Vec<Variable>, Con
         match content {
             walk::Content::Dataset(stored) if stored.is_dimension_only => {}
             walk::Content::Dataset(stored) => {
-                let stored = std::sync::Arc::<Stored>::from(stored);
+                let stored = Arc::<Stored>::from(stored);
                 for leaf in leaves::of(&stored.datatype) {
                     let variable = describe(&file, &name, &stored, &leaf, dimensions.clone())
                         .with_context(|| format!("in the dataset {name}"))?;
@@ -110,13 +112,25 @@ fn describe(
     leaf: &Leaf,
     mut dimensions: Vec<Dimension>,
 ) -> Result<Variable> {
+    let size = stored.datatype.size;
+    ensure!(
+        size <= LARGEST_RECORD,
+        "one record has {size} bytes, and the limit is {LARGEST_RECORD}"
+    );
     let arrays = leaf.arrays.iter().enumerate();
     dimensions
         .extend(arrays.map(|(at, axis)| fixed(&format!("array{at}_of_{}", axis.len), axis.len)));
     let mut attributes = stored.attributes.clone();
     let (scalar, encoding) = match &leaf.value {
         Value::Integer(integer) => (integer.scalar(), Encoding::Binary),
-        Value::Real(real) => (real.scalar(), Encoding::Binary),
+        Value::Real(real) => {
+            // A half float is rounded more coarsely than the float32 that holds it.
+            if real.mantissa.len() + 1 < f32::MANTISSA_DIGITS as usize {
+                let bits = Attribute::Integers(vec![real.mantissa.len() as i128]);
+                attributes.push(("quantization_nsb".to_owned(), bits));
+            }
+            (real.scalar(), Encoding::Binary)
+        }
         Value::Remainder(_) => {
             attributes = vec![("add_offset".to_owned(), Attribute::Floats(vec![1.0]))];
             (Scalar::F64, Encoding::Binary)

@@ -21,7 +21,6 @@ use crate::formats::{Region, Scalar, Variable};
 
 /// How many bytes of records are held at a time, unless one chunk has more.
 const SLAB: usize = 1 << 21;
-const LARGEST_RECORD: usize = 1 << 30;
 /// The work that a virtual dataset may need to open its other files.
 const VIRTUAL_WORK: u64 = 1 << 28;
 const CHANGED: &str = "the file changed while it was read";
@@ -112,8 +111,8 @@ impl File {
         let offsets = leaf.offsets();
         let per_record = shape[rank..].iter().product::<usize>() * size;
         let mut values = Vec::new();
-        self.each_slab(stored, &written, per_record, |dataset, slab, records| {
-            let targets = Targets { dataset, paths: &contents.paths };
+        self.each_slab(stored, &written, per_record, |dataset, watch, slab, records| {
+            let targets = Targets { dataset, watch, paths: &contents.paths };
             values.clear();
             values.resize(slab.cells() * per_record, 0);
             let cells = values.chunks_exact_mut(per_record / offsets.len());
@@ -139,7 +138,7 @@ impl File {
             stored.shape
         );
         let mut longest = 0;
-        self.each_slab(stored, &whole, 0, |_, _, records| {
+        self.each_slab(stored, &whole, 0, |_, _, _, records| {
             // SAFETY: the library has just read these records, and frees them after this.
             let len = |value| unsafe { variable_text(value) }.len();
             longest = values_of(records, stored, leaf, &offsets).map(len).fold(longest, usize::max);
@@ -184,23 +183,19 @@ impl File {
         unsafe { call!(H5Dread(dataset.0, native.0, to.0, from.0, H5P_DEFAULT, into)).map(drop) }
     }
 
-    /// Calls `take(dataset, slab, records)` for slabs that cover `region`. `take` needs `needed`
+    /// Calls `take(dataset, watch, slab, records)` for slabs that cover `region`. `take` needs `needed`
     /// bytes for each record.
     fn each_slab(
         &self,
         stored: &Stored,
         region: &Region,
         needed: usize,
-        mut take: impl FnMut(&Id, &Region, &[u8]) -> Result<()>,
+        mut take: impl FnMut(&Id, &Watch, &Region, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let size = stored.datatype.size;
-        ensure!(
-            size <= LARGEST_RECORD,
-            "one record has {size} bytes, and the limit is {LARGEST_RECORD}"
-        );
         let unit = stored.chunk.as_deref().filter(|_| stored.is_filtered);
         for slab in region.slabs(unit, SLAB / size.max(needed)) {
-            let (lock, _watch) = (prepare(), self.watch(stored, &slab));
+            let (lock, watch) = (prepare(), self.watch(stored, &slab));
             let dataset = self.dataset(stored)?;
             let type_id = Id(ask!(H5Dget_type(dataset.0))?);
             ensure!(ask!(H5Tget_size(type_id.0))? == size, CHANGED);
@@ -213,7 +208,7 @@ impl File {
             }
             .inspect_err(|_| records.abandon())?;
             drop(lock);
-            take(&dataset, &slab, &records.bytes)?;
+            take(&dataset, &watch, &slab, &records.bytes)?;
         }
         Ok(())
     }
@@ -223,9 +218,14 @@ impl Contents {
     /// As [`crate::formats::Reader::unit`].
     pub fn unit(&self, position: usize, variable: &Variable) -> Option<Vec<usize>> {
         let Place::Dataset { stored, .. } = &self.places[position] else { return None };
-        let chunk = stored.chunk.as_ref().filter(|_| stored.is_filtered)?;
-        let within = variable.dimensions[chunk.len()..].iter().map(|dimension| dimension.len);
-        Some(chunk.iter().copied().chain(within).collect())
+        let rank = stored.shape.len();
+        let within = variable.dimensions[rank..].iter().map(|dimension| dimension.len);
+        let records = match stored.chunk.as_ref().filter(|_| stored.is_filtered) {
+            Some(chunk) => chunk.clone(),
+            None if within.len() > 0 => vec![1; rank],
+            None => return None,
+        };
+        Some(records.into_iter().chain(within).collect())
     }
 }
 

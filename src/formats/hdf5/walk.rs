@@ -61,9 +61,8 @@ pub(super) struct Stored {
     pub attributes: Vec<(String, Attribute)>,
     /// Whether it lies in another file, behind a link.
     pub is_external: bool,
-    /// Whether it has integers, floats or strings. libnetcdf lists other types only if they are named.
-    pub is_atomic: bool,
-    pub has_named_type: bool,
+    /// Whether libnetcdf lists it: it has integers, floats, strings or a named type.
+    pub has_netcdf_type: bool,
     /// Whether it is a dimension scale, and so names its first dimension.
     pub is_scale: bool,
     /// Whether it is NetCDF's stand-in for a dimension that has no variable.
@@ -261,8 +260,9 @@ fn dataset(
         unlimited,
         attributes: Vec::new(),
         is_external: false,
-        is_atomic: [H5T_INTEGER, H5T_FLOAT, H5T_STRING].contains(&ask!(H5Tget_class(type_id.0))?),
-        has_named_type: ask!(H5Tcommitted(type_id.0))? > 0,
+        has_netcdf_type: [H5T_INTEGER, H5T_FLOAT, H5T_STRING]
+            .contains(&ask!(H5Tget_class(type_id.0))?)
+            || ask!(H5Tcommitted(type_id.0))? > 0,
         is_scale: false,
         is_dimension_only: false,
         dimension_id: None,

@@ -199,9 +199,8 @@ impl Open<'_> {
         let Some(contents) = self.contents else {
             return self.library()?.read(described, region, bytes);
         };
-        // As in libnetcdf, only NetCDF's own types have a fill other than zero.
-        let has_fill = contents.has_netcdf_fill(variable);
-        fill(bytes, &if has_fill { fill_bytes(described) } else { vec![0] });
+        // As in libnetcdf, a compound that was never written holds zeros.
+        fill(bytes, &if contents.is_member(variable) { vec![0] } else { fill_bytes(described) });
         let file = shared(&self.hdf5, || hdf5::File::open(&self.dataset.path))?;
         file.read((contents, variable), described, region, bytes)
     }
