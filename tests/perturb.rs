@@ -163,7 +163,7 @@ fn ulps_move_every_cell_by_whole_steps() {
 fn the_default_follows_the_type_and_packed_noise_is_physical() {
     let (scratch, _alone) = scratch();
     input(&scratch, "in.nc", None);
-    scratch.probe("perturb in.nc -o out.nc --variables T,single --seed 1").exits(0).says("1e-7");
+    scratch.probe("perturb in.nc -o out.nc --variables T,single --seed 1").exits(0).says("1e-6");
     scratch.probe("perturb in.nc -o out.nc --variables packed --amplitude 1e-3 --seed 1").exits(0);
     let stored = values(&scratch, "out.nc", "packed");
     assert_eq!(stored.into_iter().fold(0.0, f64::max), 5025.0);
@@ -183,7 +183,7 @@ fn what_would_not_work_is_refused_and_nothing_is_lost() {
     scratch.write("out.nc", "precious");
     symlink("in.nc", scratch.path("link.nc")).unwrap();
     for (line, cause) in [
-        ("in.nc -o out.nc --variables single --amplitude 1e-14", "use 1e-7 or more"),
+        ("in.nc -o out.nc --variables single --amplitude 1e-14", "use 1e-6 or more"),
         ("in.nc -o out.nc --variables T --amplitude 1e-17", "float64"),
         ("in.nc -o out.nc --variables T --amplitude 0", "above 0"),
         ("in.nc -o out.nc --variables T --amplitude nan", "above 0"),

@@ -23,7 +23,7 @@ const DRAWS: u64 = 40;
 const SETTINGS: [(&str, &str, f64); 3] = [
     ("float64", "", 1e-14),
     ("float32 output", "--output-precision float32", 1e-14),
-    ("single precision", "--precision single --output-precision float32", 1e-7),
+    ("single precision", "--precision single --output-precision float32", 1e-6),
 ];
 
 pub fn print(folders: &[PathBuf], amplitude: f64) -> Result<()> {

@@ -6,7 +6,7 @@ use super::StepVerdict;
 use crate::experiment::acceptance::{Acceptance, Override};
 use crate::formats::run::Patterns;
 use crate::stats::{Series, Storage};
-use crate::tolerance::{Measures, Scale, Statistic};
+use crate::tolerance::{Measures, Scale, uniform};
 
 const SINGLE_EPSILON: f64 = f32::EPSILON as f64;
 
@@ -56,14 +56,8 @@ impl<'a> Allowances<'a> {
         self.waived.iter().any(|selector| selector.matches(stream, variable))
     }
 
-    /// For each step of the reference.
-    pub fn limits(
-        &self,
-        ours: &Series,
-        scales: &[Scale],
-        spread: &[Measures],
-        theirs: &Series,
-    ) -> Vec<Measures> {
+    /// All that applies to one variable.
+    pub fn of(&self, ours: &Series, theirs: &Series) -> Allowance {
         let applies = |selector: &Selector| selector.matches(&ours.stream, &ours.variable);
         let overrides: Vec<_> = self
             .overrides
@@ -85,8 +79,35 @@ impl<'a> Allowances<'a> {
             }
             _ => 0.0,
         };
+        Allowance { factor, absolute, relative, rounding }
+    }
+}
+
+/// How one variable's spread becomes a limit.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    factor: f64,
+    absolute: f64,
+    relative: f64,
+    /// A further floor of the spread, as a fraction of the values.
+    rounding: f64,
+}
+
+impl Allowance {
+    /// For a value that is judged by its own magnitude.
+    pub fn limit(self, scale: &Scale, magnitude: f64, spread: f64) -> f64 {
+        (self.factor * spread.max(self.rounding * magnitude)).max(self.overridden(scale))
+    }
+
+    fn overridden(self, scale: &Scale) -> f64 {
+        self.absolute.max(self.relative * scale.magnitude)
+    }
+
+    /// For each step of the reference.
+    pub fn limits(self, ours: &Series, scales: &[Scale], spread: &[Measures]) -> Vec<Measures> {
+        let Self { factor, rounding, .. } = self;
         let limit = |(step, (spread, scale)): (usize, (&Measures, &Scale))| {
-            let allowed = absolute.max(relative * scale.magnitude);
+            let allowed = self.overridden(scale);
             let smallest_level = || {
                 ours.at(step).iter().map(|row| scale.of_level(row)).fold(f64::INFINITY, f64::min)
             };
@@ -101,14 +122,6 @@ impl<'a> Allowances<'a> {
         };
         spread.iter().zip(scales).enumerate().map(limit).collect()
     }
-}
-
-/// The same amount for every statistic that has units, and nothing for `cells`.
-fn uniform(in_units: f64, level: f64) -> Measures {
-    let mut measures = Measures::default();
-    Statistic::IN_UNITS.into_iter().for_each(|statistic| measures[statistic] = in_units);
-    measures[Statistic::Level] = level;
-    measures
 }
 
 /// Whether a failure in a variable that is stored as float32 stays below one of its steps.

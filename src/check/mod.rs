@@ -5,12 +5,14 @@ mod invariants;
 mod limits;
 mod verdict;
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use crate::experiment::acceptance::Acceptance;
 use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, align};
-use crate::tolerance::{Baseline, Measures, Scale, deviations, is_exact, sight};
+use crate::tolerance::{Baseline, Breach, Measures, Safeguard, Scale, deviations, is_exact, sight};
 use limits::Allowances;
 pub(crate) use limits::Selector;
 pub use verdict::{Allowed, Crash, Finding, StepVerdict, VariableVerdict, Verdict};
@@ -31,11 +33,14 @@ pub fn judge(
         "every field is waived, so there is nothing to judge; narrow the waivers"
     );
     let alignment = align(reference, candidate)?;
+    let safeguards: HashMap<_, _> =
+        baseline.safeguards.iter().map(|guard| ((&guard.stream, &guard.variable), guard)).collect();
     let pairs = reference.series.par_iter().zip(&baseline.spread).zip(&alignment.partners);
     let judged: Vec<_> = pairs
         .filter(|((ours, _), _)| !allowances.waives(&ours.stream, &ours.variable))
         .filter_map(|((ours, spread), theirs)| {
-            Some(judge_variable(ours, spread, (*theirs)?, &allowances))
+            let safeguard = safeguards.get(&(&ours.stream, &ours.variable)).copied();
+            Some(judge_variable(ours, spread, safeguard, (*theirs)?, &allowances))
         })
         .collect();
 
@@ -80,6 +85,7 @@ pub fn crashed(
 fn judge_variable(
     ours: &Series,
     spread: &[Measures],
+    safeguard: Option<&Safeguard>,
     theirs: &Series,
     allowances: &Allowances,
 ) -> (Option<VariableVerdict>, Option<Mismatch>) {
@@ -102,7 +108,8 @@ fn judge_variable(
     if ours.role == Role::Label {
         return (None, mismatch);
     }
-    let limits = allowances.limits(ours, &scales, spread, theirs);
+    let allowance = allowances.of(ours, theirs);
+    let limits = allowance.limits(ours, &scales, spread);
     let steps: Vec<_> = (found.iter().zip(&limits).zip(&ours.steps))
         .map(|((found, &limit), step)| StepVerdict {
             time: step.time,
@@ -126,6 +133,12 @@ fn judge_variable(
             format!("has other integers at step {step}, where no member has"),
         ));
     }
+    if let Some(safeguard) = safeguard.filter(|_| first.is_none() && mismatch.is_none()) {
+        let breach = safeguard.breach(ours, &scales, theirs, |step, magnitude, spread| {
+            allowance.limit(&scales[step], magnitude, spread)
+        });
+        mismatch = breach.map(|breach| breached(ours, breach));
+    }
     let variable = VariableVerdict {
         stream: ours.stream.clone(),
         variable: ours.variable.clone(),
@@ -138,4 +151,20 @@ fn judge_variable(
         steps,
     };
     (Some(variable), mismatch)
+}
+
+fn breached(series: &Series, breach: Breach) -> Mismatch {
+    let detail = match breach {
+        Breach::Flat { step, level } => {
+            format!(
+                "is flat at step {step}, level {level}, where the reference and all members have a pattern"
+            )
+        }
+        Breach::SmallValue { step, level, expected, found } => {
+            format!(
+                "is {found:e} instead of {expected:e} at step {step}, level {level}, where all members are far closer"
+            )
+        }
+    };
+    Mismatch::of(series, MismatchKind::Invariant, detail)
 }

@@ -83,3 +83,20 @@ impl Packing {
         stored * self.scale + self.offset
     }
 }
+
+impl Variable {
+    /// The distance between the values that NetCDF's quantization keeps, as a fraction of the values.
+    /// libnetcdf names the method in the attribute; CF names only what is kept.
+    pub fn quantization(&self) -> Option<f64> {
+        let kept = |name: &str| self.number(name).filter(|kept| *kept >= 1.0);
+        let bits = ["_QuantizeBitRoundNumberOfSignificantBits", "quantization_nsb"];
+        let digits = [
+            "_QuantizeBitGroomNumberOfSignificantDigits",
+            "_QuantizeGranularBitRoundNumberOfSignificantDigits",
+            "quantization_nsd",
+        ];
+        let by_bits = bits.into_iter().find_map(kept).map(|bits| libm::exp2(-bits));
+        by_bits
+            .or_else(|| digits.into_iter().find_map(kept).map(|digits| libm::exp10(1.0 - digits)))
+    }
+}

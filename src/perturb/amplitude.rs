@@ -7,6 +7,11 @@ use super::noise::stored_origin;
 use crate::formats::{Number, Scalar, Variable};
 use crate::with_scalar;
 
+/// The default for float64: at least 45 steps of the type.
+const DOUBLE_NOISE: f64 = 1e-14;
+/// The default for float32: at least 8 steps. With one step, a sound build flips a threshold in the
+/// physics as often as a member does, and ten members miss it. Much more would hide small bugs.
+const SINGLE_NOISE: f64 = 1e-6;
 /// More is no longer rounding, and could wrap a float32 around.
 const MOST_ULPS: f64 = 1e6;
 
@@ -40,8 +45,8 @@ impl Amplitude {
         }
         let value = match (given, scalar) {
             (Some(value), _) => value,
-            (None, Scalar::F64) => 1e-14,
-            (None, Scalar::F32) => 1e-7,
+            (None, Scalar::F64) => DOUBLE_NOISE,
+            (None, Scalar::F32) => SINGLE_NOISE,
             // Noise this large would make loose tolerances, so it has to be asked for.
             (None, _) => bail!(
                 "{name} is packed into {scalar}, which holds no noise below {spacing:.0e}; \
@@ -55,7 +60,8 @@ impl Amplitude {
         ensure!(
             value >= spacing / 2.0,
             "{name} is stored as {scalar}, which would round an amplitude of {value:e} away; \
-             use {spacing:.0e} or more, noise in ULPs, or an input in higher precision"
+             use {:.0e} or more, noise in ULPs, or an input in higher precision",
+            if scalar == Scalar::F32 { SINGLE_NOISE } else { spacing }
         );
         Ok(Self { value, relative: value })
     }

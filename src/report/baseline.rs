@@ -13,8 +13,14 @@ pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -
 pub fn weakness(weakness: &Weakness) -> String {
     match weakness {
         Weakness::CoarseOutput => {
-            "the output is stored too coarsely to show the noise, so only the floors apply; \
-                                   finer output gives a sharper check"
+            "no member differs from the reference, so only the floors apply. If the model computes in single \
+             precision, it rounded the noise away: use an amplitude of 1e-6. Otherwise the output is stored too \
+             coarsely to show the noise, and finer output gives a sharper check"
+                .to_owned()
+        }
+        Weakness::FineNoise => {
+            "the noise is about one float32 step, so sound builds of a single-precision model may fail; run the \
+             members with an amplitude of 1e-6"
                 .to_owned()
         }
         Weakness::RepeatedMembers { members } => {
@@ -32,7 +38,7 @@ pub fn weakness(weakness: &Weakness) -> String {
             some_of(variables, 4)
         ),
         Weakness::LikelyMarker { variable, value } => format!(
-            "{variable}: {value:e} looks like a marker, and dulls the check; declare it as missing"
+            "{variable}: {value:e} looks like a marker for missing cells; if it is one, declare it for a sharper check"
         ),
         Weakness::NonFinite { variables } => format!(
             "{}: the reference has NaN or infinite cells; only their places are compared",
@@ -42,7 +48,7 @@ pub fn weakness(weakness: &Weakness) -> String {
 }
 
 pub fn assessment(assessment: &Assessment) -> String {
-    let Assessment { provenance, reliability, variables, unread } = assessment;
+    let Assessment { provenance, reliability, variables, unreached, unread } = assessment;
     let members = counted(provenance.members.len(), "member");
     let mut out = line(
         "derived",
@@ -105,6 +111,10 @@ pub fn assessment(assessment: &Assessment) -> String {
         "blind",
         &if blind.is_empty() { "at no step".to_owned() } else { some_of(&blind, 6) },
     );
+    if !unreached.is_empty() {
+        let advice = "if the model steps them forward, perturb them too";
+        out += &line("no noise", &format!("reached {}; {advice}", some_of(unreached, 8)));
+    }
     if !unread.is_empty() {
         out += &line("not read", &some_kinds_of(unread, 8));
     }

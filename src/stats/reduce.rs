@@ -226,7 +226,8 @@ fn row(variable: &Variable, packing: Option<Packing>, number: usize, partial: &P
             steps.get(number).copied().unwrap_or(0.0)
         }
         _ if variable.scalar.is_float() => {
-            variable.scalar.epsilon() * (min - offset).abs().max((max - offset).abs())
+            variable.scalar.epsilon().max(variable.quantization().unwrap_or(0.0))
+                * (min - offset).abs().max((max - offset).abs())
         }
         _ => packing.map_or(0.0, |packing| packing.scale.abs()),
     };

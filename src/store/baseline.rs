@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 
 use super::{folder, spread, table};
 use crate::formats::files;
-use crate::tolerance::{Baseline, ByStep, Derived, Deviation, Provenance, Reliability};
+use crate::tolerance::{Baseline, ByStep, Derived, Deviation, Provenance, Reliability, Safeguard};
 
 pub const FORMAT: u32 = Baseline::FORMAT;
 
@@ -27,6 +27,10 @@ struct Index {
     #[serde(flatten)]
     provenance: Provenance,
     reliability: Reliability,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unreached: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    safeguards: Vec<Safeguard>,
     checksums: Checksums,
 }
 
@@ -70,7 +74,8 @@ pub fn check_place(path: &Path) -> Result<()> {
 pub fn write(path: &Path, derived: &Derived) -> Result<()> {
     check_place(path)?;
     let Derived { baseline, deviations } = derived;
-    let Baseline { format, reference, spread, provenance, reliability } = baseline;
+    let Baseline { format, reference, spread, safeguards, unreached, provenance, reliability } =
+        baseline;
     folder::replace(path, &FILES, |draft| {
         let the_rest = || {
             let checksums = Checksums {
@@ -83,6 +88,8 @@ pub fn write(path: &Path, derived: &Derived) -> Result<()> {
                 format: *format,
                 provenance: provenance.clone(),
                 reliability: reliability.clone(),
+                unreached: unreached.clone(),
+                safeguards: safeguards.clone(),
                 checksums,
             };
             if *format > 1 {
@@ -190,7 +197,7 @@ pub fn provenance(path: &Path) -> Result<Provenance> {
 /// All that a check needs.
 pub fn read(path: &Path) -> Result<Baseline> {
     let path = &folder::current(path);
-    let Index { format, provenance, reliability, checksums } = index(path)?;
+    let Index { format, provenance, reliability, unreached, safeguards, checksums } = index(path)?;
     let (reference, values) = rayon::join(
         || table::read_with_checksum(&path.join(REFERENCE)),
         || spread::read(&path.join(SPREAD)),
@@ -203,6 +210,8 @@ pub fn read(path: &Path) -> Result<Baseline> {
         format,
         spread: spread.with_context(|| changed(&path.join(SPREAD)))?,
         reference,
+        safeguards,
+        unreached,
         provenance,
         reliability,
     })

@@ -1,15 +1,21 @@
 //! From a reference and its perturbed members to a baseline.
 //!
 //! Each member is reduced to its [`Deviation`]s from the reference (`deviation`), and the ensemble
-//! is vetted (`vetting`). The largest deviations, smoothed and floored, are the spread (`rule`).
+//! is vetted (`vetting`, `outliers`, `marker`). The largest deviations, smoothed (`onset`) and floored
+//! (`floors`), are the spread (`rule`). `safeguard` covers two things that a spread cannot see.
 //! `reliability`, `sight` and `selection` say what that spread can promise.
 
 mod deviation;
+mod floors;
+#[cfg(test)]
+mod made_up;
+mod marker;
 mod measures;
 mod onset;
 mod outliers;
 mod reliability;
 mod rule;
+mod safeguard;
 mod scale;
 mod selection;
 mod sight;
@@ -22,11 +28,14 @@ use serde::{Deserialize, Serialize};
 use crate::experiment::Fingerprint;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::parallel;
-use crate::stats::{Series, Table, align};
+use crate::stats::{Role, Series, Table, align};
 pub use deviation::{Deviation, Located, deviations, row_deviation};
+pub(crate) use floors::uniform;
 pub use measures::{Measures, Statistic, ratio};
 pub use reliability::{FalseAlarms, Reliability, Weakness, members_for};
 pub use rule::{Envelope, Rule, is_exact};
+use safeguard::Observed;
+pub use safeguard::{Breach, Pattern, Safeguard};
 pub use scale::Scale;
 pub use selection::Selection;
 pub use sight::{Assessment, Sight, sight};
@@ -41,6 +50,9 @@ pub struct Baseline {
     pub format: u32,
     pub reference: Table,
     pub spread: ByStep<Measures>,
+    pub safeguards: Vec<Safeguard>,
+    /// The fields that change with time, and that no member moves.
+    pub unreached: Vec<String>,
     pub provenance: Provenance,
     pub reliability: Reliability,
 }
@@ -108,6 +120,7 @@ pub struct Ensemble {
     pub provenance: Provenance,
     /// In the order of the members.
     pub deviations: Vec<ByStep<Deviation>>,
+    pub safeguards: Vec<Safeguard>,
 }
 
 impl Ensemble {
@@ -130,14 +143,27 @@ impl Ensemble {
             let series = reference.series.iter().zip(&scales).zip(partners);
             series
                 .map(|((ours, scales), theirs)| {
-                    vetting::intact(&member.name, ours, &deviations(ours, scales, theirs))
+                    let found = deviations(ours, scales, theirs);
+                    let found = vetting::intact(&member.name, ours, &found)?;
+                    let observed = Observed::of(ours, scales, theirs, &found);
+                    Ok((found, observed))
                 })
-                .collect()
+                .collect::<Result<(Vec<_>, Vec<_>)>>()
         };
         let numbered: Vec<_> = provenance.members.iter().enumerate().collect();
-        let deviations =
-            parallel::in_groups(&numbered, |&member| measure(member)).collect::<Result<_>>()?;
-        Ok(Self { reference, provenance, deviations })
+        let (mut deviations, mut observed) = (Vec::new(), vec![Observed::default(); scales.len()]);
+        for member in parallel::in_groups(&numbered, |&member| measure(member)) {
+            let (found, more) = member?;
+            deviations.push(found);
+            observed.iter_mut().zip(more).for_each(|(observed, more)| observed.add(more));
+        }
+        let safeguards = (reference.series.iter().zip(&scales).zip(observed))
+            .filter(|((series, _), _)| series.role != Role::Label)
+            .filter_map(|((series, scales), observed)| {
+                observed.safeguard(series, scales, provenance.amplitude)
+            })
+            .collect();
+        Ok(Self { reference, provenance, deviations, safeguards })
     }
 
     /// Applies the rule. An ensemble that could not catch a wrong build is an error.
@@ -147,12 +173,15 @@ impl Ensemble {
         let spread = rule.spread(&rule.envelope(&self.deviations));
         vetting::sighted(&self, &spread)?;
         let reliability = Reliability::of(&self, &rule, weaknesses);
-        let Self { reference, provenance, deviations } = self;
+        let unreached = vetting::unreached(&self);
+        let Self { reference, provenance, deviations, safeguards } = self;
         Ok(Derived {
             baseline: Baseline {
                 format: Baseline::FORMAT,
                 reference,
                 spread,
+                safeguards,
+                unreached,
                 provenance,
                 reliability,
             },
@@ -163,7 +192,8 @@ impl Ensemble {
 
 impl From<Derived> for Ensemble {
     fn from(Derived { baseline, deviations }: Derived) -> Self {
-        Self { reference: baseline.reference, provenance: baseline.provenance, deviations }
+        let Baseline { reference, provenance, safeguards, .. } = baseline;
+        Self { reference, provenance, deviations, safeguards }
     }
 }
 
@@ -182,6 +212,7 @@ impl Baseline {
                     == bytemuck::cast_slice::<_, u64>(&b.rows)
         };
         self.spread == other.spread
+            && self.safeguards == other.safeguards
             && self.provenance.factor == other.provenance.factor
             && ours.series.len() == theirs.series.len()
             && ours.series.iter().zip(&theirs.series).all(same_series)

@@ -1,12 +1,13 @@
 //! How far ahead each step looks for its spread.
 //!
-//! Members leave the reference at slightly different times, so every step but the first looks one
-//! step ahead. A threshold in the physics calls for more. It flips at random, at a rate in
+//! Members leave the reference at slightly different times, so every step after the start looks
+//! one step ahead. A threshold in the physics calls for more. It flips at random, at a rate in
 //! proportion to the noise in the state, and the deviation then jumps by orders. Let the exposure
 //! be the integral of the spread over time. A new run flips before the first of n members with
 //! probability 1 / (n + 1), and before a share ε of that exposure with probability ε / (n + ε).
 
 /// A deviation has jumped if it is this many times both the spread before and the closest member's.
+/// Noise that grows smoothly differs between members by a few times, and a flip by many orders.
 const JUMP: f64 = 100.0;
 /// ε above: it leaves 1% of false alarms from flips with 10 members.
 const EXPOSURE_SHARE: f64 = 0.1;
@@ -15,11 +16,12 @@ const EXPOSURE_SHARE: f64 = 0.1;
 /// and `intervals` the time since the one before.
 pub fn leads(
     intervals: &[f64],
+    first_looks_ahead: bool,
     largest: impl Fn(usize) -> f64,
     least: impl Fn(usize) -> f64,
 ) -> Vec<usize> {
     let mut leads = vec![1; intervals.len()];
-    leads[0] = 0;
+    leads[0] = first_looks_ahead.into();
     let mut exposure = vec![0.0];
     for step in 1..intervals.len() {
         if largest(step) > JUMP * largest(step - 1).max(least(step)) {
@@ -43,7 +45,7 @@ mod tests {
     use super::*;
 
     fn leads_of(largest: &[f64], least: &[f64]) -> Vec<usize> {
-        leads(&vec![1.0; largest.len()], |step| largest[step], |step| least[step])
+        leads(&vec![1.0; largest.len()], false, |step| largest[step], |step| least[step])
     }
 
     #[test]

@@ -1,59 +1,25 @@
-//! Telling markers, blow-ups and a wrong reference from honest spread, in one variable.
+//! Telling blow-ups and a wrong reference from honest spread, in one variable.
 //!
 //! `members` has each member's deviations by step.
 
-use anyhow::{Result, ensure};
+use super::Statistic::{Field, Mean};
+use super::{Deviation, Scale, Statistic};
+use crate::stats::{ROUNDING, Series};
 
-use super::Statistic::{Field, Max, Mean, Min};
-use super::{Deviation, Scale, Statistic, Weakness};
-use crate::stats::{ROUNDING, Row, Series};
-
-/// No physical field is likely to reach this by the same bits in every run.
-const MARKER_SIZE: f64 = 1e19;
-/// The smallest marker that models use, such as -999.
-const SMALLEST_MARKER: f64 = 999.0;
 /// How much closer the other members are to one that blew up.
 const ORDERS_CLOSER: f64 = 100.0;
-/// How many times the reference's magnitude one more shower may be.
+/// How many times the reference's magnitude one more shower may be: the first drops of a sparse
+/// field can be orders smaller than those of the next cloud.
 const LARGEST_SHOWER: f64 = 1e4;
-
-/// Refuses an extreme beyond [`MARKER_SIZE`] that looks like a marker, and warns of a lesser one.
-pub fn marker(series: &Series, members: &[&[Deviation]]) -> Result<Option<Weakness>> {
-    let rows = || series.rows.iter().filter(|row| row.valid > 0);
-    let [low, high]: [fn(&Row) -> f64; 2] = [|row| row.min, |row| row.max];
-    let mut weakness = None;
-    for (statistic, of, opposite) in [(Min, low, high), (Max, high, low)] {
-        let extreme = rows().map(of).max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap_or(0.0);
-        let moves =
-            |deviation: &Deviation| deviation.by[statistic] >= f64::EPSILON * extreme.abs() / 4.0;
-        if extreme.abs() < SMALLEST_MARKER || members.iter().all(|member| member.iter().any(moves))
-        {
-            continue;
-        }
-        let (variable, advice) =
-            (&series.variable, format!("missing = [{extreme:e}] or --missing {extreme:e}"));
-        // A marker recurs, to within the rounding of an average; a physical extreme varies.
-        let mut huge: Vec<_> = rows().map(of).filter(|value| value.abs() > MARKER_SIZE).collect();
-        let count = huge.len();
-        huge.sort_by(f64::total_cmp);
-        huge.dedup_by(|a, b| (*a / *b - 1.0).abs() < 1e-5);
-        // A large constant, such as the ocean's mass, has nothing small beside it to hide.
-        let hides =
-            count > 0 && rows().any(|row| row.min.abs().min(row.max.abs()) < 1e-6 * extreme.abs());
-        ensure!(
-            !(hides && huge.len() <= count.div_ceil(2)),
-            "{variable} has the extreme {extreme:e} in every run. That is probably a marker for missing cells, and \
-             would blind the check: declare it ({advice}), or exclude the variable"
-        );
-        let dwarfs = |row: &Row| {
-            of(row) == extreme && opposite(row) != 0.0 && opposite(row).abs() < 1e-3 * extreme.abs()
-        };
-        if !series.is_integer() && series.rows.len() > 1 && extreme < 0.0 && rows().all(dwarfs) {
-            weakness = Some(Weakness::LikelyMarker { variable: variable.clone(), value: extreme });
-        }
-    }
-    Ok(weakness)
-}
+/// The same for a change that is spread over a sparse field, which is then well under way.
+const LARGEST_RAIN: f64 = 10.0;
+/// A change in k cells has an extreme of √(cells / k) times its `field`. This allows k = 11.
+const LOCAL: f64 = 0.3;
+/// A field of one sign, such as a temperature, has collapsed once its mean is off by this share.
+const COLLAPSED: f64 = 0.5;
+/// Noise gives each member its own distance from the reference, to within the sketch's 25%. A
+/// distance this many times the noise, and shared to one part in as many, has another cause.
+const APART: f64 = 1e3;
 
 /// The member, step and distance of the first that is as far off as the variable is large.
 pub fn blown_up(series: &Series, members: &[&[Deviation]]) -> Option<(usize, usize, f64)> {
@@ -70,15 +36,15 @@ pub fn blown_up(series: &Series, members: &[&[Deviation]]) -> Option<(usize, usi
     let is_too_far = |step: usize, deviation: &Deviation| {
         let (everywhere, somewhere) =
             (deviation.by[Field].max(deviation.by[Mean]), distance(deviation));
-        let is_local = somewhere >= 0.3 * (series.cells() as f64).sqrt() * everywhere;
+        let is_local = somewhere >= LOCAL * (series.cells() as f64).sqrt() * everywhere;
         match () {
             () if is_residual || (is_sparse && is_local) => somewhere > LARGEST_SHOWER * overall,
             () if series.is_integer() => somewhere > ORDERS_CLOSER * overall,
-            () if is_sparse => everywhere > overall || somewhere > 10.0 * overall,
+            () if is_sparse => everywhere > overall || somewhere > LARGEST_RAIN * overall,
             // A temperature that falls to zero is off by no more than its magnitude.
             () => {
                 somewhere > overall
-                    || (has_one_sign && deviation.by[Mean] > 0.5 * scales[step].magnitude)
+                    || (has_one_sign && deviation.by[Mean] > COLLAPSED * scales[step].magnitude)
             }
         }
     };
@@ -99,5 +65,47 @@ pub fn is_reference_apart(series: &Series, members: &[&[Deviation]], amplitude: 
         (distances().fold(f64::INFINITY, f64::min), distances().fold(0.0, f64::max));
     let resolution = series.at(0).iter().map(|row| row.resolution).fold(0.0, f64::max);
     let noise = resolution.max(amplitude.max(ROUNDING) * Scale::of(series)[0].magnitude);
-    members.len() >= 3 && !series.is_integer() && least > 1e3 * noise && most - least < 1e-3 * least
+    members.len() >= 3
+        && !series.is_integer()
+        && least > APART * noise
+        && most - least < least / APART
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tolerance::Measures;
+    use crate::tolerance::made_up::series;
+
+    /// A member with one step, which is off by `everywhere` in all cells and by `somewhere` in one.
+    fn off(everywhere: f64, somewhere: f64) -> [Deviation; 1] {
+        let by = Measures([everywhere, everywhere, somewhere, everywhere, 0.0, 0.0]);
+        [Deviation { by, bits_differ: true }]
+    }
+
+    #[test]
+    fn a_blow_up_is_large_and_alone() {
+        let calm = off(1e-9, 1e-9);
+        let blows_up = |cells: &[f64], odd: [Deviation; 1]| {
+            blown_up(&series(&[cells]), &[&calm, &odd, &calm]).is_some_and(|found| found.0 == 1)
+        };
+        let warm = [270.0, 290.0];
+        assert!(blows_up(&warm, off(150.0, 150.0)) && !blows_up(&warm, off(140.0, 140.0)));
+        let mut rain = [0.0; 10_000];
+        rain[7] = 1.0;
+        assert!(blows_up(&rain, off(110.0, 1.1e4)) && !blows_up(&rain, off(90.0, 9e3)));
+        assert!(blows_up(&rain, off(0.9, 11.0)) && !blows_up(&rain, off(0.9, 9.0)));
+        let (far, near) = (off(150.0, 150.0), off(2.0, 2.0));
+        assert_eq!(blown_up(&series(&[&warm]), &[&near, &far, &near]), None);
+    }
+
+    #[test]
+    fn a_reference_is_apart_if_all_members_are_equally_far() {
+        let is_apart = |distances: [f64; 3]| {
+            let members = distances.map(|distance| off(distance, distance));
+            is_reference_apart(&series(&[&[1.0]]), &members.each_ref().map(|one| &one[..]), 1e-9)
+        };
+        assert!(is_apart([1e-3, 1.0005e-3, 1e-3]));
+        assert!(!is_apart([1e-3, 1.002e-3, 1e-3]) && !is_apart([9e-7; 3]));
+    }
 }

@@ -51,13 +51,15 @@ pub fn members_for(rate: f64) -> usize {
 pub enum Weakness {
     /// The output is stored too coarsely to show the noise, so only the floors apply.
     CoarseOutput,
+    /// The noise is about one step of float32, so a sound build is as loud as a member.
+    FineNoise,
     /// These equal the reference or an earlier member, and are not counted as evidence.
     RepeatedMembers { members: Vec<String> },
     /// The members' masks of missing cells move, which widens the spread.
     MovingMask { variables: Vec<String> },
     /// At the first step, the members are far closer to each other than to the reference.
     ReferenceApart { variables: Vec<String> },
-    /// Every row has this minimum, which dwarfs its other values and so widens the floors.
+    /// This extreme recurs, and dwarfs the other values. The floors leave it out.
     LikelyMarker { variable: String, value: f64 },
     /// The reference has NaN or infinite cells, of which only the places are compared.
     NonFinite { variables: Vec<String> },

@@ -2,16 +2,15 @@
 
 use rayon::prelude::*;
 
-use super::Statistic::{Cells, Field, Level, Max, Mean, Min};
-use super::{ByStep, Deviation, Measures, Scale, Statistic, onset};
-use crate::stats::{ROUNDING, Role, Series, Table};
-
-/// How many cells of a level may round the other way when they are stored.
-const FLIPPING_CELLS: f64 = 4.0;
+use super::Statistic::{Cells, Field, Max, Mean, Min};
+use super::floors::Floors;
+use super::{ByStep, Deviation, Measures, Scale, onset, sight};
+use crate::experiment::acceptance::DEFAULT_FACTOR;
+use crate::stats::{Role, Series, Table};
 
 /// The rule, made ready for one reference, so that many sets of members can be tried quickly.
 pub struct Rule {
-    series: Vec<Floors>,
+    series: Vec<Prepared>,
 }
 
 /// All that the rule needs to know of a set of members.
@@ -41,27 +40,22 @@ impl Envelope {
     }
 }
 
-struct Floors {
+/// What the rule needs to know of one series of the reference.
+struct Prepared {
+    floors: Floors,
     /// The time from the step before.
     intervals: Vec<f64>,
-    by_step: Vec<Measures>,
+    first_time: Option<f64>,
+    /// The `field` spread at which the second step is blind.
+    saturation: f64,
     is_integer: bool,
     is_label: bool,
 }
 
 impl Rule {
     pub fn new(reference: &Table, amplitude: f64) -> Self {
-        let floors = |series: &Series| Floors {
-            intervals: intervals(series),
-            by_step: Scale::of(series)
-                .iter()
-                .enumerate()
-                .map(|(step, scale)| floor(series, step, scale, amplitude))
-                .collect(),
-            is_integer: series.is_integer(),
-            is_label: series.role == Role::Label,
-        };
-        Self { series: reference.series.par_iter().map(floors).collect() }
+        let series = reference.series.par_iter().map(|series| Prepared::new(series, amplitude));
+        Self { series: series.collect() }
     }
 
     /// The envelope of some members, which may be none.
@@ -70,7 +64,7 @@ impl Rule {
         members: impl IntoIterator<Item = &'a ByStep<Deviation>>,
     ) -> Envelope {
         let nobody = Bounds { largest: Deviation::default(), least_field: f64::INFINITY };
-        Envelope(self.series.iter().map(|floors| vec![nobody; floors.by_step.len()]).collect())
+        Envelope(self.series.iter().map(|series| vec![nobody; series.intervals.len()]).collect())
             .with(members)
     }
 
@@ -78,7 +72,7 @@ impl Rule {
         self.series
             .iter()
             .zip(&envelope.0)
-            .map(|(floors, envelope)| spread(floors, envelope))
+            .map(|(series, envelope)| series.spread(envelope))
             .collect()
     }
 
@@ -88,7 +82,7 @@ impl Rule {
             .series
             .iter()
             .zip(member.iter().zip(spread))
-            .filter(|(floors, _)| !floors.is_label);
+            .filter(|(series, _)| !series.is_label);
         let needed = |(deviation, spread): (&Deviation, &Measures)| match deviation.bits_differ
             && is_exact(spread)
         {
@@ -107,26 +101,6 @@ pub fn is_exact(spread: &Measures) -> bool {
     spread[Field] == 0.0
 }
 
-/// What rounding may do even where the members show nothing.
-fn floor(series: &Series, step: usize, scale: &Scale, amplitude: f64) -> Measures {
-    let relative = amplitude.max(ROUNDING);
-    let mut floor = Measures([(relative * scale.magnitude).max(f64::MIN_POSITIVE); 6]);
-    (floor[Level], floor[Cells]) = (relative, 0.0);
-    for row in series.at(step).iter().filter(|row| row.valid > 0) {
-        let resolution = row.resolution;
-        let diluted = resolution * (FLIPPING_CELLS / row.valid as f64).sqrt().min(1.0);
-        floor = floor.max(Measures([
-            diluted,
-            resolution,
-            resolution,
-            diluted,
-            diluted / scale.of_level(row),
-            0.0,
-        ]));
-    }
-    floor
-}
-
 /// All 1, unless the steps have times that ascend.
 fn intervals(series: &Series) -> Vec<f64> {
     let known = series
@@ -137,36 +111,102 @@ fn intervals(series: &Series) -> Vec<f64> {
     known.unwrap_or_else(|| vec![1.0; series.steps.len()])
 }
 
-fn spread(floors: &Floors, envelope: &[Bounds]) -> Vec<Measures> {
-    let first_moved = envelope.iter().position(|bounds| bounds.largest.bits_differ);
-    let mask_moves = envelope.iter().any(|bounds| bounds.largest.by[Cells] > 0.0);
-    let grow = |so_far: &mut Measures, bounds: &Bounds| {
+impl Prepared {
+    fn new(series: &Series, amplitude: f64) -> Self {
+        let blind = Scale::of(series).get(1).map(|scale| sight::blind_limit(series.at(1), scale));
+        Self {
+            floors: Floors::of(series, amplitude),
+            intervals: intervals(series),
+            first_time: series.steps.first().and_then(|step| step.time),
+            saturation: blind.unwrap_or(f64::INFINITY) / DEFAULT_FACTOR,
+            is_integer: series.is_integer(),
+            is_label: series.role == Role::Label,
+        }
+    }
+
+    fn spread(&self, envelope: &[Bounds]) -> Vec<Measures> {
+        let first_moved = envelope.iter().position(|bounds| bounds.largest.bits_differ);
+        let mask_moves = envelope.iter().any(|bounds| bounds.largest.by[Cells] > 0.0);
+        let Floors { reached, unreached } = &self.floors;
+        let floors = if first_moved.is_some() { reached } else { unreached };
+        let grown = running_largest(envelope);
+        let leads = onset::leads(
+            &self.intervals,
+            self.first_step_looks_ahead(envelope),
+            |step| grown[step][Field].max(floors[step][Field]),
+            |step| envelope[step].least_field.max(floors[step][Field]),
+        );
+        let at = |(step, floor): (usize, &Measures)| {
+            let ahead = (step + leads[step]).min(grown.len() - 1);
+            if self.is_integer && first_moved.is_none_or(|moved| ahead < moved) {
+                return Measures::default();
+            }
+            pooled(grown[ahead].max(*floor), mask_moves)
+        };
+        floors.iter().enumerate().map(at).collect()
+    }
+
+    /// It does not if it is the initial state, in which no threshold can have flipped yet. Nor if
+    /// all members have drifted apart by the second step, since no step would then be sharp.
+    fn first_step_looks_ahead(&self, envelope: &[Bounds]) -> bool {
+        let [first, second, ..] = envelope else { return false };
+        let is_initial = match self.first_time {
+            Some(time) => time == 0.0,
+            None => first.largest.by[Field] <= self.floors.reached[0][Field],
+        };
+        !is_initial && second.least_field < self.saturation
+    }
+}
+
+/// The largest deviations up to each step: runs that have parted do not meet again.
+fn running_largest(envelope: &[Bounds]) -> Vec<Measures> {
+    let grown = envelope.iter().scan(Measures::default(), |so_far, bounds| {
         *so_far = so_far.max(bounds.largest.by);
         Some(*so_far)
-    };
-    let grown: Vec<_> = envelope.iter().scan(Measures::default(), grow).collect();
-    let field = |step: usize, deviation: f64| deviation.max(floors.by_step[step][Field]);
-    let leads = onset::leads(
-        &floors.intervals,
-        |step| field(step, grown[step][Field]),
-        |step| field(step, envelope[step].least_field),
-    );
-    let at = |(step, floor): (usize, &Measures)| {
-        let ahead = (step + leads[step]).min(grown.len() - 1);
-        if floors.is_integer && first_moved.is_none_or(|moved| ahead < moved) {
-            return Measures::default();
-        }
-        let mut spread = grown[ahead].max(*floor);
-        let extreme = [Min, Max, Field]
-            .map(|statistic: Statistic| spread[statistic])
-            .into_iter()
-            .fold(0.0, f64::max);
-        (spread[Min], spread[Max]) = (extreme, extreme);
-        // A rounding bias is coherent where noise averages out. But a moving mask inflates `field`.
-        if !mask_moves {
-            spread[Mean] = spread[Mean].max(spread[Field]);
-        }
-        spread
-    };
-    floors.by_step.iter().enumerate().map(at).collect()
+    });
+    grown.collect()
+}
+
+/// Lets statistics that rest on few cells, or on cancellation, take the spread of `field`.
+fn pooled(mut spread: Measures, mask_moves: bool) -> Measures {
+    let extreme = spread[Min].max(spread[Max]).max(spread[Field]);
+    (spread[Min], spread[Max]) = (extreme, extreme);
+    // A rounding bias is coherent where noise averages out. But a moving mask inflates `field`.
+    if !mask_moves {
+        spread[Mean] = spread[Mean].max(spread[Field]);
+    }
+    spread
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tolerance::made_up::series;
+
+    /// The `field` spread of a variable of size 1, from members that all deviate alike.
+    fn spread(first_time: Option<f64>, deviations: [f64; 3]) -> Vec<f64> {
+        let mut series = series(&[&[1.0][..]; 3]);
+        series.steps[0].time = first_time;
+        let envelope = deviations.map(|deviation| Bounds {
+            largest: Deviation { by: Measures([deviation; 6]), bits_differ: true },
+            least_field: deviation,
+        });
+        Prepared::new(&series, 1e-9).spread(&envelope).iter().map(|spread| spread[Field]).collect()
+    }
+
+    #[test]
+    fn the_first_step_looks_ahead_unless_it_is_initial_or_would_turn_blind() {
+        assert_eq!(spread(Some(10.0), [1e-10, 1e-7, 1e-8]), [1e-7; 3]);
+        assert_eq!(spread(Some(0.0), [1e-10, 1e-7, 1e-6]), [1e-9, 1e-6, 1e-6]);
+        assert_eq!(spread(None, [1e-10, 1e-7, 1e-6])[0], 1e-9);
+        assert_eq!(spread(None, [1e-8, 1e-7, 1e-6])[0], 1e-7);
+        assert_eq!(spread(Some(10.0), [1e-8, 0.03, 0.03])[0], 1e-8);
+    }
+
+    #[test]
+    fn the_mean_takes_the_spread_of_field_unless_masks_move() {
+        let spread = Measures([1.0, 2.0, 4.0, 3.0, 0.5, 0.0]);
+        assert_eq!(pooled(spread, false).0, [3.0, 4.0, 4.0, 3.0, 0.5, 0.0]);
+        assert_eq!(pooled(spread, true).0, [1.0, 4.0, 4.0, 3.0, 0.5, 0.0]);
+    }
 }

@@ -2,7 +2,8 @@
 
 use crate::stats::{ROUNDING, Row, Series};
 
-/// No level counts as smaller than this share of its variable.
+/// No level counts as smaller than this share of its variable. The thin edge of a cloud moves by
+/// its own size, and would else blind `level` for all others.
 const SMALLEST_LEVEL: f64 = 1e-6;
 
 /// The sizes that one step's deviations are measured against.
@@ -39,4 +40,18 @@ impl Scale {
 /// A part that is within the rounding of the whole has no size of its own to be judged by.
 fn or_whole(part: f64, whole: f64) -> f64 {
     if part > ROUNDING * whole { part } else { whole }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tolerance::made_up::{row, series};
+
+    #[test]
+    fn a_part_has_its_own_size_unless_it_is_tiny_or_rounding() {
+        let scales = Scale::of(&series(&[&[1e-17], &[1e-3], &[1.0]]));
+        assert_eq!(Vec::from_iter(scales.iter().map(|scale| scale.magnitude)), [1.0, 1e-3, 1.0]);
+        let sizes = [1e-3, 1e-9, 1e-17, 0.0].map(|value| scales[2].of_level(&row(&[value])));
+        assert_eq!(sizes, [1e-3, 1e-6, 1.0, 1.0]);
+    }
 }

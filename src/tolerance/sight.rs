@@ -4,10 +4,12 @@ use serde::Serialize;
 
 use super::Statistic::{Field, Max, Mean};
 use super::{Baseline, Measures, Provenance, Reliability, Scale};
-use crate::stats::{Role, Series};
+use crate::stats::{Role, Row, Series};
 
 /// A check is blind once it allows every cell to be off by this share of the field's range.
 const BLIND: f64 = 0.1;
+/// The least range, as a share of the magnitude: a nearly uniform field is not blind for that alone.
+const LEAST_RANGE: f64 = 0.01;
 
 /// What changes a variable's limits can reveal.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,6 +21,12 @@ pub struct Sight {
     pub blind_from: Option<usize>,
 }
 
+/// The limit from which a step with these rows is blind.
+pub(super) fn blind_limit(rows: &[Row], &Scale { magnitude }: &Scale) -> f64 {
+    let range = rows.iter().map(|row| row.max - row.min).fold(0.0, f64::max);
+    BLIND * if range > 0.0 { range.max(LEAST_RANGE * magnitude) } else { magnitude }
+}
+
 pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
     let scales = Scale::of(series);
     let reveals = |step: usize| {
@@ -26,12 +34,8 @@ pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
         (limits[step][Mean] / mean).min(limits[step][Max] / series.magnitude(step))
     };
     let is_blind = |step: usize| {
-        let range = series.at(step).iter().map(|row| row.max - row.min).fold(0.0, f64::max);
-        let magnitude = scales[step].magnitude;
-        // An almost uniform field is not blind merely because it has no pattern.
-        let pattern = if range > 0.0 { range.max(0.01 * magnitude) } else { magnitude };
         // Where masks move, `mean` is the sharper one.
-        limits[step][Field].min(limits[step][Mean]) >= BLIND * pattern
+        limits[step][Field].min(limits[step][Mean]) >= blind_limit(series.at(step), &scales[step])
     };
     let steps = 0..limits.len();
     let blind = steps.clone().rev().take_while(|&step| is_blind(step));
@@ -50,6 +54,7 @@ pub struct Assessment {
     #[serde(flatten)]
     pub reliability: Reliability,
     pub variables: Vec<VariableSight>,
+    pub unreached: Vec<String>,
     pub unread: Vec<String>,
 }
 
@@ -83,7 +88,23 @@ impl Baseline {
             provenance: self.provenance.clone(),
             reliability: self.reliability.clone(),
             variables: judged.map(assess).collect(),
+            unreached: self.unreached.clone(),
             unread: self.reference.unread.clone(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tolerance::made_up::row;
+
+    #[test]
+    fn blindness_goes_by_the_range_or_else_the_magnitude() {
+        let limit = |cells: &[f64]| blind_limit(&[row(cells)], &Scale { magnitude: 1000.0 });
+        assert_eq!(
+            [limit(&[900.0, 1000.0]), limit(&[999.0, 1000.0]), limit(&[1000.0])],
+            [10.0, 1.0, 100.0]
+        );
     }
 }

@@ -3,9 +3,16 @@
 use anyhow::{Result, bail, ensure};
 
 use super::Statistic::{Cells, Field};
-use super::{ByStep, Deviation, Ensemble, Located, Measures, Weakness, outliers, sight};
+use super::{ByStep, Deviation, Ensemble, Located, Measures, Weakness, marker, outliers, sight};
+use crate::formats::Scalar;
 use crate::formats::run::BY_NAME;
-use crate::stats::{Alignment, Role, Series, Table, Timing};
+use crate::stats::{Alignment, Role, Series, Storage, Table, Timing};
+
+/// Noise within this factor of another size counts as that size: it has not grown yet, or it is
+/// large enough to change the last stored digit of many cells.
+const ORDER: f64 = 10.0;
+/// Noise of fewer float32 steps than this is no louder than a sound build's rounding.
+const FEWEST_SINGLE_STEPS: f64 = 4.0;
 
 pub fn reference(reference: &Table) -> Result<()> {
     for (stream, output) in &reference.reading.streams {
@@ -87,7 +94,7 @@ pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
     for (position, series) in ensemble.reference.series.iter().enumerate() {
         let members: Vec<_> =
             ensemble.deviations.iter().map(|member| &member[position][..]).collect();
-        weaknesses.extend(outliers::marker(series, &members)?);
+        weaknesses.extend(marker::vet(series, &members)?);
         if outliers::is_reference_apart(series, &members, ensemble.provenance.amplitude) {
             ensure!(
                 series.timing != Timing::Static && series.steps[0].time != Some(0.0),
@@ -113,6 +120,7 @@ pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
         }
     }
     weaknesses.extend(reached(ensemble)?);
+    weaknesses.extend(is_noise_fine(ensemble).then_some(Weakness::FineNoise));
     weaknesses.extend((!apart.is_empty()).then_some(Weakness::ReferenceApart { variables: apart }));
     weaknesses.extend((!moving.is_empty()).then_some(Weakness::MovingMask { variables: moving }));
     weaknesses
@@ -139,12 +147,38 @@ fn shows(series: &Series, amplitude: f64) -> bool {
     series
         .rows
         .iter()
-        .any(|row| row.resolution > 0.0 && row.resolution < 10.0 * amplitude * row.magnitude())
+        .any(|row| row.resolution > 0.0 && row.resolution < ORDER * amplitude * row.magnitude())
+}
+
+/// Whether the fields are float32, and the noise is about one step of that.
+/// Noise too fine to show in them at all is meant for a model that computes in float64.
+fn is_noise_fine(Ensemble { reference, provenance, .. }: &Ensemble) -> bool {
+    let fields = || dynamic(reference).into_iter().map(|at| &reference.series[at]);
+    provenance.amplitude < FEWEST_SINGLE_STEPS * Scalar::F32.epsilon()
+        && fields().all(|series| series.storage == Storage::Plain(Scalar::F32))
+        && fields().any(|series| shows(series, provenance.amplitude))
+}
+
+/// The real fields with steps in time that no member moves.
+pub fn unreached(Ensemble { reference, deviations, .. }: &Ensemble) -> Vec<String> {
+    let moves =
+        |at: usize| deviations.iter().flat_map(|member| &member[at]).any(|step| step.bits_differ);
+    let unreached = reference.series.iter().enumerate().filter(|&(at, series)| {
+        series.role == Role::Field
+            && series.timing != Timing::Static
+            && !series.is_integer()
+            && !moves(at)
+    });
+    let is_one_stream = reference.streams().len() == 1;
+    let names = unreached.map(|(_, Series { stream, variable, .. })| {
+        if is_one_stream { variable.clone() } else { format!("{stream}:{variable}") }
+    });
+    names.collect()
 }
 
 /// Whether the perturbation reached the model, and gave each member a run of its own.
 fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
-    let Ensemble { reference, provenance, deviations } = ensemble;
+    let Ensemble { reference, provenance, deviations, .. } = ensemble;
     let fields = dynamic(reference);
     let varying = reference.series[fields[0]].timing != Timing::Static;
     let counts = |at: &usize| {
@@ -169,7 +203,8 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
     ensure!(
         any_moved,
         "every member equals the reference, so the perturbation did not reach the model. See that it reads the \
-         perturbed fields or keys, and that it computes finely enough to feel an amplitude of {:e}",
+         perturbed fields or keys, and that it computes finely enough to feel an amplitude of {:e}. A model in \
+         single precision needs 1e-6 (amplitude in [ensemble], or --amplitude)",
         provenance.amplitude
     );
     let repeats =
@@ -183,7 +218,7 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
 
 /// Refuses a spread so wide that no step of any field that the model computes can show a change.
 pub fn sighted(ensemble: &Ensemble, spread: &ByStep<Measures>) -> Result<()> {
-    let Ensemble { reference, provenance, deviations } = ensemble;
+    let Ensemble { reference, provenance, deviations, .. } = ensemble;
     for (series, spread) in reference.series.iter().zip(spread) {
         let finite = spread.iter().flat_map(|measures| measures.0).all(|value| value < 1e300);
         ensure!(
@@ -208,7 +243,7 @@ pub fn sighted(ensemble: &Ensemble, spread: &ByStep<Measures>) -> Result<()> {
             spread[at].iter().map(|spread| spread.scaled(provenance.factor)).collect();
         // Nor does a first step at which the noise has not grown: that is the initial state.
         let is_initial = series.steps.len() > 1
-            && largest(at, 0) <= 10.0 * provenance.amplitude * series.magnitude(0);
+            && largest(at, 0) <= ORDER * provenance.amplitude * series.magnitude(0);
         sight(series, &limits).blind_from.is_some_and(|step| step <= usize::from(is_initial))
     };
     let mut fields = dynamic(reference).into_iter().filter(computed).peekable();

@@ -1,7 +1,8 @@
 //! Which dimensions are time, which are horizontal, and which make levels.
 //!
 //! The format's own word comes first, then the user's, then CF and UGRID metadata, then the names
-//! that models use. A wrong guess changes how rows are cut, but every cell is in some row.
+//! that models use. A level that is taken for cells would share the limit of larger ones, so in
+//! doubt a dimension makes levels, until the table would grow too long.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,7 +12,7 @@ use super::Output;
 use crate::formats::{Axis, Dataset, Dimension, Region, Scalar, Variable};
 
 const TIME_NAMES: [&str; 9] = ["time", "times", "t", "mt", "step", "nt", "ntime", "date", "record"];
-const HORIZONTAL_NAMES: [&str; 48] = [
+const HORIZONTAL_NAMES: [&str; 45] = [
     "lat",
     "lon",
     "latitude",
@@ -51,19 +52,18 @@ const HORIZONTAL_NAMES: [&str; 48] = [
     "columns",
     "nod2",
     "elem",
-    "nf",
     "gridcell",
     "lndgrid",
     "npoints",
     "ngrid",
-    "eta",
-    "xi",
     "lats",
     "lons",
 ];
 const HORIZONTAL_PREFIXES: [&str; 6] =
     ["south_north", "west_east", "grid_x", "grid_y", "xaxis", "yaxis"];
-/// Horizontal only where nothing else is: beside cells, `vertex` counts their corners.
+/// ROMS's grid. Alone, either is more often a vertical coordinate.
+const CURVILINEAR_NAMES: [&str; 2] = ["eta", "xi"];
+/// Horizontal only where nothing else is, and rows are many: beside cells, `vertex` counts their corners.
 const LONE_HORIZONTAL_NAMES: [&str; 15] = [
     "vertex",
     "nvertices",
@@ -97,9 +97,13 @@ const LEVEL_NAMES: [&str; 14] = [
     "bottom",
     "nvertlevels",
 ];
-/// More levels than this, in a variable with no known horizontal dimension, are taken for cells.
+/// A surface has two dimensions. If more have horizontal names, the first ones make levels.
+const SURFACE: usize = 2;
+/// No model has more levels than this, so a longer dimension counts cells.
 const PLAUSIBLE_LEVELS: usize = 512;
-/// The same in any variable, unless the user named its horizontal dimensions.
+/// The rows that a step may take so that a dimension which could be vertical stays apart: 256 kB.
+const DOUBTFUL_LEVELS: usize = 2048;
+/// The rows that a step may take in any variable, unless the user named its horizontal dimensions.
 const MOST_LEVELS: usize = 8192;
 
 /// The meaning of each dimension of each variable. `known` has earlier answers and gains new ones.
@@ -195,16 +199,46 @@ fn infer(
     if !given.is_empty() {
         return assign(&|dimension| !free(dimension));
     }
-    let mut axes = assign(&|dimension| guess(dimension) == Some(Axis::Horizontal));
-    if !axes.contains(&Axis::Horizontal) {
-        axes = assign(&|dimension| guess(dimension).is_none() && is_lone_horizontal(dimension));
-    }
-    if !axes.contains(&Axis::Horizontal) {
-        limit_levels(dimensions, &mut axes, PLAUSIBLE_LEVELS, |dimension| {
-            guess(dimension).is_none()
-        });
+    let mut axes = assign(&|dimension| {
+        guess(dimension)
+            .map_or(is_curvilinear(dimension, dimensions), |axis| axis == Axis::Horizontal)
+    });
+    let horizontal: Vec<_> = (0..axes.len()).filter(|&d| axes[d] == Axis::Horizontal).collect();
+    let named = horizontal.iter().filter(|&&d| !evidence.contains_key(&dimensions[d].name));
+    named.take(horizontal.len().saturating_sub(SURFACE)).for_each(|&d| axes[d] = Axis::Level);
+    if horizontal.is_empty() {
+        let unknown: Vec<_> =
+            dimensions.iter().map(|dimension| guess(dimension).is_none()).collect();
+        choose_cells(dimensions, &mut axes, &unknown);
     }
     axes
+}
+
+/// For a variable with no known horizontal dimension, takes some of the `unknown` ones for cells.
+fn choose_cells(dimensions: &[Dimension], axes: &mut [Axis], unknown: &[bool]) {
+    let spatial: Vec<_> = (0..axes.len()).filter(|&d| axes[d] == Axis::Level).collect();
+    let has_vertical = spatial.iter().any(|&d| !unknown[d]);
+    // Models put the vertical first or last.
+    let may_be_vertical = |d: usize| {
+        !has_vertical
+            && [spatial.first(), spatial.last()].contains(&Some(&d))
+            && dimensions[d].len <= PLAUSIBLE_LEVELS
+    };
+    limit_levels(dimensions, axes, PLAUSIBLE_LEVELS, |d| {
+        unknown[d] && is_lone_horizontal(&dimensions[d])
+    });
+    limit_levels(dimensions, axes, PLAUSIBLE_LEVELS, |d| unknown[d] && !may_be_vertical(d));
+    limit_levels(dimensions, axes, DOUBTFUL_LEVELS, |d| unknown[d]);
+}
+
+fn is_curvilinear(dimension: &Dimension, all: &[Dimension]) -> bool {
+    CURVILINEAR_NAMES.contains(&&*stem(&dimension.name))
+        && CURVILINEAR_NAMES.iter().all(|name| all.iter().any(|other| stem(&other.name) == *name))
+}
+
+/// Models number or qualify their second grid: ncells_2, x_grid_T, time_counter.
+fn stem(name: &str) -> String {
+    name.split('_').next().unwrap_or_default().to_lowercase()
 }
 
 /// Makes the longest level dimensions horizontal until at most `most` levels are left.
@@ -212,15 +246,12 @@ fn limit_levels(
     dimensions: &[Dimension],
     axes: &mut [Axis],
     most: usize,
-    may_change: impl Fn(&Dimension) -> bool,
+    may_change: impl Fn(usize) -> bool,
 ) {
     loop {
         let levels = || (0..axes.len()).filter(|&d| axes[d] == Axis::Level);
         let too_many = levels().map(|d| dimensions[d].len).product::<usize>() > most;
-        match levels()
-            .filter(|&d| too_many && may_change(&dimensions[d]))
-            .max_by_key(|&d| dimensions[d].len)
-        {
+        match levels().filter(|&d| too_many && may_change(d)).max_by_key(|&d| dimensions[d].len) {
             Some(longest) => axes[longest] = Axis::Horizontal,
             None => return,
         }
@@ -233,8 +264,7 @@ fn is_lone_horizontal(dimension: &Dimension) -> bool {
 
 fn by_name(name: &str) -> Option<Axis> {
     let name = name.to_lowercase();
-    // Models number or qualify their second grid: ncells_2, x_grid_T, time_counter.
-    let stem = name.split('_').next().unwrap_or_default();
+    let stem = &*stem(&name);
     match () {
         () if TIME_NAMES.contains(&name.as_str()) || name.ends_with("_time") => Some(Axis::Time),
         () if name.contains("bnd") || name.contains("bound") => None,
@@ -372,4 +402,39 @@ pub fn without_halo(variable: &Variable, axes: &[Axis], output: &Output) -> Resu
         }
     }
     Ok(region)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The initial of each axis that `name=length` gets from names and sizes alone.
+    fn inferred(shape: &str) -> String {
+        let dimensions = shape.split(' ').flat_map(|one| one.split_once('=')).map(|(name, len)| {
+            Dimension { name: name.into(), len: len.parse().unwrap(), unlimited: false, axis: None }
+        });
+        let axes = infer(&Vec::from_iter(dimensions), &Output::default(), &[], &HashMap::new());
+        axes.iter().map(|axis| format!("{axis:?}").remove(0)).collect()
+    }
+
+    #[test]
+    fn a_doubtful_name_keeps_rows_apart() {
+        assert_eq!(inferred("time=2 eta=3 lat=12 lon=16"), "TLHH");
+        assert_eq!(inferred("eta=60 ncol=48"), "LH");
+        assert_eq!(inferred("s_rho=30 eta_rho=80 xi_rho=40"), "LHH");
+        assert_eq!(inferred("elem=5 lat=12 lon=16"), "LHH");
+        assert_eq!(inferred("pft=17"), "L");
+        assert_eq!(inferred("hybrid=137 station=10"), "LH");
+    }
+
+    #[test]
+    fn sizes_decide_only_when_rows_are_too_many() {
+        assert_eq!(inferred("a=512"), "L");
+        assert_eq!(inferred("a=513"), "H");
+        assert_eq!(inferred("a=137 b=10"), "LL");
+        assert_eq!(inferred("a=400 b=55"), "HL");
+        assert_eq!(inferred("a=40 b=20 c=30"), "LHL");
+        assert_eq!(inferred("a=50 b=300 c=200"), "LHH");
+        assert_eq!(inferred("lev=50 a=30 b=20"), "LHH");
+    }
 }

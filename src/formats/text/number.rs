@@ -75,6 +75,16 @@ impl Printed {
     }
 }
 
+/// Whether C's `%g` printed the column, whatever printed its neighbours. That gives six digits to
+/// nine numbers in ten and never more, and no point to those from 100000 to 999999.
+fn is_general(column: &[&Printed]) -> bool {
+    let full = column.iter().filter(|number| number.digits == FEWEST_FREE_DIGITS).count();
+    2 * full > column.iter().filter(|number| number.digits > 0).count()
+        && column
+            .iter()
+            .all(|number| number.digits <= FEWEST_FREE_DIGITS && number.style != Style::Padded)
+}
+
 fn power_of_ten(power: i32) -> f64 {
     const REACH: i32 = 400;
     static POWERS: LazyLock<Vec<f64>> =
@@ -112,6 +122,11 @@ impl Format {
 
     /// `None` for a column of integers, which are exact.
     pub fn of<'a>(column: impl Iterator<Item = &'a Printed>, free: Self) -> Option<Self> {
+        let column: Vec<_> = column.collect();
+        if is_general(&column) {
+            return Some(Self { digits: FEWEST_FREE_DIGITS, last: None });
+        }
+        let column = column.into_iter();
         let shown = column.filter(|number| number.shows_format());
         let (digits, last, padded) = shown
             .map(|number| (number.digits, number.last, number.style == Style::Padded))
@@ -126,5 +141,27 @@ impl Format {
         let printed = by_digits.max(by_place).map_or(0.0, power_of_ten);
         // Digits beyond float64's are lost in parsing.
         if number.value.is_finite() { printed.max(number.value.abs() * f64::EPSILON) } else { 0.0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of the first number of a column, in a table that has 17 digits elsewhere.
+    fn resolution(column: &str) -> f64 {
+        let column: Vec<_> =
+            column.split(' ').flat_map(|text| Printed::parse(text, b'.')).collect();
+        let format = Format::of(column.iter(), Format { digits: 17, last: None });
+        format.map_or(0.0, |format| format.resolution(&column[0]))
+    }
+
+    #[test]
+    fn six_digits_are_rounded_with_or_without_a_point() {
+        assert_eq!(resolution("101324 101326 0"), 1.0);
+        assert_eq!(resolution("101324 99999.5 99999"), 1.0);
+        assert_eq!(resolution("101324 1013260"), 0.0);
+        assert_eq!(resolution("101324 512 1024"), 0.0);
+        assert!(resolution("1.5 2.25 3.03125") < 1e-15);
     }
 }

@@ -1,0 +1,166 @@
+//! Finding an undeclared marker for missing cells, such as a land value, from a table's rows.
+//!
+//! A marker that is taken for a value would set the floors of all the cells beside it. A value that
+//! is taken for a marker only makes the floors lower, or has the user asked.
+
+use anyhow::{Result, ensure};
+
+use super::Statistic::{Max, Min};
+use super::{Deviation, Weakness};
+use crate::stats::{ROUNDING, Row, Series, Storage};
+
+/// A marker that is less than this many times the other values costs too little to look for.
+const DWARFS: f64 = 100.0;
+/// Beside a marker this many times their size, float64 sums keep under 7 digits of the others.
+const DROWNS: f64 = 1e9;
+/// The smallest that models use with the sign of the values. Smaller ones are caps, such as 100%.
+const SMALLEST_MARKER: f64 = 999.0;
+/// Physical caps stay below this. An extreme beyond it that stays while the field changes is a marker.
+const LARGEST_CAP: f64 = 1e9;
+/// The chance at which a physical field may sum to a whole multiple of its extreme.
+const CHANCE: f64 = 1e-3;
+/// A row's largest value is taken as this many times its mean, where a marker hides it.
+const PEAK_OVER_MEAN: f64 = 4.0;
+/// No physical field is likely to reach this in every run, even to within the rounding of an average.
+const HUGE: f64 = 1e19;
+
+/// An extreme that recurs, far from all other values of its variable.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Marker {
+    pub value: f64,
+    /// The magnitude of the other values; 0 if they are all zero.
+    pub rest: f64,
+}
+
+/// A row that holds the extreme, split into whole multiples of it and what is left.
+struct Split {
+    marked: f64,
+    /// As a fraction of the extreme: anywhere from 0 to 0.5 in a physical field.
+    left: f64,
+    /// The row's other extreme; 0 if every cell is marked.
+    opposite: f64,
+    rest: f64,
+}
+
+impl Split {
+    fn of(row: &Row, value: f64) -> Self {
+        let multiples = row.mean / value * row.valid as f64;
+        let marked = multiples.round();
+        let left = Some((multiples - marked).abs()).filter(|left| *left > ROUNDING * marked);
+        let left = left.unwrap_or(0.0);
+        let opposite = [row.min, row.max].into_iter().find(|end| *end != value).unwrap_or(0.0);
+        let mean = left * value.abs() / (row.valid as f64 - marked).max(1.0);
+        Self { marked, left, opposite, rest: opposite.abs().max(PEAK_OVER_MEAN * mean) }
+    }
+}
+
+impl Marker {
+    pub fn of(series: &Series) -> Option<Self> {
+        let is_float = matches!(series.storage, Storage::Plain(scalar) if scalar.is_float());
+        (is_float && series.cells() > 1).then(|| Self::among(&series.rows)).flatten()
+    }
+
+    fn among(rows: &[Row]) -> Option<Self> {
+        let rows = || rows.iter().filter(|row| row.valid > 0);
+        let value =
+            rows().flat_map(|row| [row.min, row.max]).max_by(|a, b| a.abs().total_cmp(&b.abs()))?;
+        let (holding, others): (Vec<_>, Vec<_>) =
+            rows().partition(|row| row.min == value || row.max == value);
+        let splits: Vec<_> = holding.iter().map(|row| Split::of(row, value)).collect();
+        let rests = splits.iter().map(|split| split.rest);
+        let rest = rests.chain(others.iter().map(|row| row.magnitude())).fold(0.0, f64::max);
+        let recurs = holding.len() > 1 || splits[0].marked > 1.0;
+        let is_alone = rest == 0.0 && holding.iter().all(|row| row.min == row.max);
+        let changes = holding.iter().any(|row| row.mean != holding[0].mean);
+        // Rows of one run resemble each other, so they count as two trials at most.
+        let left = splits.iter().map(|split| split.left).fold(0.0, f64::max);
+        let adds_up = (2.0 * left).powi(if changes { 2 } else { 1 }) < CHANCE;
+        let stands_apart = (adds_up && value.abs() >= SMALLEST_MARKER)
+            || (changes && value.abs() > LARGEST_CAP)
+            || (value < 0.0 && splits.iter().any(|split| split.opposite > 0.0));
+        (recurs && !is_alone && stands_apart && value.abs() > DWARFS * rest)
+            .then_some(Self { value, rest })
+    }
+
+    /// Whether no floor can make up for it. Cells that are all zero are taken to be of size 1.
+    fn drowns_the_rest(self) -> bool {
+        let rest = if self.rest > 0.0 { self.rest } else { 1.0 };
+        self.value.abs() >= SMALLEST_MARKER.max(DROWNS * rest)
+    }
+}
+
+/// Refuses a marker beside which the other cells cannot be judged, and names a lesser one.
+/// `members` has each member's deviations by step.
+pub fn vet(series: &Series, members: &[&[Deviation]]) -> Result<Option<Weakness>> {
+    let (variable, marker) = (&series.variable, Marker::of(series));
+    let drowning = marker.filter(|marker| marker.drowns_the_rest()).map(|marker| marker.value);
+    let value = drowning.or_else(|| huge(series, members)).unwrap_or(0.0);
+    ensure!(
+        value == 0.0,
+        "{variable} has the extreme {value:e} again and again. That is probably a marker for missing cells, and would \
+         blind the check: declare it (missing = [{value:e}] or --missing {value:e}), or exclude the variable"
+    );
+    Ok(marker
+        .map(|Marker { value, .. }| Weakness::LikelyMarker { variable: variable.clone(), value }))
+}
+
+/// An extreme beyond [`HUGE`] that some member leaves in place, as averaged markers are.
+fn huge(series: &Series, members: &[&[Deviation]]) -> Option<f64> {
+    let rows = || series.rows.iter().filter(|row| row.valid > 0);
+    [Min, Max].into_iter().find_map(|statistic| {
+        let ends = rows().map(|row| if statistic == Min { row.min } else { row.max });
+        let mut huge: Vec<_> = ends.filter(|value| value.abs() > HUGE).collect();
+        let extreme = huge.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs()))?;
+        let step = f64::EPSILON * extreme.abs() / 4.0;
+        let moves = members.iter().all(|member| member.iter().any(|at| at.by[statistic] >= step));
+        // A marker recurs, to within float32's rounding of an average; a physical extreme varies.
+        let count = huge.len();
+        huge.sort_by(f64::total_cmp);
+        huge.dedup_by(|a, b| (*a / *b - 1.0).abs() < 1e-5);
+        // A large constant, such as the ocean's mass, has nothing small beside it to hide.
+        let hides = rows().any(|row| row.min.abs().min(row.max.abs()) < 1e-6 * extreme.abs());
+        (!moves && hides && huge.len() <= count.div_ceil(2)).then_some(extreme)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tolerance::made_up::{row, series};
+
+    /// Two steps of 600 cells, of which every tenth holds `value`.
+    fn beside(value: f64, other: impl Fn(f64) -> f64) -> Option<Marker> {
+        let cell = |step: usize, cell: usize| match cell % 10 {
+            0 => value,
+            _ => other(((cell * 37 + step * 11) % 101) as f64 / 101.0),
+        };
+        Marker::among(&[0, 1].map(|step| row(&Vec::from_iter((0..600).map(|at| cell(step, at))))))
+    }
+
+    #[test]
+    fn a_marker_is_told_from_a_cap_by_the_gap_below_it() {
+        let land = beside(1e10, |share| 270.0 + 20.0 * share).unwrap();
+        assert!((280.0..1200.0).contains(&land.rest) && !land.drowns_the_rest());
+        assert!(beside(1e15, |share| 270.0 + 20.0 * share).unwrap().drowns_the_rest());
+        assert!(beside(1e15, |_| 0.0).unwrap().drowns_the_rest());
+        assert!(!beside(-1.0, |share| 1e-12 * share).unwrap().drowns_the_rest());
+        assert_eq!(beside(-999.0, |share| 270.0 + 20.0 * share), None);
+        assert_eq!(beside(24135.0, |share| 1.0 + 2e4 * share), None);
+        assert!(beside(1e10, |share| 3e6 * share).is_some());
+        assert_eq!(beside(100.0, |_| 0.0), None);
+    }
+
+    #[test]
+    fn one_shower_is_no_marker_and_nor_is_a_constant() {
+        assert_eq!(Marker::among(&[row(&[0.0; 3]), row(&[1.4e21; 3])]), None);
+        assert_eq!(Marker::among(&[row(&[0.0, 0.0, 5e4]), row(&[0.0, 1e-3, 0.0])]), None);
+    }
+
+    #[test]
+    fn a_huge_extreme_is_a_marker_if_it_recurs_beside_small_values() {
+        let found = |steps: &[&[f64]]| huge(&series(steps), &[&[Deviation::default(); 2]]);
+        assert_eq!(found(&[&[1.0, 9.9999993e19], &[1.0, 1.0000001e20]]), Some(1.0000001e20));
+        assert_eq!(found(&[&[1.0, 2e20], &[1.0, 3e20]]), None);
+        assert_eq!(found(&[&[1.4e21], &[1.4e21]]), None);
+    }
+}
