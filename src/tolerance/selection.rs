@@ -8,8 +8,10 @@ use super::{ByStep, Derived, Deviation, Ensemble, FalseAlarms, Member, Rule, vet
 
 /// Members are added until the rest pass with this much to spare, since new runs vary too.
 const HEADROOM: f64 = 2.0;
-/// How many of the least covered members are tried for each place.
+/// How many of the least covered members are tried for each place. Trying all would cost the
+/// square of the pool, and a member that is nearly covered adds little.
 const CONTENDERS: usize = 4;
+/// Into how many parts the pool is cut to count false alarms: each choice still sees most of it.
 const FOLDS: usize = 5;
 
 /// The few members that stand for a pool.

@@ -255,3 +255,16 @@ pub fn sighted(ensemble: &Ensemble, spread: &ByStep<Measures>) -> Result<()> {
     );
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tolerance::made_up::series;
+
+    #[test]
+    fn noise_shows_from_a_tenth_of_a_storage_step() {
+        let mut stored = series(&[&[1.0, 2.0]]);
+        stored.rows[0].resolution = 2e-7;
+        assert!(shows(&stored, 1.1e-8) && !shows(&stored, 0.9e-8));
+    }
+}
