@@ -146,6 +146,20 @@ fn an_experiment_sets_a_value_that_only_seems_to_be_there() {
 }
 
 #[test]
+fn an_edit_that_another_file_overrides_is_refused() {
+    let scratch = common::Scratch::new();
+    scratch.write("MOM_input", "DT = 1200\n");
+    scratch.write("MOM_override", "#override DT = 900\n");
+    let model =
+        "[model]\ncommand = 'cp MOM_override {dir}/seen'\ninputs = ['MOM_input', 'MOM_override']";
+    scratch.write("e.toml", format!("{model}\nnamelist.MOM_input.DT = 600"));
+    scratch.probe("identity e.toml --modes base").exits(2).says("set it in MOM_override");
+    scratch.write("e.toml", format!("{model}\nnamelist.MOM_override.DT = 600"));
+    scratch.probe("identity e.toml --modes base");
+    assert_eq!(scratch.read("seen"), "#override DT = 600\n");
+}
+
+#[test]
 fn other_encodings_survive() {
     let mut namelist = Namelist::from_bytes(b"&a t = 1 ! \xb0C\n/".to_vec()).unwrap();
     namelist.set("t", "2").unwrap();

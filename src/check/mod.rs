@@ -5,7 +5,8 @@ mod invariants;
 mod limits;
 mod verdict;
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -32,6 +33,11 @@ pub fn judge(
             && !allowances.waives(&series.stream, &series.variable)),
         "every field is waived, so there is nothing to judge; narrow the waivers"
     );
+    let mut candidate = Cow::Borrowed(candidate);
+    if candidate.is_newer_than(reference) {
+        candidate.to_mut().narrow_to_format_1(reference);
+    }
+    let candidate = &*candidate;
     let alignment = align(reference, candidate)?;
     let safeguards: HashMap<_, _> =
         baseline.safeguards.iter().map(|guard| ((&guard.stream, &guard.variable), guard)).collect();
@@ -66,7 +72,9 @@ pub fn judge(
         verdict.notes.push(format!("judged {theirs} as the reference's {ours}{more}"));
     }
     verdict.unchecked = alignment.extras;
-    verdict.unchecked.extend(candidate.unread.iter().cloned());
+    let known: BTreeSet<_> = reference.left_out().into_iter().collect();
+    let unread = candidate.left_out().into_iter().filter(|own| !known.contains(own));
+    verdict.unchecked.extend(unread.map(|own| own.to_string()));
     verdict.passed = verdict.mismatches.is_empty()
         && verdict.variables.iter().all(|variable| variable.first.is_none());
     Ok(verdict)
@@ -82,6 +90,13 @@ pub fn crashed(
     Ok(Verdict { crash: Some(crash), ..Verdict::empty(baseline, name, acceptance)? })
 }
 
+fn other_digest(ours: &Series, theirs: &Series) -> Option<Mismatch> {
+    let (step, _) =
+        ours.step_pairs(theirs).find(|&(a, b)| ours.steps[a].digest != theirs.steps[b].digest)?;
+    let content = if ours.role == Role::Text { "text" } else { "bytes" };
+    Some(Mismatch::of(ours, MismatchKind::Bits, format!("has other {content} at step {step}")))
+}
+
 fn judge_variable(
     ours: &Series,
     spread: &[Measures],
@@ -89,6 +104,9 @@ fn judge_variable(
     theirs: &Series,
     allowances: &Allowances,
 ) -> (Option<VariableVerdict>, Option<Mismatch>) {
+    if ours.role.is_digest() {
+        return (None, other_digest(ours, theirs));
+    }
     let scales = Scale::of(ours);
     let found = deviations(ours, &scales, theirs);
     let mut mismatch = found.iter().enumerate().find_map(|(step, found)| {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::limits::Selector;
 use crate::experiment::acceptance::Acceptance;
-use crate::stats::Mismatch;
+use crate::stats::{Account, Mismatch};
 use crate::tolerance::{Baseline, Measures, Reliability, Sight, Statistic};
 
 /// Whether a candidate passed, with the evidence and all that was not compared.
@@ -20,8 +20,10 @@ pub struct Verdict {
     pub variables: Vec<VariableVerdict>,
     /// What could not be compared, or is wrong whatever the spread. Each fails the candidate.
     pub mismatches: Vec<Mismatch>,
-    /// What only the candidate has, or was not read. It fails nothing.
+    /// What only the candidate has. It fails nothing.
     pub unchecked: Vec<String>,
+    /// How all that the reference wrote is judged. Other tools' references have none.
+    pub inventory: Option<Account>,
     pub waived: Vec<Allowed>,
     pub overridden: Vec<Allowed>,
     /// How many members the baseline has.
@@ -130,6 +132,7 @@ impl Verdict {
             variables: Vec::new(),
             mismatches: Vec::new(),
             unchecked: Vec::new(),
+            inventory: Some(baseline.reference.account()),
             waived: acceptance
                 .waive
                 .iter()

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use super::Exit;
 use super::output::Format;
 use super::reading::ReadingArgs;
-use crate::diff::{self, Allowances, Bound, Diff};
+use crate::diff::{self, Allowances, Bound, Diff, OtherFiles};
 use crate::formats::Scalar;
+use crate::formats::run::inventory::Basis;
 use crate::formats::run::{NoOutput, Reading, Run};
-use crate::stats::{self, Table};
+use crate::stats::{self, Role, Table};
 use crate::{report, store};
 
 /// Compare two runs cell by cell: bit for bit, or within bounds
@@ -88,16 +89,12 @@ impl Args {
     fn cells(&self, allowances: &Allowances) -> Result<Diff> {
         let mut a = Run::open(&self.a, &self.reading.reading())?;
         let mut b = candidate(&self.b, &a.reading)?;
-        let other_bytes = diff::add_namesakes([&mut a, &mut b], [&self.a, &self.b])?;
         if let Some(records) = self.records {
             let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
             ensure!(retyped > 0, "--records is for Fortran unformatted files, and these are none");
         }
         let mut diff = diff::runs(&a, &b, allowances)?;
-        diff.add_other_bytes(other_bytes);
-        if diff.passed() {
-            diff::ensure_all_read([&a, &b])?;
-        }
+        diff.add_files(OtherFiles::of_runs([&a, &b], !allowances.is_empty())?);
         if let Some(path) = &self.output {
             diff::write_differences([&a, &b], &diff, path)?;
         }
@@ -108,10 +105,26 @@ impl Args {
     fn digests(&self, [a, b]: [Option<Table>; 2]) -> Result<Diff> {
         let reading =
             a.iter().chain(&b).next().map(|table| table.reading.clone()).unwrap_or_default();
-        let a = a.map_or_else(|| stats::reduce(&self.a, &reading), Ok)?;
-        let b = b.map_or_else(|| stats::reduce_run(&candidate(&self.b, &reading)?), Ok)?;
+        let mut a = a.map_or_else(|| stats::reduce(&self.a, &reading), Ok)?;
+        let mut b = b.map_or_else(|| stats::reduce_run(&candidate(&self.b, &reading)?), Ok)?;
+        narrow(&mut b, &a)?;
+        narrow(&mut a, &b)?;
         diff::tables(&a, &b)
     }
+}
+
+/// Takes out of a run's table what `other` cannot be compared in.
+fn narrow(table: &mut Table, other: &Table) -> Result<()> {
+    if table.is_newer_than(other) {
+        table.narrow_to_format_1(other);
+    } else if other.inventory.is_settled() && !table.inventory.is_settled() {
+        table.omit_like(other)?;
+        table.inventory.forget_text_digests();
+    } else if table.inventory.basis == Basis::OneRun {
+        // The digests of free text stand for its numbers.
+        table.series.retain(|series| series.role != Role::Printed);
+    }
+    Ok(())
 }
 
 fn stored(path: &Path) -> Result<Option<Table>> {
@@ -124,7 +137,7 @@ fn stored(path: &Path) -> Result<Option<Table>> {
 /// A candidate that wrote nothing differs from its reference; that is no error.
 fn candidate(path: &Path, reading: &Reading) -> Result<Run> {
     Run::open(path, reading).or_else(|error| match error.is::<NoOutput>() {
-        true => Ok(Run { streams: Vec::new(), reading: reading.clone(), unread: Vec::new() }),
+        true => Ok(Run { reading: reading.clone(), ..Run::default() }),
         false => Err(error),
     })
 }

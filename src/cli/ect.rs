@@ -105,8 +105,10 @@ impl Loader {
             self.summarised = runs[0].means.keys().cloned().collect();
             return Ok(runs);
         }
-        let table = self.first.insert(store::load(path, &flags.for_run(path)?)?);
-        Ok(vec![Run::of_table(path.display().to_string(), table, table, self.step)?])
+        let mut table = store::load(path, &flags.for_run(path)?)?;
+        let run = means(path, &mut table, None, self.step)?;
+        self.first = Some(table);
+        Ok(vec![run])
     }
 
     fn load(&self, path: &Path) -> Result<Vec<Run>> {
@@ -120,18 +122,32 @@ impl Loader {
                 return Ok(vec![run]);
             }
         }
-        let name = path.display().to_string();
         let run = match &self.first {
             Some(first) => {
-                Run::of_table(name, &store::load(path, &first.reading)?, first, self.step)
+                means(path, &mut store::load(path, &first.reading)?, Some(first), self.step)
             }
-            None => {
-                let table = store::load(path, &Default::default())?;
-                Run::of_table(name, &table, &table, self.step.or(Some(0)))
-            }
+            None => means(
+                path,
+                &mut store::load(path, &Default::default())?,
+                None,
+                self.step.or(Some(0)),
+            ),
         };
         Ok(vec![run.with_context(|| format!("cannot use {}", path.display()))?])
     }
+}
+
+/// Without `first`, this is the first member.
+fn means(
+    path: &Path,
+    table: &mut Table,
+    first: Option<&Table>,
+    step: Option<usize>,
+) -> Result<Run> {
+    let unread = crate::ect::keep_means(table);
+    let mut run = Run::of_table(path.display().to_string(), table, first.unwrap_or(table), step)?;
+    run.unread.extend(unread);
+    Ok(run)
 }
 
 fn load_all(

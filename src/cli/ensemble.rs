@@ -10,8 +10,10 @@ use super::execution::ExecutionArgs;
 use super::output::Format;
 use crate::experiment::{Experiment, MOST_MEMBERS};
 use crate::report::text::{counted, hanging, some_of};
+use crate::tolerance::TWIN;
 use crate::workflow::runs::{Request, Run, State};
 use crate::workflow::stable::{Goal, Stability, grow};
+use crate::workflow::twin::run_ensemble;
 
 /// How many failures, and how many lines of a plan, are shown in full.
 const SHOWN_FAILURES: usize = 3;
@@ -19,8 +21,8 @@ const SHOWN_RUNS: usize = 30;
 
 /// Run the reference and its perturbed members, and reduce each to a stats table
 ///
-/// It resumes where it stopped. A member is run again only if the executable, an input or a
-/// setting has changed.
+/// It resumes where it stopped. The reference runs again last, as the twin. If that no longer gives
+/// the reference's answer, or the executable, an input or a setting has changed, all run again.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  probe ensemble\n  probe ensemble aquaplanet --members 50 --executor slurm --detach"
@@ -85,7 +87,7 @@ impl Args {
         } else if self.dry_run {
             (runner.preview(&requests), None)
         } else {
-            (runner.run(&requests)?, None)
+            (run_ensemble(&experiment, members, &runner)?, None)
         };
         let usable = |run: &Run| match run.state {
             State::Done(_) | State::Queued { .. } => true,
@@ -164,7 +166,7 @@ impl Summary<'_> {
             // One member's command stands for the others'.
             if let State::Missing { command } = &run.state {
                 command_shown += usize::from(run.seed != 0);
-                if run.seed == 0 || command_shown == 1 {
+                if (run.seed == 0 && run.name != TWIN) || command_shown == 1 {
                     command.lines().for_each(|line| text += &format!("{:10}$ {line}\n", ""));
                 }
             }
@@ -198,12 +200,12 @@ impl Summary<'_> {
         }
         let reused = self.count(|state| matches!(state, State::Done(done) if done.reused));
         let members = self.runs.iter().filter(|run| run.seed != 0).count();
-        let parts = match (counted(members, "member"), total - 1 - members) {
+        let parts = match (counted(members, "member"), total - 2 - members) {
             (members, 0) => format!(" and {members}"),
             (members, builds) => format!(", {members} and {}", counted(builds, "sound build")),
         };
         let mut text = format!(
-            "{name}: the reference{parts} are done ({} run now, {reused} stored before)\n",
+            "{name}: the reference, its twin{parts} are done ({} run now, {reused} stored before)\n",
             total - reused
         );
         if let Some(Stability { stable, members, factor, streak, surprises }) = &self.stability {

@@ -8,7 +8,7 @@ use super::output::note;
 use super::reading::ReadingArgs;
 use crate::experiment::Experiment;
 use crate::tolerance::Ensemble;
-use crate::workflow::derive;
+use crate::workflow::{derive, twin};
 use crate::{report, store};
 
 #[derive(clap::Args)]
@@ -22,6 +22,9 @@ pub struct PoolArgs {
     /// Without an experiment: the unperturbed run, as a folder, a file or a stats table
     #[arg(long, value_name = "RUN", requires = "members")]
     reference: Option<PathBuf>,
+    /// A second run of the reference, made in another folder. It shows what is a clock or a timer
+    #[arg(long, value_name = "RUN", requires = "reference")]
+    twin: Option<PathBuf>,
     /// Its perturbed runs, and runs of builds known to be sound
     #[arg(long, value_name = "RUN", num_args = 1.., requires = "reference")]
     members: Vec<PathBuf>,
@@ -47,14 +50,15 @@ impl PoolArgs {
     pub fn measure(&self) -> Result<(Ensemble, Option<Experiment>)> {
         ensure!(
             self.reference.is_some() || !self.reading.is_given(),
-            "the flags for reading runs go with --reference; an experiment has them in its [output] tables"
+            "the flags for reading runs go with --reference; an experiment has them in its [output] and [ignore] tables"
         );
         let (mut ensemble, experiment) = match (&self.reference, &self.from) {
             (Some(reference), _) => {
                 let ensemble = derive::measure_files(
                     reference,
+                    self.twin.as_deref(),
                     &self.members,
-                    &self.reading.for_run(reference)?,
+                    &self.reading.for_ensemble(reference)?,
                     self.amplitude,
                 )?;
                 note(report::reading::render(&ensemble.reference).trim_end());
@@ -63,7 +67,7 @@ impl PoolArgs {
             (_, Some(from)) => (store::baseline::read_whole(from)?.into(), None),
             _ => {
                 let experiment = Experiment::find(self.experiment.as_deref())?;
-                (derive::measure_stored(&experiment, self.count)?, Some(experiment))
+                (twin::measure_stored(&experiment, self.count)?, Some(experiment))
             }
         };
         ensemble.provenance.factor = self.factor.unwrap_or(ensemble.provenance.factor);

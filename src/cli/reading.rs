@@ -14,6 +14,9 @@ pub struct ReadingArgs {
     /// Read only the files of a folder that match (repeatable)
     #[arg(long, value_name = "PATTERN")]
     files: Vec<String>,
+    /// Leave out the files, or FILE:VARIABLE, that match; reports show the reason (repeatable)
+    #[arg(long, value_name = "PATTERN=REASON", value_parser = ignored)]
+    ignore: Vec<(String, String)>,
     /// The time dimension, or "none"
     #[arg(long, value_name = "DIM")]
     time: Option<String>,
@@ -49,14 +52,28 @@ impl ReadingArgs {
         Ok(self.reading())
     }
 
+    /// Like [`Self::for_run`], but things can still be left out of stored tables.
+    pub fn for_ensemble(&self, reference: &Path) -> Result<Reading> {
+        Self { ignore: Vec::new(), ..self.clone() }.for_run(reference)?;
+        Ok(self.reading())
+    }
+
     pub fn reading(&self) -> Reading {
-        let Self { files, time, horizontal, include, exclude, halo, missing } = self.clone();
+        let Self { files, ignore, time, horizontal, include, exclude, halo, missing } =
+            self.clone();
         let halo = BTreeMap::from_iter(halo);
         Reading {
             inferred: Output { files, time, horizontal, include, exclude, halo, missing },
+            ignored: ignore.into_iter().collect(),
             ..Reading::default()
         }
     }
+}
+
+fn ignored(text: &str) -> Result<(String, String)> {
+    let parts = text.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
+    let (pattern, reason) = parts.context("give the reason too: PATTERN=REASON")?;
+    Ok((pattern.trim().to_owned(), reason.trim().to_owned()))
 }
 
 fn halo(text: &str) -> Result<(String, [usize; 2])> {

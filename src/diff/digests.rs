@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Diff, Differing, Evidence, structure};
+use super::{Diff, Differing, Evidence, OtherFiles, structure};
 use crate::stats::{Row, Series, Table, Timing};
 
 /// What two tables can tell of a variable's differences.
@@ -24,7 +24,8 @@ pub struct Glimpse {
 pub fn tables(a: &Table, b: &Table) -> Result<Diff> {
     let structure = structure::of(a, b)?;
     let differing = structure.pairs.iter().filter_map(|&[a, b]| series(a, b)).collect();
-    let diff = Diff::new([a, b], structure.pairs.len(), structure.mismatches, differing)?;
+    let mut diff = Diff::new([a, b], structure.pairs.len(), structure.mismatches, differing)?;
+    diff.add_files(OtherFiles::of_inventories(&a.inventory, &b.inventory));
     Ok(Diff { by_digest: true, ..diff })
 }
 

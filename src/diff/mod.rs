@@ -5,33 +5,35 @@
 
 mod allowance;
 mod band;
-mod beside;
 mod cells;
 mod compare;
 mod digests;
 mod figures;
+mod files;
 mod kernel;
 mod outline;
 mod stretch;
 mod structure;
 mod write;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::stats::{Mismatch, Table};
 pub use allowance::{Allowance, Allowances, Bound};
-pub use beside::{add_namesakes, ensure_all_read};
 pub use compare::runs;
 pub use digests::{Glimpse, tables};
 pub use figures::{Cell, Figures, Value};
+pub use files::{OtherFiles, is_log};
 pub use write::write_differences;
 
 /// How run B differs from run A.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Diff {
     pub verdict: Outcome,
-    /// Whether digests decided, which leave out variables that hold text.
+    /// Whether digests decided, and not the cells themselves.
     pub by_digest: bool,
     /// How many streams run A has.
     pub streams: usize,
@@ -42,9 +44,10 @@ pub struct Diff {
     /// The variables whose values differ, in the order in which they began to. Those that stay
     /// within their bounds come last.
     pub variables: Vec<Differing>,
-    /// Binary files that differ, in a format that probe does not read.
-    pub other_bytes: Vec<String>,
-    /// Files and variables that hold data but were not read, each with the reason.
+    /// The files that hold no variables, and differ.
+    #[serde(flatten)]
+    pub files: OtherFiles,
+    /// The files and variables that were not compared, each with the reason.
     pub unread: Vec<String>,
 }
 
@@ -104,28 +107,24 @@ impl Diff {
             Some(_) => Outcome::WithinBounds,
             None => Outcome::Identical,
         };
-        let mut unread = [&sides[0].unread[..], &sides[1].unread].concat();
-        unread.sort();
-        unread.dedup();
-        let (streams, other_bytes) = (sides[0].streams().len(), Vec::new());
+        let unread = BTreeSet::from_iter(sides.into_iter().flat_map(Table::left_out));
         Ok(Self {
             verdict,
             by_digest: false,
-            streams,
+            streams: sides[0].streams().len(),
             compared,
             mismatches,
             variables,
-            other_bytes,
-            unread,
+            files: OtherFiles::default(),
+            unread: unread.iter().map(ToString::to_string).collect(),
         })
     }
 
-    /// Counts files of which only that is known as differences.
-    pub fn add_other_bytes(&mut self, files: Vec<String>) {
-        if !files.is_empty() {
+    pub fn add_files(&mut self, files: OtherFiles) {
+        if files.differ() {
             self.verdict = Outcome::Different;
         }
-        self.other_bytes.extend(files);
+        self.files = files;
     }
 
     /// Gives each cell its indices as the model's Fortran code has them, too.

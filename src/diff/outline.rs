@@ -6,9 +6,6 @@ use crate::formats::run::{Field, File, Run, Stream};
 use crate::formats::{Axis, Variable};
 use crate::stats::{Role, Series, Table, Timing};
 
-/// CESM writes the wall clock into these.
-const IGNORED: [&str; 2] = ["date_written", "time_written"];
-
 pub struct Outline<'a> {
     pub table: Table,
     pieces: BTreeMap<(&'a str, &'a str), Vec<Piece<'a>>>,
@@ -66,9 +63,6 @@ impl<'a> Outline<'a> {
         for (number, (stream, file)) in files.enumerate() {
             for field in file.fields.iter().filter(|field| field.len(Axis::Time) > 0) {
                 let variable = &file.dataset.variables[field.variable];
-                if IGNORED.contains(&variable.short_name()) {
-                    continue;
-                }
                 // No label, since their values are compared as cells and not from rows.
                 let role = if variable.is_coordinate() { Role::Coordinate } else { Role::Field };
                 let header = Series::header(stream, file, field, role);
@@ -78,7 +72,7 @@ impl<'a> Outline<'a> {
         }
         let series = pieces.values().map(|pieces| joined(pieces)).collect();
         let table =
-            Table { reading: run.reading.clone(), series, unread: crate::stats::unread(run) };
+            Table { reading: run.reading.clone(), series, inventory: run.inventory.clone() };
         Self { table, pieces }
     }
 

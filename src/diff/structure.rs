@@ -15,6 +15,7 @@ pub struct Structure<'a> {
 /// Stricter than a tolerance check: what only `b` has is a difference too.
 pub fn of<'a>(a: &'a Table, b: &'a Table) -> Result<Structure<'a>> {
     let mut mismatches = align(a, b)?.mismatches;
+    mismatches.retain(|found| found.kind != MismatchKind::File);
     let (ours, theirs) = (a.streams(), b.streams());
     let partners = pair_streams(a, b)?;
     let partners: BTreeMap<_, _> =

@@ -20,6 +20,6 @@ mod verdict;
 
 pub use calibration::{Choice, FALSE_ALARM_GOAL};
 pub use ensemble::Ensemble;
-pub use run::{Averaging, Mean, Run};
+pub use run::{Averaging, Mean, Run, keep_means};
 pub use triples::{COMPONENTS_TO_FAIL, FAILING_SHARE};
 pub use verdict::{Breach, Component, Suspect, Verdict};

@@ -1,12 +1,12 @@
 //! A run as the consistency test sees it: one mean per variable.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
 use super::Breach;
 use crate::formats::run::Patterns;
-use crate::stats::{ROUNDING, Role, Series, Table, align};
+use crate::stats::{ROUNDING, Role, Series, Storage, Table, align};
 
 /// One run's global means.
 #[derive(Clone, Debug, Default)]
@@ -70,6 +70,26 @@ impl Mean {
     }
 }
 
+/// Takes out what has no global mean. The test has no twin to tell it a timer from an answer, so
+/// tables of text count only where there is no other output. Gives the names of all that.
+pub fn keep_means(table: &mut Table) -> Vec<String> {
+    let is_text = |series: &Series| series.storage == Storage::Text;
+    let has_fields = table.series.iter().any(|own| own.role == Role::Field && !is_text(own));
+    let side_tables = table.series.iter().filter(|series| has_fields && is_text(series));
+    let side_tables: HashSet<_> = side_tables.map(|series| series.stream.clone()).collect();
+    let dropped = table
+        .series
+        .extract_if(.., |own| own.role.may_be_volatile() || side_tables.contains(&own.stream));
+    let mut names: Vec<_> =
+        dropped.map(|own| if own.role.is_digest() { own.variable } else { own.stream }).collect();
+    names.extend(
+        table.inventory.files.extract_if(.., |file| file.has_digest()).map(|file| file.name),
+    );
+    table.inventory.files.iter_mut().for_each(|file| file.optional = file.auxiliary);
+    names.dedup();
+    names
+}
+
 impl Run {
     /// The means at `step`, or else at the last one, of what `first`, the first member, holds.
     /// A variable with fewer steps gives its last.
@@ -95,7 +115,7 @@ impl Run {
         let mut run = Self {
             name,
             extras: alignment.extras,
-            unread: table.unread.clone(),
+            unread: table.left_out().iter().map(ToString::to_string).collect(),
             ..Self::default()
         };
         for wrong in alignment.mismatches {

@@ -153,7 +153,11 @@ impl Experiment {
 
     /// How its runs are read. The runner adds to `ignore` the inputs that a run left unchanged.
     pub fn reading(&self) -> Reading {
-        Reading { streams: self.definition.output.clone(), ..Reading::default() }
+        Reading {
+            streams: self.definition.output.clone(),
+            ignored: self.definition.ignore.clone(),
+            ..Reading::default()
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod fingerprint;
 mod inputs;
 mod load;
 mod modes;
+mod overrides;
 mod programs;
 mod recipe;
 mod resolver;

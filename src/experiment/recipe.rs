@@ -81,6 +81,9 @@ impl Recipe {
                 let context = || format!("cannot set {} in {}", edit.key(), source.display());
                 edit.apply(&mut namelist).with_context(context)?;
             }
+            if namelist.has_no_groups() {
+                super::overrides::ensure_none(name, &self.edits, &self.inputs)?;
+            }
             edited.insert(name.as_str(), namelist.bytes().to_vec());
         }
         Ok(edited)

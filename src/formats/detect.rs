@@ -21,9 +21,6 @@ const FREE_VALUES: u64 = 1 << 32;
 /// Beyond that, this many for each of its bytes: twice what deflate can reach.
 const VALUES_PER_BYTE: u64 = 2048;
 
-/// Programs, libraries, gzip (Fortran's modules), zip and pictures differ between any two builds.
-const NO_DATA: [&[u8]; 6] = [b"\x7fELF", b"!<arch>", b"\x1f\x8b", b"PK\x03", b"\x89PNG", b"%PDF"];
-
 /// The kinds of file that probe tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -72,18 +69,16 @@ impl<'a> Sniffed<'a> {
         Ok(Self { path, head, format })
     }
 
-    /// Whether it holds binary data that may be a model's, in whatever format.
-    pub fn is_binary_data(&self) -> bool {
-        if self.head.starts_with(b"PAR1") {
-            return !super::contained(|| has_label(self.path)).unwrap_or(false);
-        }
-        // A field can start with a page of one value, whose bytes all look like text.
-        let is_control = |byte: &u8| *byte < 7;
-        let mut more = Vec::new();
-        let mut read_on = || File::open(self.path)?.take(1 << 16).read_to_end(&mut more);
-        let is_binary = self.head.iter().any(is_control)
-            || (self.head.len() == HEAD && read_on().is_ok() && more.iter().any(is_control));
-        is_binary && !NO_DATA.iter().any(|magic| self.head.starts_with(magic))
+    /// Whether it is an executable, an object file or a library.
+    pub fn is_program(&self) -> bool {
+        self.head.starts_with(b"\x7fELF") || self.head.starts_with(b"!<arch>\n")
+    }
+
+    /// Whether it is a table of probe's, and not some other Parquet file.
+    pub fn is_own_table(&self) -> bool {
+        self.format == Some(Format::Table)
+            && (!self.head.starts_with(b"PAR1")
+                || super::contained(|| has_label(self.path)).unwrap_or(false))
     }
 
     pub fn open(&self) -> Result<Dataset> {

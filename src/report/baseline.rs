@@ -1,6 +1,6 @@
 //! What a baseline can promise, and a selection of members, for the terminal.
 
-use super::text::{counted, distinct_names, line, number, some_kinds_of, some_of};
+use super::text::{counted, distinct_names, line, number, some_of};
 use crate::tolerance::{Assessment, FalseAlarms, Selection, Weakness, members_for};
 
 pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -> String {
@@ -12,6 +12,10 @@ pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -
 
 pub fn weakness(weakness: &Weakness) -> String {
     match weakness {
+        Weakness::NotReproducible { variables } => format!(
+            "the model is not reproducible: two runs of the reference differ in {}, so the second counts as a member",
+            some_of(variables, 4)
+        ),
         Weakness::CoarseOutput => {
             "no member differs from the reference, so only the floors apply. If the model computes in single \
              precision, it rounded the noise away: use an amplitude of 1e-6. Otherwise the output is stored too \
@@ -48,7 +52,7 @@ pub fn weakness(weakness: &Weakness) -> String {
 }
 
 pub fn assessment(assessment: &Assessment) -> String {
-    let Assessment { provenance, reliability, variables, unreached, unread } = assessment;
+    let Assessment { provenance, reliability, variables, unreached, inventory } = assessment;
     let members = counted(provenance.members.len(), "member");
     let mut out = line(
         "derived",
@@ -115,9 +119,7 @@ pub fn assessment(assessment: &Assessment) -> String {
         let advice = "if the model steps them forward, perturb them too";
         out += &line("no noise", &format!("reached {}; {advice}", some_of(unreached, 8)));
     }
-    if !unread.is_empty() {
-        out += &line("not read", &some_kinds_of(unread, 8));
-    }
+    out.extend(super::inventory::lines(inventory).iter().map(|(kind, text)| line(kind, text)));
     reliability.weaknesses.iter().fold(out, |out, weak| out + &line("weak", &weakness(weak)))
 }
 

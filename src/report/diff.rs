@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::text::{counted, hanging, some_kinds_of, some_of};
-use crate::diff::{Cell, Diff, Differing, Evidence, Figures, Glimpse, Outcome, Value};
+use crate::diff::{Cell, Diff, Differing, Evidence, Figures, Glimpse, OtherFiles, Outcome, Value};
 use crate::stats::Mismatch;
 
 /// Of variables, of kinds of mismatch, and of names in a list.
@@ -34,9 +34,18 @@ pub fn text(diff: &Diff, all: bool) -> String {
             diff.variables.len() - most
         ));
     }
-    if !diff.other_bytes.is_empty() {
-        let files = some_of(&diff.other_bytes, most);
-        lines.push(hanging("other bytes: ", &format!("{files}; to leave files out, use --files")));
+    let OtherFiles { other_bytes, only_in_a, only_in_b, logs } = &diff.files;
+    let kinds = [
+        ("other bytes: ", other_bytes),
+        ("only in A: ", only_in_a),
+        ("only in B: ", only_in_b),
+        ("differs; not compared, because it looks like a log: ", logs),
+    ];
+    for (lead, files) in kinds.into_iter().filter(|(_, files)| !files.is_empty()) {
+        lines.push(hanging("", &format!("{lead}{}", some_of(files, most))));
+    }
+    if diff.files.differ() {
+        lines.push("to leave a file out: --ignore 'PATTERN=REASON'\n".into());
     }
     if !diff.unread.is_empty() {
         lines.push(hanging(
@@ -150,7 +159,7 @@ fn summary(diff: &Diff) -> String {
     });
     match diff.verdict {
         Outcome::Identical if diff.by_digest => {
-            format!("IDENTICAL  {compared}, by their digests, which leave text out\n")
+            format!("IDENTICAL  {compared}, by their digests\n")
         }
         Outcome::Identical => format!("IDENTICAL  {compared}, bit for bit\n"),
         Outcome::WithinBounds => {
@@ -173,9 +182,8 @@ fn summary(diff: &Diff) -> String {
             if !diff.mismatches.is_empty() {
                 parts.push("in layout".into());
             }
-            if !diff.other_bytes.is_empty() {
-                let files = counted(diff.other_bytes.len(), "file");
-                parts.push(format!("in {files} of a format that probe does not read"));
+            if diff.files.differ() {
+                parts.push("in files that hold no variables".into());
             }
             hanging("DIFFERENT  ", &parts.join(", and "))
         }

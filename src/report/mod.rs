@@ -7,6 +7,7 @@ pub mod ect;
 pub mod history;
 pub mod html;
 pub mod identity;
+pub mod inventory;
 pub mod reading;
 mod status;
 pub mod suite;

@@ -9,15 +9,21 @@ use crate::stats::{Role, Series, Table, Timing};
 const MOST_STREAMS: usize = 8;
 
 pub fn render(table: &Table) -> String {
-    let streams = table.streams();
+    let mut streams = table.streams();
+    streams.retain(|stream| stream.iter().any(|series| series.role != Role::Printed));
     let mut out: String =
         streams.iter().take(MOST_STREAMS).map(|stream| describe(table, stream)).collect();
     if streams.len() > MOST_STREAMS {
         out += &format!("and {} more\n", counted(streams.len() - MOST_STREAMS, "stream"));
     }
-    if !table.unread.is_empty() {
-        out += &hanging("not read: ", &some_kinds_of(&table.unread, 8));
+    let digests = table.inventory.files.iter().filter(|file| file.has_digest());
+    let digests: Vec<_> = digests.map(|file| file.name.clone()).collect();
+    for (lead, names) in [("by digest: ", digests), ("free text: ", table.account().free_text)] {
+        out.extend((!names.is_empty()).then(|| hanging(lead, &some_kinds_of(&names, 8))));
     }
+    out.extend(
+        super::inventory::by_cause(&table.left_out()).map(|text| hanging("not read: ", &text)),
+    );
     out
 }
 

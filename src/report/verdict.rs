@@ -181,7 +181,7 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
         Some(format!("{name} from step {}", variable.sight.blind_from?))
     });
 
-    let mut remarks = Vec::new();
+    let mut remarks = Vec::from_iter(verdict.inventory.iter().flat_map(super::inventory::lines));
     remarks.extend(
         (!verdict.unchecked.is_empty())
             .then(|| ("unchecked", some_kinds_of(&verdict.unchecked, 6))),
@@ -194,6 +194,12 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
         let advice = "off by less than one float32 step; if the model computes in single precision, declare that \
                       (single_precision in [check], or --single-precision)";
         ("hint", format!("{}: {advice}", some_of(&single, 4)))
+    }));
+    let whole = |found: &&Mismatch| found.kind == MismatchKind::File;
+    remarks.extend(verdict.mismatches.iter().find(whole).map(|found| {
+        let advice = "is judged by its digest, since no member changed it. If it is no answer, ignore it and \
+                      derive the baseline again";
+        ("hint", format!("{} {advice}", found.stream))
     }));
     remarks.extend(verdict.notes.iter().map(|note| ("note", note.clone())));
     if verdict.members > 0 {

@@ -8,10 +8,10 @@ use anyhow::Result;
 use super::interrupt;
 
 /// What a task has to wait for, besides a free slot.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Demand {
-    /// An earlier task that has to end first.
-    pub after: Option<usize>,
+    /// The earlier tasks that have to end first.
+    pub after: Vec<usize>,
     /// A device of its own. There has to be at least one.
     pub device: bool,
     /// Nothing else running, since it is timed.
@@ -38,8 +38,8 @@ pub fn run<T: Send>(
         loop {
             while running < slots.max(1) && !reserved && !interrupt::requested() {
                 let can_start = |&task: &usize| {
-                    let Demand { after, device, alone } = demands[task];
-                    after.is_none_or(|earlier| over[earlier])
+                    let Demand { ref after, device, alone } = demands[task];
+                    after.iter().rev().all(|&earlier| over[earlier])
                         && !(device && free.is_empty())
                         && !(alone && running > 0)
                 };

@@ -1,10 +1,11 @@
 //! Pairing two tables' streams and variables, and naming what keeps them from being compared.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::files::Accounts;
 use super::pairing::{find, pair_streams};
 use super::steps::StepPairing;
 use super::{Role, Series, Storage, Table, Timing};
@@ -55,14 +56,24 @@ pub enum MismatchKind {
     NonFinite,
     /// Most of a level has become missing, or valid.
     Mask,
-    /// Other bits in integers that no member moves.
+    /// Other bits in text, in unreadable values, or in integers that no member moves.
     Bits,
+    /// A file that is judged by its digest is missing, or has other bytes.
+    File,
     Invariant,
 }
 
 impl Mismatch {
     pub fn of(series: &Series, kind: MismatchKind, detail: String) -> Self {
         Self { stream: series.stream.clone(), variable: series.variable.clone(), kind, detail }
+    }
+}
+
+impl Alignment<'_> {
+    /// The first mismatch of each variable that has one, by stream and variable.
+    pub fn unlike_series(&self) -> HashMap<(&str, &str), &Mismatch> {
+        let all = self.mismatches.iter().rev();
+        all.map(|found| ((&*found.stream, &*found.variable), found)).collect()
     }
 }
 
@@ -74,12 +85,14 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
     );
     let (ours, theirs) = (reference.streams(), other.streams());
     let pairs = pair_streams(reference, other)?;
+    let mut accounts = Accounts::of(reference, other);
     let mut alignment = Alignment::default();
     for (stream, pair) in ours.iter().zip(&pairs) {
         for series in *stream {
             let partner = pair.and_then(|pair| find(theirs[pair], &series.variable));
             let comparable = match partner {
                 Some(partner) => compare(series, partner, &mut alignment),
+                None if pair.is_none() && accounts.optional.contains(&*series.stream) => false,
                 None => {
                     let (kind, detail) = match pair {
                         Some(_) => (MismatchKind::Variable, "is missing".to_owned()),
@@ -100,13 +113,20 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
         let added = pair
             .iter()
             .flat_map(|&pair| theirs[pair])
-            .filter(|series| find(stream, &series.variable).is_none());
+            .filter(|series| find(stream, &series.variable).is_none())
+            .filter(|series| accounts.is_extra(&stream[0].stream, series));
         alignment.extras.extend(added.map(|series| format!("variable {}", series.variable)));
     }
     let paired: HashSet<_> = pairs.iter().flatten().collect();
-    alignment.goes_on |= paired.len() < theirs.len();
-    let unpaired = theirs.iter().enumerate().filter(|(position, _)| !paired.contains(position));
-    alignment.extras.extend(unpaired.map(|(_, stream)| format!("stream {}", stream[0].stream)));
+    for (_, stream) in theirs.iter().enumerate().filter(|(at, _)| !paired.contains(at)) {
+        let name = &stream[0].stream;
+        if stream.iter().any(|series| accounts.is_extra(name, series)) {
+            alignment.goes_on |= !accounts.auxiliary.contains(name.as_str());
+            alignment.extras.push(format!("stream {name}"));
+        }
+    }
+    alignment.mismatches.append(&mut accounts.mismatches);
+    alignment.extras.append(&mut accounts.extras);
     Ok(alignment)
 }
 

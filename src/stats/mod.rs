@@ -1,18 +1,24 @@
 //! Reducing a run to its stats table, and pairing one table with another.
 
+mod account;
 mod align;
 mod feed;
+mod files;
 mod kernel;
+mod omit;
 mod pairing;
 mod reduce;
 mod slabs;
+mod stamps;
 mod steps;
 mod stored;
 mod table;
 mod weights;
 
+pub use account::{Account, LeftOut};
 pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align};
-pub use pairing::{pair_streams, unread};
+pub use omit::keep;
+pub use pairing::pair_streams;
 pub use reduce::{MAX_ROWS, reduce, reduce_run};
 pub use stored::Stored;
 pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing, show_time};

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::{Result, bail};
 
 use super::{Role, Series, Table};
-use crate::formats::Axis;
-use crate::formats::run::{File, Run};
+use crate::formats::run::inventory::{Class, Omission};
 
 /// With more pairs than this to weigh, as with a file for each of many ranks, order has to do.
 const MOST_PAIRS: usize = 2500;
@@ -16,17 +15,6 @@ pub fn find<'a>(stream: &'a [Series], variable: &str) -> Option<&'a Series> {
         .binary_search_by(|series| series.variable.as_str().cmp(variable))
         .ok()
         .map(|at| &stream[at])
-}
-
-/// What the table of `run` leaves out: its unread files, and streams that an early crash left empty.
-pub fn unread(run: &Run) -> Vec<String> {
-    let has_steps = |file: &File| file.fields.iter().any(|field| field.len(Axis::Time) > 0);
-    let empty = run.streams.iter().filter(|stream| !stream.files.iter().any(has_steps));
-    run.unread.iter().cloned().chain(empty.map(|stream| without_values(&stream.name))).collect()
-}
-
-fn without_values(stream: &str) -> String {
-    format!("{stream} (holds no values)")
 }
 
 fn name(stream: &[Series]) -> &str {
@@ -39,17 +27,16 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
     let by_name: HashMap<_, _> =
         theirs.iter().enumerate().map(|(at, stream)| (name(stream), at)).collect();
     let mut pairs: Vec<_> = ours.iter().map(|stream| by_name.get(name(stream)).copied()).collect();
+    let kinds = [kinds(reference, other), kinds(other, reference)];
 
     // Tiles or ranks hold the same variables, and come in the same order on both sides.
-    let mut families: BTreeMap<Vec<&str>, [Vec<usize>; 2]> = BTreeMap::new();
+    let mut families: BTreeMap<(Kind, Vec<&str>), [Vec<usize>; 2]> = BTreeMap::new();
     for (side, (streams, unpaired)) in
         [ours, theirs].into_iter().zip(unpaired(ours, theirs, &pairs)).enumerate()
     {
-        for at in unpaired {
-            families
-                .entry(streams[at].iter().map(|series| series.variable.as_str()).collect())
-                .or_default()[side]
-                .push(at);
+        for at in unpaired.into_iter().filter(|&at| kinds[side][at] != Kind::Declared) {
+            let variables = streams[at].iter().map(|series| series.variable.as_str());
+            families.entry((kinds[side][at], variables.collect())).or_default()[side].push(at);
         }
     }
     for [lone, free] in families.into_values().filter(|[lone, free]| lone.len() == free.len()) {
@@ -62,6 +49,9 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
         let (skip, take) =
             if lone.len() * free.len() > MOST_PAIRS { (rank, 1) } else { (0, free.len()) };
         for &their in free.iter().skip(skip).take(take) {
+            if kinds[0][our] != kinds[1][their] || kinds[0][our] == Kind::Declared {
+                continue;
+            }
             let (shared, alike) = likeness(ours[our], theirs[their]);
             let score = [shared, alike, common_ends(name(ours[our]), name(theirs[their])) as f64];
             offers.extend((shared > 0.0).then_some((score, our, their)));
@@ -76,16 +66,23 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
     }
 
     // A copy of the reference's output beside the real one must not be what gets judged.
-    let unread: HashSet<_> = other.unread.iter().collect();
+    let files = other.inventory.files.iter();
+    let empty = files.filter(|file| file.class == Class::LeftOut(Omission::NoValues));
+    let empty: HashSet<_> = empty.map(|file| &*file.name).collect();
+    let files = reference.inventory.files.iter().filter(|file| empty.contains(&*file.name));
+    let emptied: HashSet<_> = files.filter_map(|file| file.stream()).chain(empty.clone()).collect();
     for (stream, pair) in ours.iter().zip(&mut pairs) {
-        pair.take_if(|_| unread.contains(&without_values(name(stream))));
-    }
-    if !other.reading.streams.is_empty() {
-        return Ok(pairs);
+        pair.take_if(|their| {
+            emptied.contains(name(stream)) && name(theirs[*their]) != name(stream)
+        });
     }
     let [_, spare] = unpaired(ours, theirs, &pairs);
-    for &their in spare.iter().take(MOST_PAIRS.isqrt()) {
-        let is_twin = |our: &usize| matches!(likeness(ours[*our], theirs[their]), (0.5.., 1.0));
+    let spare = spare.into_iter().filter(|&their| kinds[1][their] == Kind::Inferred);
+    for their in spare.take(MOST_PAIRS.isqrt()) {
+        let is_twin = |&our: &usize| {
+            kinds[0][our] == Kind::Inferred
+                && matches!(likeness(ours[our], theirs[their]), (0.5.., 1.0))
+        };
         if let Some(paired) = (0..ours.len()).filter(is_twin).find_map(|our| pairs[our]) {
             bail!(
                 "{} and {} hold the same variables, so either could be the output to judge; move one away, \
@@ -96,6 +93,31 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
         }
     }
     Ok(pairs)
+}
+
+/// Streams of different kinds pair only if they have the same name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    /// Both runs were searched for it by its patterns, so nothing else can stand in for it.
+    Declared,
+    Inferred,
+    Auxiliary,
+    FreeText,
+}
+
+/// Of each stream of `table`, which is held against `other`.
+fn kinds(table: &Table, other: &Table) -> Vec<Kind> {
+    let auxiliary = table.inventory.streams(|file| file.auxiliary);
+    let free_text = table.inventory.streams(|file| matches!(file.class, Class::FreeText { .. }));
+    let kind = |stream: &[Series]| match name(stream) {
+        name if [table, other].iter().all(|own| own.reading.streams.contains_key(name)) => {
+            Kind::Declared
+        }
+        name if free_text.contains(name) => Kind::FreeText,
+        name if auxiliary.contains(name) => Kind::Auxiliary,
+        _ => Kind::Inferred,
+    };
+    table.streams().into_iter().map(kind).collect()
 }
 
 /// Ours and theirs that have no partner yet, each in natural order of name.

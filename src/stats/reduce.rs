@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use rayon::prelude::*;
 
 use super::kernel::{Meaning, Partial};
+use super::stamps::is_stamp;
 use super::weights::mix;
 use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
-use crate::formats::parallel;
-use crate::formats::run::{Field, File, Reading, Run, Stream};
+use crate::formats::run::inventory::{Class, Digest, FileEntry, TextDigests};
+use crate::formats::run::{Field, File, Reading, Run, Stream, Unscanned};
+use crate::formats::text::free;
 use crate::formats::{Axis, Encoding, Missing, Packing, Reader, Region, Scalar, Variable};
+use crate::formats::{parallel, unformatted};
 use crate::with_scalar;
 
 /// The most rows that a table may have. Each takes 128 bytes.
@@ -38,9 +40,11 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
         "its table would have {rows} rows, and the limit is {MAX_ROWS}; name the horizontal dimensions, or include fewer variables"
     );
     let parts = parallel::each(&files, |(stream, file)| reduce_file(stream, file))?;
+    let mut inventory = run.inventory.clone();
     let mut all: BTreeMap<_, Series> = BTreeMap::new();
     for ((stream, file), parts) in files.iter().zip(parts) {
-        for (name, part) in parts {
+        for Part { name, series: part, is_stamp } in parts {
+            inventory.stamps.extend(is_stamp.then(|| (stream.name.clone(), name.to_owned())));
             match all.get_mut(&(&stream.name, name)) {
                 Some(series) => append(series, part)
                     .with_context(|| format!("variable {name} in {}", file.name))?,
@@ -58,7 +62,40 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
             series.steps.truncate(1);
         }
     }
-    Ok(Table { reading: run.reading.clone(), series, unread: super::unread(run) })
+    for (entry, printed) in parallel::each(&run.unscanned, scan)? {
+        inventory.files.push(entry);
+        series.extend(printed);
+    }
+    series.sort_by(|a, b| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)));
+    Ok(Table { reading: run.reading.clone(), series, inventory })
+}
+
+/// The entry of a file of free text or bytes, and the series of its numbers.
+fn scan(file: &Unscanned) -> Result<(FileEntry, Vec<Series>)> {
+    let free::Scanned { digest, text } = free::scan(&file.path)?;
+    let (mut class, mut printed) = (Class::Digest(Digest(digest)), Vec::new());
+    if let Some(free::FreeText { words, dataset }) = text {
+        let name = file.stream.as_ref().unwrap_or(&file.name).clone();
+        let stream = Stream { name, files: Vec::new(), missing: Vec::new() };
+        if file.stream.is_none() {
+            let whole = File::whole(file.name.clone(), dataset);
+            let parts = reduce_file(&stream, &whole)?.into_iter();
+            printed = parts.map(|part| Series { role: Role::Printed, ..part.series }).collect();
+        }
+        let digests = Some(TextDigests { bytes: Digest(digest), words: Digest(words) });
+        class = Class::FreeText { stream: stream.name, digests };
+    }
+    Ok((
+        FileEntry { auxiliary: file.auxiliary, ..FileEntry::new(file.name.clone(), class) },
+        printed,
+    ))
+}
+
+/// What one file holds of one variable.
+struct Part<'a> {
+    name: &'a str,
+    series: Series,
+    is_stamp: bool,
 }
 
 fn append(series: &mut Series, next: Series) -> Result<()> {
@@ -85,18 +122,20 @@ fn append(series: &mut Series, next: Series) -> Result<()> {
     )
 }
 
-fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<(&'a str, Series)>> {
+fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
     let reader = file.dataset.open().with_context(|| format!("cannot read {}", file.name))?;
     let variables = &file.dataset.variables;
     let describing = variables.iter().flat_map(|variable| {
         ["coordinates", "bounds", "climatology"].map(|name| variable.text(name))
     });
     let coordinates: HashSet<_> = describing.flatten().flat_map(str::split_whitespace).collect();
-    let numeric =
-        file.fields.par_iter().filter(|field| variables[field.variable].scalar != Scalar::Char);
     let reduce = |field: &Field| {
         let variable = &variables[field.variable];
         let role = match () {
+            () if matches!(variable.encoding, Encoding::Unsupported(_)) => Role::Bytes,
+            () if unformatted::is_record(variable) => Role::Bytes,
+            () if variable.scalar == Scalar::Char => Role::Text,
+            () if free::lines_of(variable) == Some(1) => Role::Printed,
             () if file.is_label(field) => Role::Label,
             // A pressure or a depth that the model computes is a field, whatever names it.
             () if field.axes.contains(&Axis::Time) && field.axes.contains(&Axis::Horizontal) => {
@@ -107,13 +146,13 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<(&'a str, Seri
             }
             () => Role::Field,
         };
-        let series = reduce_field(stream, file, reader.as_ref(), field, role);
-        Ok((
-            variable.name.as_str(),
-            series.with_context(|| format!("cannot read {} from {}", variable.name, file.name))?,
-        ))
+        let unreadable = || format!("cannot read {} from {}", variable.name, file.name);
+        let series =
+            reduce_field(stream, file, reader.as_ref(), field, role).with_context(unreadable)?;
+        let is_stamp = is_stamp(file, reader.as_ref(), field, &series).with_context(unreadable)?;
+        Ok(Part { name: &variable.name, series, is_stamp })
     };
-    parallel::each(numeric, reduce)
+    parallel::each(&file.fields, reduce)
 }
 
 fn reduce_field(
@@ -145,6 +184,11 @@ fn reduce_field(
         series.steps.iter_mut().zip(partials.chunks(field.len(Axis::Level).max(1)))
     {
         step.digest = levels.iter().fold(seed, |digest, level| mix(digest ^ level.digest));
+    }
+    if variable.scalar == Scalar::Char {
+        // Characters have no statistics, and the longest string may differ from file to file.
+        series.dimensions.clear();
+        series.rows = vec![Row { valid: 1, ..Row::default() }; series.steps.len()];
     }
     Ok(series)
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::formats::run::Reading;
+use crate::formats::run::inventory::Inventory;
 use crate::formats::{Axis, Scalar};
 
 /// How many weighted sums a row's sketch has.
@@ -14,11 +15,20 @@ pub struct Table {
     pub reading: Reading,
     /// Sorted by stream, then by variable.
     pub series: Vec<Series>,
-    /// The files and variables that hold data but were not read, each with the reason.
-    pub unread: Vec<String>,
+    pub inventory: Inventory,
 }
 
 impl Table {
+    /// Whether the run wrote this stream, even if all of it is left out.
+    pub fn has_stream(&self, name: &str) -> bool {
+        self.series.iter().any(|series| series.stream == name)
+            || self
+                .inventory
+                .variables
+                .iter()
+                .any(|own| own.stream == name && own.omission.is_volatile())
+    }
+
     /// The series of each stream.
     pub fn streams(&self) -> Vec<&[Series]> {
         self.series.chunk_by(|a, b| a.stream == b.stream).collect()
@@ -89,6 +99,33 @@ impl Series {
             .find(|&step| matches!((count(step - 1), count(step)), ((1.., _), (0, 1..))))
     }
 
+    /// Whether a step that both have has another digest, or only one of them has some step.
+    pub fn has_other_bits(&self, other: &Self) -> bool {
+        (self.steps.len() != other.steps.len() && self.timing != Timing::Static)
+            || self.step_pairs(other).any(|(a, b)| self.steps[a].digest != other.steps[b].digest)
+    }
+
+    /// A float64 scalar with these values at its steps.
+    #[cfg(test)]
+    pub fn of_scalars(values: &[f64]) -> Self {
+        let row = |&mean: &f64| Row { mean, min: mean, max: mean, valid: 1, ..Row::default() };
+        Self {
+            stream: String::new(),
+            variable: String::new(),
+            units: String::new(),
+            role: Role::Field,
+            storage: Storage::Plain(Scalar::F64),
+            dimensions: Vec::new(),
+            timing: Timing::Counted,
+            in_every_file: None,
+            steps: values
+                .iter()
+                .map(|value| Step { time: None, digest: value.to_bits() })
+                .collect(),
+            rows: values.iter().map(row).collect(),
+        }
+    }
+
     /// The largest magnitude among the valid cells of a step.
     pub fn magnitude(&self, step: usize) -> f64 {
         self.at(step).iter().map(Row::magnitude).fold(0.0, f64::max)
@@ -111,6 +148,23 @@ pub enum Role {
     Coordinate,
     /// The values along the time or a level dimension. They have to agree, whatever the spread.
     Label,
+    /// A number in free text. It is judged if the noise moves it.
+    Printed,
+    /// Characters or strings. Only the digests of its steps mean anything.
+    Text,
+    /// Of a type that probe cannot read. Only the digests of its steps mean anything.
+    Bytes,
+}
+
+impl Role {
+    pub fn is_digest(self) -> bool {
+        matches!(self, Self::Text | Self::Bytes)
+    }
+
+    /// Whether two runs of one model may differ in all of it, even in its number of steps.
+    pub fn may_be_volatile(self) -> bool {
+        self.is_digest() || self == Self::Printed
+    }
 }
 
 /// How a variable's values were stored.

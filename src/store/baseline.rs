@@ -236,7 +236,10 @@ pub fn read_whole(path: &Path) -> Result<Derived> {
 /// A hash of the baseline's numbers.
 pub fn identity(baseline: &Baseline) -> String {
     let mut hasher = XxHash3_64::new();
-    hasher.write(table::checksum(&baseline.reference).as_bytes());
+    hasher.write(table::rows_checksum(&baseline.reference).as_bytes());
+    for class in baseline.reference.inventory.digests() {
+        hasher.write(serde_json::to_string(class).unwrap_or_default().as_bytes());
+    }
     baseline
         .spread
         .iter()

@@ -12,6 +12,7 @@ use twox_hash::XxHash3_64;
 use super::tidy::Type::{Float, Integer, Text};
 use super::tidy::{Batch, Column, Schema};
 use crate::formats::run::Reading;
+use crate::formats::run::inventory::{Basis, Class, FileEntry, Inventory, Omission};
 use crate::formats::{Axis, Scalar};
 use crate::stats::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};
 
@@ -23,7 +24,7 @@ const DESCRIPTIONS: [&str; 6] = ["units", "storage", "role", "dimensions", "timi
 #[rustfmt::skip]
 const SCHEMA: Schema = Schema {
     kind: "stats",
-    format: 1,
+    format: 2,
     columns: &[
         ("stream", Text), ("variable", Text), ("step", Integer), ("level", Integer), ("time", Float),
         ("mean", Float), ("min", Float), ("max", Float), ("resolution", Float),
@@ -40,7 +41,10 @@ const SCHEMA: Schema = Schema {
 struct About {
     checksum: String,
     reading: Reading,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
+    inventory: Inventory,
+    /// What format 1 has in place of an inventory: sentences such as `a.bin (REASON)`.
+    #[serde(default, skip_serializing)]
     unread: Vec<String>,
     /// [`Series::in_every_file`], by stream and variable.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -53,7 +57,8 @@ pub fn write(path: &Path, table: &Table) -> Result<()> {
         in_every_file: BTreeMap::new(),
         checksum: checksum(table),
         reading: table.reading.clone(),
-        unread: table.unread.clone(),
+        inventory: table.inventory.clone(),
+        unread: Vec::new(),
     };
     for series in &table.series {
         if let Some(every) = series.in_every_file {
@@ -125,8 +130,14 @@ fn columns(pieces: &[(&Series, Range<usize>)]) -> Vec<Column> {
     columns
 }
 
-const ROLES: [(Role, &str); 3] =
-    [(Role::Field, "field"), (Role::Coordinate, "coordinate"), (Role::Label, "label")];
+const ROLES: [(Role, &str); 6] = [
+    (Role::Field, "field"),
+    (Role::Coordinate, "coordinate"),
+    (Role::Label, "label"),
+    (Role::Printed, "printed"),
+    (Role::Text, "text"),
+    (Role::Bytes, "bytes"),
+];
 
 /// The series' [`DESCRIPTIONS`]. NetCDF forbids a slash in a name, so that parts dimensions: the
 /// levels, two slashes, then the horizontal ones.
@@ -164,7 +175,7 @@ fn described(
     let mut storages = Scalar::NUMERIC
         .into_iter()
         .flat_map(|s| [Storage::Plain(s), Storage::Packed(s)])
-        .chain([Storage::Grib, Storage::Text]);
+        .chain([Storage::Grib, Storage::Text, Storage::Plain(Scalar::Char)]);
     let (levels, horizontal) = dimensions.split_once("//")?;
     let extents = [(levels, Axis::Level), (horizontal, Axis::Horizontal)].into_iter().flat_map(
         |(list, axis)| {
@@ -207,7 +218,12 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
     let (label, batches) = SCHEMA.read(path, pieces)?;
     let changed = || format!("cannot read {}: {CHANGED}", path.display());
     let about: About = serde_json::from_value(label.about).with_context(changed)?;
-    let mut table = Table { reading: about.reading, series: Vec::new(), unread: about.unread };
+    let mut table =
+        Table { reading: about.reading, series: Vec::new(), inventory: about.inventory };
+    if label.format == 1 {
+        table.reading.streams_only = !table.reading.streams.is_empty();
+        table.inventory = inventory_of_format_1(&about.unread);
+    }
     for (continues, piece) in batches.into_iter().flatten() {
         match table.series.last_mut().filter(|_| continues) {
             Some(series) => {
@@ -227,11 +243,26 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
     };
     let sorted =
         table.series.is_sorted_by(|a, b| (&a.stream, &a.variable) < (&b.stream, &b.variable));
-    ensure!(
-        checksum(&table) == about.checksum && sorted && table.series.iter().all(whole),
-        changed()
-    );
+    let expected = if label.format == 1 { rows_checksum(&table) } else { checksum(&table) };
+    ensure!(expected == about.checksum && sorted && table.series.iter().all(whole), changed());
     Ok((table, about.checksum))
+}
+
+fn inventory_of_format_1(unread: &[String]) -> Inventory {
+    let entry = |sentence: &String| {
+        let (name, words) =
+            sentence.trim_end_matches(')').rsplit_once(" (").unwrap_or((sentence, ""));
+        let omission = match words {
+            "holds no values" => Omission::NoValues,
+            _ => Omission::Format1(words.to_owned()),
+        };
+        FileEntry::new(name.to_owned(), Class::LeftOut(omission))
+    };
+    Inventory {
+        files: unread.iter().map(entry).collect(),
+        basis: Basis::Format1,
+        ..Inventory::default()
+    }
 }
 
 /// The batch's part of each series, and whether that goes on from the batch before.
@@ -286,8 +317,16 @@ fn pieces(batch: &dyn Batch) -> Result<Vec<(bool, Series)>> {
     streams.into_iter().zip(variables).enumerate().map(piece).collect()
 }
 
-/// A hash of everything in the table's rows.
+/// A hash of all that the table holds: its rows, how the run was read, and its inventory.
 pub fn checksum(table: &Table) -> String {
+    let in_every_file: Vec<_> = table.series.iter().map(|series| series.in_every_file).collect();
+    let all = (rows_checksum(table), &table.reading, &table.inventory, in_every_file);
+    let bytes = serde_json::to_vec(&all).expect("its maps have text as keys");
+    format!("{:016x}", XxHash3_64::oneshot(&bytes))
+}
+
+/// A hash of everything in the table's rows.
+pub fn rows_checksum(table: &Table) -> String {
     let mut hasher = XxHash3_64::new();
     for series in &table.series {
         for text in [&series.stream, &series.variable].into_iter().chain(&describe(series)) {

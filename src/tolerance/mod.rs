@@ -1,5 +1,6 @@
 //! From a reference and its perturbed members to a baseline.
 //!
+//! A second run of the reference (`twin`) and the members (`survey`) show what is volatile.
 //! Each member is reduced to its [`Deviation`]s from the reference (`deviation`), and the ensemble
 //! is vetted (`vetting`, `outliers`, `marker`). The largest deviations, smoothed (`onset`) and floored
 //! (`floors`), are the spread (`rule`). `safeguard` covers two things that a spread cannot see.
@@ -19,6 +20,8 @@ mod safeguard;
 mod scale;
 mod selection;
 mod sight;
+mod survey;
+mod twin;
 mod vetting;
 
 use anyhow::{Context, Result, ensure};
@@ -28,7 +31,7 @@ use serde::{Deserialize, Serialize};
 use crate::experiment::Fingerprint;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::parallel;
-use crate::stats::{Role, Series, Table, align};
+use crate::stats::{Role, Series, Table, align, keep};
 pub use deviation::{Deviation, Located, deviations, row_deviation};
 pub(crate) use floors::uniform;
 pub use measures::{Measures, Statistic, ratio};
@@ -39,9 +42,14 @@ pub use safeguard::{Breach, Pattern, Safeguard};
 pub use scale::Scale;
 pub use selection::Selection;
 pub use sight::{Assessment, Sight, sight};
+use survey::{Evidence, Survey};
+pub use twin::{ReferenceChanged, Twin};
 
 /// A value for each step of each series of the reference, in the table's order.
 pub type ByStep<T> = Vec<Vec<T>>;
+
+/// The name of the reference's second run.
+pub const TWIN: &str = "twin";
 
 /// All that a check needs.
 #[derive(Clone, Debug)]
@@ -131,32 +139,52 @@ impl Ensemble {
         provenance: Provenance,
         load: impl Fn(usize, &Member) -> Result<Table> + Sync,
     ) -> Result<Self> {
+        Self::measure_with_twin(reference, None, provenance, load)
+    }
+
+    /// `twin` is a second run of the reference. If it does not repeat the reference's numbers,
+    /// it becomes the last member.
+    pub fn measure_with_twin(
+        mut reference: Table,
+        twin: Option<&Table>,
+        mut provenance: Provenance,
+        load: impl Fn(usize, &Member) -> Result<Table> + Sync,
+    ) -> Result<Self> {
         provenance.validate()?;
+        // An experiment knows its inputs, so all else is output that every run has to write.
+        let is_by_hand = provenance.fingerprint.is_none();
+        reference
+            .inventory
+            .files
+            .iter_mut()
+            .for_each(|file| file.optional = is_by_hand && file.auxiliary);
+        let survey = Survey::new(&mut reference, twin)?;
         vetting::reference(&reference)?;
-        let scales: Vec<_> = reference.series.par_iter().map(Scale::of).collect();
-        let measure = |(position, member): (usize, &Member)| {
-            let table =
-                load(position, member).with_context(|| format!("member {}", member.name))?;
-            let alignment =
-                align(&reference, &table).with_context(|| format!("member {}", member.name))?;
-            let partners = vetting::complete(&member.name, alignment)?;
-            let series = reference.series.iter().zip(&scales).zip(partners);
-            series
-                .map(|((ours, scales), theirs)| {
-                    let found = deviations(ours, scales, theirs);
-                    let found = vetting::intact(&member.name, ours, &found)?;
-                    let observed = Observed::of(ours, scales, theirs, &found);
-                    Ok((found, observed))
-                })
-                .collect::<Result<(Vec<_>, Vec<_>)>>()
-        };
+        let mut scales: Vec<_> = reference.series.par_iter().map(Scale::of).collect();
+        let mut found = Measured::new(scales.len());
+        let measure =
+            |name: &str, table: &Table| Measured::member(name, &reference, &scales, &survey, table);
         let numbered: Vec<_> = provenance.members.iter().enumerate().collect();
-        let (mut deviations, mut observed) = (Vec::new(), vec![Observed::default(); scales.len()]);
-        for member in parallel::in_groups(&numbered, |&member| measure(member)) {
-            let (found, more) = member?;
-            deviations.push(found);
-            observed.iter_mut().zip(more).for_each(|(observed, more)| observed.add(more));
+        for member in parallel::in_groups(&numbered, |&(position, member)| {
+            let mut table =
+                load(position, member).with_context(|| format!("member {}", member.name))?;
+            if table.is_newer_than(&reference) {
+                table.narrow_to_format_1(&reference);
+            }
+            measure(&member.name, &table)
+        }) {
+            found.add(member?);
         }
+        let members = provenance.members.len();
+        if let Some(twin) = twin.filter(|_| !survey.is_reproducible()) {
+            found.add(measure(TWIN, twin)?);
+            provenance.members.push(Member::named(TWIN));
+        }
+        let Measured { mut deviations, mut observed, evidence } = found;
+        let stays = survey.settle(&mut reference, &evidence[..members], evidence.get(members))?;
+        deviations.iter_mut().for_each(|member| keep(member, &stays));
+        keep(&mut observed, &stays);
+        keep(&mut scales, &stays);
         let safeguards = (reference.series.iter().zip(&scales).zip(observed))
             .filter(|((series, _), _)| series.role != Role::Label)
             .filter_map(|((series, scales), observed)| {
@@ -190,6 +218,48 @@ impl Ensemble {
     }
 }
 
+/// What some members show. `deviations` and `evidence` go by member, and `observed` by series.
+struct Measured {
+    deviations: Vec<ByStep<Deviation>>,
+    evidence: Vec<Evidence>,
+    observed: Vec<Observed>,
+}
+
+impl Measured {
+    fn new(series: usize) -> Self {
+        Self {
+            deviations: Vec::new(),
+            evidence: Vec::new(),
+            observed: vec![Observed::default(); series],
+        }
+    }
+
+    fn member(
+        name: &str,
+        reference: &Table,
+        scales: &ByStep<Scale>,
+        survey: &Survey,
+        table: &Table,
+    ) -> Result<Self> {
+        let mut alignment = align(reference, table).with_context(|| format!("member {name}"))?;
+        let evidence = survey.observe(reference, table, &mut alignment);
+        let series = reference.series.iter().zip(scales).zip(vetting::complete(name, alignment)?);
+        let found = series.map(|((ours, scales), theirs)| {
+            let found = vetting::intact(name, ours, &deviations(ours, scales, theirs))?;
+            let observed = Observed::of(ours, scales, theirs, &found);
+            Ok((found, observed))
+        });
+        let (found, observed) = found.collect::<Result<_>>()?;
+        Ok(Self { deviations: vec![found], evidence: vec![evidence], observed })
+    }
+
+    fn add(&mut self, more: Self) {
+        self.deviations.extend(more.deviations);
+        self.evidence.extend(more.evidence);
+        self.observed.iter_mut().zip(more.observed).for_each(|(observed, more)| observed.add(more));
+    }
+}
+
 impl From<Derived> for Ensemble {
     fn from(Derived { baseline, deviations }: Derived) -> Self {
         let Baseline { reference, provenance, safeguards, .. } = baseline;
@@ -214,6 +284,7 @@ impl Baseline {
         self.spread == other.spread
             && self.safeguards == other.safeguards
             && self.provenance.factor == other.provenance.factor
+            && ours.inventory.digests().eq(theirs.inventory.digests())
             && ours.series.len() == theirs.series.len()
             && ours.series.iter().zip(&theirs.series).all(same_series)
     }

@@ -49,6 +49,8 @@ pub fn members_for(rate: f64) -> usize {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Weakness {
+    /// Two runs of the reference differ in these variables, so the twin counts as a member.
+    NotReproducible { variables: Vec<String> },
     /// The output is stored too coarsely to show the noise, so only the floors apply.
     CoarseOutput,
     /// The noise is about one step of float32, so a sound build is as loud as a member.

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Statistic::{Field, Max, Mean};
 use super::{Baseline, Measures, Provenance, Reliability, Scale};
-use crate::stats::{Role, Row, Series};
+use crate::stats::{Account, Role, Row, Series};
 
 /// A check is blind once it allows every cell to be off by this share of the field's range.
 const BLIND: f64 = 0.1;
@@ -55,7 +55,7 @@ pub struct Assessment {
     pub reliability: Reliability,
     pub variables: Vec<VariableSight>,
     pub unreached: Vec<String>,
-    pub unread: Vec<String>,
+    pub inventory: Account,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -89,7 +89,7 @@ impl Baseline {
             reliability: self.reliability.clone(),
             variables: judged.map(assess).collect(),
             unreached: self.unreached.clone(),
-            unread: self.reference.unread.clone(),
+            inventory: self.reference.account(),
         }
     }
 }

@@ -5,7 +5,6 @@ use anyhow::{Result, bail, ensure};
 use super::Statistic::{Cells, Field};
 use super::{ByStep, Deviation, Ensemble, Located, Measures, Weakness, marker, outliers, sight};
 use crate::formats::Scalar;
-use crate::formats::run::BY_NAME;
 use crate::stats::{Alignment, Role, Series, Storage, Table, Timing};
 
 /// Noise within this factor of another size counts as that size: it has not grown yet, or it is
@@ -16,7 +15,7 @@ const FEWEST_SINGLE_STEPS: f64 = 4.0;
 
 pub fn reference(reference: &Table) -> Result<()> {
     for (stream, output) in &reference.reading.streams {
-        let found = reference.series.iter().any(|series| series.stream == *stream);
+        let found = reference.has_stream(stream);
         ensure!(
             found,
             "the reference has no output for stream '{stream}'; correct files = {:?}",
@@ -55,15 +54,16 @@ pub fn complete<'a>(name: &str, alignment: Alignment<'a>) -> Result<Vec<&'a Seri
             all => format!(" (and {} more such differences)", all - 1),
         };
         bail!(
-            "member {name} is incomplete or unlike the reference: {} {}{more}. Run it again, or leave it out",
+            "member {name} is incomplete or unlike the reference: {} {}{more}. Run it again, or leave it out; if {} is no output, ignore it",
             first.variable,
-            first.detail
+            first.detail,
+            first.stream
         );
     }
     ensure!(
         !alignment.goes_on,
         "the reference has less output than member {name}, which also has {}. Run the reference again; \
-         if that is no output, name the files that are",
+         if that is no output, ignore it",
         alignment.extras[..alignment.extras.len().min(4)].join(", ")
     );
     Ok(alignment.partners.into_iter().flatten().collect())
@@ -92,6 +92,10 @@ pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
     let mut weaknesses = Vec::new();
     let (mut moving, mut nonfinite, mut apart) = (Vec::new(), Vec::new(), Vec::new());
     for (position, series) in ensemble.reference.series.iter().enumerate() {
+        // Free text may echo a member's own settings.
+        if series.role.may_be_volatile() {
+            continue;
+        }
         let members: Vec<_> =
             ensemble.deviations.iter().map(|member| &member[position][..]).collect();
         weaknesses.extend(marker::vet(series, &members)?);
@@ -121,6 +125,7 @@ pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
     }
     weaknesses.extend(reached(ensemble)?);
     weaknesses.extend(is_noise_fine(ensemble).then_some(Weakness::FineNoise));
+    weaknesses.extend(irreproducible(ensemble));
     weaknesses.extend((!apart.is_empty()).then_some(Weakness::ReferenceApart { variables: apart }));
     weaknesses.extend((!moving.is_empty()).then_some(Weakness::MovingMask { variables: moving }));
     weaknesses
@@ -128,11 +133,24 @@ pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
     Ok(weaknesses)
 }
 
+/// The twin is a member only if it did not repeat the reference's numbers.
+fn irreproducible(
+    Ensemble { reference, provenance, deviations, .. }: &Ensemble,
+) -> Option<Weakness> {
+    let twin = provenance.members.iter().rposition(|member| member.name == super::TWIN)?;
+    let series = reference.series.iter().zip(&deviations[twin]);
+    let differing = series.filter(|(_, steps)| steps.iter().any(|step| step.bits_differ));
+    let variables: Vec<_> = differing.map(|(series, _)| series.variable.clone()).collect();
+    (!variables.is_empty()).then_some(Weakness::NotReproducible { variables })
+}
+
 /// The positions of the fields that noise should reach: gridded and time-varying, if any are.
 fn dynamic(reference: &Table) -> Vec<usize> {
+    let inputs = reference.inventory.streams(|file| file.optional);
     let rank = |series: &Series| {
         (
             series.role == Role::Field,
+            !inputs.contains(&*series.stream),
             series.timing != Timing::Static,
             !series.is_integer(),
             series.cells() > 1,
@@ -181,8 +199,11 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
     let Ensemble { reference, provenance, deviations, .. } = ensemble;
     let fields = dynamic(reference);
     let varying = reference.series[fields[0]].timing != Timing::Static;
+    // A perturbed input moves whether or not the model reads it.
+    let inputs = reference.inventory.streams(|file| file.optional);
     let counts = |at: &usize| {
         reference.series[*at].role == Role::Field
+            && !inputs.contains(&*reference.series[*at].stream)
             && (!varying || reference.series[*at].timing != Timing::Static)
     };
     let moved = |member: &ByStep<Deviation>| {
@@ -190,14 +211,6 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
     };
     let any_moved = deviations.iter().any(moved);
     if !fields.iter().any(|&at| shows(&reference.series[at], provenance.amplitude)) {
-        let skipped = reference.unread.iter().find(|file| file.contains(BY_NAME));
-        if let Some(file) = skipped
-            .filter(|_| !any_moved && reference.series.iter().all(|series| series.steps.len() == 1))
-        {
-            bail!(
-                "nothing that was read changes with time or between members, and {file} was left out; name the output with a file pattern"
-            );
-        }
         return Ok((!any_moved).then_some(Weakness::CoarseOutput));
     }
     ensure!(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::proposal::{self, against_accepted};
-use super::runs::{Request, Run, Runner, shown};
+use super::runs::{Run, shown};
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::run::Reading;
@@ -18,6 +18,7 @@ use crate::tolerance::{Derived, Ensemble, Member, Provenance};
 /// Measures members that are given as folders, files or tables. They are read as the reference is.
 pub fn measure_files(
     reference: &Path,
+    twin: Option<&Path>,
     members: &[PathBuf],
     reading: &Reading,
     amplitude: f64,
@@ -25,10 +26,25 @@ pub fn measure_files(
     let provenance =
         Provenance::new(short_names(members).into_iter().map(Member::named).collect(), amplitude);
     provenance.validate()?;
-    let reference = store::load(reference, reading)?;
+    let load = |run: &Path, reading: &Reading| {
+        let mut table = store::load(run, reading)?;
+        if store::is_table(run) && !reading.ignored.is_empty() {
+            let all = table.reading.ignored.iter().chain(&reading.ignored);
+            table.ignore(
+                &all.map(|(pattern, reason)| (pattern.clone(), reason.clone())).collect(),
+            )?;
+        }
+        anyhow::Ok(table)
+    };
+    ensure!(
+        twin.is_none_or(|twin| twin.canonicalize().ok() != reference.canonicalize().ok()),
+        "the twin is the reference itself; give a second run of it, made in another folder"
+    );
+    let reference = load(reference, reading)?;
     let reading = reference.reading.clone();
-    Ensemble::measure(reference, provenance, |position, _| {
-        store::load(&members[position], &reading)
+    let twin = twin.map(|twin| load(twin, &reading).context("the twin")).transpose()?;
+    Ensemble::measure_with_twin(reference, twin.as_ref(), provenance, |position, _| {
+        load(&members[position], &reading)
     })
 }
 
@@ -46,14 +62,16 @@ fn short_names(paths: &[PathBuf]) -> Vec<String> {
     paths.iter().map(|path| end(path, parts.unwrap_or(longest))).collect()
 }
 
-/// Measures an experiment's stored runs: `members` of them, or else as many as it asks for.
-pub fn measure_stored(experiment: &Experiment, members: Option<usize>) -> Result<Ensemble> {
-    let wanted = members.unwrap_or(experiment.definition.ensemble.members);
-    measure_runs(experiment, &Runner::default().stored(&Request::ensemble(experiment, wanted))?)
+/// The table of a finished run, without what the experiment has come to ignore since.
+pub(super) fn table_of(experiment: &Experiment, run: &Run) -> Result<Table> {
+    let mut table = store::table::read(&run.done()?.table)?;
+    table.ignore(&experiment.definition.ignore)?;
+    Ok(table)
 }
 
-/// Measures finished runs, of which the first is the reference.
+/// Measures finished runs, of which the first is the reference and the last its twin.
 pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
+    let [reference, members @ .., twin] = runs else { bail!("an ensemble needs its twin") };
     let done = runs.iter().map(Run::done).collect::<Result<Vec<_>>>()?;
     let member = |run: &Run| Member {
         name: run.name.clone(),
@@ -64,7 +82,7 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
     let provenance = Provenance {
         amplitude: done.iter().map(|done| done.amplitude).fold(0.0, f64::max),
         factor: experiment.definition.check.factor.or(accepted).unwrap_or(DEFAULT_FACTOR),
-        members: runs[1..].iter().map(member).collect(),
+        members: members.iter().map(member).collect(),
         fingerprint: Some(experiment.fingerprint()?),
     };
     ensure!(
@@ -72,13 +90,14 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
         "{} has no perturbed member; see [ensemble] in its file",
         experiment.name
     );
-    let reference = store::table::read(&done[0].table).context("the reference")?;
+    let reference = table_of(experiment, reference).context("the reference")?;
+    let twin = table_of(experiment, twin).context("the twin")?;
     let steps = |table: &Table| table.series.iter().map(|own| own.steps.len()).sum::<usize>();
-    let (ignored, known) = (reference.reading.ignore.clone(), steps(&reference));
-    Ensemble::measure(reference, provenance, |position, _| {
-        let member = store::table::read(&done[position + 1].table)?;
+    let (ignored, known) = (reference.reading.not_written.clone(), steps(&reference));
+    Ensemble::measure_with_twin(reference, Some(&twin), provenance, |position, _| {
+        let member = table_of(experiment, &members[position])?;
         // Output that the reference seems not to have written would never be checked.
-        let lost = ignored.iter().find(|name| !member.reading.ignore.contains(name));
+        let lost = ignored.iter().find(|name| !member.reading.not_written.contains(name));
         if let Some(name) = lost.filter(|_| steps(&member) > known) {
             bail!("the reference's {name} has the content of an input; stage no old output");
         }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::runs::Request;
 use crate::experiment::Experiment;
 use crate::store::baseline;
-use crate::tolerance::Provenance;
+use crate::tolerance::{Provenance, TWIN};
 
 /// How a baseline stands to its experiment as that is now.
 pub enum Freshness {
@@ -54,7 +54,8 @@ pub fn outdated(experiment: &Experiment, provenance: &Provenance) -> Result<Vec<
     let mut parts = then.differences(&experiment.fingerprint()?);
     let ensemble = ensemble(experiment);
     let wanted = ensemble.iter().skip(1).map(|request| &request.name);
-    if !wanted.eq(provenance.members.iter().map(|member| &member.name)) {
+    let found = provenance.members.iter().map(|member| &member.name);
+    if !wanted.filter(|name| *name != TWIN).eq(found.filter(|name| *name != TWIN)) {
         parts.push("members");
     }
     Ok(parts)

@@ -6,13 +6,15 @@ pub mod runs;
 
 pub mod draft;
 
-pub mod stable;
-
 pub mod freshness;
 
 pub mod proposal;
 
 pub mod derive;
+
+pub mod twin;
+
+pub mod stable;
 
 pub mod judge;
 

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::runs::{Request, Run, Runner, State};
+use super::derive::measure_runs;
+use super::runs::{Run, Runner, State};
+use super::twin::run_ensemble;
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
-use crate::store;
-use crate::tolerance::{Ensemble, Member, Provenance, Rule};
+use crate::tolerance::Rule;
 
 /// When to stop.
 #[derive(Clone, Copy, Debug)]
@@ -40,40 +41,34 @@ pub fn grow(
 ) -> Result<(Vec<Run>, Option<Stability>)> {
     let factor = experiment.definition.check.factor.unwrap_or(DEFAULT_FACTOR);
     let mut found = Stability { stable: false, members, factor, streak: 0, surprises: Vec::new() };
-    let mut envelope = None;
     let mut runs = Vec::new();
     loop {
         // No fewer than these could complete the streak, so none is run in vain.
         let judged = found.members;
         found.members = (judged + goal.streak - found.streak).min(goal.most_members).max(judged);
-        let earlier = std::mem::replace(
-            &mut runs,
-            runner.run(&Request::ensemble(experiment, found.members))?,
-        );
+        let earlier =
+            std::mem::replace(&mut runs, run_ensemble(experiment, found.members, runner)?);
         runner.options.fresh = false;
-        for (run, before) in
-            runs.iter_mut().zip(&earlier).filter(|(run, before)| run.name == before.name)
-        {
+        for (run, before) in runs.iter_mut().zip(&earlier).filter(|(run, before)| {
+            run.name == before.name && run.done().is_ok_and(|done| done.reused)
+        }) {
             run.state = before.state.clone();
         }
         if !runs.iter().all(|run| matches!(run.state, State::Done(_))) {
             return Ok((runs, None));
         }
-        let (new, sound) = (&runs[judged + 1..=found.members], &runs[found.members + 1..]);
-        let known: Vec<_> =
-            runs[1..=judged].iter().chain(sound).filter(|_| envelope.is_none()).collect();
-        let ensemble = measure(&runs, &known.iter().copied().chain(new).collect::<Vec<_>>())?;
+        let ensemble = measure_runs(experiment, &runs)?;
         let rule = Rule::new(&ensemble.reference, ensemble.provenance.amplitude);
-        let (known, deviations) = ensemble.deviations.split_at(known.len());
-        let envelope = envelope.get_or_insert_with(|| rule.envelope(known));
-        for (run, deviation) in new.iter().zip(deviations) {
-            if rule.factor_needed(deviation, &rule.spread(envelope)) <= factor {
+        let (perturbed, sound) = ensemble.deviations.split_at(found.members);
+        let mut envelope = rule.envelope(perturbed[..judged].iter().chain(sound));
+        for (run, deviation) in runs[judged + 1..].iter().zip(&perturbed[judged..]) {
+            if rule.factor_needed(deviation, &rule.spread(&envelope)) <= factor {
                 found.streak += 1;
             } else {
                 found.streak = 0;
                 found.surprises.push(run.name.clone());
             }
-            *envelope = envelope.with([deviation]);
+            envelope = envelope.with([deviation]);
         }
         // An ensemble that no baseline can come from, such as one that never moves, is not stable.
         if earlier.is_empty() {
@@ -84,12 +79,4 @@ pub fn grow(
             return Ok((runs, Some(found)));
         }
     }
-}
-
-/// `all` starts with the reference and the first member.
-fn measure(all: &[Run], members: &[&Run]) -> Result<Ensemble> {
-    let names = members.iter().map(|run| Member::named(&run.name)).collect();
-    let provenance = Provenance::new(names, all[1].done()?.amplitude);
-    let table = |run: &Run| store::table::read(&run.done()?.table);
-    Ensemble::measure(table(&all[0])?, provenance, |place, _| table(members[place]))
 }

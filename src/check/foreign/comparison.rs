@@ -152,6 +152,7 @@ impl Comparison {
             variables,
             mismatches: self.mismatches,
             unchecked: self.unchecked,
+            inventory: None,
             waived: Vec::new(),
             overridden: Vec::new(),
             members: 0,

@@ -101,6 +101,11 @@ impl Namelist {
         str::from_utf8(value).map(Some).with_context(|| format!("'{key}' is not UTF-8 text"))
     }
 
+    /// Whether its assignments stand alone, as MOM6's do.
+    pub fn has_no_groups(&self) -> bool {
+        self.groups.iter().all(|group| group.name.is_empty())
+    }
+
     /// Whether one of MOM6's `#override` lines sets `key`, so that other files cannot.
     pub fn overrides(&self, key: &str) -> bool {
         let Ok(key) = Key::parse(key) else { return false };

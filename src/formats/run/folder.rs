@@ -1,96 +1,75 @@
-//! Which files of a folder are the run's output.
+//! How each file of a run's folder is read. Its content decides, and no file is passed over.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use walkdir::WalkDir;
+use anyhow::{Context, Result};
 
+use super::auxiliary::is_auxiliary;
+use super::inventory::{Class, Omission};
+use super::listing::{self, Listed};
 use super::streams::template;
-use super::{Patterns, Reading, Run};
-use crate::formats::parallel;
-use crate::formats::{Dataset, Format, Sniffed, open};
+use super::{Patterns, Reading};
+use crate::formats::text::free;
+use crate::formats::{Dataset, Format, Sniffed, files, parallel};
 
-const MAX_DEPTH: usize = 16;
-const MAX_FILES: usize = 1_000_000;
+/// A file with one of these endings that cannot be read is damaged, and so an error.
 const DATA_EXTENSIONS: [&str; 7] = ["nc", "nc4", "cdf", "grb", "grb2", "grib", "grib2"];
-const ARCHIVES: [&str; 4] = [".gz", ".zip", ".npz", ".bz2"];
-/// Words in the names of restart files and inputs.
-const NOT_OUTPUT: [&str; 17] = [
-    "restart",
-    "restarts",
-    "rst",
-    "wrfrst",
-    "checkpoint",
-    "init",
-    "initial",
-    "input",
-    "inputs",
-    "wrfinput",
-    "wrfbdy",
-    "wrflowinp",
-    "extpar",
-    "lrff",
-    "laf",
-    "lbff",
-    "lbfd",
-];
-/// The same for FMS and CESM, whose marks count only between dots.
-const NOT_OUTPUT_MARKS: [&str; 6] = [".res.", ".r.", ".rs.", ".rh0.", ".rh1.", ".i."];
 
-/// Why a file of output may be left out.
-pub const BY_NAME: &str = "named or linked like a restart file or an input";
-
-const FOREIGN: &str = "in a format that probe does not read";
-
+/// A run's files, with the headers of those that hold variables.
+#[derive(Default)]
 pub struct Found {
-    /// By declared stream, or "" if none are declared: each file's relative name and header.
+    /// By declared stream, or "" for the others: each file's relative name and header.
     pub groups: BTreeMap<String, Vec<(String, Dataset)>>,
-    pub unread: Vec<String>,
+    /// The other files. Without a class, one is free text or bytes.
+    pub others: Vec<Listed>,
+    /// The names of the files that look like inputs or restart files.
+    pub auxiliary: HashSet<String>,
     /// The folder's own name, which file names often repeat.
     pub run_name: String,
 }
 
 pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     let full = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let mut found = Found { groups: BTreeMap::new(), unread: Vec::new(), run_name: String::new() };
+    let declared = declared_streams(reading)?;
+    let mut found = Found::default();
     if !full.is_dir() {
-        let declared = declared_streams(reading)?;
-        let matching = declared.iter().find(|(_, patterns)| patterns.matches(&name(path)));
-        let stream = matching
-            .or(declared.first().filter(|_| declared.len() == 1))
-            .map(|(stream, _)| stream.to_string());
-        found.groups.insert(stream.unwrap_or_default(), vec![(name(path), open(path)?)]);
+        let name = file_name(path);
+        let matching = declared.iter().find(|(_, patterns)| patterns.matches(&name));
+        let stream = matching.or(declared.first().filter(|_| declared.len() == 1));
+        let stream = stream.map_or("", |(stream, _)| stream).to_owned();
+        found.groups.insert(stream, vec![(name, open_named(path)?)]);
         return Ok(found);
     }
-    found.run_name = name(&full);
-    let files = list(path, &full, reading, &mut found.unread)?;
-    let mut chosen = BTreeMap::new();
-    if reading.streams.is_empty() && reading.inferred.files.is_empty() {
-        chosen.insert("", guess(&files, &full, &found.run_name, &mut found.unread)?);
+    found.run_name = file_name(&full);
+    let (mut named, mut unnamed) = (BTreeMap::<_, Vec<(String, PathBuf)>>::new(), Vec::new());
+    for mut file in listing::list(path, &full, reading)? {
+        let streams = declared.iter().filter(|(_, patterns)| patterns.matches(&file.name));
+        let streams: Vec<_> = streams.filter(|_| file.class.is_none()).collect();
+        for (stream, _) in &streams {
+            named.entry(*stream).or_default().push((file.name.clone(), file.path.clone()));
+        }
+        if !streams.is_empty() {
+            continue;
+        }
+        if is_auxiliary(&file.name, &file.path, &full) {
+            found.auxiliary.insert(file.name.clone());
+        }
+        if reading.is_narrowed() {
+            file.class.get_or_insert(Class::LeftOut(Omission::NotNamed));
+        }
+        if file.class.is_some() { &mut found.others } else { &mut unnamed }.push(file);
     }
-    for (stream, patterns) in declared_streams(reading)? {
-        let matching = files.iter().filter(|(name, _)| patterns.matches(name));
-        chosen.insert(stream, matching.collect());
-    }
-    for (stream, files) in chosen.into_iter().filter(|(_, files)| !files.is_empty()) {
-        let opened = parallel::each(&files, |(name, path)| Ok((name.clone(), open(path)?)))?;
+    for (stream, files) in named {
+        let opened = parallel::each(&files, |(name, path)| Ok((name.clone(), open_named(path)?)))?;
         found.groups.insert(stream.to_owned(), opened);
     }
+    found.add_unnamed(unnamed, reading)?;
     Ok(found)
 }
 
-impl Run {
-    /// The files of `folder`, from which it was opened, that are neither in it nor logs: each
-    /// one's relative name and its path.
-    pub fn left_out(&self, folder: &Path) -> Result<Vec<(String, PathBuf)>> {
-        let files = self.streams.iter().flat_map(|stream| &stream.files);
-        let read: HashSet<_> = files.map(|file| &file.name).collect();
-        let mut files = list(folder, &folder.canonicalize()?, &self.reading, &mut Vec::new())?;
-        files.retain(|(name, path)| !read.contains(name) && !is_log(name) && path.exists());
-        Ok(files)
-    }
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn declared_streams(reading: &Reading) -> Result<Vec<(&str, Patterns)>> {
@@ -102,166 +81,114 @@ fn declared_streams(reading: &Reading) -> Result<Vec<(&str, Patterns)>> {
     declared.into_iter().map(|(name, output)| Ok((name, Patterns::paths(&output.files)?))).collect()
 }
 
-type Listed = (String, PathBuf);
-
-/// Every file that is neither hidden nor ignored, in natural order.
-fn list(
-    folder: &Path,
-    full: &Path,
-    reading: &Reading,
-    unread: &mut Vec<String>,
-) -> Result<Vec<Listed>> {
-    let relative = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
-    let ignored: HashSet<PathBuf> =
-        reading.ignore.iter().map(|name| name.trim_start_matches("./").into()).collect();
-    let outputs = reading.streams.values().chain([&reading.inferred]);
-    let patterns: Vec<_> = outputs
-        .flat_map(|output| &output.files)
-        .map(|pattern| pattern.trim_start_matches("./"))
-        .collect();
-    let depth = |pattern: &&str| {
-        if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() }
-    };
-    let deepest = patterns.iter().map(depth).max().unwrap_or(usize::MAX);
-    let wanted = |entry: &walkdir::DirEntry| {
-        let name = relative(entry.path());
-        if entry.depth() == 0 || !(entry.path_is_symlink() && entry.file_type().is_dir()) {
-            return entry.depth() == 0
-                || !(entry.file_name().as_encoded_bytes().starts_with(b".")
-                    || ignored.contains(&name));
-        }
-        // Output is often linked to a scratch disk, but so are shared inputs of any size.
-        let is_input = patterns.is_empty() && is_not_output(&name.to_string_lossy(), "");
-        unread.extend(
-            is_input.then(|| format!("{}/ (named like a folder of inputs)", name.display())),
-        );
-        !(is_input
-            || ignored.contains(&name)
-            || entry.path().canonicalize().is_ok_and(|target| full.starts_with(target)))
-    };
-    let mut files = Vec::new();
-    for entry in
-        WalkDir::new(folder).follow_links(true).max_depth(deepest).into_iter().filter_entry(wanted)
+/// The user says that this file is output, so it has to hold numbers.
+fn open_named(path: &Path) -> Result<Dataset> {
+    let sniffed = Sniffed::new(path)?;
+    if sniffed.format.is_none()
+        && !has_data_extension(&file_name(path))
+        && let Some(dataset) = free::open_as_output(path)?
     {
-        let path = match entry {
-            Ok(entry) if entry.file_type().is_dir() => {
-                ensure!(
-                    entry.depth() <= MAX_DEPTH,
-                    "{} nests deeper than the limit of {MAX_DEPTH} folders",
-                    folder.display()
-                );
-                continue;
-            }
-            Ok(entry) if entry.file_type().is_file() => entry.into_path(),
-            Ok(_) => continue,
-            Err(error) if error.loop_ancestor().is_some() => continue,
-            Err(error) => match error.path().filter(|path| path.is_symlink() && !path.exists()) {
-                Some(dangling) => dangling.to_owned(),
-                None => {
-                    return Err(error).with_context(|| format!("cannot list {}", folder.display()));
-                }
-            },
+        return Ok(dataset);
+    }
+    sniffed.open()
+}
+
+fn has_data_extension(name: &str) -> bool {
+    let extension = name.rsplit_once('.').map(|(_, end)| end.to_lowercase());
+    extension.is_some_and(|end| DATA_EXTENSIONS.contains(&end.as_str()))
+}
+
+/// What the first look into a file shows.
+enum Content {
+    Variables(Format, Dataset),
+    /// In no format that probe reads, or else damaged.
+    Unread(Option<Format>, anyhow::Error),
+    LeftOut(Omission),
+}
+
+impl Content {
+    fn of(path: &Path) -> Result<Self> {
+        let sniffed = match Sniffed::new(path) {
+            Err(error) if !path.exists() => return Ok(Self::Unread(None, error)),
+            sniffed => sniffed?,
         };
-        files.push((relative(&path).to_string_lossy().into_owned(), path));
-        ensure!(
-            files.len() <= MAX_FILES,
-            "{} has more files than the limit of {MAX_FILES}",
-            folder.display()
-        );
+        Ok(match sniffed.format {
+            None if sniffed.is_program() => Self::LeftOut(Omission::Program),
+            Some(Format::LfsPointer) => return Err(files::lfs_error(path)),
+            _ if sniffed.is_own_table() => Self::LeftOut(Omission::Table),
+            format => match (format, sniffed.open()) {
+                (Some(format), Ok(dataset)) => Self::Variables(format, dataset),
+                (_, opened) => Self::Unread(format, opened.err().context("no format")?),
+            },
+        })
     }
-    files.sort_by(|a, b| natord::compare(&a.0, &b.0).then(a.0.cmp(&b.0)));
-    Ok(files)
-}
 
-/// The output among `files`, when nobody said which that is.
-fn guess<'a>(
-    files: &'a [Listed],
-    full: &Path,
-    run_name: &str,
-    unread: &mut Vec<String>,
-) -> Result<Vec<&'a Listed>> {
-    let sniff = |(name, path): &Listed| match Sniffed::new(path) {
-        Ok(sniffed) => {
-            let is_foreign = matches!(sniffed.format, None | Some(Format::Table))
-                && (ARCHIVES.iter().any(|end| name.ends_with(end)) || sniffed.is_binary_data());
-            Ok((sniffed.format, is_foreign && !is_log(name)))
-        }
-        // A link that leads nowhere is judged by its name, like a file of unknown content.
-        Err(_) if !path.exists() || is_log(name) => Ok((None, false)),
-        Err(error) => Err(error),
-    };
-    let (formats, foreign): (Vec<_>, Vec<_>) = parallel::each(files, sniff)?.into_iter().unzip();
-    let has_extension = |name: &str| {
-        name.rsplit_once('.')
-            .is_some_and(|(_, end)| DATA_EXTENSIONS.contains(&end.to_lowercase().as_str()))
-    };
-    let leads_out = |path: &Path| {
-        path.is_symlink() && path.canonicalize().is_ok_and(|target| !target.starts_with(full))
-    };
-    let kind = |((name, path), format): (&Listed, &Option<Format>)| match format {
-        Some(Format::Table) => Kind::NoData,
-        _ if matches!(format, Some(Format::Netcdf | Format::Grib | Format::Yuprtest))
-            || has_extension(name) =>
-        {
-            if is_not_output(name, run_name) || leads_out(path) {
-                Kind::Doubtful(BY_NAME)
-            } else {
-                Kind::Output
-            }
-        }
-        Some(_) if !is_log(name) => {
-            Kind::Doubtful("beside NetCDF or GRIB, other formats have to be named")
-        }
-        _ => Kind::NoData,
-    };
-    let kinds: Vec<_> = files.iter().zip(&formats).map(kind).collect();
-    let any_sure = kinds.contains(&Kind::Output);
-    let is_read =
-        |kind: &Kind| if any_sure { *kind == Kind::Output } else { *kind != Kind::NoData };
-    // A damaged file of a series must be an error, so it is chosen by its siblings' names.
-    let series: HashSet<_> = files
-        .iter()
-        .zip(&kinds)
-        .filter(|(_, kind)| is_read(kind))
-        .map(|(file, _)| template(&file.0))
-        .collect();
-    let mut chosen = Vec::new();
-    for (((file, kind), format), is_foreign) in files.iter().zip(kinds).zip(formats).zip(foreign) {
-        match kind {
-            _ if format != Some(Format::Table) && series.contains(&template(&file.0)) => {
-                chosen.push(file)
-            }
-            Kind::Doubtful(reason) => unread.push(format!("{} ({reason})", file.0)),
-            _ if is_foreign => unread.push(format!("{} ({FOREIGN})", file.0)),
-            _ if format == Some(Format::Text) => {
-                unread.push(format!("{} (named like a log)", file.0))
-            }
-            _ => {}
-        }
+    /// Whether its first bytes say that it is data. Text and Fortran records only look like it.
+    fn has_signature(&self) -> bool {
+        let format = match self {
+            Self::Variables(format, _) | Self::Unread(Some(format), _) => format,
+            _ => return false,
+        };
+        !matches!(format, Format::Text | Format::Unformatted | Format::Table)
     }
-    Ok(chosen)
+
+    fn looks_like_data(&self) -> bool {
+        matches!(
+            self,
+            Self::Variables(..) | Self::Unread(Some(Format::Text | Format::Unformatted), _)
+        )
+    }
 }
 
-#[derive(PartialEq)]
-enum Kind {
-    Output,
-    /// Read only if nothing is surely output, and else left out for this reason.
-    Doubtful(&'static str),
-    NoData,
-}
+impl Found {
+    /// Reads the files that no pattern names. A damaged file of output is an error. Whatever else
+    /// cannot be read is still judged, as free text or by its digest.
+    fn add_unnamed(&mut self, files: Vec<Listed>, reading: &Reading) -> Result<()> {
+        let contents = parallel::each(&files, |file| Content::of(&file.path))?;
+        let pairs = || files.iter().zip(&contents);
+        let is_data = |(file, content): &(&Listed, &Content)| {
+            content.has_signature() || has_data_extension(&file.name)
+        };
+        let is_main = |(file, _): &(&Listed, &Content)| !self.auxiliary.contains(&file.name);
+        let mut output: Vec<_> = pairs().filter(is_data).filter(is_main).collect();
+        if output.is_empty() && self.groups.is_empty() {
+            output = pairs().filter(|pair| is_data(pair) || pair.1.looks_like_data()).collect();
+        }
+        let output: HashSet<_> = output.iter().map(|(file, _)| template(&file.name)).collect();
 
-fn is_log(name: &str) -> bool {
-    let name = name.rsplit('/').next().unwrap_or_default().to_lowercase();
-    name.ends_with(".log") || ["log.", "slurm-", "rsl."].iter().any(|start| name.starts_with(start))
-}
+        for (mut file, content) in files.into_iter().zip(contents) {
+            file.class = match content {
+                Content::Variables(_, dataset) => {
+                    self.groups.entry(String::new()).or_default().push((file.name, dataset));
+                    continue;
+                }
+                Content::Unread(_, error) if output.contains(&template(&file.name)) => {
+                    return Err(error);
+                }
+                Content::Unread(..) if !file.path.exists() => {
+                    Some(Class::LeftOut(Omission::NoValues))
+                }
+                Content::Unread(..) if reading.inferred.include.is_empty() => None,
+                Content::Unread(..) => Some(Class::LeftOut(Omission::Excluded)),
+                Content::LeftOut(omission) => Some(Class::LeftOut(omission)),
+            };
+            self.others.push(file);
+        }
+        if self.groups.is_empty() && reading.streams.is_empty() {
+            self.take_free_text_as_output()?;
+        }
+        Ok(())
+    }
 
-fn is_not_output(name: &str, run_name: &str) -> bool {
-    // An experiment called "restart_test" writes restart_test_atm.nc.
-    // But in a folder called "init", init.nc is still an input.
-    let rest = name
-        .strip_prefix(run_name)
-        .filter(|rest| rest.starts_with(['_', '-']) || rest.matches('.').count() > 1);
-    let name = rest.unwrap_or(name).to_lowercase();
-    NOT_OUTPUT_MARKS.iter().any(|mark| name.contains(mark))
-        || name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| NOT_OUTPUT.contains(&word))
+    fn take_free_text_as_output(&mut self) -> Result<()> {
+        for file in std::mem::take(&mut self.others) {
+            match if file.class.is_none() { free::open_as_output(&file.path)? } else { None } {
+                Some(dataset) => {
+                    self.groups.entry(String::new()).or_default().push((file.name, dataset))
+                }
+                None => self.others.push(file),
+            }
+        }
+        Ok(())
+    }
 }

@@ -2,36 +2,55 @@
 //!
 //! [`Run::open`] finds the files (`folder`), reads their headers, infers the time and horizontal
 //! dimensions (`axes`), reads the times (`clock`) and sorts the files into streams (`streams`).
-//! It reads no field.
+//! It reads no field. Each file, in a stream or not, gets an entry in the `inventory`.
 
+mod auxiliary;
 mod axes;
 pub(super) mod calendar;
 mod clock;
 mod folder;
+pub mod inventory;
+mod listing;
 mod reading;
 mod streams;
 mod time_units;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Axis, Dataset, Encoding, Region};
+use super::{Axis, Dataset, Region};
 use crate::formats::parallel;
+use crate::formats::text::free;
 use crate::formats::{Scalar, unformatted};
 pub use clock::Clock;
-pub use folder::BY_NAME;
+use inventory::{Class, FileEntry, Ignores, Inventory, Omission, VariableEntry};
+use listing::Listed;
 pub use reading::{Output, Patterns, Reading};
 pub use time_units::{Conversion, measures_time, same_units, split_calendar, with_calendar};
 
 /// A run's output, with headers and times read.
+#[derive(Default)]
 pub struct Run {
     /// Sorted by name. A declared stream that has no files is left out.
     pub streams: Vec<Stream>,
     /// What was asked for, with what was inferred.
     pub reading: Reading,
-    /// The files and variables that hold data but are not read, each with the reason.
-    pub unread: Vec<String>,
+    /// All but the `unscanned` files.
+    pub inventory: Inventory,
+    /// The files that are free text or bytes. Only a pass over each one tells which.
+    pub unscanned: Vec<Unscanned>,
+}
+
+/// A file in none of the formats that hold variables.
+pub struct Unscanned {
+    /// As the inventory has it.
+    pub name: String,
+    pub path: PathBuf,
+    pub auxiliary: bool,
+    /// Set if it is free text that was read as output, into this stream.
+    pub stream: Option<String>,
 }
 
 /// Files that form one time series.
@@ -53,9 +72,23 @@ pub struct File {
     pub clocks: Vec<Clock>,
     /// Whether any variable has a time dimension. If none does, the file is one step.
     pub has_steps: bool,
+    /// The variables that the user leaves out.
+    omitted: Vec<(String, Omission)>,
 }
 
 impl File {
+    /// All of a dataset whose format gives the meaning of each dimension.
+    pub fn whole(name: String, dataset: Dataset) -> Self {
+        let fields = dataset.variables.iter().enumerate().map(|(variable, own)| Field {
+            variable,
+            axes: own.dimensions.iter().map(|d| d.axis.unwrap_or(Axis::Horizontal)).collect(),
+            region: Region::whole(&own.shape()),
+            clock: None,
+        });
+        let fields = fields.collect();
+        Self { name, dataset, fields, clocks: Vec::new(), has_steps: true, omitted: Vec::new() }
+    }
+
     /// Whether the field holds the times, or the values along a level dimension.
     pub fn is_label(&self, field: &Field) -> bool {
         let variable = &self.dataset.variables[field.variable];
@@ -130,7 +163,7 @@ impl Run {
     /// Opens a folder or a single file.
     pub fn open(path: &Path, reading: &Reading) -> Result<Self> {
         let found = folder::find(path, reading)?;
-        let mut run = Self { streams: Vec::new(), reading: reading.clone(), unread: found.unread };
+        let mut run = Self { reading: reading.clone(), ..Self::default() };
         for (declared, datasets) in found.groups {
             let output = reading.streams.get(&declared).unwrap_or(&reading.inferred);
             let files = run
@@ -140,8 +173,11 @@ impl Run {
                 "" => streams::infer(files, &found.run_name),
                 _ => vec![(declared, files)],
             };
-            for (name, mut files) in groups {
+            for (mut name, mut files) in groups {
                 streams::order(&mut files)?;
+                if output.files.is_empty() && reading.streams.contains_key(&name) {
+                    name = format!("./{name}");
+                }
                 run.streams.push(Stream { name, files, missing: output.missing.clone() });
             }
         }
@@ -150,9 +186,46 @@ impl Run {
         }
         run.streams.sort_by(|a, b| a.name.cmp(&b.name));
         run.reading.axes.retain(|_, known| !known.is_empty());
-        run.unread.sort();
-        run.unread.dedup();
+        run.take_inventory(found.others, &found.auxiliary, &found.run_name);
         Ok(run)
+    }
+
+    fn take_inventory(&mut self, others: Vec<Listed>, auxiliary: &HashSet<String>, run_name: &str) {
+        let is_auxiliary =
+            |stream: &Stream| stream.files.iter().all(|file| auxiliary.contains(&file.name));
+        // Files that are the run's only output are no inputs, whatever their names.
+        let has_other_output = !self.streams.iter().all(is_auxiliary);
+        let Inventory { files, variables, .. } = &mut self.inventory;
+        for stream in &self.streams {
+            let fields = || stream.files.iter().flat_map(|file| &file.fields);
+            let class = match fields().any(|field| field.len(Axis::Time) > 0) {
+                true => Class::Numbers { stream: stream.name.clone() },
+                false => Class::LeftOut(Omission::NoValues),
+            };
+            let auxiliary = has_other_output && is_auxiliary(stream);
+            for file in &stream.files {
+                let name = streams::without_run_name(&file.name, run_name);
+                if file.dataset.variables.first().and_then(free::lines_of).is_some() {
+                    let (path, stream) = (file.dataset.path.clone(), Some(stream.name.clone()));
+                    self.unscanned.push(Unscanned { name, path, auxiliary, stream });
+                } else {
+                    files.push(FileEntry { auxiliary, ..FileEntry::new(name, class.clone()) });
+                }
+                variables.extend(file.omitted.iter().cloned().map(|(variable, omission)| {
+                    VariableEntry { stream: stream.name.clone(), variable, omission }
+                }));
+            }
+        }
+        variables.sort();
+        variables.dedup();
+        for Listed { name, path, class } in others {
+            let auxiliary = auxiliary.contains(&name);
+            let name = streams::without_run_name(&name, run_name);
+            match class {
+                Some(class) => files.push(FileEntry { auxiliary, ..FileEntry::new(name, class) }),
+                None => self.unscanned.push(Unscanned { name, path, auxiliary, stream: None }),
+            }
+        }
     }
 
     fn describe(
@@ -167,26 +240,27 @@ impl Run {
         if self.reading.axes.get(stream).is_none_or(|known| known.is_empty()) {
             axes::check_names(output, datasets.iter().map(|(_, dataset)| dataset))?;
         }
+        let ignores = Ignores::new(&self.reading.ignored)?;
         let known = self.reading.axes.entry(stream.to_owned()).or_default();
         let mut described = Vec::new();
         for (name, dataset) in datasets {
             let all = axes::assign(&dataset, output, known);
-            let mut fields = Vec::new();
+            let (mut fields, mut omitted) = (Vec::new(), Vec::new());
             for (position, (variable, axes)) in dataset.variables.iter().zip(&all).enumerate() {
-                if exclude.matches(&variable.name)
-                    || !(output.include.is_empty() || include.matches(&variable.name))
-                {
-                    continue;
-                }
-                if let Encoding::Unsupported(kind) = variable.encoding {
-                    self.unread.push(format!("variable {} ({kind})", variable.name));
+                let own = &variable.name;
+                let is_wanted =
+                    (output.include.is_empty() || include.matches(own)) && !exclude.matches(own);
+                let ignored =
+                    [&name, stream].into_iter().find_map(|holder| ignores.variable(holder, own));
+                if let Some(omission) = ignored.or((!is_wanted).then_some(Omission::Excluded)) {
+                    omitted.push((own.clone(), omission));
                     continue;
                 }
                 let region = axes::without_halo(variable, axes, output)?;
                 fields.push(Field { variable: position, axes: axes.clone(), region, clock: None });
             }
             let has_steps = all.iter().any(|axes| axes.contains(&Axis::Time));
-            described.push(File { name, dataset, fields, clocks: Vec::new(), has_steps });
+            described.push(File { name, dataset, fields, clocks: Vec::new(), has_steps, omitted });
         }
         ensure!(
             output.include.is_empty() || described.iter().any(|file| !file.fields.is_empty()),

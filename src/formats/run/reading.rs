@@ -12,14 +12,20 @@ use crate::formats::Axis;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reading {
-    /// The streams by name. With none, they are inferred from the folder.
+    /// The declared streams by name. The other files make inferred streams.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub streams: BTreeMap<String, Output>,
     /// For inferred streams. Its `files` narrow the folder, unless there are none.
     pub inferred: Output,
-    /// Files and folders, relative to the run, that are not output: staged inputs, the log.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub ignore: Vec<String>,
+    /// Read only the files of `streams`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub streams_only: bool,
+    /// Files and folders, relative to the run, that it did not write, such as staged inputs.
+    #[serde(rename = "ignore", skip_serializing_if = "Vec::is_empty")]
+    pub not_written: Vec<String>,
+    /// The user's patterns for what is not to be judged, each with the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ignored: BTreeMap<String, String>,
     /// What was inferred: by declared stream (or ""), then by a variable's dimensions joined by
     /// commas, the meaning of each.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -27,6 +33,16 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The patterns of all declared streams, and of `--files`.
+    pub fn file_patterns(&self) -> Vec<&String> {
+        self.streams.values().chain([&self.inferred]).flat_map(|output| &output.files).collect()
+    }
+
+    /// Whether files that no pattern names are left out.
+    pub fn is_narrowed(&self) -> bool {
+        self.streams_only || !self.inferred.files.is_empty()
+    }
+
     /// The settings that change a row's values and not only its shape, in words.
     pub fn left_out(&self) -> String {
         let mut parts = BTreeSet::new();

@@ -130,7 +130,7 @@ fn pattern(files: &[File], group: &[usize]) -> String {
     (0..all[0].len()).map(|place| if varies(place) { "*" } else { all[0][place] }).collect()
 }
 
-fn without_run_name(name: &str, run_name: &str) -> String {
+pub fn without_run_name(name: &str, run_name: &str) -> String {
     let apart = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric());
     let whole_word = |&(at, _): &(usize, &str)| {
         apart(name[..at].chars().next_back()) && apart(name[at + run_name.len()..].chars().next())

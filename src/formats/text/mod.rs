@@ -3,6 +3,7 @@
 //! Each column is a variable and each row a step, so every number is checked on its own. The whole
 //! file is parsed on opening, since only its digits tell how finely it was printed.
 
+pub mod free;
 mod line;
 mod number;
 mod table;

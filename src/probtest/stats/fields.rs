@@ -48,7 +48,10 @@ impl Fields {
             "fill_value_key in file_specification is _FillValue or missing_value"
         );
         let streams = [("files".to_owned(), self.output(pattern))].into();
-        let run = match Run::open(start, &Reading { streams, ..Reading::default() }) {
+        let run = match Run::open(
+            start,
+            &Reading { streams, streams_only: true, ..Reading::default() },
+        ) {
             Err(error) if error.is::<NoOutput>() => return Ok(Vec::new()),
             run => run?,
         };
@@ -65,7 +68,7 @@ impl Fields {
         file.fields.retain(|field| self.is_on_grid(&variables[field.variable], field));
         // Alone, since a step of this table is a time, and not every file has every variable.
         let stream = Stream { name: String::new(), files: vec![file], missing: Vec::new() };
-        let run = Run { streams: vec![stream], reading: Reading::default(), unread: Vec::new() };
+        let run = Run { streams: vec![stream], ..Run::default() };
         let table = stats::reduce_run(&run)?;
         let File { dataset, fields, .. } = &run.streams[0].files[0];
         let reader = dataset.open()?;

@@ -167,6 +167,10 @@ fn in_full(verdict: &Verdict) -> Vec<(&'static str, String)> {
     });
     differs
         .chain(verdict.unchecked.iter().map(|unchecked| ("unchecked", unchecked.clone())))
+        .chain(verdict.inventory.iter().flat_map(|account| {
+            let volatile = account.volatile.iter().map(|own| ("volatile", own.to_string()));
+            volatile.chain(account.ignored.iter().map(|own| ("ignored", own.to_string())))
+        }))
         .chain(verdict.waived.iter().map(|waived| ("waived", allowed(waived))))
         .chain(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))))
         .collect()
@@ -199,6 +203,5 @@ fn provenance(
         ];
         lines.extend(parts.map(|(part, hash)| (part, format!("hash {hash}"))));
     }
-    lines.extend((!reference.unread.is_empty()).then(|| ("not read", reference.unread.join(", "))));
     lines
 }

@@ -12,9 +12,9 @@ use regex::Regex;
 
 use crate::experiment::quote;
 use crate::formats::run::{Output, Patterns, Reading, Run, Stream};
-use crate::formats::{Axis, files};
+use crate::formats::{Axis, Encoding, files, unformatted};
 use crate::report::reading::{grids, times};
-use crate::report::text::{counted, plain, some_kinds_of, some_of};
+use crate::report::text::{counted, plain, some_of};
 use crate::stats::{self, Role, Table, Timing};
 use setup::Setup;
 
@@ -48,19 +48,14 @@ fn list<S: AsRef<str>>(items: &[S]) -> String {
 /// The text of a file that is to lie in `home`, and the run's table.
 pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String, Table)> {
     let folder = if run.is_dir() { run } else { files::folder_of(run) };
-    let mut opened = Run::open(run, reading)?;
+    let mut opened = main_output(run, reading)?;
     let setup = Setup::of(folder, &opened.streams);
-    let given = opened
-        .streams
-        .iter()
-        .filter(|stream| stream.files.iter().all(|file| setup.was_given(&file.name)));
-    let ignore: Vec<_> =
-        given.flat_map(|stream| &stream.files).map(|file| file.name.clone()).collect();
+    let is_given = |stream: &&Stream| stream.files.iter().all(|file| setup.was_given(&file.name));
+    let given = opened.streams.iter().filter(is_given).flat_map(|stream| &stream.files);
+    let not_written: Vec<_> = given.map(|file| file.name.clone()).collect();
     // Files that the user named are output, whatever their dates.
-    if !ignore.is_empty() && run.is_dir() && reading.inferred.files.is_empty() {
-        let unread = ignore.iter().map(|name| format!("{name} (older than the run)")).collect();
-        opened = Run::open(run, &Reading { ignore, ..reading.clone() })?;
-        opened.unread = [unread, opened.unread].concat();
+    if !not_written.is_empty() && run.is_dir() && reading.inferred.files.is_empty() {
+        opened = main_output(run, &Reading { not_written, ..reading.clone() })?;
     }
     let table = stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))?;
     let outputs: HashSet<_> = opened
@@ -126,12 +121,31 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
             )?;
         }
     }
-    if !table.unread.is_empty() {
-        writeln!(text, "\n# Not checked: {}", plain(&some_kinds_of(&table.unread, 12)))?;
+    text += "\n# All else that a run writes is judged too. To leave a file out, give the reason:\n[ignore]\n";
+    for (pattern, reason) in &reading.ignored {
+        writeln!(text, "{} = {}", toml::Value::from(&**pattern), toml::Value::from(&**reason))?;
     }
+    text += "# \"restart*.bin\" = \"a checkpoint, which the output covers\"\n";
     text += "\n# A build to test, as its changes to [model]: probe check --build candidate\n\
              # [builds.candidate]\n# vars = { exe = \"${CANDIDATE_BUILD}/model\" }\n";
     Ok((text, table))
+}
+
+/// The streams that a draft names. The rest is judged without a name, or drafted as input.
+fn main_output(run: &Path, reading: &Reading) -> Result<Run> {
+    let mut opened = Run::open(run, reading)?;
+    let auxiliary = opened.inventory.streams(|file| file.auxiliary);
+    opened.streams.retain(|stream| !auxiliary.contains(&*stream.name));
+    let is_gridded = |stream: &Stream| {
+        let mut variables = stream.files.iter().flat_map(|file| &file.dataset.variables);
+        !variables
+            .any(|own| matches!(own.encoding, Encoding::Text(_)) || unformatted::is_record(own))
+    };
+    if reading.inferred.files.is_empty() && opened.streams.iter().any(is_gridded) {
+        opened.streams.retain(is_gridded);
+    }
+    opened.unscanned.clear();
+    Ok(opened)
 }
 
 fn model(setup: &Setup, inputs: &[&str], home: &Path) -> Result<String> {

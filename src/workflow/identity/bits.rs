@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 
-use crate::diff;
+use crate::diff::{self, OtherFiles};
 use crate::report::Status;
 use crate::report::identity::{Difference, Finding};
 use crate::report::text::{counted, some_kinds_of};
@@ -19,7 +19,11 @@ pub(super) fn key(series: &Series) -> (String, String) {
 
 /// `role` says what `base` is.
 pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> Result<Finding> {
-    let fields: Vec<_> = base.series.iter().filter(|series| series.role == Role::Field).collect();
+    let fields: Vec<_> = base
+        .series
+        .iter()
+        .filter(|series| matches!(series.role, Role::Field | Role::Bytes))
+        .collect();
     ensure!(
         !fields.is_empty(),
         "the output holds only coordinates; name the right files in [output], or waive less"
@@ -52,9 +56,22 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
             let detail = format!("differs from step {step}{when}");
             Difference { stream: key.0, variable: key.1, step: Some(step), time, detail }
         });
-        Finding::failed(diff.mismatches.into_iter().map(Difference::from).chain(moved).collect())
+        let OtherFiles { other_bytes, only_in_a, only_in_b, .. } = diff.files;
+        let kinds =
+            [(other_bytes, "has other bytes"), (only_in_a, "is missing"), (only_in_b, "is new")];
+        let files = kinds.into_iter().flat_map(|(names, detail)| {
+            names.into_iter().map(move |name| Difference {
+                stream: name.clone(),
+                variable: name,
+                step: None,
+                time: None,
+                detail: detail.to_owned(),
+            })
+        });
+        let mismatches = diff.mismatches.into_iter().map(Difference::from);
+        Finding::failed(mismatches.chain(moved).chain(files).collect())
     };
-    finding.notes.extend(left_out("not read", &diff.unread));
+    finding.notes.extend(left_out("not compared", &diff.unread));
     Ok(finding)
 }
 

@@ -6,6 +6,7 @@
 mod bits;
 mod complete;
 mod interval;
+mod narrow;
 mod plan;
 mod restart;
 mod timing;
@@ -15,13 +16,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use super::derive::table_of;
 use super::judge;
-use super::runs::{Run, Runner, State, ensure_streams, shown};
+use super::runs::{Request, Run, Runner, State, ensure_streams, shown};
 use crate::experiment::{Comparison, Experiment, Mode, quote};
 use crate::report::Status;
 use crate::report::identity::{Difference, Finding, Identity, ModeResult};
 use crate::report::verdict::{margin, remarks};
+use crate::stats::{Role, Table};
 use crate::store;
+use crate::tolerance::Twin;
 use plan::Item;
 pub use plan::Plan;
 
@@ -35,7 +39,7 @@ pub fn run(
     let own = |mode: &Mode| build.or(mode.builds().next().flatten()).map(str::to_owned);
     let modes = modes.iter().map(|mode| (mode.clone(), own(mode)));
     let plan = Plan::new(experiment, modes, &runner.options);
-    Ok(plan.judge(&runner.run(&plan.requests)?))
+    Ok(plan.judge(&runner.run(&plan.requests)?, runner))
 }
 
 /// The declared modes that apply to `build`, or with `None` all of them.
@@ -47,7 +51,7 @@ pub fn declared_modes(experiment: &Experiment, build: Option<&str>) -> Vec<Mode>
 
 impl Plan<'_> {
     /// `runs` answer [`Self::requests`], in order.
-    pub fn judge(&self, runs: &[Run]) -> Identity {
+    pub fn judge(&self, runs: &[Run], runner: &Runner) -> Identity {
         let modes = self.items.iter().map(|item| {
             let pair = item
                 .runs
@@ -56,7 +60,7 @@ impl Plan<'_> {
             let finding = match pair {
                 Ok((against, judged)) => {
                     let mut finding = self
-                        .finding(item, against, judged)
+                        .finding(item, against, judged, runner)
                         .unwrap_or_else(|error| cannot_judge(&error));
                     for note in against.iter().flat_map(|run| &run.notes).chain(&judged.notes) {
                         if !finding.notes.contains(note) {
@@ -83,6 +87,7 @@ impl Plan<'_> {
         item @ Item { mode, build, .. }: &Item,
         against: Option<&Run>,
         judged: &Run,
+        runner: &Runner,
     ) -> Result<Finding> {
         let against_reference =
             matches!(mode.comparison, Comparison::Reference | Comparison::Timing);
@@ -101,7 +106,7 @@ impl Plan<'_> {
             return Ok(finding);
         }
         let read = |path: &Path| store::table::read(path);
-        let mut own = read(&judged.done()?.table)?;
+        let own = read(&judged.done()?.table)?;
         if let Some(finding) = complete::blown_up(&own) {
             return Ok(finding);
         }
@@ -116,8 +121,8 @@ impl Plan<'_> {
             (Comparison::Tolerance, _) => {
                 return self.within_tolerance(build.as_deref(), judged);
             }
-            (comparison, _) => {
-                let (mut base, role) = match against {
+            _ => {
+                let (base, role) = match against {
                     None => {
                         (judge::baseline_of(self.experiment)?.reference, "the baseline's reference")
                     }
@@ -127,15 +132,13 @@ impl Plan<'_> {
                     Some(_) => (read(&judged.base_table())?, role),
                 };
                 ensure_streams(&base).context(role)?;
-
-                let waived = waive::apply(&mode.settings, [&mut base, &mut own])?;
-                let mut finding = match comparison {
-                    Comparison::AfterRestart => restart::compare(base, own, &mode.settings)?,
-                    Comparison::CommonTimes => interval::compare(base, own)?,
-                    _ => bits::compare(&base, &own, role, &bits::Kept::new())?,
-                };
-                finding.notes.extend(waived);
-                finding
+                let measured = self.reference()?.filter(|own| own.inventory.is_settled());
+                let finding = compare(mode, [base.clone(), own.clone()], role, measured)?;
+                let is_unsure = measured.is_none() && narrow::may_be_volatile(&finding, &base);
+                match is_unsure.then(|| self.twin_of_model(runner)).flatten() {
+                    Some(measured) => compare(mode, [base, own], role, Some(measured))?,
+                    None => finding,
+                }
             }
         };
         let whole = !matches!(mode.comparison, Comparison::AfterRestart | Comparison::CommonTimes);
@@ -163,19 +166,39 @@ impl Plan<'_> {
                 return complete::shortfall(&whole, "the reference", judged);
             }
             (_, Some(base)) => base,
-            (_, None) if complete::keeps_length(&mode.settings) => judged,
-            (_, None) => return Ok(None),
+            (_, None) if mode.settings.shorter => return Ok(None),
+            (_, None) => judged,
         };
+        let Some(whole) = self.reference()? else { return Ok(None) };
+        complete::shortfall(whole, "the baseline's reference", held)
+    }
+
+    /// The baseline's reference, if there is a baseline.
+    fn reference(&self) -> Result<Option<&Table>> {
         let reference = self.reference.get_or_init(|| {
             let folder = self.experiment.baseline_folder();
             let read = || store::baseline::read(&folder).map(|baseline| baseline.reference);
             store::baseline::is_baseline(&folder).then(read)
         });
         match reference {
-            Some(Ok(whole)) => complete::shortfall(whole, "the baseline's reference", held),
             Some(Err(error)) => bail!("cannot tell whether the run is complete: {error:#}"),
-            None => Ok(None),
+            found => Ok(found.as_ref().and_then(|found| found.as_ref().ok())),
         }
+    }
+
+    /// Without a baseline, two runs of the trusted build show what is volatile. The build under
+    /// test cannot show it, since a race would look the same. `None` if they show nothing to go by.
+    fn twin_of_model(&self, runner: &Runner) -> Option<&Table> {
+        let measure = || {
+            let experiment = self.experiment;
+            let runs =
+                runner.run(&[Request::member(experiment, 0), Request::twin(experiment)]).ok()?;
+            let [reference, twin] = [0, 1].map(|at| table_of(experiment, &runs[at]).ok());
+            let mut reference = reference?;
+            Twin::compare(&mut reference, &twin?).ok()?;
+            reference.series.iter().any(|series| series.role == Role::Field).then_some(reference)
+        };
+        self.twin_of_model.get_or_init(measure).as_ref()
     }
 
     fn within_tolerance(&self, build: Option<&str>, run: &Run) -> Result<Finding> {
@@ -209,6 +232,27 @@ impl Plan<'_> {
         finding.notes.extend(judge::notes(self.experiment, &baseline));
         Ok(finding)
     }
+}
+
+/// `role` says what the first table is. `measured` knows what is volatile.
+fn compare(
+    mode: &Mode,
+    [mut base, mut own]: [Table; 2],
+    role: &str,
+    measured: Option<&Table>,
+) -> Result<Finding> {
+    narrow::to_answer([&mut base, &mut own], measured)?;
+    let mut notes = waive::apply(&mode.settings, [&mut base, &mut own])?;
+    if matches!(mode.comparison, Comparison::AfterRestart | Comparison::CommonTimes) {
+        notes.extend(narrow::to_part_of_run([&mut base, &mut own]));
+    }
+    let mut finding = match mode.comparison {
+        Comparison::AfterRestart => restart::compare(base, own, &mode.settings)?,
+        Comparison::CommonTimes => interval::compare(base, own)?,
+        _ => bits::compare(&base, &own, role, &bits::Kept::new())?,
+    };
+    finding.notes.extend(notes);
+    Ok(finding)
 }
 
 fn cannot_judge(error: &anyhow::Error) -> Finding {

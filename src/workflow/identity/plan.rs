@@ -20,6 +20,8 @@ pub struct Plan<'a> {
     pub(super) items: Vec<Item>,
     /// The baseline's, if there is one.
     pub(super) reference: OnceCell<Option<Result<Table>>>,
+    /// The reference without what its twin shows to be volatile.
+    pub(super) twin_of_model: OnceCell<Option<Table>>,
 }
 
 pub(super) struct Item {
@@ -49,6 +51,7 @@ impl<'a> Plan<'a> {
             requests: Vec::new(),
             items: Vec::new(),
             reference: OnceCell::new(),
+            twin_of_model: OnceCell::new(),
         };
         let mut changes = Changes {
             experiment,

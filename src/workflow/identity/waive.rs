@@ -15,6 +15,10 @@ pub(super) fn apply(settings: &Settings, mut tables: [&mut Table; 2]) -> Result<
         let mut names = Vec::new();
         for table in &mut tables {
             names.extend(table.series.extract_if(.., matches).map(|series| series.variable));
+            let files = table.inventory.files.extract_if(.., |file| {
+                file.has_digest() && selector.matches(&file.name, &file.name)
+            });
+            names.extend(files.map(|file| file.name));
         }
         names.sort();
         names.dedup();

@@ -1,6 +1,5 @@
 //! One run from start to end, wherever it takes place.
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -14,7 +13,7 @@ use crate::experiment::{Recipe, digest_of, find_program, misplaced};
 use crate::formats::run::{NoOutput, Patterns, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
 use crate::runner::{Ending, Process, Watch, files_matching, interrupt, log};
-use crate::{formats, stats, store};
+use crate::{stats, store};
 
 /// A planned run. It holds all that it needs, so the experiment file may change meanwhile.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,18 +75,13 @@ pub fn work(folder: &Path, attempt: &str, file_delay: Duration) -> Result<bool> 
 pub(in crate::workflow) fn ensure_streams(table: &stats::Table) -> Result<()> {
     for (name, output) in &table.reading.streams {
         ensure!(
-            table.series.iter().any(|series| series.stream == *name),
+            table.has_stream(name),
             "it wrote no output for stream '{name}', and an input that it left alone is none; \
              correct files = {:?} in [output.{name}], or remove that table",
             output.files
         );
     }
     Ok(())
-}
-
-/// The file patterns of all declared streams.
-fn declared(reading: &Reading) -> Vec<&String> {
-    reading.streams.values().flat_map(|stream| &stream.files).collect()
 }
 
 fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
@@ -108,8 +102,12 @@ impl Job {
         let outcome = self.attempt(device);
         interrupt::check()?;
         let outcome = outcome.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")));
-        let record =
-            Record { key: self.recipe.key.clone(), attempt: self.attempt.clone(), outcome };
+        let record = Record {
+            key: self.recipe.key.clone(),
+            attempt: self.attempt.clone(),
+            ignored: self.reading.ignored.keys().cloned().collect(),
+            outcome,
+        };
         let is_done = matches!(record.outcome, Outcome::Done { .. });
         if is_done && !self.keep_output {
             self.slot.drop_output();
@@ -192,11 +190,8 @@ impl Job {
             return Ok(Outcome::Crashed(format!("{ending}{}", stage.hint(&tail))));
         }
 
-        let (reading, patterns) = (&self.reading, declared(&self.reading));
+        let (reading, patterns) = (&self.reading, self.reading.file_patterns());
         let outputs = Patterns::paths(&patterns)?;
-        if self.in_ensemble && !patterns.is_empty() {
-            self.ensure_no_input_is_output(&folder, reading, &untouched)?;
-        }
         for name in from_base.iter().flat_map(|taken| &taken.names) {
             ensure!(
                 !outputs.matches(name)
@@ -225,28 +220,6 @@ impl Job {
             tables.push(table.context("cannot read the base run without the files in from_base")?);
         }
         Ok(Outcome::Done { seconds: took.as_secs_f64(), amplitude, tables })
-    }
-
-    /// An old output that is staged by mistake would go unchecked, with no stream to name it.
-    fn ensure_no_input_is_output(
-        &self,
-        folder: &Path,
-        reading: &Reading,
-        untouched: &[String],
-    ) -> Result<()> {
-        let mut known = declared(reading);
-        known.extend(&self.recipe.writable);
-        let known = Patterns::paths(&known)?;
-        let untouched: HashSet<_> = untouched.iter().map(Path::new).collect();
-        for name in self.recipe.inputs.keys().filter(|name| !known.matches(name)) {
-            ensure!(
-                Path::new(name).ancestors().any(|part| untouched.contains(part))
-                    || formats::open(&folder.join(name)).is_err(),
-                "the model wrote to its input {name}; if that is output, name it in an [output] \
-                 table, and else add writable = [\"{name}\"] to [model]"
-            );
-        }
-        Ok(())
     }
 
     /// Returns the perturbation's relative amplitude.
@@ -286,7 +259,7 @@ impl Job {
             record.is_some_and(|record| matches!(record.outcome, Outcome::Done { .. })),
             "the base run did not end well"
         );
-        let untouched = store::table::read(&base.slot.table())?.reading.ignore;
+        let untouched = store::table::read(&base.slot.table())?.reading.not_written;
         let folder = base.slot.run_folder(&base.attempt);
         let mut taken = Vec::new();
         for pattern in &base.patterns {
@@ -317,14 +290,14 @@ impl Job {
     ) -> Result<(String, u64)> {
         if let Some(base) = &self.base {
             // Restart files are no answer of the model's, unless the experiment declares them so.
-            let declared = Patterns::paths(&declared(reading))?;
+            let declared = Patterns::paths(&reading.file_patterns())?;
             ignore.extend(
                 files_matching(folder, &base.patterns)?
                     .into_iter()
                     .filter(|name| !declared.matches(name)),
             );
         }
-        let reading = Reading { ignore, ..reading.clone() };
+        let reading = Reading { not_written: ignore, ..reading.clone() };
         let reduced = stats::reduce(folder, &reading)?;
         if self.in_ensemble {
             ensure_streams(&reduced)?;

@@ -19,7 +19,9 @@ const HOPELESS: usize = 3;
 pub(super) fn execute(plan: &mut Plan, runner: &Runner) -> Result<()> {
     let open: Vec<_> = plan.open_on(Executor::Local).collect();
     let demands = open.iter().map(|(_, task, _)| Demand {
-        after: task.after.and_then(|base| open.iter().position(|&(place, ..)| place == base)),
+        after: (plan.before(task).iter())
+            .filter_map(|earlier| open.binary_search_by_key(earlier, |&(place, ..)| place).ok())
+            .collect(),
         device: task.needs_gpu,
         alone: task.request.alone,
     });

@@ -5,7 +5,7 @@
 //! process and Slurm's nodes then do the same thing with a job: stage, run, reduce, and last of
 //! all write a record. Each request comes back as a [`Run`].
 //!
-//! Members are kept and taken again for as long as their recipe stays the same. A build or mode
+//! Members are kept and taken again for as long as their recipe and their reference stay the same. A build or mode
 //! under test is run afresh every time.
 
 mod follow;
@@ -200,7 +200,8 @@ impl Runner {
         let locks = lock::take(requests, &*self.progress)?;
         let mut plan = Plan::new(requests, &self.options);
         let _guard = interrupt::Guard::new()?;
-        plan.note_twins_of_model();
+        plan.forget_outdated()?;
+        plan.note_copies_of_model();
         for task in plan.tasks.iter().filter(|task| task.request.in_ensemble) {
             for note in &task.notes {
                 self.progress.note(&format!("note: {}: {note}", task.request.label()));

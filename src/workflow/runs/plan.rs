@@ -1,7 +1,7 @@
 //! Which requests have an answer already, and the jobs for the rest.
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +27,8 @@ pub(super) struct Plan<'a> {
     /// The task of each request.
     places: Vec<usize>,
     pub devices: LazyCell<Devices>,
+    /// The experiments whose reference is to be made anew, which makes their stored runs stale.
+    renewed: HashSet<&'a Path>,
 }
 
 pub(super) struct Task<'a> {
@@ -49,8 +51,12 @@ pub(super) struct Task<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(requests: &[Request<'a>], options: &Options) -> Self {
-        let mut plan =
-            Self { tasks: Vec::new(), places: Vec::new(), devices: LazyCell::new(Devices::detect) };
+        let mut plan = Self {
+            tasks: Vec::new(),
+            places: Vec::new(),
+            devices: LazyCell::new(Devices::detect),
+            renewed: HashSet::new(),
+        };
         let mut resolvers: HashMap<&Path, Resolver> = HashMap::new();
         let mut by_slot: HashMap<Slot, usize> = HashMap::new();
         for request in requests {
@@ -82,6 +88,9 @@ impl<'a> Plan<'a> {
             task.state = plan
                 .prepare(&mut task, resolver, options)
                 .unwrap_or_else(|error| Some(State::error(&error)));
+            if request.is_reference() && task.state.is_none() && task.ticket.is_none() {
+                plan.renewed.insert(&experiment.path);
+            }
             plan.tasks.push(task);
         }
         plan.hold_back_faulty_ensembles();
@@ -101,7 +110,10 @@ impl<'a> Plan<'a> {
             return Ok(Some(State::Skipped { reason }));
         }
         task.ticket = slot.ticket();
-        if options.fresh || options.executor == Some(Executor::Local) {
+        let is_fresh = (options.fresh && !task.request.is_twin())
+            || task.request.fresh
+            || (*in_ensemble && self.renewed.contains(&*experiment.path));
+        if is_fresh || options.executor == Some(Executor::Local) {
             task.abandoned = task.ticket.take();
         }
         // What an earlier call submitted is collected, whatever the experiment says.
@@ -134,11 +146,18 @@ impl<'a> Plan<'a> {
              or pass {{seed}} in the command, env or a namelist",
             experiment.path.display()
         );
-        if *in_ensemble && variant.member == 0 {
+        if *in_ensemble && variant.member == 0 && !task.request.is_twin() {
             task.notes.extend(recipe.unseen_model().map(str::to_owned));
         }
-        if *in_ensemble && !options.fresh && task.ticket.is_none() && task.abandoned.is_none() {
-            let stored = slot.record().filter(|record| record.key == recipe.key);
+        let is_due = task.request.is_twin() && self.open_siblings(&task.request).next().is_some();
+        if *in_ensemble && !is_fresh && !is_due && task.ticket.is_none() && task.abandoned.is_none()
+        {
+            // More can be left out of a stored table, but nothing can be put back.
+            let ignored = &experiment.definition.ignore;
+            let stored = slot.record().filter(|record| {
+                record.key == recipe.key
+                    && record.ignored.iter().all(|own| ignored.contains_key(own))
+            });
             if let Some(done @ State::Done(_)) = stored.and_then(|record| slot.state(record, true))
             {
                 return Ok(Some(done));
@@ -176,7 +195,9 @@ impl<'a> Plan<'a> {
             amplitude: ensemble.amplitude,
             own_amplitude: if variant.member == 0 { 0.0 } else { ensemble.nominal_amplitude() },
             base,
-            keep_output: variant.member == 0 || ensemble.keep_output || options.keep_output,
+            keep_output: (variant.member == 0 && !task.request.is_twin())
+                || ensemble.keep_output
+                || options.keep_output,
             in_ensemble: *in_ensemble,
             shared: experiment.ensemble_folder().join(".inputs"),
             file_delay: if is_local { Duration::ZERO } else { file_delay },
@@ -226,8 +247,8 @@ impl<'a> Plan<'a> {
     }
 
     /// Marks the builds under test that would run just what `[model]` does. Their pass says nothing.
-    pub fn note_twins_of_model(&mut self) {
-        let is_twin = |Request { experiment, variant, in_ensemble, .. }: &Request| {
+    pub fn note_copies_of_model(&mut self) {
+        let is_copy = |Request { experiment, variant, in_ensemble, .. }: &Request| {
             if *in_ensemble || variant.mode.is_some() || variant.build.is_none() {
                 return false;
             }
@@ -241,13 +262,48 @@ impl<'a> Plan<'a> {
                 && own.differs_from(&model).is_ok_and(|differs| !differs)
         };
         for task in
-            self.tasks.iter_mut().filter(|task| task.job.is_some() && is_twin(&task.request))
+            self.tasks.iter_mut().filter(|task| task.job.is_some() && is_copy(&task.request))
         {
             task.notes.push(format!(
                 "{} has the program, inputs and settings of [model]; is it the build you meant?",
                 task.request.name
             ));
         }
+    }
+
+    /// The open tasks of the request's ensemble, twins aside.
+    pub fn open_siblings(
+        &self,
+        request: &Request,
+    ) -> impl Iterator<Item = (usize, &Task<'a>, &Job)> {
+        self.open()
+            .filter(|(_, task, _)| task.request.is_sibling(request) && !task.request.is_twin())
+    }
+
+    /// The tasks that have to end before this one starts.
+    pub fn before(&self, task: &Task) -> Vec<usize> {
+        match task.request.is_twin() {
+            true => self.open_siblings(&task.request).map(|(place, ..)| place).collect(),
+            false => Vec::from_iter(task.after),
+        }
+    }
+
+    /// Removes the records that the planned runs outdate: all of an ensemble that gets a new
+    /// reference, and the twins of one that gets any new run. If probe is killed, none then
+    /// vouches for runs that it has not seen.
+    pub fn forget_outdated(&self) -> Result<()> {
+        for (_, Task { request, .. }, _) in self.open().filter(|(_, task, _)| task.ticket.is_none())
+        {
+            if request.is_reference() {
+                let folders = request.experiment.ensemble_folder().read_dir()?.flatten();
+                let mut slots = folders.map(|entry| entry.path()).filter(|path| path.is_dir());
+                slots.try_for_each(|path| Slot(path).forget())?;
+            } else if request.is_twin() {
+                request.slot().forget()?;
+                Request::second_twin(request.experiment).slot().forget()?;
+            }
+        }
+        Ok(())
     }
 
     /// The tasks that are still to be settled, with their jobs.

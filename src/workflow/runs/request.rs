@@ -1,13 +1,14 @@
 //! What to run, and where it lives.
 //!
 //! ```text
-//! ensembles/EXPERIMENT/reference, member-001, build-NAME     the ensemble
+//! ensembles/EXPERIMENT/reference, member-001, build-NAME, twin   the ensemble
 //!                      builds/NAME                           a build under test
 //!                      modes/BUILD/NAME                      its identity modes
 //! ```
 
 use super::slot::Slot;
 use crate::experiment::{Experiment, Mode, Variant};
+use crate::tolerance::TWIN;
 
 const REFERENCE: &str = "reference";
 
@@ -19,11 +20,14 @@ pub struct Request<'a> {
     pub name: String,
     /// It is timed, so nothing else runs beside it on this machine.
     pub alone: bool,
+    /// It is run again although it is stored.
+    pub fresh: bool,
     pub(in crate::workflow) in_ensemble: bool,
 }
 
 impl<'a> Request<'a> {
-    /// The reference first, then that many members, then the sound builds that are not skipped.
+    /// The reference first, then that many members, the sound builds that are not skipped, and last
+    /// the twin.
     pub fn ensemble(experiment: &'a Experiment, members: usize) -> Vec<Self> {
         let definition = &experiment.definition;
         let sound = definition
@@ -40,19 +44,57 @@ impl<'a> Request<'a> {
             .chain(definition.ensemble.numbers(members))
             .map(|member| Self::member(experiment, member))
             .chain(sound)
+            .chain([Self::twin(experiment)])
             .collect()
     }
 
     /// Member 0 is the reference.
     pub fn member(experiment: &'a Experiment, member: usize) -> Self {
         let name = if member == 0 { REFERENCE.to_owned() } else { format!("member-{member:03}") };
-        Self { experiment, variant: Variant::member(member), name, alone: false, in_ensemble: true }
+        Self {
+            experiment,
+            variant: Variant::member(member),
+            name,
+            alone: false,
+            fresh: false,
+            in_ensemble: true,
+        }
+    }
+
+    /// The reference once more, after the runs that are requested before it.
+    pub fn twin(experiment: &'a Experiment) -> Self {
+        Self { name: TWIN.to_owned(), ..Self::member(experiment, 0) }
+    }
+
+    /// A third run of the reference, for when the first two differ.
+    pub fn second_twin(experiment: &'a Experiment) -> Self {
+        Self { name: format!("{TWIN}-2"), ..Self::member(experiment, 0) }
+    }
+
+    pub(super) fn is_reference(&self) -> bool {
+        self.in_ensemble && self.name == REFERENCE
+    }
+
+    pub(super) fn is_twin(&self) -> bool {
+        self.in_ensemble && self.name.starts_with(TWIN)
+    }
+
+    /// Whether both are parts of one ensemble.
+    pub(super) fn is_sibling(&self, other: &Request) -> bool {
+        self.in_ensemble && other.in_ensemble && self.experiment.path == other.experiment.path
     }
 
     /// A fresh run of a build, or with `None` of `[model]`. It is its modes' base run too.
     pub fn build(experiment: &'a Experiment, build: Option<&str>) -> Self {
         let name = build.unwrap_or(REFERENCE).to_owned();
-        Self { experiment, variant: Variant::build(build), name, alone: false, in_ensemble: false }
+        Self {
+            experiment,
+            variant: Variant::build(build),
+            name,
+            alone: false,
+            fresh: false,
+            in_ensemble: false,
+        }
     }
 
     /// A fresh run of a mode. If it takes files from the base run, request that before it.

@@ -27,6 +27,8 @@ pub(super) struct Slot(pub PathBuf);
 pub(super) struct Record {
     pub key: String,
     pub attempt: String,
+    /// The patterns for what its table leaves out.
+    pub ignored: Vec<String>,
     pub outcome: Outcome,
 }
 
@@ -112,10 +114,14 @@ impl Slot {
         files::write(&self.record_file(), serde_json::to_vec_pretty(record)?)
     }
 
+    pub fn forget(&self) -> Result<()> {
+        remove_file(&self.record_file())
+    }
+
     /// Removes the record, if it is this attempt's.
     pub fn disown(&self, attempt: &str) -> Result<()> {
         let is_its = self.record().is_some_and(|record| record.attempt == attempt);
-        if is_its { remove_file(&self.record_file()) } else { Ok(()) }
+        if is_its { self.forget() } else { Ok(()) }
     }
 
     pub fn write_ticket(&self, ticket: &Ticket) -> Result<()> {

@@ -118,6 +118,12 @@ fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> 
     for &place in open {
         let base = plan.tasks[place].after.and_then(|base| plan.tasks[base].job.as_ref());
         let base_attempt = base.map(|base| base.attempt.clone());
+        // A twin has to run after all others, also after those that are submitted again.
+        let is_early = plan.tasks[place].request.is_twin()
+            && plan
+                .before(&plan.tasks[place])
+                .iter()
+                .any(|&other| plan.tasks[other].ticket.is_none());
         let Task { request, job: Some(job), ticket, .. } = &mut plan.tasks[place] else { continue };
         if let Some((base, attempt)) = job.base.as_mut().zip(base_attempt) {
             base.attempt = attempt;
@@ -133,7 +139,7 @@ fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> 
         // A build under test is taken only from a call that said it would come back for it. If
         // nobody waits for a member that was lost, it is simply submitted again.
         let wanted = old.detached || (request.in_ensemble && (is_live || has_result));
-        if same && wanted && (old.id.is_some() || has_result) {
+        if same && wanted && !is_early && (old.id.is_some() || has_result) {
             live.extend(old.id.clone().filter(|_| is_live));
             *job = old.job.clone();
             *ticket = Some(old);
@@ -146,6 +152,7 @@ fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> 
         }
     }
     slurm::cancel_jobs(&outdated)?;
+    plan.forget_outdated()?;
     dropped.iter().try_for_each(|(output, ticket)| remove_file(output).and(remove_file(ticket)))?;
     Ok(live.into_iter().collect())
 }
@@ -158,7 +165,7 @@ fn groups(plan: &Plan) -> Vec<(Vec<usize>, bool)> {
         plan.open_on(Executor::Slurm).filter(|(_, task, _)| task.ticket.is_none())
     {
         // A cluster may have arrays turned off.
-        let is_array = task.request.in_ensemble && *longest > 0;
+        let is_array = task.request.in_ensemble && !task.request.is_twin() && *longest > 0;
         let fits = |(group, other_is_array): &&mut (Vec<usize>, bool)| {
             let first = &plan.tasks[group[0]];
             is_array
@@ -194,7 +201,9 @@ impl Submitter<'_> {
     fn send(&mut self, plan: &mut Plan, group: &[usize], is_array: bool) -> Result<()> {
         let first = &plan.tasks[group[0]];
         let (experiment, label) = (first.request.experiment, first.request.label());
-        let base = first.after.and_then(|base| plan.tasks[base].ticket.as_ref()?.id.clone());
+        let before = plan.before(first).into_iter();
+        let before: Vec<_> =
+            before.filter_map(|other| plan.tasks[other].ticket.as_ref()?.id.clone()).collect();
         let jobs: Vec<_> =
             group.iter().filter_map(|&place| plan.tasks[place].job.clone()).collect();
         let folder = job_folder(experiment);
@@ -204,7 +213,8 @@ impl Submitter<'_> {
 
         let lanes = if is_array { self.lanes.len() } else { self.lanes.len().min(1) };
         let earlier = self.lanes.iter().take(lanes).flatten().cloned();
-        let after: BTreeSet<_> = earlier.chain(base.filter(|id| self.live.contains(id))).collect();
+        let after: BTreeSet<_> =
+            earlier.chain(before.into_iter().filter(|id| self.live.contains(id))).collect();
         let submission = Submission {
             name: submission_name(experiment),
             folder,

@@ -15,10 +15,11 @@ use crate::report::verdict::{headline, mismatches, remarks};
 use crate::store::baseline;
 use crate::tolerance::Baseline;
 use crate::workflow::derive::{Kept, keep, measure_runs};
-use crate::workflow::freshness::Freshness;
+use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
 use crate::workflow::proposal::{self, against_accepted, argument};
-use crate::workflow::runs::{Run, State, shown};
+use crate::workflow::runs::{Run, Runner, State, shown};
+use crate::workflow::twin;
 
 pub(super) const REFRESH: &str = "refresh";
 
@@ -153,7 +154,12 @@ pub(super) fn refresh(
     before: &Freshness,
     runs: &[Run],
     lost: Option<&str>,
+    runner: &Runner,
 ) -> Item {
+    let runs = &match twin::confirm(&ensemble(experiment), runs.to_vec(), runner) {
+        Ok(runs) => runs,
+        Err(error) => return Item::error(REFRESH, &error),
+    };
     let queued = runs.iter().filter(|run| matches!(run.state, State::Queued { .. })).count();
     let skipped = runs.iter().find(|run| matches!(run.state, State::Skipped { .. }));
     // The runs that were held back because of a fault say less than the one that has it.
@@ -190,7 +196,7 @@ fn derive(
             )),
             ..passed(format!(
                 "derived the first baseline, from {}",
-                counted(runs.len() - 1, "member")
+                counted(runs.len() - 2, "member")
             ))
         },
         (Kept::Unchanged, Freshness::Stale(parts)) => passed(format!(

@@ -73,7 +73,7 @@ pub fn run(choice: &Choice, settings: &Settings, runner: &Runner) -> Result<(Sui
             // Or a job that lost its baseline would judge tonight's code by tonight's code.
             let folder = settings.history.as_deref();
             let lost = folder.and_then(|folder| history::last_baseline(folder, &experiment.name));
-            items::refresh(experiment, before, &runs, lost.as_deref())
+            items::refresh(experiment, before, &runs, lost.as_deref(), runner)
         }),
         Err(error) => Some(Item::error(REFRESH, &error)),
     };
@@ -98,10 +98,12 @@ pub fn run(choice: &Choice, settings: &Settings, runner: &Runner) -> Result<(Sui
     let mut pages = Vec::new();
     for (((plan, runs), first), before) in plans.iter().zip(runs).zip(firsts).zip(freshness) {
         sections.push(match runs {
-            Ok(runs) => plan.judge(&runs, first, before, &mut pages),
+            Ok(runs) => plan.judge(&runs, first, before, &mut pages, runner),
             Err(error) => faulty(&plan.experiment.name, &error),
         });
     }
+    // Judging may have made further runs.
+    interrupt::check()?;
     sections
         .extend(idle(&sections, experiments, settings).map(|error| faulty(WHOLE_SUITE, &error)));
     let any = |status| {
@@ -240,13 +242,16 @@ impl<'a> Plan<'a> {
         first: Option<Item>,
         before: Freshness,
         pages: &mut Vec<Page>,
+        runner: &Runner,
     ) -> Section {
         let experiment = self.experiment;
         let (ensemble, runs) = runs.split_at(self.ensemble.len());
         let (builds, mut runs) = runs.split_at(self.builds.len());
         let mut items = Vec::from_iter(first);
         let held_back = ensemble.iter().all(|run| matches!(run.state, State::Missing { .. }));
-        items.extend((!held_back).then(|| items::refresh(experiment, &before, ensemble, None)));
+        items.extend(
+            (!held_back).then(|| items::refresh(experiment, &before, ensemble, None, runner)),
+        );
         let was_refreshed = items.iter().any(|item| item.status == Status::Passed);
         let was_proposed = items.iter().any(|item| item.evidence.is_some());
         let now = if was_refreshed { Freshness::Fresh } else { before };
@@ -275,7 +280,7 @@ impl<'a> Plan<'a> {
         for plan in &self.modes {
             let own;
             (own, runs) = runs.split_at(plan.requests.len());
-            let results = plan.judge(own).modes.into_iter();
+            let results = plan.judge(own, runner).modes.into_iter();
             items.extend(results.filter(|result| !is_told(result)).map(items::mode));
         }
         if self.builds.is_empty() && self.modes.is_empty() {

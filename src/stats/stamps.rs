@@ -1,0 +1,94 @@
+//! Variables that hold the date of the run or the name of its host.
+//!
+//! A twin that runs on the same day and the same machine cannot show that these change.
+
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+
+use super::{Role, Series};
+use crate::formats::Reader;
+use crate::formats::run::{Field, File};
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// No stamp is longer, and a long list of names is not given up for one date in it.
+const LONGEST_TEXT: usize = 1 << 16;
+const MONTHS: [&str; 12] =
+    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+
+/// This machine's name without its domain.
+static HOST: LazyLock<String> = LazyLock::new(|| {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    name.trim().split('.').next().unwrap_or_default().to_lowercase()
+});
+
+/// `series` is what `field` was reduced to.
+pub fn is_stamp(file: &File, reader: &dyn Reader, field: &Field, series: &Series) -> Result<bool> {
+    let written = || file.dataset.path.metadata()?.modified();
+    match series.role {
+        Role::Text if (1..=LONGEST_TEXT).contains(&field.region.cells()) => {
+            let mut bytes = vec![0; field.region.cells()];
+            reader.read(field.variable, &field.region, &mut bytes)?;
+            let text = String::from_utf8_lossy(&bytes).replace('\0', " ").to_lowercase();
+            Ok(names_host(&text, &HOST) || holds_date(&text, written()?))
+        }
+        // Seconds since 1970 have had ten digits since 2001.
+        Role::Field if series.cells() == 1 && series.rows.iter().all(|row| row.mean > 1e9) => {
+            let written = written()?.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64();
+            Ok(series.rows.iter().all(|row| (row.mean - written).abs() < DAY.as_secs_f64()))
+        }
+        _ => Ok(false),
+    }
+}
+
+fn names_host(text: &str, host: &str) -> bool {
+    let mut names = text.split_whitespace().map(|name| name.split('.').next()).peekable();
+    names.peek().is_some() && names.all(|name| name == Some(host))
+}
+
+/// The day before and the day after count too, because of time zones and long runs.
+fn holds_date(text: &str, written: SystemTime) -> bool {
+    let days = [written.checked_sub(DAY), Some(written), written.checked_add(DAY)];
+    let known = days.into_iter().flatten().filter(|day| *day > SystemTime::UNIX_EPOCH);
+    known.flat_map(spellings).any(|date| text.contains(&date))
+}
+
+fn spellings(day: SystemTime) -> Vec<String> {
+    let iso = humantime::format_rfc3339(day).to_string();
+    let (year, short, month, day) = (&iso[..4], &iso[2..4], &iso[5..7], &iso[8..10]);
+    let mut all = vec![format!("{year}{month}{day}")];
+    for mark in ["-", "/", "."] {
+        all.push([year, month, day].join(mark));
+        all.extend([year, short].map(|year| [month, day, year].join(mark)));
+        all.extend([year, short].map(|year| [day, month, year].join(mark)));
+    }
+    let name = month.parse().map_or("", |number: usize| MONTHS[number - 1]);
+    let unpadded = day.trim_start_matches('0');
+    all.extend([
+        format!("{name} {day} "),
+        format!("{name} {unpadded:>2} "),
+        format!("{day}-{name}-"),
+    ]);
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_day_of_writing_is_a_stamp() {
+        let written = humantime::parse_rfc3339("2024-03-05T23:30:00Z").unwrap();
+        for stamp in ["03/05/24", "made 2024-03-06 00:30", "20240305", "tue mar  5 23:30:00 2024"] {
+            assert!(holds_date(stamp, written), "{stamp}");
+        }
+        assert!(!holds_date("2024-03-08_00:00:00", written) && !holds_date("ozone", written));
+    }
+
+    #[test]
+    fn only_the_bare_name_of_the_host_is_a_stamp() {
+        assert!(names_host("dust.example  dust ", "dust"));
+        assert!(!names_host("ozone dust", "dust") && !names_host(" ", "dust"));
+    }
+}

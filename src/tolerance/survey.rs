@@ -1,0 +1,297 @@
+//! What the members show about text, about bytes that probe cannot read, and about timers.
+//!
+//! With the twin's findings, this settles the class of everything in the reference's inventory.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail, ensure};
+
+use super::twin::{self, ReferenceChanged, Twin, could_be_times, is_beyond_rounding};
+use crate::formats::run::inventory::{Basis, Class, Digest, FileEntry, Omission};
+use crate::stats::{Alignment, MismatchKind, Role, Series, Storage, Table};
+
+/// If the members move a number by this many last digits, the twin did not repeat it by chance.
+const TELLING_DIGITS: f64 = 100.0;
+/// A twin that is this many times as far off as any member is not a run of the same model.
+const FURTHEST_TWIN: f64 = 100.0;
+/// How many lines for `[ignore]` a refusal gives.
+const MOST_NAMED: usize = 5;
+
+/// What one member shows.
+#[derive(Default)]
+pub(super) struct Evidence {
+    /// By the position of a series of text or bytes.
+    series: HashMap<usize, Movement>,
+    /// The files with another digest.
+    files: Vec<String>,
+    /// The words of each file of free text, if they are not the reference's.
+    words: Vec<(String, Digest)>,
+    /// For each of the twin's timers, whether it is far from both runs of the reference.
+    scatters: Vec<bool>,
+    /// The largest of any gridded field.
+    drift: f64,
+}
+
+/// How a member's series differs from the reference's.
+#[derive(Clone, Copy, PartialEq)]
+enum Movement {
+    /// It is missing, or has other steps.
+    Unlike,
+    Rounding,
+    /// Beyond rounding, and by many last digits.
+    Far,
+    /// Beyond rounding, in a number with so few digits that two runs can agree by chance.
+    Coarse,
+}
+
+pub(super) struct Survey {
+    twin: Twin,
+    /// The files of free text whose words the twin repeats.
+    steady_words: HashSet<String>,
+    /// The tables of text that stand beside gridded output.
+    side_tables: HashSet<String>,
+}
+
+impl Survey {
+    /// Takes out of `reference` what is known to be volatile before any member is seen.
+    pub fn new(reference: &mut Table, twin: Option<&Table>) -> Result<Self> {
+        let mut survey = Self {
+            twin: Twin::default(),
+            steady_words: HashSet::new(),
+            side_tables: HashSet::new(),
+        };
+        if let Some(twin) = twin {
+            survey.twin = Twin::compare(reference, twin)?;
+            let changed: HashSet<_> =
+                other_words(reference, twin).into_iter().map(|own| own.0).collect();
+            let names = reference.inventory.files.iter().map(|file| file.name.clone());
+            survey.steady_words = names.filter(|name| !changed.contains(name)).collect();
+            ensure!(
+                survey.twin.timers.is_empty()
+                    || reference.series.iter().any(|own| own.role == Role::Field),
+                ReferenceChanged("all its numbers differ by more than rounding".into())
+            );
+        } else if reference.inventory.basis == Basis::OneRun {
+            reference.omit_stamps();
+            reference.inventory.basis = Basis::Members;
+            let is_text = |series: &Series| series.storage == Storage::Text;
+            let is_gridded =
+                |own: &Series| own.role == Role::Field && !is_text(own) && own.cells() > 1;
+            if reference.series.iter().any(is_gridded) {
+                let tables = reference.series.iter().filter(|series| is_text(series));
+                survey.side_tables = tables.map(|series| series.stream.clone()).collect();
+            }
+        }
+        Ok(survey)
+    }
+
+    pub fn is_reproducible(&self) -> bool {
+        self.twin.irreproducible.is_empty()
+    }
+
+    /// Notes how a member differs in text and bytes, and takes that out of `alignment`. Where the
+    /// member has no series to compare and need not have one, the reference's own stands in.
+    pub fn observe<'a>(
+        &self,
+        reference: &'a Table,
+        member: &'a Table,
+        alignment: &mut Alignment<'a>,
+    ) -> Evidence {
+        let drifts = twin::drifts(reference, &alignment.partners);
+        let mut evidence = Evidence {
+            words: other_words(reference, member),
+            scatters: self.twin.timers.iter().map(|timer| scatters(timer, member)).collect(),
+            drift: drifts.into_iter().fold(0.0, f64::max),
+            ..Evidence::default()
+        };
+        let drift = twin::drift(reference, &alignment.partners);
+        let unlike = alignment.unlike_series();
+        let unlike: Vec<_> = reference
+            .series
+            .iter()
+            .map(|own| unlike.contains_key(&(&*own.stream, &*own.variable)))
+            .collect();
+        let mut settled = HashSet::new();
+        for (at, (ours, theirs)) in reference.series.iter().zip(&mut alignment.partners).enumerate()
+        {
+            let is_open = ours.role.may_be_volatile();
+            let movement = match *theirs {
+                _ if is_open && unlike[at] => Some(Movement::Unlike),
+                Some(theirs) if is_open || self.side_tables.contains(&ours.stream) => {
+                    Movement::of(ours, theirs, drift)
+                }
+                _ => None,
+            };
+            evidence.series.extend(movement.map(|movement| (at, movement)));
+            if is_open {
+                settled.insert((&ours.stream, &ours.variable));
+            }
+            if theirs.is_none() || ours.role.is_digest() || movement == Some(Movement::Unlike) {
+                *theirs = Some(ours);
+            }
+        }
+        let files = alignment.mismatches.extract_if(.., |found| found.kind == MismatchKind::File);
+        evidence.files = files.map(|found| found.stream).collect();
+        alignment.mismatches.retain(|found| !settled.contains(&(&found.stream, &found.variable)));
+        evidence
+    }
+
+    /// Refuses an answer that probe cannot read, and takes out of `reference` what is not to be
+    /// judged. `twin` is what the twin shows as a member. Tells for each series whether it stays.
+    pub fn settle(
+        &self,
+        reference: &mut Table,
+        members: &[Evidence],
+        twin: Option<&Evidence>,
+    ) -> Result<Vec<bool>> {
+        self.ensure_same_model(members, twin)?;
+        self.ensure_readable(reference, members)?;
+        let has_twin = reference.inventory.basis == Basis::Twin;
+        let movements: Vec<Vec<_>> = (0..reference.series.len())
+            .map(|at| members.iter().filter_map(|member| member.series.get(&at).copied()).collect())
+            .collect();
+        let was_printed: Vec<_> =
+            reference.series.iter().map(|own| own.role == Role::Printed).collect();
+        let mut stays = reference.omit(|at, series| {
+            let most_are = |kinds: &[Movement]| {
+                2 * movements[at].iter().filter(|own| kinds.contains(own)).count()
+                    > movements[at].len()
+            };
+            let is_volatile = match series.role {
+                Role::Text => !has_twin && !movements[at].is_empty(),
+                Role::Printed if movements[at].contains(&Movement::Unlike) => true,
+                Role::Printed if has_twin => most_are(&[Movement::Coarse]),
+                Role::Printed | Role::Field => {
+                    most_are(&[Movement::Coarse, Movement::Far]) && could_be_times(series)
+                }
+                _ => false,
+            };
+            is_volatile.then_some(Omission::DiffersInMembers)
+        });
+        // What no noise moves in free text is a setting or a banner, which a sound build may change.
+        let mut is_moved = Vec::new();
+        for at in (0..stays.len()).filter(|&at| stays[at]).collect::<Vec<_>>() {
+            stays[at] = !was_printed[at] || !movements[at].is_empty();
+            is_moved.push(stays[at]);
+        }
+        crate::stats::keep(&mut reference.series, &is_moved);
+        reference.inventory.forget_text_digests();
+        Ok(stays)
+    }
+
+    /// A timer differs in every run. An answer that changed on the way has only two values.
+    fn ensure_same_model(&self, members: &[Evidence], twin: Option<&Evidence>) -> Result<()> {
+        for (at, [ours, theirs]) in self.twin.timers.iter().enumerate() {
+            ensure!(
+                members.iter().any(|member| member.scatters[at])
+                    || is_coarse(ours) && is_coarse(theirs),
+                ReferenceChanged(format!("{} in {} differs", ours.variable, ours.stream))
+            );
+        }
+        let furthest = members.iter().map(|member| member.drift).fold(f64::EPSILON, f64::max);
+        ensure!(
+            twin.is_none_or(|twin| twin.drift <= FURTHEST_TWIN * furthest),
+            ReferenceChanged("its fields differ far more than any member's".into())
+        );
+        Ok(())
+    }
+
+    fn ensure_readable(&self, reference: &Table, members: &[Evidence]) -> Result<()> {
+        let mut moved: Vec<_> = members.iter().flat_map(|member| member.files.clone()).collect();
+        for (at, series) in reference.series.iter().enumerate() {
+            if series.role == Role::Bytes && members.iter().any(|own| own.series.contains_key(&at))
+            {
+                moved.push(format!("{}:{}", series.stream, series.variable));
+            }
+        }
+        // Words that are different in every member are data, such as hexadecimal checksums.
+        let mut spellings = HashMap::<_, HashSet<_>>::new();
+        for (name, words) in members.iter().flat_map(|member| &member.words) {
+            spellings.entry(name).or_default().insert(words);
+        }
+        spellings.retain(|name, own| {
+            self.steady_words.contains(*name) && own.len() >= members.len().max(3)
+        });
+        moved.extend(spellings.into_keys().cloned());
+        moved.sort();
+        moved.dedup();
+        let [first, ..] = &moved[..] else { return Ok(()) };
+        let lines = moved
+            .iter()
+            .take(MOST_NAMED)
+            .map(|name| format!("\n    {} = \"REASON\"", toml::Value::from(name.as_str())));
+        let more = moved
+            .len()
+            .checked_sub(MOST_NAMED + 1)
+            .map(|more| format!("\n    # and {} more", more + 1));
+        bail!(
+            "{first} differs among the members, and probe cannot read it, so a wrong answer there would \
+             pass. Have the model write it in a format that probe reads, or leave it out with --ignore {} \
+             or, in an experiment, with\n    [ignore]{}{}",
+            crate::experiment::quote(&format!("{first}=REASON")),
+            lines.collect::<String>(),
+            more.unwrap_or_default()
+        )
+    }
+}
+
+impl Movement {
+    fn of(ours: &Series, theirs: &Series, drift: f64) -> Option<Self> {
+        let rows = || ours.rows.iter().zip(&theirs.rows);
+        let is_telling =
+            || rows().any(|(a, b)| twin::distance(a, b) > TELLING_DIGITS * a.resolution);
+        Some(match () {
+            () if !ours.has_other_bits(theirs) => return None,
+            () if ours.role == Role::Printed && rows().any(|(a, b)| a.valid != b.valid) => {
+                Self::Unlike
+            }
+            () if !is_beyond_rounding(ours, theirs, drift) => Self::Rounding,
+            () if is_telling() => Self::Far,
+            () => Self::Coarse,
+        })
+    }
+}
+
+/// The reference's files of free text in which `other` has other words, with those.
+fn other_words(reference: &Table, other: &Table) -> Vec<(String, Digest)> {
+    let words = |file: &FileEntry| match file.class {
+        Class::FreeText { digests, .. } => digests.map(|digests| digests.words),
+        _ => None,
+    };
+    let pairs =
+        reference.inventory.files.iter().zip(reference.inventory.pair_files(&other.inventory));
+    let differing = pairs.filter_map(|(our, their)| {
+        let (expected, found) = (words(our)?, words(&other.inventory.files[their?])?);
+        (expected != found).then(|| (our.name.clone(), found))
+    });
+    differing.collect()
+}
+
+/// Whether the member's value of a timer is far from both the reference's and the twin's.
+fn scatters(timer @ [ours, _]: &[Series; 2], member: &Table) -> bool {
+    let namesakes = || member.series.iter().filter(|own| own.variable == ours.variable);
+    let found = namesakes().find(|own| own.stream == ours.stream).or_else(|| namesakes().next());
+    found
+        .filter(|own| ours.unlike(own).is_none())
+        .is_none_or(|own| timer.iter().all(|known| is_beyond_rounding(known, own, 0.0)))
+}
+
+/// Whether all values have at most three digits, as those of a timer that counts ticks have.
+/// Many runs can then share two values by chance.
+fn is_coarse(series: &Series) -> bool {
+    series.rows.iter().all(|row| {
+        let rounded: f64 = format!("{:.2e}", row.mean).parse().unwrap_or(row.mean);
+        (rounded - row.mean).abs() <= f64::from(f32::EPSILON) * row.magnitude() || row.valid == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_of_ticks_is_coarse() {
+        assert!(is_coarse(&Series::of_scalars(&[0.0, 0.01, f64::from(0.124f32), 37.0])));
+        assert!(!is_coarse(&Series::of_scalars(&[0.01, 280.28])));
+    }
+}

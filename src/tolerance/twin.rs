@@ -1,0 +1,187 @@
+//! What a second run of the reference shows: which things are volatile, and whether the model
+//! repeats its answer.
+
+use anyhow::Result;
+
+use crate::formats::run::inventory::{Basis, Class, Omission};
+use crate::stats::{MismatchKind, Role, Row, Series, Table, align};
+
+/// Rounding in single precision stays below this share of a value, and no timer repeats so well.
+const ROUNDING: f64 = 1e-5;
+/// A last printed digit is rounding too, in a number of at least four digits.
+const COARSEST_DIGIT: f64 = 1e-3;
+/// A scalar of a model whose fields have drifted apart may drift this many times as far.
+const DRIFT: f64 = 10.0;
+/// No clock or timer stays below this. A residual does.
+const SHORTEST_TIME: f64 = 1e-7;
+
+/// The error for a twin that does not give the reference's answer.
+#[derive(Debug)]
+pub struct ReferenceChanged(pub String);
+
+impl std::fmt::Display for ReferenceChanged {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "the twin does not give the reference's answer: {}. Something that the model depends on \
+             changed between the runs, so make them all again; if that is a clock, ignore it",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for ReferenceChanged {}
+
+/// How the twin differs from the reference.
+#[derive(Default)]
+pub struct Twin {
+    /// The variables whose numbers differ and are not volatile.
+    pub irreproducible: Vec<String>,
+    /// The scalars that were found volatile, as the reference and the twin have them.
+    pub timers: Vec<[Series; 2]>,
+    /// The largest relative difference of those variables in their first two steps, before it has
+    /// grown. It is at least their rounding.
+    pub early_drift: f64,
+}
+
+impl Twin {
+    /// Takes out of `reference` all that is volatile.
+    pub fn compare(reference: &mut Table, twin: &Table) -> Result<Self> {
+        reference.omit_stamps();
+        let alignment = align(reference, twin)?;
+        let drift = drift(reference, &alignment.partners);
+        let unlike = alignment.unlike_series();
+        let mut found = Self::default();
+        let mut is_volatile = Vec::new();
+        for (ours, theirs) in reference.series.iter().zip(&alignment.partners) {
+            let mismatch = unlike.get(&(&*ours.stream, &*ours.variable));
+            if let Some(mismatch) = mismatch.filter(|_| !ours.role.may_be_volatile()) {
+                let cause = format!("{} in {} {}", ours.variable, ours.stream, mismatch.detail);
+                return Err(ReferenceChanged(cause).into());
+            }
+            is_volatile.push(match theirs {
+                _ if mismatch.is_some() => true,
+                Some(theirs) if ours.has_other_bits(theirs) => {
+                    found.is_volatile(ours, theirs, drift)
+                }
+                _ => false,
+            });
+        }
+        let files = alignment.mismatches.iter().filter(|found| found.kind == MismatchKind::File);
+        let files: std::collections::HashSet<_> = files.map(|found| &found.stream).collect();
+        for file in &mut reference.inventory.files {
+            // A link to another folder may hide any output, so the members are left to refuse it.
+            if matches!(file.class, Class::Digest(_)) && files.contains(&file.name) {
+                file.class = Class::LeftOut(Omission::DiffersInTwin);
+            }
+        }
+        reference.omit(|at, _| is_volatile[at].then_some(Omission::DiffersInTwin));
+        reference.inventory.basis = Basis::Twin;
+        Ok(found)
+    }
+
+    /// The two differ in their bits.
+    fn is_volatile(&mut self, ours: &Series, theirs: &Series, drift: f64) -> bool {
+        let is_scalar =
+            ours.role == Role::Printed || (ours.role == Role::Field && ours.cells() == 1);
+        if ours.role.is_digest() {
+            return true;
+        }
+        if is_scalar && is_beyond_rounding(ours, theirs, drift) && could_be_times(ours) {
+            self.timers.extend((ours.role == Role::Field).then(|| [ours.clone(), theirs.clone()]));
+            return true;
+        }
+        self.irreproducible.push(ours.variable.clone());
+        for (step, their_step) in ours.step_pairs(theirs).take(2) {
+            let rows = ours.at(step).iter().zip(theirs.at(their_step));
+            let furthest = rows.map(|(a, b)| distance(a, b).max(a.resolution)).fold(0.0, f64::max);
+            let relative = furthest / ours.magnitude(step);
+            self.early_drift =
+                self.early_drift.max(if relative.is_finite() { relative } else { 0.0 });
+        }
+        false
+    }
+}
+
+/// Clocks, timers and amounts of memory are never negative, and never tiny. In free text anything
+/// may change from run to run.
+pub(super) fn could_be_times(series: &Series) -> bool {
+    let rows = || series.rows.iter().filter(|row| row.valid > 0);
+    let is_tiny = |row: &Row| row.max > 0.0 && row.max < SHORTEST_TIME;
+    series.role == Role::Printed || (rows().all(|row| row.min >= 0.0) && !rows().any(is_tiny))
+}
+
+/// Whether each level is far off at the first step where it differs at all. An answer begins to
+/// differ in its last digits, and a timer in its first. A level that is zero throughout does not count.
+pub(super) fn is_beyond_rounding(ours: &Series, theirs: &Series, drift: f64) -> bool {
+    let share = if ours.is_integer() { 0.0 } else { ROUNDING.max(DRIFT * drift) };
+    let mut verdicts = (0..ours.levels()).filter_map(|level| {
+        let rows =
+            || ours.step_pairs(theirs).map(|(a, b)| [ours.at(a)[level], theirs.at(b)[level]]);
+        match rows().find(|[a, b]| distance(a, b) > 0.0) {
+            Some([a, b]) => {
+                let size = a.magnitude().max(b.magnitude());
+                let digit = (1.5 * a.resolution).min(COARSEST_DIGIT * size);
+                Some(distance(&a, &b) > digit.max(share * size))
+            }
+            None => rows().any(|[a, _]| a.magnitude() > 0.0).then_some(false),
+        }
+    });
+    verdicts.next() == Some(true) && verdicts.all(|is_beyond| is_beyond)
+}
+
+/// The root-mean-square difference of two rows, or that of their extremes if it is larger.
+pub(super) fn distance(a: &Row, b: &Row) -> f64 {
+    if a.valid == 0 || b.valid == 0 {
+        return 0.0;
+    }
+    let sketches = a.sketch.iter().zip(b.sketch).fold(0.0, |sum: f64, (a, b)| sum.hypot(a - b));
+    let extremes = (a.min - b.min).abs().max((a.max - b.max).abs());
+    if a.valid == 1 { extremes } else { extremes.max(sketches / (a.valid as f64).sqrt()) }
+}
+
+/// How far each gridded field of another run ends from the reference's, as a share of its magnitude.
+pub(super) fn drifts(reference: &Table, partners: &[Option<&Series>]) -> Vec<f64> {
+    let gridded = reference.series.iter().zip(partners);
+    let gridded = gridded.filter(|(ours, _)| ours.role == Role::Field && ours.cells() > 1);
+    let drifts = gridded.filter_map(|(ours, theirs)| {
+        let (step, their_step) = ours.step_pairs((*theirs)?).last()?;
+        let rows = ours.at(step).iter().zip((*theirs)?.at(their_step));
+        Some(rows.map(|(a, b)| distance(a, b)).fold(0.0, f64::max) / ours.magnitude(step))
+    });
+    drifts.filter(|drift| drift.is_finite()).collect()
+}
+
+/// The median of [`drifts`], since a field of timers must not count.
+pub(super) fn drift(reference: &Table, partners: &[Option<&Series>]) -> f64 {
+    let mut drifts = drifts(reference, partners);
+    drifts.sort_by(f64::total_cmp);
+    drifts.get(drifts.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn beyond(ours: &[f64], theirs: &[f64], drift: f64) -> bool {
+        is_beyond_rounding(&Series::of_scalars(ours), &Series::of_scalars(theirs), drift)
+    }
+
+    #[test]
+    fn the_first_difference_tells_a_timer_from_an_answer() {
+        assert!(beyond(&[0.0, 1.21, 2.4], &[0.0, 1.23, 2.4], 0.0));
+        assert!(!beyond(&[5.0, 6.0, 7.0], &[5.0, 6.000_001, 9.0], 0.0));
+        assert!(!beyond(&[5.0], &[5.0], 0.0));
+    }
+
+    #[test]
+    fn a_scalar_may_drift_with_the_fields() {
+        assert!(beyond(&[100.0], &[101.0], 1e-4) && !beyond(&[100.0], &[101.0], 1e-2));
+    }
+
+    #[test]
+    fn a_residual_is_no_timer() {
+        let could = |values: &[f64]| could_be_times(&Series::of_scalars(values));
+        assert!(could(&[0.0, 0.02]) && !could(&[3e-12, 1.0]) && !could(&[2.0, -1.0]));
+    }
+}

@@ -1,0 +1,84 @@
+//! What two runs of a mode are compared in.
+//!
+//! A baseline's inventory says what is volatile. Without one, a twin of the trusted build does.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::bits::{key, left_out};
+use crate::diff::is_log;
+use crate::formats::run::inventory::{Basis, Class};
+use crate::report::identity::Finding;
+use crate::stats::{Role, Table};
+
+/// Takes out of both tables what `measured` shows not to be the answer.
+pub(super) fn to_answer([base, own]: [&mut Table; 2], measured: Option<&Table>) -> Result<()> {
+    if own.is_newer_than(base) {
+        own.narrow_to_format_1(base);
+    }
+    let stamps = &base.inventory.stamps | &own.inventory.stamps;
+    let has_members = measured.is_some_and(|measured| measured.inventory.is_settled());
+    for table in
+        [&mut *base, &mut *own].into_iter().filter(|own| own.inventory.basis == Basis::OneRun)
+    {
+        table.inventory.stamps.clone_from(&stamps);
+        table.omit_stamps();
+        measured.map(|measured| table.omit_like(measured)).transpose()?;
+        table.inventory.forget_text_digests();
+    }
+    if !has_members {
+        keep_repeated_numbers([base, own]);
+    }
+    Ok(())
+}
+
+/// Whether a mode has failed, and in no gridded field.
+pub(super) fn may_be_volatile(finding: &Finding, base: &Table) -> bool {
+    let gridded = base.series.iter().filter(|own| own.role == Role::Field && own.cells() > 1);
+    let gridded: HashSet<_> = gridded.map(|own| (&own.stream, &own.variable)).collect();
+    !finding.differences.is_empty()
+        && finding
+            .differences
+            .iter()
+            .all(|found| !gridded.contains(&(&found.stream, &found.variable)))
+}
+
+/// No members show which numbers of free text the noise moves. So those count that both runs print
+/// equally often, and more than once, in a file that is no log.
+fn keep_repeated_numbers(tables: [&mut Table; 2]) {
+    let mut counts = HashMap::<_, Vec<_>>::new();
+    for series in
+        tables.iter().flat_map(|table| &table.series).filter(|own| own.role == Role::Printed)
+    {
+        counts.entry(key(series)).or_default().push(series.steps.len());
+    }
+    for table in tables {
+        table.series.retain(|series| {
+            series.role != Role::Printed
+                || matches!(counts[&key(series)][..], [a, b] if a == b && a > 1 && !is_log(&series.stream))
+        });
+    }
+}
+
+/// For runs that are meant to cover other times. Free text has no times to pair its lines by, and
+/// a whole file counts only if both have it. Gives a note on what that leaves out.
+pub(super) fn to_part_of_run([base, own]: [&mut Table; 2]) -> Option<String> {
+    let names = |table: &Table| {
+        HashSet::<_>::from_iter(table.inventory.files.iter().map(|file| file.name.clone()))
+    };
+    let shared = &names(base) & &names(own);
+    let mut dropped = Vec::new();
+    for table in [base, own] {
+        dropped.extend(
+            table.series.extract_if(.., |own| own.role == Role::Printed).map(|own| own.stream),
+        );
+        let lone = table.inventory.files.extract_if(.., |file| {
+            matches!(file.class, Class::Digest(_)) && !shared.contains(&file.name)
+        });
+        dropped.extend(lone.map(|file| file.name));
+    }
+    dropped.sort();
+    dropped.dedup();
+    left_out("not compared, since it has no times", &dropped)
+}
