@@ -58,6 +58,7 @@ impl Namelist {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
+        super::files::refuse_lfs_pointer(path)?;
         let mut bytes = Vec::new();
         std::fs::File::open(path)
             .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::slot::{Outcome, Record, Slot};
 use super::stage::{Stage, ensure_space};
 use crate::experiment::{Recipe, digest_of, find_program, misplaced};
+use crate::formats::files;
 use crate::formats::run::{NoOutput, Patterns, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
 use crate::runner::{Ending, Process, Watch, files_matching, interrupt, log};
@@ -234,6 +235,7 @@ impl Job {
         let mut amplitude = if perturbations.is_empty() { self.own_amplitude } else { 0.0 };
         for (name, input) in &recipe.inputs {
             let source = &input.source;
+            files::refuse_lfs_pointer(source)?;
             let staged = if let Some(bytes) = namelists.get(name.as_str()) {
                 stage.put(name, source, |target| Ok(fs::write(target, bytes)?))
             } else if let Some((_, noise)) = perturbations.iter().find(|(file, _)| *file == name) {
