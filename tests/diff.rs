@@ -146,14 +146,17 @@ fn close(found: &Value, expected: f64) {
 }
 
 #[test]
-fn storage_and_the_wall_clock_do_not_count() {
+fn storage_does_not_count_and_a_clock_can_be_ignored() {
     let (scratch, _alone) = scratch();
     let a = varied();
     let b = a.with(|b| {
         (b.chunks, b.written, b.fill) = (Some([2, 2, 100]), b"dusk", 1e20);
         (b.t[1], b.t[2]) = (-f64::NAN, 1e20);
     });
-    compare(&scratch, &a, &b, "").exits(0).says("IDENTICAL 5 variables, bit for bit");
+    compare(&scratch, &a, &b, "").exits(1).says("first in time_written");
+    compare(&scratch, &a, &b, "--ignore *:time_written=clock")
+        .exits(0)
+        .says("IDENTICAL 5 variables, bit for bit");
     compare(&scratch, &a, &a.with(|b| b.time_first = false), "").exits(0);
     a.steps(0..1).write(&scratch, "split/out_9.nc");
     a.steps(1..3).write(&scratch, "split/out_10.nc");
@@ -410,18 +413,27 @@ fn files_that_both_folders_have_beside_their_output_count() {
         scratch.write(&format!("{run}/timing.txt"), format!("1 0.{}\n2 0.5\n", run.as_bytes()[0]));
     }
     other.write(&scratch, "old/restart_day1.nc");
-    let diff = |flags: &str| scratch.probe(&format!("diff old new {flags}"));
-    let unread = diff("--format json").exits(0).json()["unread"].clone();
-    let unread = unread.as_array().unwrap().iter().map(|line| line.as_str().unwrap());
+    scratch.probe("diff old new").exits(1).says("stream restart_day1.nc").says("in timing.txt");
+    let ignored = "--ignore timing.txt=timers --ignore *_day1.nc=old";
+    let diff = |flags: &str| scratch.probe(&format!("diff old new {ignored} {flags}"));
+    let report = diff("--format json").exits(0).json();
+    let unread = report["unread"].as_array().unwrap().iter().map(|line| line.as_str().unwrap());
     let names = Vec::from_iter(unread.map(|line| line.split(' ').next().unwrap()));
     assert_eq!(names, ["model", "restart_day1.nc", "timing.txt"]);
+    assert_eq!(report["logs"][0], "run.log");
+
+    scratch.write("old/ocean.stats", "at step 1, En 1.5\n");
+    diff("").exits(1).says("only in A: ocean.stats");
+    scratch.write("new/ocean.stats", "at step 1, En 9.5\n");
+    diff("").exits(1).says("other bytes: ocean.stats");
+    scratch.write("new/ocean.stats", scratch.read("old/ocean.stats"));
 
     other.write(&scratch, "new/new_restart.nc");
-    diff("-o d.nc").exits(1).says("T [K] in old_restart.nc: 1 of");
+    diff("-o d.nc").exits(1).says("T [K] in *_restart.nc: 1 of");
     diff("--files out.nc").exits(0);
     diff("--include count").exits(0);
     scratch.write("new/new_restart.nc", "");
-    diff("").exits(2).says("new_restart.nc is empty");
+    diff("").exits(1).says("is missing, with all of stream *_restart.nc");
     same.write(&scratch, "new/new_restart.nc");
 
     scratch.write("new/energy.txt", "step e\n1 1.5\n2 2.6\n");
@@ -432,7 +444,7 @@ fn files_that_both_folders_have_beside_their_output_count() {
 }
 
 #[test]
-fn a_variable_that_cannot_be_compared_is_no_pass() {
+fn a_variable_without_numbers_is_compared_by_its_bytes() {
     let (scratch, _alone) = scratch();
     for (name, value) in [("a.nc", "{0, 1}"), ("b.nc", "{0, 2}")] {
         let cdl = format!(
@@ -443,7 +455,7 @@ fn a_variable_that_cannot_be_compared_is_no_pass() {
         ncgen.args(["-k", "nc4", "-o"]).arg(scratch.path(name)).arg(scratch.write("x.cdl", cdl));
         common::Ended::of(&mut ncgen).exits(0);
     }
-    scratch.probe("diff a.nc b.nc").exits(2).says("--exclude surface");
+    scratch.probe("diff a.nc b.nc").exits(1).says("first in surface");
     scratch.probe("diff a.nc b.nc --exclude surface").exits(0);
     scratch.probe("diff a.nc a.nc").exits(0);
 }

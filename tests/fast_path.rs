@@ -220,9 +220,10 @@ fn checksums_groups_and_unusual_types() {
         .iter()
         .map(|row| format!("{} {:.4}", row["variable"], row["mean"]))
         .collect();
-    let expected = "checked 4.0, compact 5.0, lone 8.0, ocean/salt 3.5, state 2.33, summed 3.0, wave.im 30.0, wave.re 2.0, wrapped 85.0";
+    let expected = "checked 4.0, compact 5.0, list 0.0, lone 8.0, name 0.0, ocean/salt 3.5, state 2.33, summed 3.0, wave.im 30.0, wave.re 2.0, wrapped 85.0";
     assert_eq!(means.join(", "), expected);
-    scratch.probe("stats out.nc").exits(0).says("not read: variable list");
+    let roles = synthetic::rows(&scratch, "table.csv");
+    assert_eq!([&roles[2]["role"], &roles[4]["role"]], ["bytes", "text"]);
 
     // The checksum has to be checked, not merely skipped.
     let mut bytes = std::fs::read(scratch.path("out.nc")).unwrap();

@@ -142,6 +142,7 @@ fn quantized_output_may_round_the_other_way() {
         ("_QuantizeBitRoundNumberOfSignificantBits = 14", 2f64.powi(-6)),
         ("quantization_nsb = 14", 2f64.powi(-6)),
         ("quantization_nsd = 4", 2f64.powi(-4)),
+        ("least_significant_digit = 2", 2f64.powi(-7)),
     ] {
         let header = format!("variables: float x(time, lat, lon); x:{attribute};");
         judged_netcdf(1e-9, &header, 8, |seed, at| {

@@ -134,8 +134,8 @@ fn icon_like(scratch: &Scratch, folder: &str, label: &str, noise: f64) {
             );
         }
     }
-    step(scratch, &format!("{folder}/{label}_restart_0002.nc"), HOURS, 2.0, "t", 1e9 * noise);
-    step(scratch, &format!("{folder}/init.nc"), HOURS, 0.0, "t", 1e9 * noise);
+    step(scratch, &format!("{folder}/{label}_restart_0002.nc"), HOURS, 2.0, "t", 4.0 + noise);
+    step(scratch, &format!("{folder}/init.nc"), HOURS, 0.0, "t", 5.0 + noise);
     scratch.write(&format!("{folder}/timers.txt"), format!("step seconds\n1 {noise}\n2 0.5\n"));
     scratch.write(&format!("{folder}/model.nml"), "&run nsteps = 3 /\n");
 }
@@ -150,11 +150,11 @@ fn streams_are_found_and_matched_whatever_the_runs_are_called() {
         .probe("stats ref")
         .exits(0)
         .says("control_3d_DOM02_*.nc: 3 variables, 3 steps")
-        .says("init.nc (named or linked like a restart file or an input)");
-    assert_eq!(found(&scratch, "ref", "t", &["mean"]), "1.0, 1.0, 1.0, 2.0, 2.0, 2.0");
+        .says("stream init.nc");
+    assert_eq!(found(&scratch, "ref", "t", &["mean"]), "1.0, 1.0, 1.0, 2.0, 2.0, 2.0, 4.0, 5.0");
     scratch.probe("tolerance --reference ref --members m1 -o baseline").exits(0);
     let check = || scratch.probe("check --baseline baseline --candidate gpu");
-    check().exits(0).says("unchecked daint_restart_0002.nc");
+    check().exits(0).says("judged daint_2d_DOM01_*.nc as the reference's control_2d_DOM01_*.nc");
 
     step(&scratch, "gpu/daint_3d_DOM02_0001.nc", HOURS, 1.0, "t", 2.001);
     check().exits(1).says("control_3d_DOM02_*.nc:t");
@@ -259,7 +259,7 @@ fn an_old_copy_does_not_stand_in_for_empty_output() {
 }
 
 #[test]
-fn data_in_other_formats_is_listed() {
+fn what_only_the_candidate_has_is_listed() {
     let scratch = two_hours();
     let raw: Vec<_> = (1..400).flat_map(|n| f64::from(n).to_be_bytes()).collect();
     for name in ["sea.01.data", "sea.02.data", "sea.03.data"] {
@@ -268,12 +268,11 @@ fn data_in_other_formats_is_listed() {
     scratch.write("m1/ice.nc.gz", b"\x1f\x8b\x08\0");
     scratch.write("m1/energy.log", "1 2.5\n2 3.5\n");
     scratch.probe("stats ref -o m1/own.parquet").exits(0);
-    for line in ["check --baseline baseline --candidate m1", "diff ref m1 --rtol 1e-9"] {
-        let ended =
-            scratch.probe(line).exits(0).says("energy.log (named like a log)").says("ice.nc.gz");
-        let ended = ended.says("sea.01.data and 2 like it (in a format that probe does not read)");
-        assert!(!ended.stdout.contains("own.parquet"));
-    }
+    let files = "ice.nc.gz, sea.01.data";
+    let ended = scratch.probe("check --baseline baseline --candidate m1").exits(0);
+    ended.says(&format!("unchecked stream energy.log, {files} and 2 like it"));
+    let ended = scratch.probe("diff ref m1 --rtol 1e-9").exits(1);
+    ended.says(&format!("only in B: {files}")).says("with all of stream energy.log");
 }
 
 #[test]
@@ -374,8 +373,8 @@ fn linked_output_is_read_and_never_overwritten() {
     ] {
         std::os::unix::fs::symlink(scratch.root().join(target), scratch.path(link)).unwrap();
     }
-    assert_eq!(found(&scratch, "run", "salt", &["stream"]), "ocean/sea.nc");
-    scratch.probe("stats run").says("input/ (named like a folder of inputs)");
+    assert_eq!(found(&scratch, "run", "salt", &["stream"]), "land.nc, ocean/sea.nc");
+    scratch.probe("stats run").says("by digest: input/");
     scratch.probe("stats text -o data/budget.csv").exits(2).says("one of the run's own files");
 }
 

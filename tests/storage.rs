@@ -53,7 +53,8 @@ fn a_table_is_read_as_saved_again_or_refused_if_changed() {
     check(format!("sep=;\n{}", table.replace(',', ";"))).exits(2).says("lacks the label");
     check(table.replace(",192,", ",191,")).exits(2).says("checksum");
     check(table.split_once('\n').unwrap().1.to_owned()).exits(2).says("lacks the label");
-    check(table.replace("\"format\":1", "\"format\":2")).exits(2).says("upgrade probe");
+    check(table.replace("\"format\":2", "\"format\":1")).exits(2).says("checksum");
+    check(table.replace("\"format\":2", "\"format\":3")).exits(2).says("upgrade probe");
 }
 
 const FILES: [&str; 5] =

@@ -85,6 +85,13 @@ impl Packing {
 }
 
 impl Variable {
+    /// The distance between the values that netCDF4-python keeps for `least_significant_digit`:
+    /// the largest power of two that is no coarser than that decimal place.
+    pub fn decimal_quantization(&self) -> Option<f64> {
+        let places = self.number("least_significant_digit")?;
+        Some(libm::exp2(-(places * std::f64::consts::LOG2_10).ceil()))
+    }
+
     /// The distance between the values that NetCDF's quantization keeps, as a fraction of the values.
     /// libnetcdf names the method in the attribute; CF names only what is kept.
     pub fn quantization(&self) -> Option<f64> {

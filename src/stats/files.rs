@@ -34,6 +34,10 @@ impl<'a> Accounts<'a> {
         let pairs = ours.pair_files(theirs);
         for (our, their) in ours.files.iter().zip(&pairs) {
             let their = their.map(|at| &theirs.files[at]);
+            // What the other run has is judged, even if it is too damaged to give a stream.
+            if let Some((stream, _)) = our.stream().zip(their) {
+                accounts.optional.remove(stream);
+            }
             if our.omission().is_some() {
                 accounts.omitted_streams.extend(their.and_then(FileEntry::stream));
             }

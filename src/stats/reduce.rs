@@ -270,8 +270,9 @@ fn row(variable: &Variable, packing: Option<Packing>, number: usize, partial: &P
             steps.get(number).copied().unwrap_or(0.0)
         }
         _ if variable.scalar.is_float() => {
-            variable.scalar.epsilon().max(variable.quantization().unwrap_or(0.0))
-                * (min - offset).abs().max((max - offset).abs())
+            let step = variable.scalar.epsilon().max(variable.quantization().unwrap_or(0.0))
+                * (min - offset).abs().max((max - offset).abs());
+            step.max(variable.decimal_quantization().unwrap_or(0.0))
         }
         _ => packing.map_or(0.0, |packing| packing.scale.abs()),
     };

@@ -87,6 +87,7 @@ fn matters(attribute: &str) -> bool {
         "cf_role",
     ];
     NAMES.contains(&attribute)
+        || attribute == "least_significant_digit"
         || attribute.starts_with("_Quantize")
         || attribute.starts_with("quantization_")
         || attribute.ends_with("_dimension")
