@@ -1,5 +1,7 @@
 //! A first experiment file, from what a run's folder holds.
 
+mod ensemble;
+mod fields;
 mod setup;
 
 use std::collections::{BTreeSet, HashSet};
@@ -17,12 +19,6 @@ use crate::report::reading::{grids, times};
 use crate::report::text::{counted, plain, some_of};
 use crate::stats::{self, Role, Table, Timing};
 use setup::Setup;
-
-/// How many variables of a file, and how many other files, are offered for the noise.
-const OFFERED: usize = 4;
-/// The namelist keys by which ICON and CAM perturb themselves, and their placeholders.
-const SWITCHES: [(&str, &str); 3] =
-    [("pinit_seed", "{seed}"), ("pinit_amplitude", "{amplitude}"), ("pertlim", "{pertlim}")];
 
 const ANY_NUMBER: &str = "[0-9]*";
 
@@ -77,7 +73,7 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         .collect();
 
     let inputs = setup.inputs(&outputs);
-    let mut text = model(&setup, &inputs, home)? + &ensemble(&setup, &inputs);
+    let mut text = model(&setup, &inputs, home)? + &ensemble::table(&setup, &inputs, &table);
     let mut names = HashSet::new();
     for series in table.streams() {
         let Ok(found) =
@@ -177,41 +173,6 @@ fn model(setup: &Setup, inputs: &[&str], home: &Path) -> Result<String> {
         plain(&quote(&relative(&setup.folder.canonicalize()?, &home).to_string_lossy())),
         toml::Value::from(&*exe.to_string_lossy()),
     ))
-}
-
-/// The likeliest way to perturb the model, and the others as comments.
-fn ensemble(setup: &Setup, inputs: &[&str]) -> String {
-    let mut ways = Vec::new();
-    for (name, namelist) in &setup.namelists {
-        let has = |key: &str| namelist.get(key).is_ok_and(|value| value.is_some());
-        let keys = SWITCHES.iter().filter(|(key, _)| has(key));
-        let keys: Vec<_> = keys.map(|(key, value)| format!("{key} = \"{value}\"")).collect();
-        if !keys.is_empty() {
-            let name = toml::Value::from(name.as_str());
-            ways.push(format!("namelist = {{ {name} = {{ {} }} }}", keys.join(", ")));
-        }
-    }
-    let mut files = inputs.to_vec();
-    files.sort_by_key(|name| !name.to_lowercase().contains("ini"));
-    let states = files.into_iter().filter_map(|name| {
-        let mut variables = setup::fields(&setup.folder.join(name));
-        variables.truncate(OFFERED);
-        (!variables.is_empty())
-            .then(|| format!("fields = {{ {} = {} }}", toml::Value::from(name), list(&variables)))
-    });
-    ways.extend(states.take(1 + OFFERED));
-    let lines = match ways.split_first() {
-        Some((first, others)) => {
-            let others: String = others.iter().map(|way| format!("# {way}\n")).collect();
-            format!("{first}  # EDIT: what gets the noise; the model has to read it\n{others}")
-        }
-        None => "# EDIT: give noise to a NetCDF input, or let the model perturb itself:\n\
-                 # fields = { \"init.nc\" = [\"T\"] }\n\
-                 # namelist = { \"model.nml\" = { seed = \"{seed}\", size = \"{amplitude}\" } }\n\
-                 # Or start the command with a script of yours that takes {seed} and {amplitude}.\n"
-            .to_owned(),
-    };
-    format!("\n[ensemble]\nmembers = 10\n{lines}")
 }
 
 /// `path` as seen from `home`, unless they share nothing but the root. Both are absolute.

@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::fields::holds_fields;
 use crate::formats::namelist::Namelist;
 use crate::formats::run::Stream;
 
@@ -48,7 +49,7 @@ impl<'a> Setup<'a> {
         let is_program = |name: &&String| {
             folder.join(name).metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
                 && namelists.iter().all(|(namelist, _)| namelist != *name)
-                && fields(&folder.join(name)).is_empty()
+                && !holds_fields(&folder.join(name))
         };
         let mut programs: Vec<_> = files().filter(is_program).cloned().collect();
         // A script that lies beside the model is smaller than it.
@@ -100,7 +101,7 @@ impl<'a> Setup<'a> {
             // A restart file that is not known to be old is more likely the run's product.
             let is_state = || {
                 !["restart", "rst"].iter().any(|mark| name.to_lowercase().contains(mark))
-                    && !fields(&path).is_empty()
+                    && holds_fields(&path)
             };
             self.was_given(name)
                 || self.namelists.iter().any(|(namelist, _)| namelist == *name)
@@ -117,20 +118,4 @@ impl<'a> Setup<'a> {
 
 fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.modified().ok()
-}
-
-/// The variables of a NetCDF file that could take noise. The grid and the masks are left alone.
-pub(super) fn fields(path: &Path) -> Vec<String> {
-    let is_fixed = |name: &str| {
-        let name = name.to_lowercase();
-        ["bnd", "bounds", "vertices", "mask", "lsm"].iter().any(|mark| name.contains(mark))
-            || ["lat", "lon", "xlat", "xlon"].iter().any(|start| name.starts_with(start))
-    };
-    let variables = crate::formats::open(path).into_iter().flat_map(|dataset| dataset.variables);
-    let gridded = variables.filter(|variable| {
-        variable.scalar.is_float()
-            && variable.dimensions.len() > 1
-            && variable.encoding == crate::formats::Encoding::Binary
-    });
-    gridded.map(|variable| variable.name).filter(|name| !is_fixed(name)).collect()
 }

@@ -1,0 +1,102 @@
+//! The `[ensemble]` table of a draft: the likeliest way to perturb the model, and the others as comments.
+
+use super::fields::Fields;
+use super::setup::Setup;
+use crate::report::text::{hanging, plain, some_of};
+use crate::stats::Table;
+
+/// How many files are offered for the noise, beside those whose names mark them as the state.
+const OFFERED: usize = 5;
+const MOST_LEFT_OUT: usize = 40;
+const WIDTH: usize = 100;
+/// The namelist keys by which ICON and CAM perturb themselves, and their placeholders.
+const SWITCHES: [(&str, &str); 3] =
+    [("pinit_seed", "{seed}"), ("pinit_amplitude", "{amplitude}"), ("pertlim", "{pertlim}")];
+
+const ADVICE: &str = "# EDIT: what gets the noise: every prognostic field that the model reads, but no grid or mask\n";
+const NO_WAY: &str = "# EDIT: give noise to a NetCDF input, or let the model perturb itself:\n\
+    # fields = { \"init.nc\" = [\"T\"] }\n\
+    # namelist = { \"model.nml\" = { seed = \"{seed}\", size = \"{amplitude}\" } }\n\
+    # Or start the command with a script of yours that takes {seed} and {amplitude}.\n";
+
+pub(super) fn table(setup: &Setup, inputs: &[&str], output: &Table) -> String {
+    let (states, others): (Vec<&str>, Vec<_>) = inputs.iter().partition(|name| is_state(name));
+    let entry = |name: &&str| entry(name, &Fields::of(&setup.folder.join(name), output));
+    // A restart often comes in several files, which need the noise together.
+    let state: String = states.iter().filter_map(entry).collect();
+    let mut ways = switches(setup);
+    ways.extend((!state.is_empty()).then_some(state));
+    ways.extend(others.iter().filter_map(entry).take(OFFERED));
+    let lines = match ways.split_first() {
+        Some((first, others)) => format!("{ADVICE}{first}{}", commented(&others.concat())),
+        None => NO_WAY.to_owned(),
+    };
+    format!("\n[ensemble]\nmembers = 10\n{lines}")
+}
+
+fn switches(setup: &Setup) -> Vec<String> {
+    let mut ways = Vec::new();
+    for (name, namelist) in &setup.namelists {
+        let has = |key: &str| namelist.get(key).is_ok_and(|value| value.is_some());
+        let keys = SWITCHES.iter().filter(|(key, _)| has(key));
+        let keys: Vec<_> = keys.map(|(key, value)| format!("{key} = \"{value}\"")).collect();
+        if !keys.is_empty() {
+            let name = toml::Value::from(name.as_str());
+            ways.push(format!("namelist = {{ {name} = {{ {} }} }}\n", keys.join(", ")));
+        }
+    }
+    ways
+}
+
+/// Whether a file is named like an initial state or a restart.
+fn is_state(name: &str) -> bool {
+    name.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|word| {
+        word.starts_with("ini")
+            || word == "res"
+            || ["init", "restart", "rst", "input"].iter().any(|end| word.ends_with(end))
+    })
+}
+
+/// The lines that give noise to one file, if it has a field for that.
+fn entry(name: &str, Fields { proposed, left_out }: &Fields) -> Option<String> {
+    let mut lines = vec![format!("fields.{} = [", toml::Value::from(name))];
+    for variable in proposed {
+        let item = format!("{}, ", toml::Value::from(variable.as_str()));
+        match lines.last_mut().filter(|line| line.len() + item.len() <= WIDTH) {
+            Some(line) => *line += &item,
+            None => lines.push(format!("    {item}")),
+        }
+    }
+    let lines: Vec<_> = lines.iter().map(|line| line.trim_end()).collect();
+    let mut text = format!("{}]\n", lines.join("\n").strip_suffix(',')?);
+    if !left_out.is_empty() {
+        let names = plain(&some_of(left_out, MOST_LEFT_OUT));
+        text += &commented(&hanging("", &format!("left out, as fixed, zero or a mask: {names}")));
+    }
+    Some(text)
+}
+
+fn commented(text: &str) -> String {
+    text.lines().map(|line| format!("# {}\n", line.trim_start_matches("# "))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn states_are_known_by_a_word_of_their_name() {
+        let states = ["cm1rst_000001.nc", "wrfinput_d01", "fv_core.res.tile1.nc", "x1.init.nc"];
+        assert!(states.into_iter().all(is_state) && !is_state("salinity.nc"));
+    }
+
+    #[test]
+    fn a_long_list_is_wrapped_and_stays_toml() {
+        let proposed: Vec<_> = (0..60).map(|number| format!("tracer \"{number}\"")).collect();
+        let fields = Fields { proposed: proposed.clone(), left_out: proposed };
+        let text = entry("a.nc", &fields).unwrap();
+        let parsed: toml::Table = text.parse().unwrap();
+        assert_eq!(parsed["fields"]["a.nc"].as_array().unwrap().len(), 60);
+        assert!(entry("a.nc", &Fields::default()).is_none());
+    }
+}
