@@ -73,7 +73,7 @@ impl<'a> Allowances<'a> {
             (largest(|loosened| loosened.absolute), largest(|loosened| loosened.relative));
         let rounding = match theirs.storage {
             _ if self.single_precision.iter().any(applies) && !ours.is_integer() => SINGLE_EPSILON,
-            // Only coordinates get this far in another type.
+            // Only coordinates, and fields of a declared precision, get this far in another type.
             Storage::Plain(scalar) if theirs.storage != ours.storage => {
                 scalar.epsilon().max(SINGLE_EPSILON)
             }

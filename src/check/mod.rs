@@ -3,6 +3,7 @@
 pub mod foreign;
 mod invariants;
 mod limits;
+mod precision;
 mod verdict;
 
 use std::borrow::Cow;
@@ -12,7 +13,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use crate::experiment::acceptance::Acceptance;
-use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, align};
+use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, align_at};
 use crate::tolerance::{Baseline, Breach, Measures, Safeguard, Scale, deviations, is_exact, sight};
 use limits::Allowances;
 pub(crate) use limits::Selector;
@@ -38,7 +39,9 @@ pub fn judge(
         candidate.to_mut().narrow_to_format_1(reference);
     }
     let candidate = &*candidate;
-    let alignment = align(reference, candidate)?;
+    precision::ensure_noise_fits(baseline, acceptance.precision)?;
+    let alignment = align_at(reference, candidate, acceptance.precision)?;
+    verdict.notes.extend(precision::note(baseline, acceptance.precision, &alignment));
     let safeguards: HashMap<_, _> =
         baseline.safeguards.iter().map(|guard| ((&guard.stream, &guard.variable), guard)).collect();
     let pairs = reference.series.par_iter().zip(&baseline.spread).zip(&alignment.partners);

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::limits::Selector;
+use crate::experiment::Precision;
 use crate::experiment::acceptance::Acceptance;
 use crate::stats::{Account, Mismatch};
 use crate::tolerance::{Baseline, Measures, Reliability, Sight, Statistic};
@@ -14,6 +15,8 @@ pub struct Verdict {
     pub passed: bool,
     pub candidate: String,
     pub factor: f64,
+    /// What the candidate was declared to compute in.
+    pub precision: Precision,
     /// Set if the candidate gave no output to judge.
     pub crash: Option<Crash>,
     /// Every variable that was compared, worst first.
@@ -128,6 +131,7 @@ impl Verdict {
             passed: false,
             candidate: name.to_owned(),
             factor: acceptance.factor.unwrap_or(baseline.provenance.factor),
+            precision: acceptance.precision,
             crash: None,
             variables: Vec::new(),
             mismatches: Vec::new(),

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use super::Exit;
 use super::execution::ExecutionArgs;
 use super::output::{Format, painted};
-use crate::experiment::Experiment;
 use crate::experiment::acceptance::{Acceptance, Waiver};
+use crate::experiment::{Experiment, Precision};
 use crate::formats::files;
 use crate::probtest;
 use crate::report;
@@ -39,7 +39,7 @@ pub struct Args {
     baseline: Option<PathBuf>,
     /// In place of a baseline: probtest's stats file or COSMO's YUPRTEST, for their weaker rules
     #[arg(long, value_name = "FILE", requires_all = ["tolerance", "candidate"])]
-    #[arg(conflicts_with_all = ["experiment", "baseline", "single_precision"])]
+    #[arg(conflicts_with_all = ["experiment", "baseline", "single_precision", "precision"])]
     reference: Option<PathBuf>,
     /// What goes with --reference: probtest's tolerance file or COSMO's TOLERANCE
     #[arg(long, value_name = "FILE", requires = "reference")]
@@ -50,6 +50,9 @@ pub struct Args {
     /// Do not judge the variables that match; every report shows the reason (repeatable)
     #[arg(long, value_name = "PATTERN=REASON")]
     waive: Vec<Waiver>,
+    /// Judge at this precision; single needs a baseline from noise of 1e-6 [default: the build's]
+    #[arg(long, value_enum)]
+    precision: Option<Precision>,
     /// The variables that the model computes in single precision
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     single_precision: Vec<String>,
@@ -86,6 +89,7 @@ impl Args {
             .map(|experiment| experiment.definition.check.for_build(self.build.as_deref()))
             .unwrap_or_default();
         acceptance.factor = self.factor.or(acceptance.factor);
+        acceptance.precision = acceptance.precision.max(self.precision.unwrap_or_default());
         acceptance.waive.extend_from_slice(&self.waive);
         acceptance.single_precision.extend_from_slice(&self.single_precision);
         acceptance.validate()?;
@@ -108,6 +112,9 @@ impl Args {
         let experiment =
             (!files_alone).then(|| Experiment::find(self.experiment.as_deref())).transpose()?;
         let build = self.build.as_deref();
+        let experiment = experiment.map(|found| {
+            found.at(self.precision.unwrap_or(found.precision_of(build))).into_owned()
+        });
         let acceptance = self.acceptance(experiment.as_ref())?;
         let experiment_needed = || {
             experiment.as_ref().context("give an experiment, or both --baseline and --candidate")

@@ -21,7 +21,7 @@ pub struct Args {
     /// The variables to change; group/name for one in a group
     #[arg(long, value_name = "NAMES", value_delimiter = ',', required = true)]
     variables: Vec<String>,
-    /// A fraction of each value, or a number of ULPs [default: 1e-14, 1e-7 for float32, or 1 ULP]
+    /// A fraction of each value, or a number of ULPs [default: 1e-14, 1e-6 for float32, or 1 ULP]
     #[arg(long, allow_negative_numbers = true)]
     amplitude: Option<f64>,
     /// How values are moved

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Precision;
 use crate::formats::run::Patterns;
 
 pub const DEFAULT_FACTOR: f64 = 5.0;
@@ -16,6 +17,9 @@ pub struct Acceptance {
     pub factor: Option<f64>,
     /// Patterns for the variables that the model computes in single precision.
     pub single_precision: Vec<String>,
+    /// What the candidate is judged at. A build declares it, and no key of this table.
+    #[serde(skip)]
+    pub precision: Precision,
     /// Variables that are not judged.
     pub waive: Vec<Waiver>,
     /// Variables that get a wider limit.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::acceptance::Acceptance;
-use super::{Commands, Comparison, Input, Names, Span, Value};
+use super::{Commands, Comparison, Input, Names, Precision, Span, Value};
 use crate::formats::run::Output;
 
 /// The limit on an ensemble's size.
@@ -92,6 +92,8 @@ pub struct Settings {
     pub needs: Vec<String>,
     /// Builds and modes: do not run this one, for the reason given here.
     pub skip: Option<String>,
+    /// Builds: "single" if it computes or writes in float32, wholly or in part, where `model` has float64.
+    pub precision: Option<Precision>,
     /// Resources that differ from those in the top-level `slurm` table.
     pub slurm: Resources,
     /// Modes: what is compared. The standard modes know; for others the default is "exact".
@@ -132,8 +134,10 @@ pub struct Ensemble {
     /// How many perturbed runs that makes.
     #[serde(skip)]
     pub members: usize,
-    /// The relative size of the noise. The default is 1e-14, or 1e-7 for float32 `fields`.
+    /// The relative size of the noise. The default is 1e-14, or 1e-6 for float32 `fields`.
     pub amplitude: Option<f64>,
+    /// The relative size of the noise for the builds with `precision = "single"`. The default is 1e-6.
+    pub single_amplitude: Option<f64>,
     pub noise: Noise,
     /// The variables to perturb, by staged NetCDF file.
     pub fields: BTreeMap<String, Vec<String>>,
@@ -147,6 +151,9 @@ pub struct Ensemble {
     pub seed: u32,
     /// Builds known to be sound, whose runs count as members.
     pub builds: Vec<String>,
+    /// Those of them that count only at single precision.
+    #[serde(skip)]
+    pub(super) single_builds: Vec<String>,
     /// Keep each member's run folder once it is reduced to its table.
     pub keep_output: bool,
 }
@@ -164,6 +171,7 @@ impl Default for Ensemble {
             given: Members::Count(MEMBERS),
             members: MEMBERS,
             amplitude: None,
+            single_amplitude: None,
             noise: Noise::Uniform,
             fields: BTreeMap::new(),
             namelist: BTreeMap::new(),
@@ -171,6 +179,7 @@ impl Default for Ensemble {
             env: BTreeMap::new(),
             seed: 0,
             builds: Vec::new(),
+            single_builds: Vec::new(),
             keep_output: false,
         }
     }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::definition::Members;
+use super::precision::SINGLE_SUFFIX;
 use super::validate::{line_at, suggestion, validate};
-use super::{Definition, Settings};
+use super::{Definition, Precision, Settings};
 use crate::formats::files::{folder_of, read_text};
 use crate::formats::run::Reading;
 
@@ -16,7 +17,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 /// A validated experiment file.
 #[derive(Clone, Debug)]
 pub struct Experiment {
-    /// The file's name without `.toml`.
+    /// The file's name without `.toml`. At single precision, this and `path` end in `@single`.
     pub name: String,
     /// The file, as it was named or found.
     pub path: PathBuf,
@@ -29,8 +30,13 @@ pub struct Experiment {
 
 impl Experiment {
     /// The experiment of this name or path, as seen from the current folder. With neither, the
-    /// only one, or the one that says `default = true`.
+    /// only one, or the one that says `default = true`. With `@single` at its end, it is that
+    /// experiment at single precision.
     pub fn find(name: Option<&str>) -> Result<Self> {
+        if let Some(plain) = name.and_then(|name| name.strip_suffix(SINGLE_SUFFIX)) {
+            let found = Self::find(Some(plain).filter(|plain| !plain.is_empty()))?;
+            return Ok(found.at(Precision::Single).into_owned());
+        }
         if let Some(path) = name.map(Path::new).filter(|path| is_toml(path) || path.is_file()) {
             // An executable may well have its experiment's name.
             if is_toml(path) || path.components().count() > 1 {
@@ -127,8 +133,14 @@ impl Experiment {
         let root = home.and_then(Path::parent).unwrap_or(&folder).to_owned();
         let name = name_of(path).to_owned();
         ensure!(!name.is_empty() && !name.starts_with('.'), "give {} a name", path.display());
-        let experiment = Self { name, path: path.to_owned(), folder, root, definition };
+        ensure!(
+            !name.ends_with(SINGLE_SUFFIX),
+            "{} would share a baseline with another experiment's single-precision builds; rename it",
+            path.display()
+        );
+        let mut experiment = Self { name, path: path.to_owned(), folder, root, definition };
         validate(&experiment, text)?;
+        experiment.set_single_builds_aside();
         Ok(experiment)
     }
 

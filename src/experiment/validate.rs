@@ -8,8 +8,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::template::{BUILT_IN, is_name, placeholders};
 use super::{
-    Commands, Comparison, Experiment, Input, MOST_MEMBERS, Mode, Noise, Resources, Settings, Value,
-    modes,
+    Commands, Comparison, Experiment, Input, LEAST_SINGLE_NOISE, MOST_MEMBERS, Mode, Noise,
+    Resources, Settings, Value, modes,
 };
 use crate::formats::run::Patterns;
 
@@ -169,6 +169,11 @@ impl Checker<'_> {
         let in_ulps = ensemble.noise == Noise::Ulps;
         let fits = ensemble.amplitude.is_none_or(|a| a > 0.0 && (a < 1.0 || in_ulps));
         self.demand(fits, &["ensemble", "amplitude"], "it is a fraction above 0 and below 1")?;
+        self.demand(
+            ensemble.single_amplitude.is_none_or(|a| (LEAST_SINGLE_NOISE..1.0).contains(&a)),
+            &["ensemble", "single_amplitude"],
+            "it is a fraction below 1, and at least 5e-7 to be louder than float32's rounding",
+        )?;
         let has_fields = ensemble.noise == Noise::Uniform || !ensemble.fields.is_empty();
         self.demand(
             has_fields,
@@ -240,6 +245,8 @@ impl Checker<'_> {
         let explained = settings.skip.as_ref().is_none_or(|reason| !reason.trim().is_empty());
         self.demand(explained, &key(&["skip"]), "give the reason, which reports will show")?;
         self.at(&key(&["slurm"]), resources(&settings.slurm))?;
+        let may_declare = settings.precision.is_none() || table[0] == "builds";
+        self.demand(may_declare, &key(&["precision"]), "only a build has this key")?;
         for (name, given) in [
             ("compare", settings.compare.is_some()),
             ("build", settings.build.is_some()),

@@ -4,14 +4,12 @@ use anyhow::{Result, bail, ensure};
 
 use super::Noise;
 use super::noise::stored_origin;
+use crate::experiment::SINGLE_NOISE;
 use crate::formats::{Number, Scalar, Variable};
 use crate::with_scalar;
 
 /// The default for float64: at least 45 steps of the type.
 const DOUBLE_NOISE: f64 = 1e-14;
-/// The default for float32: at least 8 steps. With one step, a sound build flips a threshold in the
-/// physics as often as a member does, and ten members miss it. Much more would hide small bugs.
-const SINGLE_NOISE: f64 = 1e-6;
 /// More is no longer rounding, and could wrap a float32 around.
 const MOST_ULPS: f64 = 1e6;
 

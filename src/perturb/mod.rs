@@ -21,7 +21,7 @@ pub use copy::{Changed, Targets};
 pub struct Perturbation {
     /// `group/name` for a variable in a group.
     pub variables: Vec<String>,
-    /// With none, it follows the coarsest stored type: 1e-14, 1e-7 for float32, or 1 ULP.
+    /// With none, it follows the coarsest stored type: 1e-14, 1e-6 for float32, or 1 ULP.
     pub amplitude: Option<f64>,
     pub noise: Noise,
     pub seed: u64,

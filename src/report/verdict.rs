@@ -7,6 +7,7 @@ use super::text::{
     WIDTH, clip, counted, distinct_names, excused, hanging, number, some_kinds_of, some_of,
 };
 use crate::check::{Allowed, VariableVerdict, Verdict};
+use crate::experiment::Precision;
 use crate::stats::{Mismatch, MismatchKind};
 use crate::tolerance::Statistic;
 
@@ -46,9 +47,10 @@ pub fn render(verdict: &Verdict) -> String {
 /// The verdict in a few words, without the candidate's name.
 pub fn headline(verdict: &Verdict) -> String {
     let (all, factor) = (counted(verdict.variables.len(), "variable"), verdict.factor);
+    let at = if verdict.precision == Precision::Single { ", at single precision" } else { "" };
     match (&verdict.crash, verdict.failures().count()) {
         (Some(crash), _) => crash.cause.clone(),
-        (None, 0) if verdict.passed => format!("{all} within {factor} × spread"),
+        (None, 0) if verdict.passed => format!("{all} within {factor} × spread{at}"),
         (None, 0)
             if verdict
                 .mismatches
@@ -58,7 +60,7 @@ pub fn headline(verdict: &Verdict) -> String {
             "an invariant is broken".into()
         }
         (None, 0) => "incomplete, or unlike the reference".to_owned(),
-        (None, failed) => format!("{failed} of {all} beyond {factor} × spread"),
+        (None, failed) => format!("{failed} of {all} beyond {factor} × spread{at}"),
     }
 }
 

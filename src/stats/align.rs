@@ -9,8 +9,9 @@ use super::files::Accounts;
 use super::pairing::{find, pair_streams};
 use super::steps::StepPairing;
 use super::{Role, Series, Storage, Table, Timing};
-use crate::formats::Axis;
+use crate::experiment::Precision;
 use crate::formats::run::{same_units, split_calendar, with_calendar};
+use crate::formats::{Axis, Scalar};
 
 /// Sound builds differ by this much, relatively, even where no noise reaches.
 pub const ROUNDING: f64 = 1024.0 * f64::EPSILON;
@@ -28,6 +29,8 @@ pub struct Alignment<'a> {
     pub goes_on: bool,
     /// The reference's streams whose partner has another name, with that name.
     pub renamed: Vec<(String, String)>,
+    /// Whether the other run stores in float32 a field that the reference has in float64.
+    pub has_narrowed: bool,
 }
 
 /// A difference that no tolerance excuses.
@@ -78,6 +81,15 @@ impl Alignment<'_> {
 }
 
 pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
+    align_at(reference, other, Precision::Reference)
+}
+
+/// At single precision, the other run may have float32 where the reference has float64.
+pub fn align_at<'a>(
+    reference: &Table,
+    other: &'a Table,
+    precision: Precision,
+) -> Result<Alignment<'a>> {
     let (wanted, found) = (reference.reading.left_out(), other.reading.left_out());
     ensure!(
         wanted == found,
@@ -91,7 +103,7 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
         for series in *stream {
             let partner = pair.and_then(|pair| find(theirs[pair], &series.variable));
             let comparable = match partner {
-                Some(partner) => compare(series, partner, &mut alignment),
+                Some(partner) => compare(series, partner, precision, &mut alignment),
                 None if pair.is_none() && accounts.optional.contains(&*series.stream) => false,
                 None => {
                     let (kind, detail) = match pair {
@@ -131,9 +143,19 @@ pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
 }
 
 /// Notes every mismatch, and tells whether the rows can be compared all the same.
-fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
+fn compare(
+    ours: &Series,
+    theirs: &Series,
+    precision: Precision,
+    alignment: &mut Alignment,
+) -> bool {
+    let is_narrowed = (ours.role, ours.storage, theirs.storage)
+        == (Role::Field, Storage::Plain(Scalar::F64), Storage::Plain(Scalar::F32));
+    alignment.has_narrowed |= is_narrowed;
+    let is_declared = is_narrowed && precision == Precision::Single;
     let mut note = |kind, detail| alignment.mismatches.push(Mismatch::of(ours, kind, detail));
-    if let Some((kind, detail)) = ours.unlike(theirs) {
+    let unlike = if is_declared { ours.unlike_in_layout(theirs) } else { ours.unlike(theirs) };
+    if let Some((kind, detail)) = unlike {
         note(kind, detail);
         return false;
     }
@@ -149,7 +171,7 @@ fn compare(ours: &Series, theirs: &Series, alignment: &mut Alignment) -> bool {
     if has_our_times
         && ours.role == Role::Label
         && !(ours.is_clock() && theirs.is_clock())
-        && let Some(detail) = other_labels(ours, theirs)
+        && let Some(detail) = other_labels(ours, theirs, precision)
     {
         note(MismatchKind::Labels, detail);
     }
@@ -189,6 +211,16 @@ fn is_appended(ours: &Series, theirs: &Series, further: usize) -> bool {
 impl Series {
     /// Why the other's rows cannot be set against these at all.
     pub fn unlike(&self, other: &Self) -> Option<(MismatchKind, String)> {
+        self.unlike_in_layout(other).or_else(|| {
+            (self.storage != other.storage && self.role == Role::Field).then(|| {
+                let detail = format!("is stored as {} instead of {}", other.storage, self.storage);
+                (MismatchKind::Precision, detail)
+            })
+        })
+    }
+
+    /// Other dimensions or units.
+    fn unlike_in_layout(&self, other: &Self) -> Option<(MismatchKind, String)> {
         let lengths = |series: &Self| {
             series.dimensions.iter().map(|extent| (extent.axis, extent.len)).collect::<Vec<_>>()
         };
@@ -218,10 +250,6 @@ impl Series {
                 MismatchKind::Units,
                 format!("has units '{}' instead of '{}'", other.units, self.units),
             )),
-            () if self.storage != other.storage && self.role == Role::Field => Some((
-                MismatchKind::Precision,
-                format!("is stored as {} instead of {}", other.storage, self.storage),
-            )),
             () => None,
         }
     }
@@ -241,7 +269,15 @@ impl Series {
     }
 }
 
-fn other_labels(ours: &Series, theirs: &Series) -> Option<String> {
+/// How far float32 may have moved a label, whatever type it was then written in. Whole numbers
+/// count things or name dates, and have to stay.
+fn single_rounding(ours: f64, theirs: f64) -> f64 {
+    let is_single = f64::from(theirs as f32) == theirs;
+    let are_whole = ours.fract() == 0.0 && theirs.fract() == 0.0;
+    if is_single && !are_whole { Scalar::F32.epsilon() * ours.abs() } else { 0.0 }
+}
+
+fn other_labels(ours: &Series, theirs: &Series, precision: Precision) -> Option<String> {
     // A printed label is exact, or a run with other times would pass: 10 is not 11.
     let resolution = |series: &Series, resolution: f64| {
         if series.storage == Storage::Text { resolution / 2.0 } else { resolution }
@@ -251,7 +287,11 @@ fn other_labels(ours: &Series, theirs: &Series) -> Option<String> {
             |(level, (a, b))| {
                 let rounding = resolution(ours, a.resolution)
                     .max(resolution(theirs, b.resolution))
-                    .max(ROUNDING * a.magnitude());
+                    .max(ROUNDING * a.magnitude())
+                    .max(match precision {
+                        Precision::Single => single_rounding(a.mean, b.mean),
+                        Precision::Reference => 0.0,
+                    });
                 let same =
                     a.valid == b.valid && (a.valid == 0 || (a.mean - b.mean).abs() <= rounding);
                 let place = if ours.levels() > 1 {
@@ -263,4 +303,16 @@ fn other_labels(ours: &Series, theirs: &Series) -> Option<String> {
             },
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_label_that_passed_through_float32_gets_its_rounding() {
+        assert!(single_rounding(0.1, 0.1_f32.into()) > f64::from(0.1_f32) - 0.1);
+        assert_eq!(single_rounding(0.1, 0.100_000_001), 0.0);
+        assert_eq!(single_rounding(20_241_231.0, 20_241_232.0), 0.0);
+    }
 }

@@ -16,7 +16,7 @@ mod table;
 mod weights;
 
 pub use account::{Account, LeftOut};
-pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align};
+pub use align::{Alignment, Mismatch, MismatchKind, ROUNDING, align, align_at};
 pub use omit::keep;
 pub use pairing::pair_streams;
 pub use reduce::{MAX_ROWS, reduce, reduce_run};

@@ -28,10 +28,10 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::experiment::Fingerprint;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
+use crate::experiment::{Fingerprint, Precision};
 use crate::formats::parallel;
-use crate::stats::{Role, Series, Table, align, keep};
+use crate::stats::{Role, Series, Table, align_at, keep};
 pub use deviation::{Deviation, Located, deviations, row_deviation};
 pub(crate) use floors::uniform;
 pub use measures::{Measures, Statistic, ratio};
@@ -162,8 +162,11 @@ impl Ensemble {
         vetting::reference(&reference)?;
         let mut scales: Vec<_> = reference.series.par_iter().map(Scale::of).collect();
         let mut found = Measured::new(scales.len());
-        let measure =
-            |name: &str, table: &Table| Measured::member(name, &reference, &scales, &survey, table);
+        // Beside noise for single precision, a sound build of that precision may be a member.
+        let precision = Precision::of_noise(provenance.amplitude);
+        let measure = |name: &str, table: &Table| {
+            Measured::member(name, &reference, &scales, &survey, table, precision)
+        };
         let numbered: Vec<_> = provenance.members.iter().enumerate().collect();
         for member in parallel::in_groups(&numbered, |&(position, member)| {
             let mut table =
@@ -240,8 +243,10 @@ impl Measured {
         scales: &ByStep<Scale>,
         survey: &Survey,
         table: &Table,
+        precision: Precision,
     ) -> Result<Self> {
-        let mut alignment = align(reference, table).with_context(|| format!("member {name}"))?;
+        let mut alignment =
+            align_at(reference, table, precision).with_context(|| format!("member {name}"))?;
         let evidence = survey.observe(reference, table, &mut alignment);
         let series = reference.series.iter().zip(scales).zip(vetting::complete(name, alignment)?);
         let found = series.map(|((ours, scales), theirs)| {

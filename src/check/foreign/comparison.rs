@@ -145,6 +145,7 @@ impl Comparison {
         let unjudged = reference.profiles.iter().zip(limits).filter(|(_, all)| all.is_empty());
         self.unchecked.extend(unjudged.map(|(profile, _)| profile.name()));
         Verdict {
+            precision: Default::default(),
             passed: self.mismatches.is_empty() && variables.iter().all(|v| v.first.is_none()),
             candidate: name.to_owned(),
             factor,

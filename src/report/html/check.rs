@@ -8,10 +8,11 @@ use serde::Serialize;
 use super::heat::{Cells, Columns, LEGEND};
 use super::variable::{Evidence, Section};
 use crate::check::{Allowed, Crash, VariableVerdict, Verdict};
+use crate::experiment::Precision;
 use crate::report::baseline::false_alarms;
 use crate::report::text::{counted, number};
 use crate::report::verdict::{headline, mismatches, remarks};
-use crate::stats::{Table, align};
+use crate::stats::{Table, align_at};
 use crate::tolerance::Baseline;
 
 /// Only the worst so many are drawn. The rest are listed by name.
@@ -95,7 +96,8 @@ fn evidence<'a>(
     baseline: &'a Baseline,
     candidate: &'a Table,
 ) -> Result<HashMap<(&'a str, &'a str), Evidence<'a>>> {
-    let partners = align(&baseline.reference, candidate)?.partners;
+    // The verdict has settled which variables count.
+    let partners = align_at(&baseline.reference, candidate, Precision::Single)?.partners;
     let all = baseline.reference.series.iter().zip(&baseline.spread).zip(partners);
     Ok(all
         .map(|((reference, spread), candidate)| {

@@ -202,8 +202,9 @@ impl Plan<'_> {
     }
 
     fn within_tolerance(&self, build: Option<&str>, run: &Run) -> Result<Finding> {
-        let baseline = judge::baseline_of(self.experiment)?;
-        let acceptance = self.experiment.definition.check.for_build(build);
+        let experiment = self.experiment.for_build(build);
+        let baseline = judge::baseline_of(&experiment)?;
+        let acceptance = experiment.definition.check.for_build(build);
         let verdict = judge::run(&baseline, &run.name, run, &acceptance)?.verdict;
         let failures = verdict.failures().filter_map(|found| {
             let (stream, variable, step) =
@@ -229,7 +230,7 @@ impl Plan<'_> {
         finding
             .notes
             .extend(remarks(&verdict).iter().map(|(kind, text)| format!("{kind}: {text}")));
-        finding.notes.extend(judge::notes(self.experiment, &baseline));
+        finding.notes.extend(judge::notes(&experiment, &baseline));
         Ok(finding)
     }
 }

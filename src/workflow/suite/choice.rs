@@ -84,7 +84,11 @@ impl Choice {
             }
         };
         match self.experiments.iter().find(|other| other.name == experiment.name) {
-            None => self.experiments.push(experiment),
+            None => {
+                let companion = experiment.companion();
+                self.experiments.push(experiment);
+                companion.into_iter().for_each(|single| self.add(asked, Ok(single)));
+            }
             Some(other) if other.folder == experiment.folder => {}
             Some(other) => {
                 let (a, b) = (other.path.display(), experiment.path.display());

@@ -209,7 +209,10 @@ impl<'a> Plan<'a> {
             .definition
             .builds
             .keys()
-            .filter(|build| all || settings.builds.contains(build));
+            .filter(|build| all || settings.builds.contains(build))
+            .filter(|build| experiment.precision_of(Some(build)) == experiment.precision());
+        // At single precision there are only the builds that declare it.
+        let has_model = all && experiment.precision() == experiment.precision_of(None);
         let mut builds: Vec<_> = declared.map(|build| Some(build.as_str())).collect();
         let modes = |build: Option<&str>| {
             let mut modes = experiment.modes();
@@ -217,13 +220,14 @@ impl<'a> Plan<'a> {
                 let needs_build = mode.comparison == Comparison::Timing
                     && mode.settings.seconds.is_none()
                     && mode.settings.build.is_none();
-                mode.applies_to(build) && !(needs_build && build.is_none() && !builds.is_empty())
+                mode.applies_to(build)
+                    && !(needs_build && build.is_none() && !experiment.definition.builds.is_empty())
             });
             let modes = modes.into_iter().map(|mode| (mode, build.map(str::to_owned)));
             identity::Plan::new(experiment, modes, &runner.options)
         };
-        let modes = all.then_some(None).iter().chain(&builds).copied().map(modes).collect();
-        if all && builds.is_empty() && needs_baseline(experiment) {
+        let modes = has_model.then_some(None).iter().chain(&builds).copied().map(modes).collect();
+        if has_model && builds.is_empty() && needs_baseline(experiment) {
             builds.push(None);
         }
         Self { experiment, ensemble, builds, modes, all }
