@@ -1,0 +1,132 @@
+//! Judging a single-precision build against a float64 reference.
+
+mod common;
+mod shell_model;
+
+use shell_model::Case;
+
+const SINGLE: &str = "--precision single --output-precision single";
+const SHORT: &str = "--initial init.nc --nsteps 32 --output-steps 0,2,8";
+
+/// A float64 build and a single-precision one. `$BUG` plants a bug in both.
+fn side_by_side() -> Case {
+    let case = Case::of(&format!(
+        r#"
+        [model]
+        command = "{{probe}} model {SHORT} --bug {{bug}} {{flags}}"
+        inputs = ["init.nc"]
+        vars = {{ bug = "none", flags = [] }}
+        [ensemble]
+        members = 5
+        fields = {{ "init.nc" = ["h", "u", "v", "q"] }}
+        [builds.fma]
+        vars = {{ bug = "${{BUG:-none}}", flags = ["--variant", "fma"] }}
+        [builds.sp]
+        precision = "single"
+        vars = {{ bug = "${{BUG:-none}}", flags = {:?} }}
+        "#,
+        Vec::from_iter(SINGLE.split(' '))
+    ));
+    case.probe("model --write-initial experiments/init.nc").exits(0);
+    case
+}
+
+fn with_bug(case: &Case, bug: &str, line: &str) -> common::Ended {
+    common::Ended::of(case.command(line.split(' ')).env("BUG", bug))
+}
+
+#[test]
+fn each_build_is_judged_at_its_own_precision() {
+    let case = side_by_side();
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0);
+    case.probe("check --build sp").exits(2).says("probe ensemble").says("case@single");
+    case.probe("check --build sp --baseline tolerances/case").exits(2).says("too fine");
+    case.probe("ensemble case@single").exits(0);
+    case.probe("tolerance experiments/case.toml@single").exits(0);
+    case.probe("check --build sp --html sp.html").exits(0).says("at single precision");
+    assert!(case.read("sp.html").contains("at single precision"));
+    with_bug(&case, "half-life", "check --build sp").exits(1);
+
+    assert_eq!(
+        case.probe("check --build fma --format json").exits(0).json()["precision"],
+        "reference"
+    );
+    with_bug(&case, "single-literal", "check --build fma").exits(1);
+
+    case.edit("precision = \"single\"", "");
+    case.probe("check --build sp").exits(1).says("stored as float32").says("declare it");
+}
+
+#[test]
+fn a_suite_derives_both_baselines_and_a_sound_single_build_widens_only_its_own() {
+    let case = side_by_side();
+    case.edit("members = 5", "members = 5\nbuilds = ['sp']");
+    case.edit("[builds.fma]", "[modes.near]\ncompare = 'tolerance'\nbuild = 'sp'\n[builds.fma]");
+    let suite = case.probe("suite --refresh --format json").exits(0).json();
+    let items = |at: usize| {
+        let items = suite["experiments"][at]["items"].as_array().unwrap().iter();
+        Vec::from_iter(items.map(|item| item["name"].as_str().unwrap()))
+    };
+    assert_eq!(items(0), ["refresh", "check fma"]);
+    assert_eq!(items(1), ["refresh", "check sp", "mode near (sp)"]);
+    case.probe("identity --build sp --modes near").exits(0);
+    assert_eq!(case.probe("check --build sp --format json").json()["members"], 6);
+    assert_eq!(
+        with_bug(&case, "single-literal", "check --build fma --format json").exits(1).json()["members"],
+        5
+    );
+}
+
+#[test]
+fn a_misplaced_or_too_fine_declaration_is_refused() {
+    let case = side_by_side();
+    case.edit("members = 5", "single_amplitude = 1e-9");
+    case.probe("ensemble --dry-run").exits(2).says("single_amplitude").says("at least 5e-7");
+    case.edit("single_amplitude = 1e-9", "");
+    case.edit("[model]", "[model]\nprecision = 'single'");
+    case.probe("ensemble --dry-run").exits(2).says("only a build has this key");
+}
+
+#[test]
+fn runs_made_by_hand_need_the_flag_and_the_noise() {
+    let case = Case::of("");
+    let run = |initial: &str, name: &str, flags: &str| {
+        let output = case.path(&format!("{name}/out.nc"));
+        let short = SHORT.replace("init.nc", initial);
+        case.probe(&format!("model {short} {flags} -o {}", output.display())).exits(0);
+    };
+    case.probe("model --write-initial init.nc").exits(0);
+    run("init.nc", "ref", "");
+    for (baseline, amplitude) in [("fine", 1e-14), ("loud", 1e-6)] {
+        for seed in 1..=5 {
+            let noise = format!("--variables h,u,v,q --seed {seed} --amplitude {amplitude:e}");
+            case.probe(&format!("perturb init.nc -o noisy.nc {noise}")).exits(0);
+            run("noisy.nc", &format!("m{seed}"), "");
+        }
+        let runs = "--reference ref --members m1 m2 m3 m4 m5";
+        case.probe(&format!("tolerance {runs} --amplitude {amplitude:e} -o {baseline}")).exits(0);
+    }
+    let check = |baseline: &str, flags: &str| {
+        case.probe(&format!("check --candidate new --baseline {baseline} {flags}"))
+    };
+    run("init.nc", "new", SINGLE);
+    check("loud", "--precision single").exits(0).says("noise of 1e-6");
+    check("loud", "")
+        .exits(1)
+        .says("stored as float32 instead of float64")
+        .says("--precision single");
+    check("fine", "--precision single").exits(2).says("too fine").says("--amplitude 1e-6");
+    case.probe("tolerance --reference ref --members m1 new -o no")
+        .exits(2)
+        .says("stored as float32");
+
+    run("init.nc", "new", "--precision single");
+    check("loud", "--precision mixed").exits(0);
+    check("fine", "").exits(1);
+    case.probe(&format!(
+        "model --initial init.nc --nsteps 8 --output-steps 0,2 {SINGLE} -o new/out.nc"
+    ))
+    .exits(0);
+    check("loud", "--precision single").exits(1).says("incomplete");
+}
