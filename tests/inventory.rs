@@ -316,6 +316,25 @@ fn a_model_that_is_not_reproducible_has_its_twin_as_a_member() {
 }
 
 #[test]
+fn timers_that_the_twin_almost_repeats_raise_no_alarm() {
+    let scratch = plain_runs();
+    each_run(&scratch, |scratch, folder, _, clock| {
+        let (coarse, fine) = match folder {
+            "twin" => (1.235, 100.000_01),
+            _ => (1.234 + 0.07 * clock.pow(2) as f64, 100.0 + clock.pow(3) as f64),
+        };
+        scratch.write(
+            &format!("{folder}/timers.txt"),
+            format!("step seconds\n1 {coarse:.3}\n2 9.000\n"),
+        );
+        scratch.write(&format!("{folder}/run.log"), format!("the whole run took {fine:.6} s\n"));
+    });
+    let ended = tolerance(&scratch, "--twin twin").exits(0).says("from 4 members");
+    ended.says("timers.txt (differs between").says("run.log:took");
+    check(&scratch, "").exits(0);
+}
+
+#[test]
 fn checksums_in_free_text_are_an_answer_that_probe_cannot_read() {
     let scratch = plain_runs();
     each_run(&scratch, |scratch, folder, seed, _| {

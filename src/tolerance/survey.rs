@@ -160,7 +160,7 @@ impl Survey {
             let is_volatile = match series.role {
                 Role::Text => !has_twin && !movements[at].is_empty(),
                 Role::Printed if movements[at].contains(&Movement::Unlike) => true,
-                Role::Printed if has_twin => most_are(&[Movement::Coarse]),
+                Role::Printed if has_twin && !self.wavers(series) => most_are(&[Movement::Coarse]),
                 Role::Printed | Role::Field => {
                     most_are(&[Movement::Coarse, Movement::Far]) && could_be_times(series)
                 }
@@ -177,6 +177,10 @@ impl Survey {
         crate::stats::keep(&mut reference.series, &is_moved);
         reference.inventory.forget_text_digests();
         Ok(stays)
+    }
+
+    fn wavers(&self, series: &Series) -> bool {
+        self.twin.wavering.contains(&(series.stream.clone(), series.variable.clone()))
     }
 
     /// A timer differs in every run. An answer that changed on the way has only two values.

@@ -1,6 +1,8 @@
 //! What a second run of the reference shows: which things are volatile, and whether the model
 //! repeats its answer.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use crate::formats::run::inventory::{Basis, Class, Omission};
@@ -10,6 +12,10 @@ use crate::stats::{MismatchKind, Role, Row, Series, Table, align};
 const ROUNDING: f64 = 1e-5;
 /// A last printed digit is rounding too, in a number of at least four digits.
 const COARSEST_DIGIT: f64 = 1e-3;
+/// But only once two runs have agreed on this many values, since a timer can be one digit off.
+const AGREEING_STEPS: usize = 3;
+/// Of this many timers in one variable, one may come within rounding by chance.
+const LEVELS_PER_CHANCE: usize = 10;
 /// A scalar of a model whose fields have drifted apart may drift this many times as far.
 const DRIFT: f64 = 10.0;
 /// No clock or timer stays below this. A residual does.
@@ -37,6 +43,8 @@ impl std::error::Error for ReferenceChanged {}
 pub struct Twin {
     /// The variables whose numbers differ and are not volatile.
     pub irreproducible: Vec<String>,
+    /// By stream and name, the numbers in free text that differ by no more than rounding.
+    pub(super) wavering: HashSet<(String, String)>,
     /// The scalars that were found volatile, as the reference and the twin have them.
     pub timers: Vec<[Series; 2]>,
     /// The largest relative difference of those variables in their first two steps, before it has
@@ -68,7 +76,7 @@ impl Twin {
             });
         }
         let files = alignment.mismatches.iter().filter(|found| found.kind == MismatchKind::File);
-        let files: std::collections::HashSet<_> = files.map(|found| &found.stream).collect();
+        let files: HashSet<_> = files.map(|found| &found.stream).collect();
         for file in &mut reference.inventory.files {
             // A link to another folder may hide any output, so the members are left to refuse it.
             if matches!(file.class, Class::Digest(_)) && files.contains(&file.name) {
@@ -90,6 +98,11 @@ impl Twin {
         if is_scalar && is_beyond_rounding(ours, theirs, drift) && could_be_times(ours) {
             self.timers.extend((ours.role == Role::Field).then(|| [ours.clone(), theirs.clone()]));
             return true;
+        }
+        // Among the many timers of a log, some come this close by chance. The members tell which.
+        if ours.role == Role::Printed {
+            self.wavering.insert((ours.stream.clone(), ours.variable.clone()));
+            return false;
         }
         self.irreproducible.push(ours.variable.clone());
         for (step, their_step) in ours.step_pairs(theirs).take(2) {
@@ -115,19 +128,25 @@ pub(super) fn could_be_times(series: &Series) -> bool {
 /// differ in its last digits, and a timer in its first. A level that is zero throughout does not count.
 pub(super) fn is_beyond_rounding(ours: &Series, theirs: &Series, drift: f64) -> bool {
     let share = if ours.is_integer() { 0.0 } else { ROUNDING.max(DRIFT * drift) };
-    let mut verdicts = (0..ours.levels()).filter_map(|level| {
-        let rows =
-            || ours.step_pairs(theirs).map(|(a, b)| [ours.at(a)[level], theirs.at(b)[level]]);
-        match rows().find(|[a, b]| distance(a, b) > 0.0) {
-            Some([a, b]) => {
-                let size = a.magnitude().max(b.magnitude());
-                let digit = (1.5 * a.resolution).min(COARSEST_DIGIT * size);
-                Some(distance(&a, &b) > digit.max(share * size))
+    let (mut far, mut near) = (0, 0);
+    for level in 0..ours.levels() {
+        let rows = ours.step_pairs(theirs).map(|(a, b)| [ours.at(a)[level], theirs.at(b)[level]]);
+        let mut rows = rows.filter(|[a, b]| a.magnitude().max(b.magnitude()) > 0.0).peekable();
+        let agreeing = std::iter::from_fn(|| rows.next_if(|[a, b]| distance(a, b) == 0.0)).count();
+        let Some([a, b]) = rows.next() else {
+            if agreeing > 0 {
+                return false;
             }
-            None => rows().any(|[a, _]| a.magnitude() > 0.0).then_some(false),
+            continue;
+        };
+        let size = a.magnitude().max(b.magnitude());
+        let digit = if agreeing < AGREEING_STEPS { 0.0 } else { 1.5 * a.resolution };
+        match distance(&a, &b) > digit.min(COARSEST_DIGIT * size).max(share * size) {
+            true => far += 1,
+            false => near += 1,
         }
-    });
-    verdicts.next() == Some(true) && verdicts.all(|is_beyond| is_beyond)
+    }
+    far > 0 && near * LEVELS_PER_CHANCE <= far + near
 }
 
 /// The root-mean-square difference of two rows, or that of their extremes if it is larger.
@@ -172,6 +191,17 @@ mod tests {
         assert!(beyond(&[0.0, 1.21, 2.4], &[0.0, 1.23, 2.4], 0.0));
         assert!(!beyond(&[5.0, 6.0, 7.0], &[5.0, 6.000_001, 9.0], 0.0));
         assert!(!beyond(&[5.0], &[5.0], 0.0));
+    }
+
+    #[test]
+    fn a_last_digit_is_rounding_only_after_the_runs_have_agreed() {
+        let beyond = |ours: &[f64], theirs: &[f64]| {
+            let mut ours = Series::of_scalars(ours);
+            ours.rows.iter_mut().for_each(|row| row.resolution = 1e-3);
+            is_beyond_rounding(&ours, &Series::of_scalars(theirs), 0.0)
+        };
+        assert!(beyond(&[0.0, 0.0, 0.0, 1.234], &[0.0, 0.0, 0.0, 1.235]));
+        assert!(!beyond(&[1.0, 1.1, 1.2, 1.234], &[1.0, 1.1, 1.2, 1.235]));
     }
 
     #[test]
