@@ -122,7 +122,10 @@ fn a_pass_flags_its_overrides(case: &Case, browser: &mut Browser) {
     case.scratch.write("loose.toml", experiment);
     case.check_with(warm(), "loose.toml --html passed.html").exits(0);
     browser.open(&case.scratch.path("passed.html"), 1100);
-    assert_eq!(browser.text("h1"), "PASS 3 variables within 5 × spread");
+    assert_eq!(
+        browser.text("h1"),
+        "PASS 3 variables within 5 × spread; 3 judged to the end, 0 blind"
+    );
     assert!(browser.text("#remarks").contains("overridden temp: a new solver"));
     let flagged = "all('a.row').filter(row => row.textContent.includes('overridden')).map(row => row.firstChild.textContent)";
     assert_eq!(browser.ask(flagged), json!(["temp"]));

@@ -115,7 +115,7 @@ fn small_late_and_residual_fields() {
             .change("humid", |at, value| if at.level == 0 { value * (1.0 + 1e-9) } else { value }),
     )
     .exits(1)
-    .says("level");
+    .says("relative RMS");
     case.check(make(11).put("late", (1, 0, 5), 1e-20)).exits(1).says("late");
     case.check(make(11).put("wind", (2, 0, 5), 1e-8)).exits(1).says("wind");
 }

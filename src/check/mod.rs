@@ -1,5 +1,6 @@
 //! Judging a candidate's table by a baseline.
 
+mod footprint;
 pub mod foreign;
 mod invariants;
 mod limits;
@@ -15,9 +16,10 @@ use rayon::prelude::*;
 use crate::experiment::acceptance::Acceptance;
 use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, align_at};
 use crate::tolerance::{Baseline, Breach, Measures, Safeguard, Scale, deviations, is_exact, sight};
+pub use footprint::Footprint;
 use limits::Allowances;
 pub(crate) use limits::Selector;
-pub use verdict::{Allowed, Crash, Finding, StepVerdict, VariableVerdict, Verdict};
+pub use verdict::{Allowed, Crash, Finding, Rerun, StepVerdict, VariableVerdict, Verdict};
 
 /// `acceptance` must hold only what applies to this candidate; see [`Acceptance::for_build`].
 pub fn judge(
@@ -65,7 +67,8 @@ pub fn judge(
         &alignment.partners,
         candidate,
     )?);
-    verdict.variables.sort_by(|a, b| b.worst.ratio.total_cmp(&a.worst.ratio));
+    verdict.variables.sort_by(VariableVerdict::by_urgency);
+    verdict.footprint = Footprint::at_start(&verdict.variables);
     if let [(ours, theirs), rest @ ..] = &alignment.renamed[..] {
         let more = if rest.is_empty() {
             String::new()
@@ -134,6 +137,7 @@ fn judge_variable(
     let steps: Vec<_> = (found.iter().zip(&limits).zip(&ours.steps))
         .map(|((found, &limit), step)| StepVerdict {
             time: step.time,
+            missing: !found.is_paired,
             deviation: found.deviation.by,
             limit,
             level: found.level,
@@ -166,6 +170,9 @@ fn judge_variable(
         units: ours.units.clone(),
         within_single_precision: first.is_some()
             && limits::within_single_precision(ours, &scales, &steps),
+        footprint: first.and_then(|Finding { step, .. }| {
+            Footprint::of(ours, theirs, step, &scales[step], &limits[step])
+        }),
         sight: sight(ours, &limits),
         first,
         worst,

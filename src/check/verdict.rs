@@ -1,8 +1,11 @@
 //! The result of a check, as plain data.
 
+use std::cmp::Ordering;
+
 use anyhow::Result;
 use serde::Serialize;
 
+use super::Footprint;
 use super::limits::Selector;
 use crate::experiment::Precision;
 use crate::experiment::acceptance::Acceptance;
@@ -19,8 +22,13 @@ pub struct Verdict {
     pub precision: Precision,
     /// Set if the candidate gave no output to judge.
     pub crash: Option<Crash>,
-    /// Every variable that was compared, worst first.
+    /// Every variable that was compared: dense failures, those like a flip, then the rest; each
+    /// group worst first.
     pub variables: Vec<VariableVerdict>,
+    /// Where the failure starts, if a variable has left its limit.
+    pub footprint: Option<Footprint>,
+    /// What running the candidate again has shown, if that was asked for.
+    pub rerun: Option<Rerun>,
     /// What could not be compared, or is wrong whatever the spread. Each fails the candidate.
     pub mismatches: Vec<Mismatch>,
     /// What only the candidate has. It fails nothing.
@@ -31,7 +39,8 @@ pub struct Verdict {
     pub overridden: Vec<Allowed>,
     /// How many members the baseline has.
     pub members: usize,
-    /// At the factor that the baseline was derived for.
+    /// The factor that the baseline was derived for, and that `reliability` holds at.
+    pub baseline_factor: f64,
     pub reliability: Reliability,
     /// Anything else that bears on the verdict, such as a baseline that is out of date.
     pub notes: Vec<String>,
@@ -44,6 +53,25 @@ pub struct Crash {
     pub cause: String,
     /// The end of its log.
     pub log: String,
+}
+
+/// What became of a failure when the build ran again with last-digit noise in its input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "outcome", rename_all = "lowercase")]
+pub enum Rerun {
+    /// So many of the variables that failed did so again.
+    Persists {
+        variables: usize,
+    },
+    /// The build failed again, but in none of those variables.
+    Moves,
+    /// The build passed, and a third run without noise repeated the first.
+    Vanishes,
+    /// Those variables passed, and a third run without noise did not repeat the first.
+    Intermittent,
+    Unknown {
+        reason: String,
+    },
 }
 
 /// A waiver or an override, with what it covers.
@@ -65,11 +93,13 @@ pub struct VariableVerdict {
     pub first: Option<Finding>,
     /// Where it is furthest over its limit, or closest to it.
     pub worst: Finding,
+    /// What `first` rests on.
+    pub footprint: Option<Footprint>,
     /// Whether it failed by less than one step of single precision.
     pub within_single_precision: bool,
     #[serde(flatten)]
     pub sight: Sight,
-    /// The steps that both runs have.
+    /// The reference's steps, up to the last that the candidate has.
     pub steps: Vec<StepVerdict>,
 }
 
@@ -77,6 +107,9 @@ pub struct VariableVerdict {
 #[derive(Clone, Debug, Serialize)]
 pub struct StepVerdict {
     pub time: Option<f64>,
+    /// The candidate lacks this step, so nothing was measured.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub missing: bool,
     pub deviation: Measures,
     pub limit: Measures,
     /// Where each deviation is largest.
@@ -93,6 +126,16 @@ pub struct Finding {
     pub limit: f64,
     /// `deviation / limit`; above 1 fails. The largest float stands for a limit of 0.
     pub ratio: f64,
+}
+
+impl VariableVerdict {
+    /// A flip can be far over its limit and mean little, so it comes after any dense failure.
+    pub(super) fn by_urgency(&self, other: &Self) -> Ordering {
+        let group = |own: &Self| {
+            (own.first.is_none(), own.footprint.is_some_and(|footprint| footprint.like_flip))
+        };
+        group(self).cmp(&group(other)).then(other.worst.ratio.total_cmp(&self.worst.ratio))
+    }
 }
 
 impl StepVerdict {
@@ -134,6 +177,8 @@ impl Verdict {
             precision: acceptance.precision,
             crash: None,
             variables: Vec::new(),
+            footprint: None,
+            rerun: None,
             mismatches: Vec::new(),
             unchecked: Vec::new(),
             inventory: Some(baseline.reference.account()),
@@ -148,12 +193,18 @@ impl Verdict {
                 .map(|loosened| allowed(&loosened.variable, &loosened.reason))
                 .collect::<Result<_>>()?,
             members: baseline.provenance.members.len(),
+            baseline_factor: baseline.provenance.factor,
             reliability: baseline.reliability.clone(),
             notes: Vec::new(),
         })
     }
 
-    /// The variables that left their limits, worst first.
+    /// Whether all that is wrong starts in a few cells, as a threshold that flipped does.
+    pub fn is_like_flip(&self) -> bool {
+        self.mismatches.is_empty() && self.footprint.is_some_and(|footprint| footprint.like_flip)
+    }
+
+    /// The variables that left their limits, in the order of `variables`.
     pub fn failures(&self) -> impl Iterator<Item = &VariableVerdict> {
         self.variables.iter().filter(|variable| variable.first.is_some())
     }

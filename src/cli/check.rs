@@ -16,6 +16,7 @@ use crate::stats::Table;
 use crate::store::baseline;
 use crate::tolerance::Baseline;
 use crate::workflow::judge::{self, Judged};
+use crate::workflow::rerun::Trial;
 use crate::workflow::runs::Request;
 
 /// Judge a build or a run: does it stay within factor × spread of the reference?
@@ -56,6 +57,9 @@ pub struct Args {
     /// The variables that the model computes in single precision
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     single_precision: Vec<String>,
+    /// If the build fails, run it again with last-digit noise and say whether the failure persists
+    #[arg(long, conflicts_with_all = ["candidate", "detach"])]
+    rerun: bool,
     /// Also write the verdict, with plots, as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -129,13 +133,23 @@ impl Args {
             }
             None => {
                 let experiment = experiment_needed()?;
-                let run = self.execution.runner().run_one(Request::build(experiment, build))?;
+                let runner = self.execution.runner();
+                let run = runner.run_one(Request::build(experiment, build))?;
                 let name = format!(
                     "{}, {}",
                     experiment.name,
                     build.map_or("its [model] build".to_owned(), |build| format!("build {build}"))
                 );
                 let mut judged = judge::run(&baseline, &name, &run, &acceptance)?;
+                if self.rerun {
+                    let (baseline, acceptance, runner) = (&baseline, &acceptance, &runner);
+                    let trial = Trial { experiment, build, baseline, acceptance, runner };
+                    judged.verdict.rerun = trial.rerun(&judged.verdict)?;
+                } else if judged.verdict.is_like_flip() {
+                    let advice =
+                        "add --rerun to see whether the failure persists under other rounding";
+                    judged.verdict.notes.push(advice.to_owned());
+                }
                 if judged.verdict.failures().next().is_some() {
                     judged.verdict.notes.extend(judge::where_to_look(experiment, &run));
                 }

@@ -35,6 +35,9 @@ pub struct Args {
     /// Derive each missing or stale baseline; one with other numbers waits for probe bless
     #[arg(long)]
     refresh: bool,
+    /// Run each build that fails again with last-digit noise, and say whether the failure persists
+    #[arg(long, conflicts_with = "detach")]
+    rerun: bool,
     /// Where the reports go [default: reports/ beside experiments/]
     #[arg(short = 'o', long, value_name = "FOLDER")]
     reports: Option<PathBuf>,
@@ -64,7 +67,13 @@ impl Args {
             self.revision.or_else(|| history::revision_of(&choice.root)).unwrap_or_default();
         let history =
             (!self.no_history).then(|| self.history.unwrap_or_else(|| beside(history::FOLDER)));
-        let settings = Settings { refresh: self.refresh, builds: self.build, revision, history };
+        let settings = Settings {
+            refresh: self.refresh,
+            rerun: self.rerun,
+            builds: self.build,
+            revision,
+            history,
+        };
         let (mut suite, pages) = suite::run(&choice, &settings, &self.execution.runner())?;
 
         // Whatever cannot be written, the rest is, and the verdicts are shown.

@@ -139,7 +139,12 @@ impl Canvas {
                     (at(step, now.limit[statistic]), at(step, now.deviation[statistic]));
                 self.line(at(before, then.limit[statistic]), limit, colour, false);
                 self.line(limit - Point::new(4, 0), limit + Point::new(4, 0), colour, false);
-                self.line(at(before, then.deviation[statistic]), deviation, colour, true);
+                if now.missing {
+                    continue;
+                }
+                if !then.missing {
+                    self.line(at(before, then.deviation[statistic]), deviation, colour, true);
+                }
                 let Ok(()) = Circle::with_center(deviation, 5)
                     .into_styled(PrimitiveStyle::with_fill(colour))
                     .draw(self);

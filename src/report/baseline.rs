@@ -1,13 +1,24 @@
 //! What a baseline can promise, and a selection of members, for the terminal.
 
+use super::sight::{Sharpness, coverage};
 use super::text::{counted, distinct_names, line, number, some_of};
-use crate::tolerance::{Assessment, FalseAlarms, Selection, Weakness, members_for};
+use crate::tolerance::{Assessment, FalseAlarms, Reliability, Selection, Weakness, members_for};
 
-pub fn false_alarms(&FalseAlarms { failed, tried, upper_bound }: &FalseAlarms) -> String {
-    format!(
-        "{failed} of {tried} fail when left out, so false alarms are under {:.0}% (95% confidence)",
-        (upper_bound * 100.0).ceil()
-    )
+/// How many members the others fail at `factor`, and what that means for a sound build.
+pub fn false_alarms(reliability: &Reliability, factor: f64) -> String {
+    let FalseAlarms { failed, tried, .. } = reliability.false_alarms;
+    let is_quiet = |weak: &Weakness| matches!(weak, Weakness::FineNoise | Weakness::CoarseOutput);
+    let meaning = match reliability.weaknesses.iter().any(is_quiet) {
+        true => "a sound build may be noisier than these members, and fail more often",
+        false => "a build that rounds less than their noise fails less often",
+    };
+    format!("of the members, {failed} of {tried} fail when left out at factor {factor}; {meaning}")
+}
+
+/// What leaving members out proves. It holds for further members, and not for builds.
+fn bound(FalseAlarms { upper_bound, .. }: &FalseAlarms) -> String {
+    let percent = (upper_bound * 100.0).ceil();
+    format!("under {percent:.0}% of further members would fail (95% confidence)")
 }
 
 pub fn weakness(weakness: &Weakness) -> String {
@@ -62,30 +73,17 @@ pub fn assessment(assessment: &Assessment) -> String {
             counted(variables.len(), "field")
         ),
     );
-    out += &line(
-        "false alarms",
-        &format!("at factor {}, {}", provenance.factor, false_alarms(&reliability.false_alarms)),
-    );
+    out += &line("fields", &coverage(variables.iter().map(|variable| &variable.sight)));
+    out += &line("false alarms", &false_alarms(reliability, provenance.factor));
     if !reliability.apart.is_empty() {
-        out += &line(
-            "",
-            &format!(
-                "the limits owe much to {}, which the others would fail",
-                some_of(&reliability.apart, 4)
-            ),
-        );
+        let apart = some_of(&reliability.apart, 4);
+        out += &line("", &format!("the limits owe much to {apart}, which the others would fail"));
     }
     let goal = [0.05, 0.01].into_iter().find(|&goal| reliability.false_alarms.upper_bound > goal);
-    if let Some(goal) = goal {
-        out += &line(
-            "",
-            &format!(
-                "promising under {}% takes {} members with none failing",
-                goal * 100.0,
-                members_for(goal)
-            ),
-        );
-    }
+    let further = goal.map_or_else(String::new, |goal| {
+        format!("; under {}% takes {} members", goal * 100.0, members_for(goal))
+    });
+    out += &line("", &(bound(&reliability.false_alarms) + &further));
     out += &line("least factor", &match reliability.smallest_factor {
         Some(factor) => format!("{} lets every member pass when left out", number(factor)),
         None => "none lets every member pass when left out, since one moves a mask or integers alone; add members".to_owned(),
@@ -93,19 +91,8 @@ pub fn assessment(assessment: &Assessment) -> String {
     let names =
         distinct_names(variables.iter().map(|variable| (&*variable.stream, &*variable.variable)));
     let named = || names.iter().zip(variables);
-    let mut sharp: Vec<_> =
-        named().filter_map(|(name, variable)| Some((variable.sight.reveals?, name))).collect();
-    sharp.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let sharp: Vec<_> =
-        sharp.iter().map(|(change, name)| format!("{} in {name}", number(*change))).collect();
-    if !sharp.is_empty() {
-        let finer = if sharp.len() > 8 {
-            " that are at least as sharp; --format json lists all"
-        } else {
-            ""
-        };
-        out += &line("reveals", &format!("a relative change of {}{finer}", some_of(&sharp, 8)));
-    }
+    let sharpness = Sharpness::of(named().map(|(name, variable)| (name, &variable.sight)));
+    out.extend(sharpness.sentence().map(|text| line("reveals", &text)));
     let blind: Vec<_> = named()
         .filter_map(|(name, v)| {
             Some(format!("{name} from step {} of {}", v.sight.blind_from?, v.steps))
@@ -136,6 +123,11 @@ pub fn selection(selection: &Selection) -> String {
         )
         + &line(
             "false alarms",
-            &false_alarms(&selection.false_alarms).replace("left out", "left out of the choice"),
+            &format!(
+                "{} of {} fail when left out of the choice, so {}",
+                selection.false_alarms.failed,
+                selection.false_alarms.tried,
+                bound(&selection.false_alarms)
+            ),
         )
 }

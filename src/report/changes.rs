@@ -82,7 +82,7 @@ impl Changes {
                     number(((ratio - 1.0) * 100.0).min(f64::MAX)),
                     number(*from),
                     number(*to),
-                    statistic.name()
+                    statistic.label()
                 )
             },
         );

@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 
 use super::baseline::{false_alarms, weakness};
+use super::failure;
+use super::sight::{Sharpness, coverage};
 use super::text::{
     WIDTH, clip, counted, distinct_names, excused, hanging, number, some_kinds_of, some_of,
 };
 use crate::check::{Allowed, VariableVerdict, Verdict};
 use crate::experiment::Precision;
 use crate::stats::{Mismatch, MismatchKind};
-use crate::tolerance::Statistic;
 
-const MOST_FAILURES: usize = 8;
 const MOST_MISMATCHES: usize = 5;
-const NAME_WIDTH: usize = 28;
 
 pub fn render(verdict: &Verdict) -> String {
     let mut out = hanging(
@@ -50,7 +49,10 @@ pub fn headline(verdict: &Verdict) -> String {
     let at = if verdict.precision == Precision::Single { ", at single precision" } else { "" };
     match (&verdict.crash, verdict.failures().count()) {
         (Some(crash), _) => crash.cause.clone(),
-        (None, 0) if verdict.passed => format!("{all} within {factor} × spread{at}"),
+        (None, 0) if verdict.passed => {
+            let sights = verdict.variables.iter().map(|variable| &variable.sight);
+            format!("{all} within {factor} × spread{at}; {}", coverage(sights))
+        }
         (None, 0)
             if verdict
                 .mismatches
@@ -73,7 +75,7 @@ pub fn margin(closest: &VariableVerdict) -> String {
         "margin {}×: closest is {} ({} at step {}, level {}), {} against a limit of {}",
         number(1.0 / worst.ratio),
         closest.variable,
-        worst.statistic.name(),
+        worst.statistic.label(),
         worst.step,
         worst.level,
         number(worst.deviation),
@@ -81,15 +83,23 @@ pub fn margin(closest: &VariableVerdict) -> String {
     )
 }
 
+/// Of the variables, in their order.
+fn names(verdict: &Verdict) -> Vec<String> {
+    distinct_names(verdict.variables.iter().map(|own| (&*own.stream, &*own.variable)))
+}
+
+/// What `describe` makes of how sharp the check was.
+pub fn sharpness<T>(verdict: &Verdict, describe: impl Fn(&Sharpness) -> T) -> T {
+    let sights = verdict.variables.iter().map(|variable| &variable.sight);
+    describe(&Sharpness::of(names(verdict).iter().zip(sights)))
+}
+
 /// What `say` has to say of each variable, given its name.
 fn named(
     verdict: &Verdict,
     say: impl Fn(String, &VariableVerdict) -> Option<String>,
 ) -> Vec<String> {
-    let names = distinct_names(
-        verdict.variables.iter().map(|variable| (&*variable.stream, &*variable.variable)),
-    );
-    names
+    names(verdict)
         .into_iter()
         .zip(&verdict.variables)
         .filter_map(|(name, variable)| say(name, variable))
@@ -97,59 +107,8 @@ fn named(
 }
 
 fn failures(verdict: &Verdict) -> String {
-    let names = named(verdict, |name, variable| variable.first.map(|_| name));
-    let Some(width) = names
-        .iter()
-        .take(MOST_FAILURES)
-        .map(|name| name.chars().count().clamp(8, NAME_WIDTH))
-        .max()
-    else {
-        return String::new();
-    };
-    let row = |[name, step, level, statistic, deviation, limit, worst]: [&str; 7]| {
-        format!(
-            "  {name:<width$}  {step:>10}  {level:>5}  {statistic:<9}  {deviation:>9}  {limit:>9}  {worst:>11}\n"
-        )
-    };
-    let mut out = "\n".to_owned()
-        + &row([
-            "variable",
-            "first step",
-            "level",
-            "statistic",
-            "deviation",
-            "limit",
-            "worst/limit",
-        ]);
-    for (failure, name) in verdict.failures().zip(&names).take(MOST_FAILURES) {
-        let first = failure.first.unwrap_or(failure.worst);
-        let numbers = [first.deviation, first.limit, failure.worst.ratio].map(number);
-        out += &row([
-            &clip(name, width),
-            &first.step.to_string(),
-            &first.level.to_string(),
-            first.statistic.name(),
-            &numbers[0],
-            &numbers[1],
-            &numbers[2],
-        ]);
-    }
-    let is_shown = |statistic| {
-        verdict
-            .failures()
-            .take(MOST_FAILURES)
-            .any(|failure| failure.first.is_some_and(|first| first.statistic == statistic))
-    };
-    if is_shown(Statistic::Field) || is_shown(Statistic::Level) {
-        out += "  statistic field is the RMS difference, and level the same over that level's magnitude\n";
-    }
-    if names.len() > MOST_FAILURES {
-        out += &hanging(
-            "  ",
-            &format!("also {}; --format json lists all", some_of(&names[MOST_FAILURES..], 8)),
-        );
-    }
-    out
+    let named = names(verdict).into_iter().zip(&verdict.variables);
+    failure::table(&Vec::from_iter(named.filter(|(_, variable)| variable.first.is_some())))
 }
 
 /// A line for each thing that is wrong, with the variables that it is wrong in.
@@ -182,15 +141,18 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     let blind = named(verdict, |name, variable| {
         Some(format!("{name} from step {}", variable.sight.blind_from?))
     });
+    let reveals = verdict.passed.then(|| sharpness(verdict, |all| all.sentence())).flatten();
 
-    let mut remarks = Vec::from_iter(verdict.inventory.iter().flat_map(super::inventory::lines));
+    let mut remarks = Vec::from_iter(failure::remarks(verdict));
+    remarks.extend(reveals.map(|text| ("reveals", text)));
+    remarks.extend((!blind.is_empty()).then(|| ("blind", some_of(&blind, 4))));
+    remarks.extend(verdict.inventory.iter().flat_map(super::inventory::lines));
     remarks.extend(
         (!verdict.unchecked.is_empty())
             .then(|| ("unchecked", some_kinds_of(&verdict.unchecked, 6))),
     );
     remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
     remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));
-    remarks.extend((!blind.is_empty()).then(|| ("blind", some_of(&blind, 4))));
     remarks.extend(verdict.reliability.weaknesses.iter().map(|weak| ("weak", weakness(weak))));
     remarks.extend((!single.is_empty()).then(|| {
         let advice = "off by less than one float32 step; if the model computes in single precision, declare that \
@@ -205,14 +167,7 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     }));
     remarks.extend(verdict.notes.iter().map(|note| ("note", note.clone())));
     if verdict.members > 0 {
-        remarks.push((
-            "baseline",
-            format!(
-                "{}; {}",
-                counted(verdict.members, "member"),
-                false_alarms(&verdict.reliability.false_alarms)
-            ),
-        ));
+        remarks.push(("baseline", false_alarms(&verdict.reliability, verdict.baseline_factor)));
     }
     remarks
 }

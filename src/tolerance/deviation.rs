@@ -19,6 +19,8 @@ impl Deviation {
 /// A deviation with the level at which each statistic is largest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Located {
+    /// Whether the other run has this step. If not, the deviation of 0 means nothing.
+    pub is_paired: bool,
     pub deviation: Deviation,
     pub level: Measures<usize>,
     /// The first level with more NaN or infinite cells than the reference has, and how many more.
@@ -34,6 +36,7 @@ pub fn deviations(reference: &Series, scales: &[Scale], other: &Series) -> Vec<L
     for (step, their_step) in reference.step_pairs(other) {
         found.resize(step + 1, Located::default());
         let found = &mut found[step];
+        found.is_paired = true;
         found.deviation.bits_differ |=
             reference.steps[step].digest != other.steps[their_step].digest;
         for (level, (ours, theirs)) in

@@ -25,6 +25,12 @@ impl Statistic {
     /// Those that have the variable's units.
     pub const IN_UNITS: [Self; 4] = [Self::Mean, Self::Min, Self::Max, Self::Field];
 
+    /// As reports show it, where `level` and `cells` have other meanings.
+    pub fn label(self) -> &'static str {
+        ["mean", "min", "max", "RMS", "relative RMS", "mask"][self as usize]
+    }
+
+    /// As stored files and JSON have it.
     pub fn name(self) -> &'static str {
         ["mean", "min", "max", "field", "level", "cells"][self as usize]
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Statistic::{Field, Max, Mean};
 use super::{Baseline, Measures, Provenance, Reliability, Scale};
-use crate::stats::{Account, Role, Row, Series};
+use crate::stats::{Account, Role, Row, Series, Timing};
 
 /// A check is blind once it allows every cell to be off by this share of the field's range.
 const BLIND: f64 = 0.1;
@@ -12,13 +12,19 @@ const BLIND: f64 = 0.1;
 const LEAST_RANGE: f64 = 0.01;
 
 /// What changes a variable's limits can reveal.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Sight {
     /// The smallest relative change of the whole field that fails, at the sharpest step after the
     /// first. `None` for a field that is zero.
     pub reveals: Option<f64>,
     /// The step from which on the check is blind.
     pub blind_from: Option<usize>,
+    /// What `reveals` is at the last step.
+    pub reveals_at_end: Option<f64>,
+    /// How much of the grid it fills at the last step; 0 for a constant. Reports take the fields
+    /// with the most for the main ones.
+    #[serde(skip)]
+    pub live_cells: u64,
 }
 
 /// The limit from which a step with these rows is blind.
@@ -43,7 +49,23 @@ pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
     Sight {
         reveals: later.map(reveals).filter(|change| change.is_finite()).reduce(f64::min),
         blind_from: blind.last(),
+        reveals_at_end: limits.len().checked_sub(1).map(reveals).filter(|end| end.is_finite()),
+        live_cells: live_cells(series),
     }
+}
+
+/// The valid cells of the last step's levels that are not uniform, in a field that changes with time.
+fn live_cells(series: &Series) -> u64 {
+    let is_live = match &series.steps[..] {
+        [] => false,
+        [_] => series.timing != Timing::Static,
+        [first, later @ ..] => later.iter().any(|step| step.digest != first.digest),
+    };
+    if !is_live || series.role == Role::Coordinate {
+        return 0;
+    }
+    let rows = series.at(series.steps.len() - 1).iter();
+    rows.filter(|row| row.max > row.min).map(|row| row.valid).sum::<u64>().max(1)
 }
 
 /// What a baseline can promise, at its own factor.

@@ -18,6 +18,8 @@ pub mod stable;
 
 pub mod judge;
 
+pub mod rerun;
+
 pub mod identity;
 
 pub mod suite;

@@ -151,12 +151,15 @@ impl Comparison {
             factor,
             crash: None,
             variables,
+            footprint: None,
+            rerun: None,
             mismatches: self.mismatches,
             unchecked: self.unchecked,
             inventory: None,
             waived: Vec::new(),
             overridden: Vec::new(),
             members: 0,
+            baseline_factor: factor,
             reliability: Reliability {
                 apart: Vec::new(),
                 false_alarms: FalseAlarms::new(0, 0),
@@ -174,6 +177,7 @@ fn judge(profile: &Profile, gaps: &[Gap], limits: &[Triple]) -> Option<VariableV
     }
     let step = |(gap, limit): (&Gap, &Triple)| StepVerdict {
         time: None,
+        missing: gap.measured.iter().all(|by| by.is_nan()),
         deviation: widened(gap.judged),
         limit: widened(*limit),
         level: widened(gap.level),
@@ -188,8 +192,9 @@ fn judge(profile: &Profile, gaps: &[Gap], limits: &[Triple]) -> Option<VariableV
         units: String::new(),
         first: findings().find(|finding| finding.ratio > 1.0),
         worst: findings().reduce(|worst, new| if new.ratio > worst.ratio { new } else { worst })?,
+        footprint: None,
         within_single_precision: false,
-        sight: Sight { reveals: None, blind_from: blind.last() },
+        sight: Sight { blind_from: blind.last(), ..Sight::default() },
         steps,
     })
 }

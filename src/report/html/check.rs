@@ -10,10 +10,11 @@ use super::variable::{Evidence, Section};
 use crate::check::{Allowed, Crash, VariableVerdict, Verdict};
 use crate::experiment::Precision;
 use crate::report::baseline::false_alarms;
+use crate::report::failure::extent;
 use crate::report::text::{counted, number};
 use crate::report::verdict::{headline, mismatches, remarks};
 use crate::stats::{Table, align_at};
-use crate::tolerance::Baseline;
+use crate::tolerance::{Baseline, Measures, Statistic};
 
 /// Only the worst so many are drawn. The rest are listed by name.
 const MOST_DRAWN: usize = 1000;
@@ -30,6 +31,8 @@ struct Page<'a> {
     /// All that the mismatches and remarks shorten to "and 3 more".
     in_full: Vec<(&'static str, String)>,
     legend: [&'static str; LEGEND.len()],
+    /// What to call each statistic.
+    labels: Measures<&'static str>,
     maps: Vec<Map<'a>>,
     variables: Vec<Variable<'a>>,
     undrawn: Vec<Variable<'a>>,
@@ -53,6 +56,9 @@ struct Variable<'a> {
     ratio: f64,
     mismatches: Vec<&'a str>,
     overrides: Vec<&'a str>,
+    /// The cells and levels of its first failure.
+    extent: Option<String>,
+    like_flip: bool,
     reveals: Option<f64>,
     blind_from: Option<usize>,
     section: Option<Section>,
@@ -83,7 +89,8 @@ pub fn check_page(
         remarks: remarks(verdict),
         in_full: in_full(verdict),
         legend: LEGEND,
-        maps: maps(&verdict.variables[..variables.len()]),
+        labels: Measures(Statistic::ALL.map(Statistic::label)),
+        maps: maps(&verdict.variables[..variables.len()], &evidence),
         variables,
         undrawn,
         provenance: baseline.map(provenance).unwrap_or_default(),
@@ -126,6 +133,8 @@ fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
             ratio: variable.worst.ratio,
             mismatches,
             overrides: reasons.get(name).cloned().unwrap_or_default(),
+            extent: variable.footprint.as_ref().map(extent),
+            like_flip: variable.footprint.is_some_and(|footprint| footprint.like_flip),
             reveals: variable.sight.reveals,
             blind_from: variable.sight.blind_from,
             section: None,
@@ -136,7 +145,10 @@ fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
 
 /// Streams in the order of their worst variables. Within each, what failed earliest comes first,
 /// since that is nearest to the cause.
-fn maps(variables: &[VariableVerdict]) -> Vec<Map<'_>> {
+fn maps<'a>(
+    variables: &'a [VariableVerdict],
+    evidence: &HashMap<(&str, &str), Evidence>,
+) -> Vec<Map<'a>> {
     let mut streams: HashMap<&str, Vec<usize>> = HashMap::new();
     variables
         .iter()
@@ -145,12 +157,19 @@ fn maps(variables: &[VariableVerdict]) -> Vec<Map<'_>> {
     let mut streams = Vec::from_iter(streams);
     streams.sort_by_key(|(_, members)| members[0]);
     let ratios = |at: usize| {
-        Vec::from_iter(variables[at].steps.iter().map(|step| step.deviation.worst(&step.limit).1))
+        let steps = variables[at].steps.iter();
+        Vec::from_iter(steps.map(|own| (!own.missing).then(|| own.deviation.worst(&own.limit).1)))
+    };
+    // The reference's, so that a run that stops early leaves a gap.
+    let steps = |&at: &usize| {
+        let VariableVerdict { stream, variable, steps, .. } = &variables[at];
+        evidence
+            .get(&(stream.as_str(), variable.as_str()))
+            .map_or(steps.len(), |own| own.reference.steps.len())
     };
     let map = |(stream, mut members): (_, Vec<usize>)| {
         members.sort_by_key(|&at| variables[at].first.map_or(usize::MAX, |first| first.step));
-        let columns =
-            Columns::new(members.iter().map(|&at| variables[at].steps.len()).max().unwrap_or(0));
+        let columns = Columns::new(members.iter().map(steps).max().unwrap_or(0));
         Map {
             stream,
             rows: members.iter().map(|&at| (at, columns.cells(&ratios(at)))).collect(),
@@ -190,10 +209,7 @@ fn provenance(
         ("reference", format!("{} in {streams}", counted(reference.series.len(), "variable"))),
         ("members", format!("{}: {}", provenance.members.len(), Vec::from_iter(names).join(", "))),
         ("amplitude", format!("{:e}", provenance.amplitude)),
-        (
-            "false alarms",
-            format!("at factor {}, {}", provenance.factor, false_alarms(&reliability.false_alarms)),
-        ),
+        ("false alarms", false_alarms(reliability, provenance.factor)),
     ];
     let least = reliability.smallest_factor.map_or("none".to_owned(), number);
     lines.push(("least factor", format!("{least} lets every member pass when left out")));

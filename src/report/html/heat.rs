@@ -39,11 +39,11 @@ impl Columns {
         Self { steps_each, width, ticks: round_positions(steps, 16).map(tick).collect() }
     }
 
-    /// A cell that stands for several steps shows the worst of them.
-    pub fn cells(&self, ratios: &[f64]) -> Cells {
+    /// A cell that stands for several steps shows the worst of them. `None` is a missing step.
+    pub fn cells(&self, ratios: &[Option<f64>]) -> Cells {
         let mut cells = Cells { shades: Default::default(), crosses: String::new() };
         for (column, ratios) in ratios.chunks(self.steps_each).enumerate() {
-            let worst = ratios.iter().copied().fold(0.0, f64::max);
+            let Some(worst) = ratios.iter().flatten().copied().reduce(f64::max) else { continue };
             let (x, width) = (column * self.width, self.width - 1);
             cells.shades[SHADES.partition_point(|&largest| largest < worst)] +=
                 &format!("M{x} 0h{width}v18H{x}");

@@ -19,8 +19,8 @@ const MOST_DOTS: usize = 40;
 /// What is drawn at one position. None is negative or NaN.
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
-    /// A solid line, with a cross where it is over the limit.
-    pub value: f64,
+    /// A solid line, with a cross where it is over the limit. `None` leaves a gap.
+    pub value: Option<f64>,
     /// A dashed line.
     pub limit: f64,
     /// A grey band up to here.
@@ -51,30 +51,32 @@ impl Plot {
         name: impl Fn(usize) -> String,
     ) -> Self {
         let numbered: Vec<_> = points.iter().copied().enumerate().collect();
-        let over = |(_, point): &(usize, Point)| ratio(point.value, point.limit);
+        let over = |(_, point): &(usize, Point)| {
+            point.value.map_or(-1.0, |value| ratio(value, point.limit))
+        };
         let groups = numbered.chunks(stride(points.len(), MOST_POINTS));
         let shown: Vec<_> = groups
             .filter_map(|group| group.iter().copied().max_by(|a, b| over(a).total_cmp(&over(b))))
             .collect();
 
-        let axis = LogAxis::over(
-            shown
-                .iter()
-                .flat_map(|(_, point)| [point.value, point.limit].into_iter().chain(point.spread)),
-        );
+        let axis = LogAxis::over(shown.iter().flat_map(|(_, point)| {
+            [point.value, Some(point.limit), point.spread].into_iter().flatten()
+        }));
         let x = |at: usize| {
             (LEFT + (at as f64 + 0.5) / points.len() as f64 * (RIGHT - LEFT)).round() as i32
         };
-        let trace = |of: fn(&Point) -> Option<f64>| -> Vec<_> {
-            shown.iter().filter_map(|(at, point)| Some((x(*at), axis.y(of(point)?)))).collect()
+        let trace = |points: &[(usize, Point)], of: fn(&Point) -> Option<f64>| -> Vec<_> {
+            points.iter().filter_map(|(at, point)| Some((x(*at), axis.y(of(point)?)))).collect()
         };
         let marks = |failed: bool, shape: &str| -> String {
             let marked = shown.iter().filter(|point| (over(point) > 1.0) == failed);
             marked
-                .map(|(at, point)| format!("M{} {}{shape}", x(*at), axis.y(point.value)))
+                .filter_map(|(at, point)| {
+                    Some(format!("M{} {}{shape}", x(*at), axis.y(point.value?)))
+                })
                 .collect()
         };
-        let spread = across(&trace(|point| point.spread));
+        let spread = across(&trace(&shown, |point| point.spread));
         let x_ticks =
             round_positions(points.len(), 12).map(|at| Tick { at: x(at), label: name(at) });
         let mut x_ticks: Vec<_> = x_ticks.collect();
@@ -88,8 +90,11 @@ impl Plot {
             x_ticks,
             y_ticks: axis.ticks(),
             band: if spread.is_empty() { spread } else { format!("{spread}V{BOTTOM}H{LEFT}Z") },
-            limit: across(&trace(|point| Some(point.limit))),
-            line: polyline(&trace(|point| Some(point.value))),
+            limit: across(&trace(&shown, |point| Some(point.limit))),
+            line: shown
+                .split(|(_, point)| point.value.is_none())
+                .map(|stretch| polyline(&trace(stretch, |point| point.value)))
+                .collect(),
             dots: if shown.len() <= MOST_DOTS { marks(false, "h0") } else { String::new() },
             crosses: marks(true, "m-3-3l6 6m0-6l-6 6"),
         }
@@ -159,8 +164,10 @@ mod tests {
     use super::*;
 
     fn plot(values: &[f64]) -> Plot {
-        let points: Vec<_> =
-            values.iter().map(|&value| Point { value, limit: 1.0, spread: Some(0.2) }).collect();
+        let points: Vec<_> = values
+            .iter()
+            .map(|&value| Point { value: Some(value), limit: 1.0, spread: Some(0.2) })
+            .collect();
         Plot::new(String::new(), "step", &points, |at| at.to_string())
     }
 

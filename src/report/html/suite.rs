@@ -66,8 +66,10 @@ fn plot(trend: &Trend, track: &Track) -> Option<Plot> {
         trend.runs.iter().zip(&track.ratios).filter_map(|(run, ratio)| Some((run, (*ratio)?)));
     let judged: Vec<_> = judged.collect();
     let judged = &judged[judged.len().saturating_sub(LATEST_RUNS)..];
-    let points: Vec<_> =
-        judged.iter().map(|&(_, value)| Point { value, limit: 1.0, spread: None }).collect();
+    let points: Vec<_> = judged
+        .iter()
+        .map(|&(_, value)| Point { value: Some(value), limit: 1.0, spread: None })
+        .collect();
     let caption = format!("{} in {}: deviation over limit", track.variable, track.stream);
     let day = |place: usize| judged[place].0.time.chars().skip(5).take(5).collect();
     (points.len() > 1).then(|| Plot::new(caption, "suite run, by month and day", &points, day))

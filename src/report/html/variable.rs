@@ -84,12 +84,12 @@ fn by_step(variable: &VariableVerdict, statistic: Statistic, evidence: Option<Ev
     let point = |step: usize| {
         let Finding { deviation, limit, .. } = finding(variable, step, statistic);
         let spread = evidence.and_then(|evidence| Some(evidence.spread.get(step)?[statistic]));
-        Point { value: deviation, limit, spread }
+        Point { value: (!variable.steps[step].missing).then_some(deviation), limit, spread }
     };
     let points: Vec<_> = (0..variable.steps.len()).map(point).collect();
     let what = match evidence {
         Some(_) => meaning(statistic, &variable.units),
-        None => format!("Deviation of the {}", statistic.name()),
+        None => format!("Deviation of the {}", statistic.label()),
     };
     Plot::new(format!("{what}, over time"), "step", &points, |step| step.to_string())
 }
@@ -100,13 +100,14 @@ fn by_level(variable: &VariableVerdict, focus: &Finding, evidence: Evidence) -> 
     let Finding { step, statistic, limit, .. } = *focus;
     let scale = *Scale::of(reference).get(step)?;
     let spread = spread.get(step).map(|spread| spread[statistic]);
-    let mut points = vec![Point { value: 0.0, limit, spread }; reference.levels()];
+    let mut points = vec![Point { value: None, limit, spread }; reference.levels()];
     // One step of a static field may stand for several of the candidate's.
     for (_, their_step) in reference.step_pairs(candidate).filter(|(ours, _)| *ours == step) {
         for (point, (ours, theirs)) in
             points.iter_mut().zip(reference.at(step).iter().zip(candidate.at(their_step)))
         {
-            point.value = point.value.max(row_deviation(ours, theirs, &scale)[statistic]);
+            let deviation = row_deviation(ours, theirs, &scale)[statistic];
+            point.value = Some(deviation.max(point.value.unwrap_or(0.0)));
         }
     }
     let caption = format!("{}, by level at step {step}", meaning(statistic, &variable.units));
@@ -117,8 +118,8 @@ fn meaning(statistic: Statistic, units: &str) -> String {
     let units = if matches!(units, "" | "1") { String::new() } else { format!(" ({units})") };
     match statistic {
         Statistic::Field => format!("RMS difference of the field{units}"),
-        Statistic::Level => "RMS difference over each level's magnitude".to_owned(),
+        Statistic::Level => "RMS difference relative to each level's magnitude".to_owned(),
         Statistic::Cells => "Difference in valid cells".to_owned(),
-        _ => format!("Difference in the {}{units}", statistic.name()),
+        _ => format!("Difference in the {}{units}", statistic.label()),
     }
 }

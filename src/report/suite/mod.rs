@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Status;
 use super::changes::Changes;
 use super::identity::Difference;
-use crate::check::{Allowed, Finding};
+use crate::check::{Allowed, Finding, Footprint, Rerun};
 
 /// How many of an item's details a report shows. JSON has all.
 const SHOWN: usize = 6;
@@ -78,7 +78,11 @@ pub enum Evidence {
         factor: f64,
         waived: Vec<Allowed>,
         overridden: Vec<Allowed>,
-        /// The closest to its limit, or the furthest over it, first.
+        footprint: Option<Footprint>,
+        /// All that is wrong starts in a few cells.
+        like_flip: bool,
+        rerun: Option<Rerun>,
+        /// In the verdict's order.
         variables: Vec<Margin>,
     },
     Mode {
@@ -118,6 +122,11 @@ impl Item {
 
     pub fn error(name: impl Into<String>, error: &anyhow::Error) -> Self {
         Self::new(name, Status::Error, &format!("{error:#}"))
+    }
+
+    /// Such a failure is listed after the other checks.
+    pub fn is_like_flip(&self) -> bool {
+        matches!(self.evidence, Some(Evidence::Check { like_flip: true, .. }))
     }
 
     /// The first details, and every remark.

@@ -3,6 +3,7 @@
 //! ```text
 //! ensembles/EXPERIMENT/reference, member-001, build-NAME, twin   the ensemble
 //!                      builds/NAME                           a build under test
+//!                      reruns/BUILD/NAME                     its further runs after a failure
 //!                      modes/BUILD/NAME                      its identity modes
 //! ```
 
@@ -23,6 +24,7 @@ pub struct Request<'a> {
     /// It is run again although it is stored.
     pub fresh: bool,
     pub(in crate::workflow) in_ensemble: bool,
+    pub(in crate::workflow) is_rerun: bool,
 }
 
 impl<'a> Request<'a> {
@@ -58,6 +60,7 @@ impl<'a> Request<'a> {
             alone: false,
             fresh: false,
             in_ensemble: true,
+            is_rerun: false,
         }
     }
 
@@ -94,6 +97,17 @@ impl<'a> Request<'a> {
             alone: false,
             fresh: false,
             in_ensemble: false,
+            is_rerun: false,
+        }
+    }
+
+    /// A build once more, with the noise of `member`, or with none for 0. Its first run is kept.
+    pub fn rerun(experiment: &'a Experiment, build: Option<&str>, member: usize) -> Self {
+        Self {
+            variant: Variant { member, ..Variant::build(build) },
+            name: if member == 0 { "repeat" } else { "noisy" }.to_owned(),
+            is_rerun: true,
+            ..Self::build(experiment, build)
         }
     }
 
@@ -111,6 +125,9 @@ impl<'a> Request<'a> {
         let home = self.experiment.ensemble_folder();
         match &self.variant.mode {
             _ if self.in_ensemble => Slot(home.join(&self.name)),
+            _ if self.is_rerun => {
+                Slot(home.join("reruns").join(self.build_name()).join(&self.name))
+            }
             None => self.base_slot(),
             Some(_) => Slot(home.join("modes").join(self.build_name()).join(&self.name)),
         }
@@ -127,8 +144,8 @@ impl<'a> Request<'a> {
 
     /// Tells it from the runs of other experiments and builds.
     pub(super) fn label(&self) -> String {
-        match (&self.variant.mode, &self.variant.build) {
-            (Some(_), Some(build)) => format!("{} {build} {}", self.experiment.name, self.name),
+        match (self.variant.mode.is_some() || self.is_rerun, &self.variant.build) {
+            (true, Some(build)) => format!("{} {build} {}", self.experiment.name, self.name),
             _ => format!("{} {}", self.experiment.name, self.name),
         }
     }

@@ -61,7 +61,7 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
                 status: item.status.word().to_lowercase(),
                 baseline,
                 step: -1,
-                ratio: margins.first().map_or(f64::NAN, |margin| margin.worst.ratio),
+                ratio: margins.iter().map(|margin| margin.worst.ratio).fold(f64::NAN, f64::max),
                 seconds: item.seconds.unwrap_or(f64::NAN),
                 ..Row::default()
             };

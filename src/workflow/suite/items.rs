@@ -7,17 +7,19 @@ use crate::check::Verdict;
 use crate::experiment::{Experiment, quote};
 use crate::report::Status;
 use crate::report::changes::BRIEF;
+use crate::report::failure::extent;
 use crate::report::html::check_page;
 use crate::report::identity::{Finding, ModeResult};
 use crate::report::suite::{Evidence, Item, Margin};
 use crate::report::text::{counted, number};
-use crate::report::verdict::{headline, mismatches, remarks};
+use crate::report::verdict::{headline, mismatches, remarks, sharpness};
 use crate::store::baseline;
 use crate::tolerance::Baseline;
 use crate::workflow::derive::{Kept, keep, measure_runs};
 use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
 use crate::workflow::proposal::{self, against_accepted, argument};
+use crate::workflow::rerun::Trial;
 use crate::workflow::runs::{Run, Runner, State, shown};
 use crate::workflow::twin;
 
@@ -30,15 +32,22 @@ pub(super) struct Checker<'a> {
     baseline: Option<Result<Baseline>>,
     /// On the baseline, for each page.
     notes: &'a [String],
+    /// Set if a build that fails is to run again.
+    rerunner: Option<&'a Runner>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(experiment: &'a Experiment, notes: &'a [String]) -> Self {
+    pub fn new(
+        experiment: &'a Experiment,
+        notes: &'a [String],
+        rerunner: Option<&'a Runner>,
+    ) -> Self {
         let folder = experiment.baseline_folder();
         Self {
             experiment,
             baseline: baseline::is_baseline(&folder).then(|| judge::baseline_of(experiment)),
             notes,
+            rerunner,
         }
     }
 
@@ -83,6 +92,11 @@ impl<'a> Checker<'a> {
         let acceptance = self.experiment.definition.check.for_build(build);
         let title = format!("{}, build {}", self.experiment.name, run.name);
         let mut judged = judge::run(baseline, &title, run, &acceptance)?;
+        if let Some(runner) = self.rerunner {
+            let (experiment, acceptance) = (self.experiment, &acceptance);
+            let trial = Trial { experiment, build, baseline, acceptance, runner };
+            judged.verdict.rerun = trial.rerun(&judged.verdict)?;
+        }
         let item = checked(name, baseline, &judged.verdict);
         judged.verdict.notes.extend_from_slice(self.notes);
         let html = check_page(&judged.verdict, Some(baseline), &judged.table)?;
@@ -99,11 +113,14 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
         summary +=
             &format!("; margin {}× in {}", number(1.0 / closest.worst.ratio), closest.variable);
     }
+    if let Some(median) = sharpness(verdict, |all| all.median()).filter(|_| verdict.passed) {
+        summary += &format!("; the median field reveals a change of {}", number(median));
+    }
     let failures = verdict.failures().filter_map(|failure| {
         let (variable, stream, step) = (&failure.variable, &failure.stream, failure.first?.step);
-        let ratio = number(failure.worst.ratio);
+        let (ratio, extent) = (number(failure.worst.ratio), failure.footprint.map(|own| format!(", in {}", extent(&own))).unwrap_or_default());
         Some(format!(
-            "{variable} in {stream} leaves its limit at step {step}, and reaches {ratio} times that"
+            "{variable} in {stream} leaves its limit at step {step}{extent}; it reaches {ratio} times the limit"
         ))
     });
     let margins = verdict.variables.iter().map(|found| Margin {
@@ -111,8 +128,9 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
         variable: found.variable.clone(),
         worst: found.worst,
     });
-    // The baseline's reliability is the same every night, and is on the check's page.
-    let remarks = remarks(verdict).into_iter().filter(|(kind, _)| *kind != "baseline");
+    // The baseline's reliability and sharpness are the same every night, and are on the check's page.
+    let remarks =
+        remarks(verdict).into_iter().filter(|(kind, _)| !matches!(*kind, "baseline" | "reveals"));
     Item {
         details: mismatches(verdict).into_iter().chain(failures).collect(),
         remarks: remarks.map(|(kind, text)| format!("{kind}: {text}")).collect(),
@@ -127,6 +145,9 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
             factor: verdict.factor,
             waived: verdict.waived.clone(),
             overridden: verdict.overridden.clone(),
+            footprint: verdict.footprint,
+            like_flip: verdict.is_like_flip(),
+            rerun: verdict.rerun.clone(),
             variables: margins.collect(),
         }),
         ..Item::new(name, if verdict.passed { Status::Passed } else { Status::Failed }, &summary)

@@ -33,6 +33,8 @@ const SETUP: &str = "setup";
 pub struct Settings {
     /// Derive each baseline that is missing or not known to be fresh.
     pub refresh: bool,
+    /// Run each build that fails again, with last-digit noise.
+    pub rerun: bool,
     /// Test only these builds, and run the modes on them. With none, all that are declared.
     pub builds: Vec<String>,
     /// Of the code under test.
@@ -195,6 +197,7 @@ struct Plan<'a> {
     modes: Vec<identity::Plan<'a>>,
     /// No build was chosen.
     all: bool,
+    rerun: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -230,7 +233,7 @@ impl<'a> Plan<'a> {
         if has_model && builds.is_empty() && needs_baseline(experiment) {
             builds.push(None);
         }
-        Self { experiment, ensemble, builds, modes, all }
+        Self { experiment, ensemble, builds, modes, all, rerun: settings.rerun }
     }
 
     fn requests(&self) -> Vec<Request<'a>> {
@@ -266,10 +269,12 @@ impl<'a> Plan<'a> {
             let recipe = Resolver::new(experiment).resolve(&Variant::default(), "run", &folder);
             notes.extend(recipe.ok().and_then(|recipe| recipe.unseen_model()).map(str::to_owned));
         }
-        let checker = Checker::new(experiment, &notes);
-        items.extend(
-            self.builds.iter().zip(builds).map(|(&build, run)| checker.check(build, run, pages)),
-        );
+        let checker = Checker::new(experiment, &notes, self.rerun.then_some(runner));
+        let checks = self.builds.iter().zip(builds);
+        let mut checks: Vec<_> =
+            checks.map(|(&build, run)| checker.check(build, run, pages)).collect();
+        checks.sort_by_key(Item::is_like_flip);
+        items.extend(checks);
         // The check of a build that did not run has said why, and its modes would only repeat that.
         let is_told = |result: &ModeResult| {
             let own = self.builds.iter().position(|build| *build == result.build.as_deref());
