@@ -130,3 +130,28 @@ fn runs_made_by_hand_need_the_flag_and_the_noise() {
     .exits(0);
     check("loud", "--precision single").exits(1).says("incomplete");
 }
+
+/// Sea temperatures beside an undeclared land value that float32 holds exactly.
+fn write_sea<T: netcdf::NcTypeDescriptor>(case: &Case, run: &str, sea: impl Fn(f64) -> f64) {
+    let mut file = netcdf::create(case.path(&format!("{run}/out.nc"))).unwrap();
+    file.add_dimension("time", 2).unwrap();
+    file.add_dimension("ncells", 400).unwrap();
+    let value = |at: usize| if at.is_multiple_of(4) { 1e8 } else { sea(290.0 + (at as f64).sin()) };
+    let mut sst = file.add_variable::<T>("sst", &["time", "ncells"]).unwrap();
+    sst.put_values(&Vec::from_iter((0..800).map(value)), ..).unwrap();
+}
+
+#[test]
+fn a_marker_does_not_set_the_rounding_of_float32() {
+    let case = Case::of("");
+    write_sea::<f64>(&case, "ref", |sst| sst);
+    for seed in 1..=3 {
+        let noisy = |sst: f64| sst * (1.0 + 1e-6 * (1e4 * sst * f64::from(seed)).sin());
+        write_sea::<f64>(&case, &format!("m{seed}"), noisy);
+    }
+    case.probe("tolerance --reference ref --members m1 m2 m3 --amplitude 1e-6 -o loud").exits(0);
+    for (warming, status) in [(0.0, 0), (1.0, 1)] {
+        write_sea::<f32>(&case, "new", |sst| sst + warming);
+        case.probe("check --baseline loud --candidate new --precision single").exits(status);
+    }
+}

@@ -6,7 +6,7 @@ use super::StepVerdict;
 use crate::experiment::acceptance::{Acceptance, Override};
 use crate::formats::run::Patterns;
 use crate::stats::{Series, Storage};
-use crate::tolerance::{Measures, Scale, uniform};
+use crate::tolerance::{Marker, Measures, Scale, uniform};
 
 const SINGLE_EPSILON: f64 = f32::EPSILON as f64;
 
@@ -106,6 +106,9 @@ impl Allowance {
     /// For each step of the reference.
     pub fn limits(self, ours: &Series, scales: &[Scale], spread: &[Measures]) -> Vec<Measures> {
         let Self { factor, rounding, .. } = self;
+        // Like every floor, that of float32 comes from the values and not from a marker beside them.
+        let marker = (rounding > 0.0).then(|| Marker::of(ours)).flatten();
+        let largest = marker.map_or(f64::INFINITY, |marker| marker.rest);
         let limit = |(step, (spread, scale)): (usize, (&Measures, &Scale))| {
             let allowed = self.overridden(scale);
             let smallest_level = || {
@@ -114,7 +117,7 @@ impl Allowance {
             let overridden =
                 uniform(allowed, if allowed > 0.0 { allowed / smallest_level() } else { 0.0 });
             let limit = spread
-                .max(uniform(rounding * scale.magnitude, rounding))
+                .max(uniform(rounding * scale.magnitude.min(largest), rounding))
                 .scaled(factor)
                 .max(overridden);
             // A deviation that overflowed is the largest float, and must stay above every limit.

@@ -34,6 +34,7 @@ use crate::formats::parallel;
 use crate::stats::{Role, Series, Table, align_at, keep};
 pub use deviation::{Deviation, Located, deviations, row_deviation};
 pub(crate) use floors::uniform;
+pub(crate) use marker::Marker;
 pub use measures::{Measures, Statistic, ratio};
 pub use reliability::{FalseAlarms, Reliability, Weakness, members_for};
 pub use rule::{Envelope, Rule, is_exact};
