@@ -203,7 +203,7 @@ fn an_experiment_is_found_by_name_path_or_default() {
     let case = Case::new(SOLVE, "");
     let text = case.read("experiments/case.toml");
     case.write("experiments/inputs/parameters.toml", "[physics]\nrain = true");
-    case.probe("ensemble --dry-run").exits(0).says("case: 4 of 4");
+    case.probe("ensemble --dry-run").exits(0).says("case: 5 of 5");
     case.write("experiments/ocean/second.toml", &text);
     case.probe("ensemble").exits(2).says("name an experiment (case, second)");
     case.probe("ensemble secnod").exits(2).says("did you mean 'second'?");
@@ -212,7 +212,7 @@ fn an_experiment_is_found_by_name_path_or_default() {
         Ended::of(case.command(["ensemble", "-n1"]).current_dir(case.path("experiments/inputs")));
     below.exits(0).says("second: the reference");
     assert!(case.root().join("ensembles/second/reference").exists());
-    case.probe("ensemble experiments/case.toml --dry-run").exits(0).says("case: 4 of 4");
+    case.probe("ensemble experiments/case.toml --dry-run").exits(0).says("case: 5 of 5");
     Scratch::new().probe("ensemble").exits(2).says("probe init");
 }
 

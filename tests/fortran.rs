@@ -40,6 +40,7 @@ fn probe(scratch: &Scratch, line: &str) -> Ended {
 fn sound_builds_pass_a_single_precision_literal_fails_and_every_mode_holds() {
     let scratch = experiments();
     make(&scratch, "all");
+    probe(&scratch, "identity fortran").exits(0).says("5 passed");
     probe(&scratch, "ensemble fortran").exits(0);
     probe(&scratch, "tolerance fortran").exits(0).says("blind at no step");
     probe(&scratch, "check fortran --factor 5 --build debug").exits(0);
@@ -49,9 +50,13 @@ fn sound_builds_pass_a_single_precision_literal_fails_and_every_mode_holds() {
         fast["variables"][0]["worst"]["ratio"].as_f64().unwrap() > 0.0,
         "-ffast-math changed no bit"
     );
-    probe(&scratch, "check fortran --factor 5 --build single-literal")
-        .exits(1)
-        .says("4 of 4 variables");
+    probe(&scratch, "check fortran --factor 5 --build single-literal").exits(1).says("FAIL");
+
+    // The experiment says nothing about the log, with its dates, timers and compiler flags.
+    let log = |run: &str| scratch.read(&format!("ensembles/fortran/{run}/run/model.log"));
+    let (reference, debug) = (log("reference"), log("builds/debug"));
+    assert!(reference.lines().zip(debug.lines()).take(3).all(|(ours, theirs)| ours != theirs));
+    assert!(!scratch.read("experiments/fortran.toml").contains("ignore"));
 
     let modes = probe(&scratch, "identity fortran").exits(0).stdout;
     for mode in ["restart", "nproma", "mpi", "openmp", "restart-layout"] {

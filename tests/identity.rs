@@ -69,7 +69,9 @@ fn a_failure_names_the_first_step_and_variable() {
     ended.says(
         "probe diff ensembles/case/builds/reference/run ensembles/case/modes/reference/tiling/run",
     );
-    assert_eq!(case.take_calls(), ["reference", "repeat", "tiling"], "one base run serves all");
+    // The twins show that t and q are no timers.
+    let calls = ["reference", "repeat", "tiling", "twin-a", "twin-b"];
+    assert_eq!(case.take_calls(), calls, "one base run serves all");
     case.probe("identity").exits(1);
     assert_eq!(case.take_calls().len(), 3, "nothing under test is taken from an earlier call");
 }

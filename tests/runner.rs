@@ -12,9 +12,9 @@ use shell_model::{Case, SOLVE, alive, eventually, signal};
 #[test]
 fn a_rerun_makes_only_what_is_missing_or_damaged() {
     let case = Case::new(SOLVE, "");
-    case.probe("ensemble").exits(0).says("4 run now");
-    case.probe("ensemble").exits(0).says("0 run now, 4 stored");
-    case.probe("ensemble --members 5").exits(0).says("2 run now");
+    case.probe("ensemble").exits(0).says("5 run now");
+    case.probe("ensemble").exits(0).says("0 run now, 5 stored");
+    case.probe("ensemble --members 5").exits(0).says("3 run now");
     let table = case.path("ensembles/case/member-002/table.parquet");
     let whole = std::fs::read(&table).unwrap();
     std::fs::write(&table, &whole[..whole.len() / 2]).unwrap();
@@ -22,10 +22,10 @@ fn a_rerun_makes_only_what_is_missing_or_damaged() {
     let notes = case.write("ensembles/case/member-003/notes.txt", "mine");
     case.take_calls();
     case.probe("ensemble").exits(0);
-    assert_eq!(case.take_calls(), ["member-002", "member-003"]);
+    assert_eq!(case.take_calls(), ["member-002", "member-003", "twin"]);
     assert_eq!(std::fs::read(&table).unwrap(), whole);
     assert!(notes.exists());
-    case.probe("ensemble --fresh").exits(0).says("4 run now");
+    case.probe("ensemble --fresh").exits(0).says("5 run now");
 }
 
 #[test]
@@ -33,9 +33,9 @@ fn listed_members_are_those_of_the_larger_ensemble() {
     let case = Case::new(SOLVE, "");
     case.edit("members = 3", "members = [2, 5]");
     case.probe("ensemble").exits(0);
-    assert_eq!(case.take_calls(), ["member-002", "member-005", "reference"]);
+    assert_eq!(case.take_calls(), ["member-002", "member-005", "reference", "twin"]);
     case.probe("ensemble --members 5").exits(0);
-    assert_eq!(case.take_calls(), ["member-001", "member-003", "member-004"]);
+    assert_eq!(case.take_calls(), ["member-001", "member-003", "member-004", "twin"]);
     case.edit("[2, 5]", "5");
     case.probe("ensemble").exits(0).says("0 run now");
 }
@@ -54,7 +54,7 @@ fn whatever_decides_the_result_invalidates_the_members() {
     let expect = |env: &[(&str, String)], words: &str| {
         Ended::of(case.command(["ensemble", "-n1"]).envs(env.to_vec())).exits(0).says(words);
     };
-    expect(&env, "2 run now");
+    expect(&env, "3 run now");
     for name in programs.iter().chain(&files) {
         // A new date alone is no change; new content under the old date is one.
         let text = case.read(name);
@@ -63,16 +63,16 @@ fn whatever_decides_the_result_invalidates_the_members() {
         let date = path.metadata().unwrap().modified().unwrap();
         case.write(name, text.replace("true", ":   ").replace('1', "2"));
         std::fs::File::open(&path).unwrap().set_modified(date).unwrap();
-        expect(&env, "2 run now");
+        expect(&env, "3 run now");
     }
     for name in ["STEPS", "DEPTH"] {
         env.push((name, "4".into()));
-        expect(&env, "2 run now");
+        expect(&env, "3 run now");
     }
     case.edit("dt = 1", "dt = 3");
-    expect(&env, "2 run now");
+    expect(&env, "3 run now");
     case.edit("members = 3", "members = 3\namplitude = 1e-12");
-    expect(&env, "1 run now");
+    expect(&env, "2 run now");
     case.edit("[model]", "# A comment.\n[model]\ntimeout = '1h'");
     expect(&env, "0 run now");
 }
@@ -86,7 +86,7 @@ fn a_failed_member_is_named_with_the_end_of_its_log() {
         .exits(2)
         .says("member-002 exited with status 3")
         .says("| CFL violated");
-    assert!(ended.stdout.lines().count() < 20 && ended.stdout.contains("3 of 4 runs are done"));
+    assert!(ended.stdout.lines().count() < 20 && ended.stdout.contains("4 of 5 runs are done"));
     assert!(!ended.stderr.contains(['\r', '\x1b']), "no bar belongs in a log");
     case.edit("[ ! -e {dir}/mended ]", "false");
     case.probe("ensemble").exits(0);
@@ -145,7 +145,7 @@ fn children_do_not_outlive_probe_and_a_half_written_member_is_made_again() {
         case.write("experiments/go/on", "");
         case.take_calls();
         case.probe("ensemble").exits(0);
-        assert_eq!(case.take_calls(), ["member-002", "member-003"]);
+        assert_eq!(case.take_calls(), ["member-002", "member-003", "twin"]);
     }
 }
 
@@ -162,7 +162,7 @@ fn two_probes_on_one_experiment_make_each_member_once() {
     for mut probe in [start(), start(), start()] {
         assert!(probe.wait().unwrap().success());
     }
-    assert_eq!(case.take_calls().len(), 13);
+    assert_eq!(case.take_calls().len(), 14);
 }
 
 #[test]
@@ -282,10 +282,10 @@ fn slots_are_capped_and_each_has_its_own_gpu() {
 #[test]
 fn a_dry_run_shows_the_plan_and_touches_nothing() {
     let case = Case::new(SOLVE, "");
-    case.probe("ensemble --dry-run").exits(0).says("to run member-003").says("4 of 4 runs to make");
+    case.probe("ensemble --dry-run").exits(0).says("to run member-003").says("5 of 5 runs to make");
     assert!(!case.root().join("ensembles").exists());
     case.probe("ensemble -n1").exits(0);
-    case.probe("ensemble --dry-run").exits(0).says("stored member-001").says("2 of 4 runs");
+    case.probe("ensemble --dry-run").exits(0).says("stored member-001").says("3 of 5 runs");
 }
 
 #[test]
@@ -366,16 +366,21 @@ fn a_copy_of_the_trusted_program_is_pointed_out() {
 fn an_output_that_is_staged_as_an_input_does_not_go_unchecked() {
     let case = Case::new(&format!("{SOLVE}; cp out.csv sea.csv"), "inputs = ['sea.csv']");
     case.write("experiments/sea.csv", "time,t\n0,1.5\n");
-    case.probe("ensemble").exits(2).says("the model wrote to its input sea.csv");
-    case.edit("inputs =", "writable = ['sea.csv']\ninputs =");
     case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0);
+    case.probe("check").exits(0);
+    case.edit(
+        "inputs = ['sea.csv']",
+        "inputs = ['sea.csv']\n[builds.off]\ncommand = ['{command}', 'sed -i s/1.5/1.6/ sea.csv']",
+    );
+    case.probe("check --build off").exits(1).says("sea.csv");
 }
 
 #[test]
 fn runs_that_fail_alike_are_told_once() {
     let ended = Case::new("echo 'No such file' # {seed}", "").probe("ensemble -j 1").exits(2);
     assert_eq!(ended.stdout.matches("No such file").count(), 1, "{ended:?}");
-    ended.says("no new file matches [\"out.csv\"]").says("[3/4]");
+    ended.says("no new file matches [\"out.csv\"]").says("[3/5]");
 }
 
 #[test]
@@ -400,7 +405,7 @@ fn a_program_in_the_home_folder_is_fingerprinted_and_an_unseen_one_is_pointed_ou
         for body in ["true", ":"] {
             case.script("bin/model", body);
             let ended = Ended::of(case.command(["ensemble", "-n1"]).env("HOME", case.root()));
-            assert!(!ended.exits(0).says("2 run now").stderr.contains("note:"));
+            assert!(!ended.exits(0).says("3 run now").stderr.contains("note:"));
         }
     }
     let case = Case::new(&format!("sh -c '\"$0\"ef/model' {{dir}}/r; {SOLVE}"), "");

@@ -23,6 +23,7 @@ fn on_a_real_cluster() {
             ctrl_c,
             a_cancelled_job,
             identity_modes,
+            the_twin_runs_last,
         ];
         return std::thread::scope(|scope| {
             scenarios.into_iter().for_each(|test| drop(scope.spawn(test)))
@@ -58,7 +59,7 @@ fn jobs(case: &Case) -> Vec<(String, String)> {
 }
 
 fn an_array() {
-    let alone = "mkdir {dir}/busy; test -n \"$SLURM_ARRAY_JOB_ID\"; sleep 0.3; rmdir {dir}/busy";
+    let alone = "mkdir {dir}/busy; test -n \"$SLURM_JOB_ID\"; sleep 0.3; rmdir {dir}/busy";
     let case = on_slurm(&format!("{alone}; {SOLVE}; test {{member}} != 2"), "timeout = '1min'");
     let file = case.write("it's $a 100%j \"b\"/case.toml", case.read("experiments/case.toml"));
     let ensemble = || Ended::of(case.command(["ensemble", "-n2", "-j1"]).arg(&file));
@@ -66,10 +67,10 @@ fn an_array() {
         .exits(2)
         .says("submitted 3 runs of case")
         .says("member-002 exited with status 1")
-        .says("2 of 3 runs");
-    let arrays: std::collections::HashSet<_> =
-        jobs(&case).into_iter().map(|(id, _)| id.split('_').next().unwrap().to_owned()).collect();
-    assert_eq!(arrays.len(), 1);
+        .says("3 of 4 runs");
+    let jobs = jobs(&case);
+    let arrays: Vec<_> = jobs.iter().filter_map(|(id, _)| Some(id.split_once('_')?.0)).collect();
+    assert_eq!((&arrays[..], jobs.len()), (&[arrays[0]; 3][..], 4), "one array, and the twin");
 
     let local = Case::new(SOLVE, "");
     local.probe("ensemble -n1").exits(0);
@@ -105,15 +106,27 @@ fn a_failed_preflight() {
 fn leave_and_collect() {
     let case = on_slurm(&format!("until [ -d {{dir}}/go ]; do sleep 0.2; done; {SOLVE}"), "");
     for _ in 0..2 {
-        case.probe("ensemble -n1 --detach").exits(0).says("Slurm has 2");
+        case.probe("ensemble -n1 --detach").exits(0).says("Slurm has 3");
     }
     case.probe("ensemble -n1 --dry-run").exits(0).says("queued member-001");
     case.write("experiments/go/on", "");
     eventually("all is collected", || {
         case.probe("ensemble -n1 --detach").exits(0).stdout.contains("probe tolerance")
     });
-    assert_eq!((jobs(&case).len(), case.take_calls().len()), (2, 2));
+    assert_eq!((jobs(&case).len(), case.take_calls().len()), (3, 3));
     assert_eq!(case.root().join("ensembles/case/slurm").read_dir().unwrap().count(), 0);
+}
+
+fn the_twin_runs_last() {
+    for line in ["ensemble -n2", "ensemble -n2 --detach"] {
+        // A free node would start the twin long before the last member ends.
+        let case = on_slurm(&format!("[ {{member}} != 2 ] || sleep 4; {SOLVE}"), "");
+        eventually("all is collected", || {
+            case.probe(line).exits(0).stdout.contains("probe tolerance")
+        });
+        let calls = case.read("experiments/calls");
+        assert!(calls.ends_with("member-002\ntwin\n") && calls.lines().count() == 4, "{calls}");
+    }
 }
 
 const HANG: &str = "echo $$ > {dir}/pid-{seed}; exec sleep 300";
@@ -135,9 +148,10 @@ fn a_cancelled_job() {
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| case.probe("ensemble -n2 -j1"));
         eventually("a member runs", || !case.pids().is_empty());
-        let array = jobs(&case)[0].0.split('_').next().unwrap().to_owned();
+        let array =
+            jobs(&case).iter().find_map(|(id, _)| Some(id.split_once('_')?.0.to_owned())).unwrap();
         Ended::of(Command::new("scancel").arg(&array)).exits(0);
-        let ended = waiting.join().unwrap().exits(2).says("1 of 3 runs are done");
+        let ended = waiting.join().unwrap().exits(2).says("2 of 4 runs are done");
         ended
             .says(&format!("job {array}_1 was cancelled"))
             .says(&format!("job {array}_2 was cancelled"));
@@ -154,5 +168,5 @@ fn identity_modes() {
     );
     case.probe("identity --detach -j2").exits(2).says("pending");
     case.probe("identity").exits(1).says("passed restart").says("FAILED mpi");
-    assert_eq!(case.take_calls(), ["mpi", "reference", "restart"]);
+    assert_eq!(case.take_calls(), ["mpi", "reference", "restart", "twin-a", "twin-b"]);
 }

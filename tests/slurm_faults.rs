@@ -9,8 +9,8 @@ use shell_model::{Case, SOLVE};
 /// Runs its job at once, and notes it in `queue`. `before` and `after` are a test's hooks.
 const SBATCH: &str = r#"cd "$(dirname "$0")"
 echo "$*" >> submitted
-cat > script
 id=$(wc -l < submitted) last= state=COMPLETED
+tee script > "script$id"
 for flag; do case $flag in
     --job-name=*) name=${flag#*=} ;;
     --array=*) last=${flag#*=0-} last=${last%\%*} ;;
@@ -58,10 +58,14 @@ fn resources_become_flags_and_long_arrays_are_split_under_one_cap() {
     );
     case.edit("[slurm]", "needs = ['gpu']\ntimeout = '90s'\n[slurm]");
     probe(&case, "ensemble -n6 -j2").exits(0);
-    let [first, second] = &submitted(&case)[..] else { panic!("{:?}", submitted(&case)) };
+    let [first, second, twin] = &submitted(&case)[..] else { panic!("{:?}", submitted(&case)) };
     let resources = "--qos=x --account=a b --partition=p --nodes=2 --ntasks=8 --cpus-per-task=3 --gpus=1 --time=7 ";
     assert!(first.starts_with(resources) && first.contains("--array=0-4%2"), "{first}");
     assert!(second.contains("--array=0-1%2 --dependency=afterany:1 "), "{second}");
+    assert!(
+        twin.contains("--dependency=afterany:1,afterany:2 ") && !twin.contains("--array"),
+        "{twin}"
+    );
     assert_eq!(case.read("mock/asked").lines().count(), 1, "one query serves all jobs");
 }
 
@@ -80,7 +84,7 @@ fn each_way_to_end_without_a_result_is_named() {
         let hook = case.write("mock/before", format!("run() {{ :; }}; state={state}"));
         probe(&case, "ensemble -n1").exits(2).says(words);
         std::fs::remove_file(hook).unwrap();
-        probe(&case, "ensemble -n1").exits(0).says("2 run now");
+        probe(&case, "ensemble -n1").exits(0).says("3 run now");
     }
 }
 
@@ -90,22 +94,23 @@ fn a_job_that_slurm_cut_short_is_not_trusted_whatever_it_recorded() {
     let hook = case.write("mock/before", "state=TIMEOUT");
     probe(&case, "ensemble -n1").exits(2).says("timed out");
     std::fs::remove_file(hook).unwrap();
-    probe(&case, "ensemble -n1").exits(0).says("2 run now");
+    probe(&case, "ensemble -n1").exits(0).says("3 run now");
 }
 
 #[test]
 fn finished_tasks_are_kept_when_the_rest_of_their_array_was_cancelled() {
     let case = cluster("");
     case.write("mock/before", "run() { [ $task = 3 ] || sh script; }");
-    case.write("mock/after", "echo \"$id|N/A|CANCELLED|$name\" > queue");
-    probe(&case, "ensemble").exits(2).says("job 1_3 was cancelled").says("3 of 4 runs are done");
+    case.write("mock/after", "[ $id != 1 ] || echo \"$id|N/A|CANCELLED|$name\" > queue");
+    probe(&case, "ensemble").exits(2).says("job 1_3 was cancelled").says("4 of 5 runs are done");
 }
 
 #[test]
 fn a_state_of_a_later_slurm_is_waited_out() {
     let case = cluster("file_delay = '1ms'");
     case.write("mock/before", "run() { :; }; state=SOMETHING_NEW");
-    let finish = "for task in 0 1; do SLURM_ARRAY_TASK_ID=$task sh script; done; rm queue";
+    let finish =
+        "for task in 0 1; do SLURM_ARRAY_TASK_ID=$task sh script1; done; sh script2; rm queue";
     case.write("mock/asking", format!("[ $(wc -l < asked) != 4 ] || {{ {finish}; }}"));
     probe(&case, "ensemble -n1").exits(0);
 }
@@ -116,7 +121,7 @@ fn a_controller_that_is_briefly_away_is_waited_for() {
     case.write("mock/before", format!("[ $id != 1 ] || {{ {AWAY}; }}"));
     case.write("mock/asking", format!("case $(wc -l < asked) in 2|3|4) {AWAY} ;; esac"));
     probe(&case, "ensemble").exits(0).says("waiting for Slurm's controller");
-    assert_eq!(case.take_calls().len(), 4);
+    assert_eq!(case.take_calls().len(), 5);
 }
 
 #[test]
@@ -124,14 +129,14 @@ fn a_submission_whose_answer_was_lost_is_not_repeated() {
     let case = cluster("");
     case.write("mock/after", "echo 'Socket timed out on send/recv operation' >&2; exit 1");
     probe(&case, "ensemble").exits(0);
-    assert_eq!(submitted(&case).len(), 1);
+    assert_eq!(submitted(&case).len(), 2, "the array and the twin");
 
     let case = cluster("");
     case.write("mock/before", "run() { :; }; state=PENDING");
-    case.write("mock/after", "kill -s KILL $PPID");
+    case.write("mock/after", "[ $id != 1 ] || kill -s KILL $PPID");
     probe(&case, "ensemble").exits(-1);
-    probe(&case, "ensemble --detach").exits(0).says("Slurm has 4");
-    assert_eq!(submitted(&case).len(), 1);
+    probe(&case, "ensemble --detach").exits(0).says("Slurm has 5");
+    assert!(matches!(&submitted(&case)[..], [_, twin] if twin.contains("afterany:1 ")));
 }
 
 #[test]
@@ -141,7 +146,7 @@ fn jobs_outlast_a_controller_that_stays_away() {
     probe(&case, "ensemble").exits(2).says("call again to collect them");
     std::fs::remove_file(hook).unwrap();
     probe(&case, "ensemble").exits(0);
-    assert_eq!(submitted(&case).len(), 1);
+    assert_eq!(submitted(&case).len(), 2, "the array and the twin");
 }
 
 #[test]
@@ -149,13 +154,16 @@ fn files_that_show_late_or_in_part_are_waited_for() {
     let case = cluster("");
     let (one, two) =
         ("../ensembles/case/member-001/record.json", "../ensembles/case/member-002/table.parquet");
-    case.write("mock/after", format!("mv {one} record; cp {two} table; truncate -s 100 {two}"));
+    case.write(
+        "mock/after",
+        format!("[ $id = 1 ] || {{ mv {one} record; cp {two} table; truncate -s 100 {two}; }}"),
+    );
     case.write(
         "mock/asking",
         format!("case $(wc -l < asked) in 3) mv record {one} ;; 5) mv table {two} ;; esac"),
     );
     probe(&case, "ensemble").exits(0);
-    assert_eq!((submitted(&case).len(), case.steps("member-002")), (1, 2));
+    assert_eq!((submitted(&case).len(), case.steps("member-002")), (2, 2));
 }
 
 #[test]
@@ -172,33 +180,33 @@ fn jobs_of_an_outdated_experiment_are_cancelled() {
     let case = cluster("");
     let hook = case.write("mock/before", "run() { :; }; state=PENDING");
     probe(&case, "ensemble -n1 --detach").exits(0);
-    let outdated = case.read("mock/script");
+    let outdated = case.read("mock/script1");
     std::fs::remove_file(hook).unwrap();
     case.edit("members = 3", "seed = 5");
     case.write("mock/queue", case.read("mock/queue").replacen("PENDING", "RUNNING", 1));
-    probe(&case, "ensemble -n1 --detach").exits(0).says("1 of 2 runs are done");
-    assert_eq!(case.read("mock/cancelled"), "1_1\n");
+    probe(&case, "ensemble -n1 --detach").exits(0).says("2 of 3 runs are done");
+    assert_eq!(case.read("mock/cancelled"), "1_1 2\n");
     // Should the old job start all the same, it finds that its place is taken.
     let outdated = outdated.replace("--file-delay 90", "");
     Ended::of(
         std::process::Command::new("sh").args(["-c", &outdated]).env("SLURM_ARRAY_TASK_ID", "1"),
     )
     .exits(2);
-    assert_eq!(case.take_calls(), ["member-001"]);
+    assert_eq!(case.take_calls(), ["member-001", "twin"]);
 }
 
 #[test]
 fn what_was_left_with_slurm_is_not_taken_for_a_local_or_fresh_run() {
     let case = cluster("");
     let hook = case.write("mock/before", "run() { :; }; state=PENDING");
-    let leave = || probe(&case, "ensemble -n1 --fresh --detach").exits(0).says("Slurm has 2");
+    let leave = || probe(&case, "ensemble -n1 --fresh --detach").exits(0).says("Slurm has 3");
     leave();
     probe(&case, "ensemble -n1 --detach").says("an earlier call submitted: job 1");
     leave();
-    assert_eq!(case.read("mock/cancelled"), "1_0 1_1\n");
+    assert_eq!(case.read("mock/cancelled"), "1_0 1_1 2\n");
     std::fs::remove_file(hook).unwrap();
     let mut local = case.command("ensemble -n1 --executor local".split(' '));
-    Ended::of(local.env("PATH", case.search_path("mock"))).exits(0).says("2 run now");
-    assert_eq!(case.read("mock/cancelled"), "1_0 1_1\n2_0 2_1\n");
-    assert_eq!((submitted(&case).len(), case.take_calls().len()), (2, 2));
+    Ended::of(local.env("PATH", case.search_path("mock"))).exits(0).says("3 run now");
+    assert_eq!(case.read("mock/cancelled"), "1_0 1_1 2\n3_0 3_1 4\n");
+    assert_eq!((submitted(&case).len(), case.take_calls().len()), (4, 3));
 }

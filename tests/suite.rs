@@ -264,16 +264,18 @@ fn a_detached_suite_is_no_pass_until_all_is_collected_and_submits_nothing_twice(
     let release = |id: &str| {
         Ended::of(std::process::Command::new("sh").arg(case.path("mock/release")).arg(id)).exits(0)
     };
-    collect().exits(2).says("Slurm has 4 runs of the ensemble").says("0 passed, 3 pending");
+    collect().exits(2).says("Slurm has 5 runs of the ensemble").says("0 passed, 3 pending");
     release("1");
-    collect().exits(2).says("derived the first baseline").says("1 passed, 2 pending");
+    collect().exits(2).says("Slurm has 1 run of the ensemble");
     release("2");
+    collect().exits(2).says("derived the first baseline").says("1 passed, 2 pending");
+    release("3");
     for _ in 0..2 {
         collect().exits(2).says("1 passed, 1 pending");
     }
     assert!(contents(&case, "history").is_empty());
-    release("3");
+    release("4");
     collect().exits(0).says("2 passed");
-    assert_eq!(case.read("mock/submitted").lines().count(), 3);
+    assert_eq!(case.read("mock/submitted").lines().count(), 4);
     assert_eq!(contents(&case, "history").len(), 1);
 }

@@ -1,7 +1,7 @@
 # Each build goes to build/NAME/model. The flags are gfortran's.
 MPIFC ?= mpif90
 FFLAGS = -std=f2018 -Wall -Wextra -fimplicit-none -fopenmp
-SOURCES = settings.f90 parallel.f90 state.f90 dynamics.f90 physics.F90 files.f90 main.f90
+SOURCES = settings.f90 parallel.f90 state.f90 dynamics.f90 physics.F90 journal.f90 files.f90 main.f90
 
 # Fused multiply-adds could differ between a vector loop and its remainder, and so with nproma.
 FLAGS_reference = -O2 -ffp-contract=off

@@ -1,6 +1,7 @@
 !> NetCDF output and restart files. Every rank calls these, and the first one writes.
 module files
   use netcdf
+  use journal, only: time_stamp
   use parallel, only: first, last, is_root, gathered
   use settings, only: wp, ncells, nlev, dt
   use state, only: nfields, step, fields, old_tendency, rain
@@ -36,6 +37,7 @@ contains
       call check(nf90_def_dim(file, 'lev', nlev, level))
       call check(nf90_def_dim(file, 'time', nf90_unlimited, time))
       call check(nf90_put_att(file, nf90_global, 'step', step))
+      call check(nf90_put_att(file, nf90_global, 'history', 'written at '//time_stamp()))
     end if
     call put('time', 'hours since 2000-01-01', [time], [1], [step*dt/3600])
     call put('rain', 'kg m-2', [cell, time], [ncells, 1], gathered(rain))

@@ -3,6 +3,7 @@
 program main
   use dynamics, only: dynamics_tendency
   use files, only: write_output, write_restart, read_restart
+  use journal, only: open_journal, note_step, close_journal
   use parallel, only: first, last, start_parallel, end_parallel, exchange_halo
   use physics, only: apply_physics
   use settings
@@ -10,6 +11,7 @@ program main
   implicit none
 
   call start_parallel()
+  call open_journal()
   call read_settings('model.nml')
   call start_state()
   if (restart_from /= '') call read_restart(trim(restart_from))
@@ -17,9 +19,13 @@ program main
   do while (step < nsteps)
     call advance()
     step = step + 1
-    if (mod(step, output_every) == 0) call write_output()
+    if (mod(step, output_every) == 0) then
+      call write_output()
+      call note_step()
+    end if
     if (step == restart_step) call write_restart()
   end do
+  call close_journal()
   call end_parallel()
 
 contains

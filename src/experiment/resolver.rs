@@ -13,6 +13,7 @@ use super::shell::Word;
 use super::template::{Scope, Text};
 use super::validate::suggestion;
 use super::{Experiment, Fingerprint, Input, Recipe, Settings, Staged, Variant};
+use crate::formats::run::Reading;
 
 /// Resolves the variants of one experiment. It looks at each file once, so make a new one for
 /// each batch of runs.
@@ -143,11 +144,16 @@ impl<'a> Resolver<'a> {
         let content = |files: Vec<(&str, &Staged)>| {
             hash(&files.iter().map(|(name, file)| (name, file.digest)).collect::<BTreeSet<_>>())
         };
+        let settings_with =
+            |reading: Reading| hash(&(&portable, noise, layout, reading, &finished, &failed));
         let fingerprint = Fingerprint {
             executable: content(programs)?,
             inputs: content(data)?,
-            settings: hash(&(portable, noise, layout, experiment.reading(), &finished, &failed))?,
+            settings: settings_with(experiment.reading())?,
         };
+        // A baseline depends on `[ignore]`. A stored run does not, as it is applied to its table.
+        let unignored = Reading { ignored: BTreeMap::new(), ..experiment.reading() };
+        let of_run = Fingerprint { settings: settings_with(unignored)?, ..fingerprint.clone() };
         let (run, root) = (folder.to_string_lossy(), experiment.root.to_string_lossy());
         let local = settings.iter().map(|(_, text)| &text.real).chain(command.carried.values());
         let local: Vec<_> = local.map(|text| text.replace(&*run, "").replace(&*root, "")).collect();
@@ -155,7 +161,7 @@ impl<'a> Resolver<'a> {
         named.retain(|file| file.stamp.executable);
 
         Ok(Recipe {
-            key: hash(&(&fingerprint, local, order, &harmless, env!("CARGO_PKG_VERSION")))?,
+            key: hash(&(of_run, local, order, &harmless, env!("CARGO_PKG_VERSION")))?,
             fingerprint,
             outer_paths: command.outer_paths(),
             commands: command.scripts.into_iter().map(|script| script.real).collect(),

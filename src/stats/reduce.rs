@@ -79,7 +79,8 @@ fn scan(file: &Unscanned) -> Result<(FileEntry, Vec<Series>)> {
         let stream = Stream { name, files: Vec::new(), missing: Vec::new() };
         if file.stream.is_none() {
             let whole = File::whole(file.name.clone(), dataset);
-            let parts = reduce_file(&stream, &whole)?.into_iter();
+            // Seconds since 1970 differ so little between runs that they would pass for an answer.
+            let parts = reduce_file(&stream, &whole)?.into_iter().filter(|part| !part.is_stamp);
             printed = parts.map(|part| Series { role: Role::Printed, ..part.series }).collect();
         }
         let digests = Some(TextDigests { bytes: Digest(digest), words: Digest(words) });

@@ -34,7 +34,9 @@ pub fn is_stamp(file: &File, reader: &dyn Reader, field: &Field, series: &Series
             Ok(names_host(&text, &HOST) || holds_date(&text, written()?))
         }
         // Seconds since 1970 have had ten digits since 2001.
-        Role::Field if series.cells() == 1 && series.rows.iter().all(|row| row.mean > 1e9) => {
+        Role::Field | Role::Printed
+            if series.cells() == 1 && series.rows.iter().all(|row| row.mean > 1e9) =>
+        {
             let written = written()?.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64();
             Ok(series.rows.iter().all(|row| (row.mean - written).abs() < DAY.as_secs_f64()))
         }

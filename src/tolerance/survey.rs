@@ -67,8 +67,9 @@ impl Survey {
             let names = reference.inventory.files.iter().map(|file| file.name.clone());
             survey.steady_words = names.filter(|name| !changed.contains(name)).collect();
             ensure!(
-                survey.twin.timers.is_empty()
-                    || reference.series.iter().any(|own| own.role == Role::Field),
+                survey.twin.timers.iter().all(|[timer, _]| {
+                    reference.series.iter().any(|own| [Role::Field, timer.role].contains(&own.role))
+                }),
                 ReferenceChanged("all its numbers differ by more than rounding".into())
             );
         } else if reference.inventory.basis == Basis::OneRun {

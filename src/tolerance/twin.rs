@@ -20,6 +20,8 @@ const LEVELS_PER_CHANCE: usize = 10;
 const DRIFT: f64 = 10.0;
 /// No clock or timer stays below this. A residual does.
 const SHORTEST_TIME: f64 = 1e-7;
+/// A timer whose values lie this many last digits apart does not repeat one by chance.
+const MANY_DIGITS: f64 = 1000.0;
 
 /// The error for a twin that does not give the reference's answer.
 #[derive(Debug)]
@@ -96,7 +98,9 @@ impl Twin {
             return true;
         }
         if is_scalar && is_beyond_rounding(ours, theirs, drift) && could_be_times(ours) {
-            self.timers.extend((ours.role == Role::Field).then(|| [ours.clone(), theirs.clone()]));
+            if ours.role == Role::Field || differs_in_many_digits(ours, theirs) {
+                self.timers.push([ours.clone(), theirs.clone()]);
+            }
             return true;
         }
         // Among the many timers of a log, some come this close by chance. The members tell which.
@@ -114,6 +118,13 @@ impl Twin {
         }
         false
     }
+}
+
+/// At the first step that differs. A log has so many timers that a coarser one would repeat by chance.
+fn differs_in_many_digits(ours: &Series, theirs: &Series) -> bool {
+    let mut rows = ours.rows.iter().zip(&theirs.rows);
+    rows.find(|(a, b)| distance(a, b) > 0.0)
+        .is_some_and(|(a, b)| distance(a, b) > MANY_DIGITS * a.resolution)
 }
 
 /// Clocks, timers and amounts of memory are never negative, and never tiny. In free text anything

@@ -10,24 +10,24 @@ mod narrow;
 mod plan;
 mod restart;
 mod timing;
+mod twins;
 mod waive;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::derive::table_of;
 use super::judge;
-use super::runs::{Request, Run, Runner, State, ensure_streams, shown};
+use super::runs::{Run, Runner, State, ensure_streams, shown};
 use crate::experiment::{Comparison, Experiment, Mode, quote};
 use crate::report::Status;
 use crate::report::identity::{Difference, Finding, Identity, ModeResult};
 use crate::report::verdict::{margin, remarks};
-use crate::stats::{Role, Table};
+use crate::stats::Table;
 use crate::store;
-use crate::tolerance::Twin;
 use plan::Item;
 pub use plan::Plan;
+use twins::Twins;
 
 /// Runs and judges `modes` on `build`, or else on the first build that each mode names.
 pub fn run(
@@ -135,9 +135,12 @@ impl Plan<'_> {
                 let measured = self.reference()?.filter(|own| own.inventory.is_settled());
                 let finding = compare(mode, [base.clone(), own.clone()], role, measured)?;
                 let is_unsure = measured.is_none() && narrow::may_be_volatile(&finding, &base);
-                match is_unsure.then(|| self.twin_of_model(runner)).flatten() {
-                    Some(measured) => compare(mode, [base, own], role, Some(measured))?,
-                    None => finding,
+                match is_unsure.then(|| self.twins(runner)) {
+                    Some(Twins::Measured(measured)) => {
+                        compare(mode, [base, own], role, Some(measured))?
+                    }
+                    Some(Twins::Pending(pending)) => pending.clone(),
+                    Some(Twins::Silent) | None => finding,
                 }
             }
         };
@@ -186,19 +189,8 @@ impl Plan<'_> {
         }
     }
 
-    /// Without a baseline, two runs of the trusted build show what is volatile. The build under
-    /// test cannot show it, since a race would look the same. `None` if they show nothing to go by.
-    fn twin_of_model(&self, runner: &Runner) -> Option<&Table> {
-        let measure = || {
-            let experiment = self.experiment;
-            let runs =
-                runner.run(&[Request::member(experiment, 0), Request::twin(experiment)]).ok()?;
-            let [reference, twin] = [0, 1].map(|at| table_of(experiment, &runs[at]).ok());
-            let mut reference = reference?;
-            Twin::compare(&mut reference, &twin?).ok()?;
-            reference.series.iter().any(|series| series.role == Role::Field).then_some(reference)
-        };
-        self.twin_of_model.get_or_init(measure).as_ref()
+    fn twins(&self, runner: &Runner) -> &Twins {
+        self.twins.get_or_init(|| Twins::run(self.experiment, runner))
     }
 
     fn within_tolerance(&self, build: Option<&str>, run: &Run) -> Result<Finding> {

@@ -20,8 +20,7 @@ pub struct Plan<'a> {
     pub(super) items: Vec<Item>,
     /// The baseline's, if there is one.
     pub(super) reference: OnceCell<Option<Result<Table>>>,
-    /// The reference without what its twin shows to be volatile.
-    pub(super) twin_of_model: OnceCell<Option<Table>>,
+    pub(super) twins: OnceCell<super::Twins>,
 }
 
 pub(super) struct Item {
@@ -51,7 +50,7 @@ impl<'a> Plan<'a> {
             requests: Vec::new(),
             items: Vec::new(),
             reference: OnceCell::new(),
-            twin_of_model: OnceCell::new(),
+            twins: OnceCell::new(),
         };
         let mut changes = Changes {
             experiment,

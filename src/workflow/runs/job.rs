@@ -21,6 +21,8 @@ use crate::{stats, store};
 pub(super) struct Job {
     pub slot: Slot,
     pub attempt: String,
+    /// It is the same for all jobs that were planned together.
+    pub call: String,
     pub recipe: Recipe,
     pub reading: Reading,
     /// The programs that have to be on the search path.
@@ -106,6 +108,8 @@ impl Job {
         let record = Record {
             key: self.recipe.key.clone(),
             attempt: self.attempt.clone(),
+            call: self.call.clone(),
+            confirmed: false,
             ignored: self.reading.ignored.keys().cloned().collect(),
             outcome,
         };

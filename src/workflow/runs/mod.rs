@@ -87,6 +87,12 @@ pub struct Done {
     pub amplitude: f64,
     /// An earlier call made it.
     pub reused: bool,
+    /// It is the same for all runs that one call planned together.
+    #[serde(skip)]
+    pub call: String,
+    /// See [`Run::confirm`].
+    #[serde(skip)]
+    pub confirmed: bool,
 }
 
 /// A run that the model did not finish.
@@ -138,6 +144,18 @@ impl Run {
                 bail!("{name} has not been run as the experiment now stands; run {}", self.remedy)
             }
         }
+    }
+
+    /// Records that it is known to come from the same model as the reference.
+    pub fn confirm(&self) -> Result<()> {
+        slot::Slot(self.folder.clone()).confirm()
+    }
+
+    /// The run, or an error if it has not been [confirmed](Self::confirm).
+    pub fn confirmed(&self) -> Result<&Done> {
+        let (done, name, remedy) = (self.done()?, &self.name, &self.remedy);
+        anyhow::ensure!(done.confirmed, "no twin has confirmed {name} yet; run {remedy}");
+        Ok(done)
     }
 
     pub fn log(&self) -> PathBuf {

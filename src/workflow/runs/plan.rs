@@ -29,6 +29,7 @@ pub(super) struct Plan<'a> {
     pub devices: LazyCell<Devices>,
     /// The experiments whose reference is to be made anew, which makes their stored runs stale.
     renewed: HashSet<&'a Path>,
+    call: String,
 }
 
 pub(super) struct Task<'a> {
@@ -56,6 +57,7 @@ impl<'a> Plan<'a> {
             places: Vec::new(),
             devices: LazyCell::new(Devices::detect),
             renewed: HashSet::new(),
+            call: unique(),
         };
         let mut resolvers: HashMap<&Path, Resolver> = HashMap::new();
         let mut by_slot: HashMap<Slot, usize> = HashMap::new();
@@ -187,6 +189,7 @@ impl<'a> Plan<'a> {
         let job = Job {
             slot,
             attempt,
+            call: self.call.clone(),
             recipe,
             reading: experiment.reading(),
             needs,
@@ -271,13 +274,11 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The open tasks of the request's ensemble, twins aside.
-    pub fn open_siblings(
-        &self,
-        request: &Request,
-    ) -> impl Iterator<Item = (usize, &Task<'a>, &Job)> {
-        self.open()
-            .filter(|(_, task, _)| task.request.is_sibling(request) && !task.request.is_twin())
+    /// The open tasks of a twin's ensemble that go before it. Twins go last, in the order of their names.
+    fn open_siblings(&self, request: &Request) -> impl Iterator<Item = (usize, &Task<'a>, &Job)> {
+        self.open().filter(|(_, Task { request: other, .. }, _)| {
+            other.is_sibling(request) && (!other.is_twin() || other.name < request.name)
+        })
     }
 
     /// The tasks that have to end before this one starts.
@@ -294,13 +295,16 @@ impl<'a> Plan<'a> {
     pub fn forget_outdated(&self) -> Result<()> {
         for (_, Task { request, .. }, _) in self.open().filter(|(_, task, _)| task.ticket.is_none())
         {
-            if request.is_reference() {
-                let folders = request.experiment.ensemble_folder().read_dir()?.flatten();
-                let mut slots = folders.map(|entry| entry.path()).filter(|path| path.is_dir());
-                slots.try_for_each(|path| Slot(path).forget())?;
-            } else if request.is_twin() {
-                request.slot().forget()?;
-                Request::second_twin(request.experiment).slot().forget()?;
+            let prefix = match request.is_reference() {
+                true => "",
+                false if request.is_twin() => &request.name,
+                false => continue,
+            };
+            for entry in request.experiment.ensemble_folder().read_dir()?.flatten() {
+                if entry.file_name().to_string_lossy().starts_with(prefix) && entry.path().is_dir()
+                {
+                    Slot(entry.path()).forget()?;
+                }
             }
         }
         Ok(())

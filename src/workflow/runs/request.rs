@@ -71,7 +71,12 @@ impl<'a> Request<'a> {
 
     /// A third run of the reference, for when the first two differ.
     pub fn second_twin(experiment: &'a Experiment) -> Self {
-        Self { name: format!("{TWIN}-2"), ..Self::member(experiment, 0) }
+        Self::member(experiment, 0).again("2")
+    }
+
+    /// The same run once more, as `twin-NAME`. It is stored until the twin runs again.
+    pub fn again(&self, name: &str) -> Self {
+        Self { name: format!("{TWIN}-{name}"), fresh: false, ..self.clone() }
     }
 
     pub(super) fn is_reference(&self) -> bool {

@@ -27,6 +27,9 @@ pub(super) struct Slot(pub PathBuf);
 pub(super) struct Record {
     pub key: String,
     pub attempt: String,
+    pub call: String,
+    /// A twin has shown that it comes from the reference's model.
+    pub confirmed: bool,
     /// The patterns for what its table leaves out.
     pub ignored: Vec<String>,
     pub outcome: Outcome,
@@ -114,6 +117,13 @@ impl Slot {
         files::write(&self.record_file(), serde_json::to_vec_pretty(record)?)
     }
 
+    pub fn confirm(&self) -> Result<()> {
+        match self.record().filter(|record| !record.confirmed) {
+            Some(record) => self.write_record(&Record { confirmed: true, ..record }),
+            None => Ok(()),
+        }
+    }
+
     pub fn forget(&self) -> Result<()> {
         remove_file(&self.record_file())
     }
@@ -135,7 +145,9 @@ impl Slot {
                 let whole = |(name, digest): &(String, u64)| {
                     digest_of(&self.0.join(name)).ok() == Some(*digest)
                 };
-                let done = Done { table: self.table(), seconds, amplitude, reused };
+                let Record { call, confirmed, .. } = record;
+                let done =
+                    Done { table: self.table(), seconds, amplitude, reused, call, confirmed };
                 tables.iter().all(whole).then_some(State::Done(done))?
             }
             Outcome::Crashed(cause) => self.crash(cause, self.log()),

@@ -63,8 +63,17 @@ pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
     };
     for (group, is_array) in groups(plan) {
         interrupt::check()?;
+        if plan.tasks[group[0]].state.is_some() {
+            continue;
+        }
         if let Err(error) = submitter.send(plan, &group, is_array) {
-            fail(plan, &group, &error, runner)?;
+            // A twin would not wait for these, so it is not submitted either.
+            let is_held_back =
+                |task: &Task| task.request.is_twin() && plan.before(task).contains(&group[0]);
+            let twins = plan.open().filter(|(_, task, _)| is_held_back(task));
+            let failed: Vec<_> =
+                group.iter().copied().chain(twins.map(|(place, ..)| place)).collect();
+            fail(plan, &failed, &error, runner)?;
         }
     }
     Ok(())
