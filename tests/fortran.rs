@@ -50,7 +50,9 @@ fn sound_builds_pass_a_single_precision_literal_fails_and_every_mode_holds() {
         fast["variables"][0]["worst"]["ratio"].as_f64().unwrap() > 0.0,
         "-ffast-math changed no bit"
     );
-    probe(&scratch, "check fortran --factor 5 --build single-literal").exits(1).says("FAIL");
+    probe(&scratch, "check fortran --factor 5 --build single-literal")
+        .exits(1)
+        .says("12 of 12 variables");
 
     // The experiment says nothing about the log, with its dates, timers and compiler flags.
     let log = |run: &str| scratch.read(&format!("ensembles/fortran/{run}/run/model.log"));
