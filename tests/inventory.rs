@@ -427,3 +427,15 @@ fn a_baseline_of_format_1_judges_what_it_always_judged_and_says_what_is_new() {
     ended.says("Derive it again to judge").says("state.bin");
     scratch.probe("diff baseline new").exits(0);
 }
+
+#[test]
+fn a_build_is_read_with_the_dimensions_that_a_baseline_of_format_1_has() {
+    let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1/eta");
+    let scratch = Scratch::new();
+    std::os::unix::fs::symlink(stored.join("baseline"), scratch.path("tolerances/old")).unwrap();
+    std::fs::copy(stored.join("out.nc"), scratch.path("experiments/out.nc")).unwrap();
+    scratch.write("experiments/old.toml", "[model]\ncommand = 'cat < {dir}/out.nc > out.nc'\n");
+    scratch.probe("stats experiments/out.nc").says("levels eta");
+    scratch.probe("check").exits(0);
+    scratch.probe("identity --modes update").exits(0);
+}

@@ -10,6 +10,7 @@ use twox_hash::XxHash3_64;
 
 use super::{folder, spread, table};
 use crate::formats::files;
+use crate::formats::run::Reading;
 use crate::tolerance::{Baseline, ByStep, Derived, Deviation, Provenance, Reliability, Safeguard};
 
 pub const FORMAT: u32 = Baseline::FORMAT;
@@ -192,6 +193,14 @@ fn changed(file: &Path) -> String {
 /// What the baseline was derived from, without reading its tables.
 pub fn provenance(path: &Path) -> Result<Provenance> {
     Ok(index(&folder::current(path))?.provenance)
+}
+
+/// How the reference of a baseline of format 1 was read. Dimensions are inferred otherwise today,
+/// and its verdicts must not change.
+pub fn reading_of_format_1(path: &Path) -> Option<Reading> {
+    let path = folder::current(path);
+    index(&path).ok().filter(|index| index.format == 1)?;
+    Some(table::read(&path.join(REFERENCE)).ok()?.reading)
 }
 
 /// All that a check needs.

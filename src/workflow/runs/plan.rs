@@ -14,7 +14,9 @@ use super::lock::Lock;
 use super::slot::{Slot, Ticket, unique};
 use super::{Options, Request, Run, Runner, State};
 use crate::experiment::{Executor, Experiment, Recipe, Resolver, Span, Variant, misplaced, quote};
+use crate::formats::run::Reading;
 use crate::runner::devices::Devices;
+use crate::store::baseline;
 
 const GPU: &str = "gpu";
 /// NFS caches what it knows of a folder for 60 s by default.
@@ -191,7 +193,7 @@ impl<'a> Plan<'a> {
             attempt,
             call: self.call.clone(),
             recipe,
-            reading: experiment.reading(),
+            reading: self.reading(&task.request),
             needs,
             seed: ensemble.seed_of(variant.member),
             noise: ensemble.noise,
@@ -230,6 +232,25 @@ impl<'a> Plan<'a> {
         }
         task.job = Some(job);
         Ok(None)
+    }
+
+    /// A run under test takes its dimensions from a baseline of format 1, as a given folder does.
+    fn reading(&self, Request { experiment, in_ensemble, .. }: &Request) -> Reading {
+        let mut reading = experiment.reading();
+        if *in_ensemble {
+            return reading;
+        }
+        let mut earlier = self.tasks.iter().rev().take_while(|task| {
+            !task.request.in_ensemble
+                && task.request.experiment.baseline_folder() == experiment.baseline_folder()
+        });
+        let known = earlier.find_map(|task| Some(task.job.as_ref()?.reading.clone()));
+        if let Some(known) =
+            known.or_else(|| baseline::reading_of_format_1(&experiment.baseline_folder()))
+        {
+            reading.axes = known.axes;
+        }
+        reading
     }
 
     /// Nothing of an ensemble starts if a part of it cannot even be planned.
