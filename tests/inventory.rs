@@ -439,3 +439,20 @@ fn a_build_is_read_with_the_dimensions_that_a_baseline_of_format_1_has() {
     scratch.probe("check").exits(0);
     scratch.probe("identity --modes update").exits(0);
 }
+
+#[test]
+fn text_that_only_starts_like_a_table_is_free_text_beside_other_output() {
+    let scratch = Scratch::new();
+    each_run(&scratch, |scratch, folder, seed, _| {
+        let x = 1.5 + 1e-15 * seed as f64;
+        let atoms = String::from_iter((1..20).map(|atom| format!("{atom} {x:.16e}\n")));
+        scratch.write(&format!("{folder}/dump"), format!("{atoms}ITEM: NEXT STEP\n7\n{atoms}"));
+        scratch.write(&format!("{folder}/log"), format!("the energy is {x:.16e}\n").repeat(2));
+    });
+    tolerance(&scratch, "--twin twin").exits(0);
+    check(&scratch, "").exits(0);
+    scratch.write("sound/dump", scratch.read("sound/dump").replacen("9 1.5", "9 1.6", 1));
+    check(&scratch, "").exits(1);
+    std::fs::remove_file(scratch.path("ref/log")).unwrap();
+    scratch.probe("stats ref").exits(2).says("dump").says("line 20");
+}

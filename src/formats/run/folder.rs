@@ -131,13 +131,6 @@ impl Content {
         };
         !matches!(format, Format::Text | Format::Unformatted | Format::Table)
     }
-
-    fn looks_like_data(&self) -> bool {
-        matches!(
-            self,
-            Self::Variables(..) | Self::Unread(Some(Format::Text | Format::Unformatted), _)
-        )
-    }
 }
 
 impl Found {
@@ -152,10 +145,13 @@ impl Found {
         let is_main = |(file, _): &(&Listed, &Content)| !self.auxiliary.contains(&file.name);
         let mut output: Vec<_> = pairs().filter(is_data).filter(is_main).collect();
         if output.is_empty() && self.groups.is_empty() {
-            output = pairs().filter(|pair| is_data(pair) || pair.1.looks_like_data()).collect();
+            output = pairs()
+                .filter(|pair| is_data(pair) || matches!(pair.1, Content::Variables(..)))
+                .collect();
         }
         let output: HashSet<_> = output.iter().map(|(file, _)| template(&file.name)).collect();
 
+        let (mut misread, mut first_error) = (HashSet::new(), None);
         for (mut file, content) in files.into_iter().zip(contents) {
             file.class = match content {
                 Content::Variables(_, dataset) => {
@@ -168,6 +164,11 @@ impl Found {
                 Content::Unread(..) if !file.path.exists() => {
                     Some(Class::LeftOut(Omission::NoValues))
                 }
+                Content::Unread(Some(Format::Text | Format::Unformatted), error) => {
+                    misread.insert(file.name.clone());
+                    first_error.get_or_insert(error);
+                    None
+                }
                 Content::Unread(..) if reading.inferred.include.is_empty() => None,
                 Content::Unread(..) => Some(Class::LeftOut(Omission::Excluded)),
                 Content::LeftOut(omission) => Some(Class::LeftOut(omission)),
@@ -177,7 +178,9 @@ impl Found {
         if self.groups.is_empty() && reading.streams.is_empty() {
             self.take_free_text_as_output()?;
         }
-        Ok(())
+        // What starts like a table and is the only output is a damaged table, not a log.
+        let is_alone = self.groups.values().flatten().all(|(name, _)| misread.contains(name));
+        first_error.filter(|_| is_alone).map_or(Ok(()), Err)
     }
 
     fn take_free_text_as_output(&mut self) -> Result<()> {
