@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use probe::check::foreign::ProbtestRule;
 use probe::formats::run::Reading;
+use probe::probtest::tables::ProbtestRule;
 use probe::stats::Table;
 use probe::tolerance::{Ensemble, Member, Provenance};
 use rand::SeedableRng;

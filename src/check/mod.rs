@@ -1,7 +1,6 @@
 //! Judging a candidate's table by a baseline.
 
 mod footprint;
-pub mod foreign;
 mod invariants;
 mod limits;
 mod precision;

@@ -37,11 +37,12 @@ pub struct Verdict {
     pub inventory: Option<Account>,
     pub waived: Vec<Allowed>,
     pub overridden: Vec<Allowed>,
-    /// How many members the baseline has.
+    /// How many members the baseline has; 0 where there is no baseline.
     pub members: usize,
     /// The factor that the baseline was derived for, and that `reliability` holds at.
     pub baseline_factor: f64,
-    pub reliability: Reliability,
+    /// Other tools' tolerances do not say how reliable they are.
+    pub reliability: Option<Reliability>,
     /// Anything else that bears on the verdict, such as a baseline that is out of date.
     pub notes: Vec<String>,
 }
@@ -155,6 +156,29 @@ impl StepVerdict {
 
 impl Verdict {
     /// A failure with nothing compared yet.
+    pub(crate) fn new(name: &str, factor: f64) -> Self {
+        Self {
+            passed: false,
+            candidate: name.to_owned(),
+            factor,
+            precision: Precision::default(),
+            crash: None,
+            variables: Vec::new(),
+            footprint: None,
+            rerun: None,
+            mismatches: Vec::new(),
+            unchecked: Vec::new(),
+            inventory: None,
+            waived: Vec::new(),
+            overridden: Vec::new(),
+            members: 0,
+            baseline_factor: factor,
+            reliability: None,
+            notes: Vec::new(),
+        }
+    }
+
+    /// The same, with what the baseline and the user's allowances say.
     pub(super) fn empty(baseline: &Baseline, name: &str, acceptance: &Acceptance) -> Result<Self> {
         acceptance.validate()?;
         let allowed = |pattern: &String, reason: &String| {
@@ -171,16 +195,7 @@ impl Verdict {
             })
         };
         Ok(Self {
-            passed: false,
-            candidate: name.to_owned(),
-            factor: acceptance.factor.unwrap_or(baseline.provenance.factor),
             precision: acceptance.precision,
-            crash: None,
-            variables: Vec::new(),
-            footprint: None,
-            rerun: None,
-            mismatches: Vec::new(),
-            unchecked: Vec::new(),
             inventory: Some(baseline.reference.account()),
             waived: acceptance
                 .waive
@@ -194,8 +209,8 @@ impl Verdict {
                 .collect::<Result<_>>()?,
             members: baseline.provenance.members.len(),
             baseline_factor: baseline.provenance.factor,
-            reliability: baseline.reliability.clone(),
-            notes: Vec::new(),
+            reliability: Some(baseline.reliability.clone()),
+            ..Self::new(name, acceptance.factor.unwrap_or(baseline.provenance.factor))
         })
     }
 

@@ -5,22 +5,23 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::settings::{self, Settings};
+use super::configuration;
+use super::settings::CommandSettings;
 use super::stats::Specifications;
+use super::tables::csv::{self, Kind};
+use super::tables::{Profiles, SUPPLEMENT, cosmo};
 use super::tolerance::{reference, stats, stored};
 use super::{Level, Log};
 use crate::check::Verdict;
-use crate::check::foreign::{SUPPLEMENT, Summary};
 use crate::experiment::acceptance::{Acceptance, DEFAULT_FACTOR};
 use crate::formats::run::Reading;
 use crate::formats::{Format, Sniffed};
 use crate::report;
 use crate::report::text::plain;
-use crate::store::foreign::probtest::{self as table, Kind};
-use crate::store::{self, foreign};
+use crate::store;
 use crate::tolerance::Statistic;
 
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (factor, is_verbose) = (settings.number("factor", 0.0)?, settings.switch("verbose")?);
     let mut passed = true;
     for files in settings.lists(["reference-files", "current-files", "tolerance-files"])? {
@@ -83,16 +84,16 @@ pub fn judge(
 ) -> Result<Verdict> {
     acceptance.validate()?;
     let name = candidate.display().to_string();
-    if !table::recognise(ours) {
+    if !csv::recognise(ours) {
         let file = yuprtest(ours)
             .context("--reference takes probtest's stats file or COSMO's YUPRTEST")?;
-        let thresholds = foreign::cosmo::read(tolerance)?;
+        let thresholds = cosmo::read(tolerance)?;
         let factor = acceptance.factor.unwrap_or(1.0);
         return thresholds.judge(&file, &name, &yuprtest(candidate)?, factor, &acceptance.waive);
     }
     let mut summary = stats(ours)?;
     let mut current =
-        if table::recognise(candidate) { stats(candidate)? } else { reduce(candidate, &summary)? };
+        if csv::recognise(candidate) { stats(candidate)? } else { reduce(candidate, &summary)? };
     let waived = summary.waive(&acceptance.waive)?;
     current.waive(&acceptance.waive)?;
     let reference = reference(summary, ours)?;
@@ -111,7 +112,7 @@ fn yuprtest(run: &Path) -> Result<crate::stats::Table> {
 }
 
 /// The table that `stats` would write for the reference's file ids.
-fn reduce(run: &Path, reference: &Summary) -> Result<Summary> {
+fn reduce(run: &Path, reference: &Profiles) -> Result<Profiles> {
     let mut ids = Vec::new();
     for profile in &reference.profiles {
         let id = profile.file_id.strip_prefix(SUPPLEMENT).unwrap_or(&profile.file_id);
@@ -126,7 +127,7 @@ fn reduce(run: &Path, reference: &Summary) -> Result<Summary> {
         }
     }
     ensure!(run.exists(), "there is no {}", run.display());
-    let settings = Settings::of("stats", &settings::configured()?.unwrap_or_default());
+    let settings = CommandSettings::of("stats", &configuration::configured()?.unwrap_or_default());
     let (summary, _) = Specifications::of(&settings)?.summarise(run, &ids).context(
         "cannot read the candidate by file_specification, from probtest.json, $PROBTEST_CONFIG or \
          ICON's defaults",
@@ -135,6 +136,6 @@ fn reduce(run: &Path, reference: &Summary) -> Result<Summary> {
         return Ok(summary);
     }
     // Through text, as the reference went.
-    let printed = table::parse(&table::render(&summary, Kind::Stats), Kind::Stats)?;
-    Ok(Summary { is_fresh: true, ..printed })
+    let printed = csv::parse(&csv::render(&summary, Kind::Stats), Kind::Stats)?;
+    Ok(Profiles { is_fresh: true, ..printed })
 }

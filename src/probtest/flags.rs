@@ -1,19 +1,13 @@
 //! The commands and their flags. A flag's names are also its keys in the configuration.
 
-use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches};
 use serde_json::{Map, Value};
-
-use super::{
-    Log, Settings, check, init, performance, perturb, plot, run_ensemble, select, stats, tolerance,
-};
 
 pub struct Command {
     pub name: &'static str,
     about: &'static str,
     example: &'static str,
     pub flags: &'static [Flag],
-    pub run: fn(&Settings, &mut dyn Log) -> Result<bool>,
 }
 
 pub struct Flag {
@@ -71,7 +65,6 @@ static COMMANDS: [Command; 10] = [
         name: "init",
         about: "Write probtest.json from ICON's defaults or from a template",
         example: "--codebase-install . --experiment-name amip --file-id NetCDF '*atm_3d*.nc'",
-        run: init::run,
         flags: &[
             preset(&["codebase-install"], "", "The model's build folder"),
             value(&["template-name"], "A Jinja template [default: ICON's settings]"),
@@ -88,7 +81,6 @@ static COMMANDS: [Command; 10] = [
         name: "perturb",
         about: "Write each member's input files, with noise",
         example: "--files init.nc --variable-names T,QV --model-input-dir input",
-        run: perturb::run,
         flags: &[
             value(&["model-input-dir"], "The folder of the inputs"),
             value(&["perturbed-model-input-dir"], "A member's folder, with {member_id}"),
@@ -103,7 +95,6 @@ static COMMANDS: [Command; 10] = [
         name: "run-ensemble",
         about: "Write a run script for each member, and submit them with the reference's",
         example: "--dry --member-ids 3,17,42",
-        run: run_ensemble::run,
         flags: &[
             value(&["run-dir"], "The folder of the run script"),
             preset(&["perturbed-run-dir"], "", "The folder of a member's script, if another"),
@@ -124,7 +115,6 @@ static COMMANDS: [Command; 10] = [
         name: "stats",
         about: "Reduce output to the mean, maximum and minimum of each level",
         example: "--ensemble --stats-file-name 'stats_{member_id}.csv'",
-        run: stats::run,
         flags: &[
             switch(&["ensemble"], &["no-ensemble"], "Reduce the members too"),
             value(&["stats-file-name"], "The file to write, with {member_id}"),
@@ -138,7 +128,6 @@ static COMMANDS: [Command; 10] = [
         name: "tolerance",
         about: "Derive tolerances from the members' stats",
         example: "--ensemble-files 'stats_{member_id}.csv' --tolerance-files tolerance.csv",
-        run: tolerance::run,
         flags: &[
             ENSEMBLE, TOLERANCES, IDS, NUM, TYPE, FOF_TYPES,
             preset(&["minimum-tolerance"], "0", "No tolerance is below this"),
@@ -148,7 +137,6 @@ static COMMANDS: [Command; 10] = [
         name: "select-members",
         about: "Choose few members whose tolerance passes all the others",
         example: "--total-member-count 50 --max-member-count 15",
-        run: select::run,
         flags: &[
             ENSEMBLE, TOLERANCES, TYPE, FACTOR, NO_NAME,
             switch(
@@ -169,7 +157,6 @@ static COMMANDS: [Command; 10] = [
         name: "check",
         about: "Judge stats by a reference and its tolerances",
         example: "--reference-files ref.csv --current-files gpu.csv --tolerance-files tol.csv",
-        run: check::run,
         flags: &[
             REFERENCES, CURRENT, TOLERANCES, FACTOR, FOF_TYPES,
             value(&["rules"], UNUSED),
@@ -180,7 +167,6 @@ static COMMANDS: [Command; 10] = [
         name: "check-plot",
         about: "Draw deviations and their limits into check_plot.png",
         example: "--current-files gpu.csv --savedir plots",
-        run: plot::run,
         flags: &[
             REFERENCES, CURRENT, TOLERANCES, FACTOR,
             preset(&["savedir"], ".", "The folder for the picture"),
@@ -190,7 +176,6 @@ static COMMANDS: [Command; 10] = [
         name: "performance",
         about: "Store the timers of an ICON log in a database",
         example: "--log_file 'run/LOG.exp.amip.*' --timing-database timings/amip",
-        run: performance::store,
         flags: &[
             value(&["log_file", "timing-regex"], "A pattern that matches the log"),
             value(&["timing-database"], "How the names of the database's files start"),
@@ -201,7 +186,6 @@ static COMMANDS: [Command; 10] = [
         name: "performance-check",
         about: "Judge timers: at most (reference + uncertainty) × factor",
         example: "--timing-current timings/amip --timing-reference reference/amip",
-        run: performance::check,
         flags: &[
             value(&["timing-current"], "The database to judge"),
             value(&["timing-reference"], "The reference's database"),
@@ -227,8 +211,8 @@ pub const LEFT_OUT: [(&str, &str); 5] = [
     ("performance-meta-data", TIMINGS),
 ];
 
-pub fn find(name: &str) -> Option<&'static Command> {
-    COMMANDS.iter().find(|command| command.name == name)
+pub fn find(name: &str) -> &'static Command {
+    COMMANDS.iter().find(|command| command.name == name).expect("it is a command")
 }
 
 /// probtest's commands, for clap.

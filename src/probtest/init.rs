@@ -8,13 +8,13 @@ use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 
 use super::settings::Configuration;
-use super::{Log, Settings, members};
+use super::tables::number;
+use super::{CommandSettings, Log, members};
 use crate::formats::files;
-use crate::store::foreign::number;
 
 const LARGEST_TEMPLATE: u64 = 1 << 20;
 
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let path = settings.path("config")?;
     let text = serde_json::to_string_pretty(&render(settings)?)?;
     files::write(&path, text + "\n")?;
@@ -29,10 +29,10 @@ pub fn stands_for_icon(path: &Path) -> bool {
 
 /// What `init` writes when it is given no flags.
 pub fn icon_defaults() -> Configuration {
-    render(&Settings::of("init", &Configuration::new())).unwrap_or_default()
+    render(&CommandSettings::of("init", &Configuration::new())).unwrap_or_default()
 }
 
-fn render(settings: &Settings) -> Result<Configuration> {
+fn render(settings: &CommandSettings) -> Result<Configuration> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
@@ -63,7 +63,7 @@ fn render(settings: &Settings) -> Result<Configuration> {
     Ok(configuration)
 }
 
-fn variables(settings: &Settings) -> Result<BTreeMap<String, Value>> {
+fn variables(settings: &CommandSettings) -> Result<BTreeMap<String, Value>> {
     let mut all = vec![("append-time", Value::from(settings.switch("append-time")?))];
     for name in ["experiment-name", "member-type", "timing-current", "timing-reference"] {
         all.push((name, settings.text(name)?.into()));

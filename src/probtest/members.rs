@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Settings;
+use super::CommandSettings;
 use super::settings::whole;
 use crate::experiment::MOST_MEMBERS;
 
@@ -45,7 +45,7 @@ impl Member {
     }
 }
 
-pub fn ids(settings: &Settings) -> Result<Vec<usize>> {
+pub fn ids(settings: &CommandSettings) -> Result<Vec<usize>> {
     let (flag, _) = settings.first_of(&["member-ids", "member-num"]).expect("it has a default");
     let listed = settings.list(flag)?;
     let mut ids: Vec<usize> = listed.iter().map(|id| whole(flag, id)).collect::<Result<_>>()?;
@@ -59,7 +59,7 @@ pub fn ids(settings: &Settings) -> Result<Vec<usize>> {
 }
 
 /// Each id of each type.
-pub fn of(settings: &Settings) -> Result<Vec<Member>> {
+pub fn of(settings: &CommandSettings) -> Result<Vec<Member>> {
     let (ids, kinds) = (ids(settings)?, settings.text("member-type")?);
     let of_kind = |kind| ids.iter().map(move |&id| Member::new(str::trim(kind), id));
     Ok(kinds.split(',').flat_map(of_kind).collect())

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use toml::Value;
 
+use super::configuration;
 use super::members::{self, fill};
 use super::run_ensemble::assignments;
-use super::settings::{self, Settings};
+use super::settings::CommandSettings;
 use super::stats::{Specification, Specifications};
 use crate::experiment::quote;
 use crate::formats::run::Output;
@@ -18,9 +19,9 @@ const RUN: &str = "\u{1}";
 
 /// The experiment's name, and the text of its file.
 pub fn experiment(path: &Path) -> Result<(String, String)> {
-    let configuration = settings::read(path)?;
+    let configuration = configuration::read(path)?;
     let [run, stats, perturb, check] = ["run-ensemble", "stats", "perturb", "check"]
-        .map(|name| Settings::of(name, &configuration));
+        .map(|name| CommandSettings::of(name, &configuration));
     let text = || {
         let name = run.text("experiment-name")?;
         ensure!(!name.is_empty(), "its experiment_name is empty; set it");
@@ -62,8 +63,14 @@ impl Build {
     }
 }
 
-fn model(name: &str, run: &Settings, stats: &Settings, perturb: &Settings) -> Result<String> {
-    let full = |settings: &Settings, flag| anyhow::Ok(std::path::absolute(settings.path(flag)?)?);
+fn model(
+    name: &str,
+    run: &CommandSettings,
+    stats: &CommandSettings,
+    perturb: &CommandSettings,
+) -> Result<String> {
+    let full =
+        |settings: &CommandSettings, flag| anyhow::Ok(std::path::absolute(settings.path(flag)?)?);
     let (folder, output) = (full(run, "run-dir")?, full(stats, "perturbed-model-output-dir")?);
     members::distinct("perturbed-model-output-dir", output.to_string_lossy().into_owned())?;
     let shared = folder.iter().zip(&output).take_while(|(a, b)| a == b);
@@ -111,7 +118,7 @@ fn model(name: &str, run: &Settings, stats: &Settings, perturb: &Settings) -> Re
     ))
 }
 
-fn ensemble(run: &Settings, perturb: &Settings) -> Result<String> {
+fn ensemble(run: &CommandSettings, perturb: &CommandSettings) -> Result<String> {
     let amplitude = perturb.number("perturb-amplitude", 0.0).unwrap_or(1e-14);
     let (files, assignments) = (perturb.list("files").unwrap_or_default(), assignments(run)?);
     ensure!(
@@ -134,7 +141,7 @@ fn ensemble(run: &Settings, perturb: &Settings) -> Result<String> {
     Ok(text)
 }
 
-fn outputs(stats: &Settings) -> Result<String> {
+fn outputs(stats: &CommandSettings) -> Result<String> {
     let (specifications, ids) = (Specifications::of(stats)?, stats.file_ids()?);
     ensure!(!ids.is_empty(), "its file_id is empty; give init a --file-id");
     let mut text = String::new();

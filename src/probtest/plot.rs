@@ -9,7 +9,7 @@ use embedded_graphics::prelude::*;
 use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle, Rectangle};
 use embedded_graphics::text::{Alignment, Text};
 
-use super::{Log, Settings, check};
+use super::{CommandSettings, Log, check};
 use crate::check::VariableVerdict;
 use crate::formats::files;
 use crate::report::text::{clip, number};
@@ -31,7 +31,7 @@ const SERIES: [(Statistic, Rgb888); 3] = [
     (Statistic::Min, Rgb888::new(0, 158, 115)),
 ];
 
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let files = [
         settings.only("reference-files")?,
         settings.only("current-files")?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::members::{self, fill};
-use super::{Level, Log, Settings};
+use super::{CommandSettings, Level, Log};
 use crate::experiment::quote;
 use crate::formats::files;
 use crate::formats::namelist::Namelist;
@@ -21,7 +21,7 @@ pub struct Assignment {
     pub old: Option<String>,
 }
 
-pub fn assignments(settings: &Settings) -> Result<Vec<Assignment>> {
+pub fn assignments(settings: &CommandSettings) -> Result<Vec<Assignment>> {
     let (pairs, mut old) = (settings.lists(["lhs", "rhs-new"])?, settings.list("rhs-old")?);
     if old.iter().all(|old| old == "None") {
         old = vec![String::new(); pairs.len()];
@@ -35,7 +35,7 @@ pub fn assignments(settings: &Settings) -> Result<Vec<Assignment>> {
     Ok(pairs.into_iter().zip(old).map(assignment).collect())
 }
 
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let folder = std::path::absolute(settings.path("run-dir")?)?;
     let script = folder.join(settings.text("run-script-name")?);
     let text = files::read_text(&script, LARGEST_SCRIPT)?;

@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::members::Member;
-use super::tolerance::{self, Ensemble};
-use super::{Level, Log, Settings};
-use crate::check::foreign::Comparison;
-use crate::check::foreign::probtest::{Reference, Tolerance};
+use super::tables::Comparison;
+use super::tables::rule::{Reference, Tolerance};
+use super::tolerance::{self, StatsFiles};
+use super::{CommandSettings, Level, Log};
 use crate::formats::files;
 use crate::report::text::some_of;
 
@@ -18,7 +18,7 @@ use crate::report::text::some_of;
 const MOST_MEMBERS: usize = 1000;
 const FACTOR_STEP: f64 = 5.0;
 
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let total: usize = settings.whole("total-member-count")?;
     ensure!(
         (1..=MOST_MEMBERS).contains(&total),
@@ -27,7 +27,7 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
     let kind = settings.text("member-type")?;
     let members: Vec<_> = (1..=total).map(|id| Member::new(&kind, id)).collect();
     let output = settings.only("tolerance-files")?;
-    let ensemble = Ensemble::open(settings.only("ensemble-files")?)?;
+    let ensemble = StatsFiles::open(settings.only("ensemble-files")?)?;
     let reference = &ensemble.reference;
     if settings.switch("enable-check-only")? {
         let (factor, tolerance) =

@@ -1,69 +1,29 @@
 //! A command's settings: its flags, then its sections of the configuration, then the defaults.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ArgMatches;
 use serde_json::{Map, Value};
 
 use super::flags::{self, Command};
-use super::{Log, init};
-use crate::formats::files;
-
-const LARGEST_CONFIGURATION: u64 = 16 << 20;
 
 /// The sections of `probtest.json`.
 pub type Configuration = Map<String, Value>;
 
-pub fn read(path: &Path) -> Result<Configuration> {
-    serde_json::from_str(&files::read_text(path, LARGEST_CONFIGURATION)?).with_context(|| {
-        format!("{} is not a JSON object; correct it, or write it again with init", path.display())
-    })
-}
-
-pub fn configured_path() -> PathBuf {
-    std::env::var_os("PROBTEST_CONFIG").map_or("probtest.json".into(), PathBuf::from)
-}
-
-/// The configuration that the environment names or the current folder holds, if any.
-pub fn configured() -> Result<Option<Configuration>> {
-    match configured_path() {
-        path if path.is_file() => read(&path).map(Some),
-        path if init::stands_for_icon(&path) => Ok(Some(init::icon_defaults())),
-        _ => Ok(None),
-    }
-}
-
-pub struct Settings {
+pub struct CommandSettings {
     command: &'static Command,
     /// The first that has a key decides. Keys have hyphens for underscores.
     layers: Vec<Map<String, Value>>,
 }
 
-impl Settings {
-    pub fn load(
-        command: &'static Command,
-        matches: &ArgMatches,
-        log: &mut dyn Log,
-    ) -> Result<Self> {
-        let configuration = match command.name {
-            "init" => Configuration::new(),
-            _ => configured()?.unwrap_or_else(|| {
-                let path = configured_path();
-                log.info(&format!("there is no {}, so only flags apply", path.display()));
-                Configuration::new()
-            }),
-        };
-        Ok(Self::new(command, command.given(matches), &configuration))
-    }
-
+impl CommandSettings {
     /// What the command `name` would get with no flags.
     pub fn of(name: &str, configuration: &Configuration) -> Self {
-        Self::new(flags::find(name).expect("it is a command"), Map::new(), configuration)
+        Self::new(flags::find(name), Map::new(), configuration)
     }
 
     /// `run-ensemble` reads the sections `run-ensemble`, `run` and `default`.
-    fn new(command: &'static Command, given: Map<String, Value>, file: &Configuration) -> Self {
+    pub fn new(command: &'static Command, given: Map<String, Value>, file: &Configuration) -> Self {
         let stem = command.name.split('-').next().unwrap_or_default();
         let sections = [command.name, stem, "default"].map(|name| file.get(name)?.as_object());
         let preset = |flag: &flags::Flag| Some((flag.names[0].to_owned(), flag.default?.into()));

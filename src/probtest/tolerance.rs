@@ -5,19 +5,19 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::members::{self, Member};
-use super::{Log, Settings};
-use crate::check::foreign::probtest::{Reference, Tolerance};
-use crate::check::foreign::{Comparison, Summary};
+use super::tables::csv::{self, Kind, NO_FOF};
+use super::tables::rule::{Reference, Tolerance};
+use super::tables::{Comparison, Profiles};
+use super::{CommandSettings, Log};
 use crate::formats::files;
 use crate::formats::parallel;
-use crate::store::foreign::probtest::{self as table, Kind, NO_FOF};
 
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let minimum = settings.number("minimum-tolerance", 0.0)?;
     let members = members::of(settings)?;
     ensure!(!members.is_empty(), "--member-ids is empty; give at least one member");
     for [template, output] in settings.lists(["ensemble-files", "tolerance-files"])? {
-        let ensemble = Ensemble::open(template)?;
+        let ensemble = StatsFiles::open(template)?;
         let found = ensemble.measure(&members, Reference::member)?;
         let tolerance = ensemble.reference.tolerance(&Vec::from_iter(&found), minimum);
         ensemble.write(Path::new(&output), &tolerance, &members, log)?;
@@ -25,27 +25,27 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
     Ok(true)
 }
 
-pub fn stats(path: &Path) -> Result<Summary> {
+pub fn stats(path: &Path) -> Result<Profiles> {
     ensure!(!path.to_string_lossy().contains("{fof_type}"), "{}: {NO_FOF}", path.display());
-    table::read(path, Kind::Stats)
+    csv::read(path, Kind::Stats)
 }
 
-pub fn reference(summary: Summary, path: &Path) -> Result<Reference> {
+pub fn reference(summary: Profiles, path: &Path) -> Result<Reference> {
     Reference::new(summary).with_context(|| format!("cannot use the reference {}", path.display()))
 }
 
 pub fn stored(reference: &Reference, path: &Path) -> Result<Tolerance> {
-    let tolerance = reference.stored(&table::read(path, Kind::Tolerance)?);
+    let tolerance = reference.stored(&csv::read(path, Kind::Tolerance)?);
     tolerance.with_context(|| format!("cannot use the tolerance {}", path.display()))
 }
 
 /// The stats files that a template with `{member_id}` names.
-pub struct Ensemble {
+pub struct StatsFiles {
     template: String,
     pub reference: Reference,
 }
 
-impl Ensemble {
+impl StatsFiles {
     pub fn open(template: String) -> Result<Self> {
         let path = members::fill(&template, "ref");
         let reference = reference(stats(path.as_ref())?, path.as_ref())?;
@@ -55,7 +55,7 @@ impl Ensemble {
     pub fn measure(
         &self,
         members: &[Member],
-        compare: fn(&Reference, &Summary) -> Result<Comparison>,
+        compare: fn(&Reference, &Profiles) -> Result<Comparison>,
     ) -> Result<Vec<Comparison>> {
         let measure = |member: &Member| {
             let path = members::fill(&self.template, &member.name);
@@ -85,6 +85,6 @@ impl Ensemble {
             log.warn("every member equals the reference; see whether the noise reached the model");
         }
         log.info(&format!("writing tolerance file to {}", path.display()));
-        table::write(path, &summary, Kind::Tolerance)
+        csv::write(path, &summary, Kind::Tolerance)
     }
 }

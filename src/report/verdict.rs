@@ -153,7 +153,8 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     );
     remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
     remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));
-    remarks.extend(verdict.reliability.weaknesses.iter().map(|weak| ("weak", weakness(weak))));
+    let weaknesses = verdict.reliability.iter().flat_map(|known| &known.weaknesses);
+    remarks.extend(weaknesses.map(|weak| ("weak", weakness(weak))));
     remarks.extend((!single.is_empty()).then(|| {
         let advice = "off by less than one float32 step; if the model computes in single precision, declare that \
                       (single_precision in [check], or --single-precision)";
@@ -166,8 +167,8 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
         ("hint", format!("{} {advice}", found.stream))
     }));
     remarks.extend(verdict.notes.iter().map(|note| ("note", note.clone())));
-    if verdict.members > 0 {
-        remarks.push(("baseline", false_alarms(&verdict.reliability, verdict.baseline_factor)));
+    if let Some(reliability) = &verdict.reliability {
+        remarks.push(("baseline", false_alarms(reliability, verdict.baseline_factor)));
     }
     remarks
 }

@@ -2,7 +2,6 @@
 
 pub mod baseline;
 mod folder;
-pub mod foreign;
 pub mod history;
 pub mod proposal;
 pub mod pycect;

@@ -1,8 +1,7 @@
 //! Other tools' files: as people save them, damaged, and through `probe check`.
 
-use probe::check::foreign::ProbtestRule;
-use probe::store::foreign::number;
-use probe::store::foreign::probtest::{self, Kind};
+use probe::probtest::tables::csv::{self, Kind};
+use probe::probtest::tables::{ProbtestRule, cosmo, number};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -29,9 +28,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
         body.to_owned(),
         rows,
     ] {
-        let summary =
-            probtest::parse(&text, Kind::Stats).unwrap_or_else(|e| panic!("{e:#} in {text}"));
-        assert_eq!(probtest::render(&summary, Kind::Stats), STATS);
+        let summary = csv::parse(&text, Kind::Stats).unwrap_or_else(|e| panic!("{e:#} in {text}"));
+        assert_eq!(csv::render(&summary, Kind::Stats), STATS);
     }
 }
 
@@ -47,7 +45,7 @@ fn a_damaged_table_is_refused_with_its_cause() {
         (&format!("{tolerance}N:a,t,1,1,1\n"), Kind::Tolerance, "repeats t"),
         ("", Kind::Stats, "header"),
     ] {
-        let error = format!("{:#}", probtest::parse(text, kind).unwrap_err());
+        let error = format!("{:#}", csv::parse(text, kind).unwrap_err());
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -89,9 +87,9 @@ fn mutated_files_never_panic() {
     let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(2));
     let (mut tables, mut thresholds) = (0, 0);
     for _ in 0..1000 {
-        tables += usize::from(probtest::parse(&mutated(STATS, &mut random), Kind::Stats).is_err());
+        tables += usize::from(csv::parse(&mutated(STATS, &mut random), Kind::Stats).is_err());
         let file = scratch.write("TOLERANCE", mutated(THRESHOLDS, &mut random));
-        thresholds += usize::from(probe::store::foreign::cosmo::read(&file).is_err());
+        thresholds += usize::from(cosmo::read(&file).is_err());
     }
     assert!(tables > 300 && thresholds > 300);
 }
@@ -107,6 +105,7 @@ fn the_native_check_takes_probtests_files_and_says_so() {
     let verdict =
         project.probe(&format!("{check} new --format json --html page.html")).exits(1).json();
     assert_eq!(verdict["variables"][0]["first"]["step"], 3);
+    assert_eq!(verdict.get("reliability"), Some(&serde_json::Value::Null));
     assert!(project.read("page.html").contains("weaker rule"));
     project.probe(&format!("{check} new --waive temp=known")).exits(2);
     project.write("empty/log", "");
@@ -126,6 +125,7 @@ fn the_literal_rule_keeps_probtests_blind_spots() {
     assert!(rule.passes(&first, 1.0) && !rule.passes(&first, 0.01));
     assert!(rule.passes(&table(make(1).change("trace", |_, value| 400.0 * value)), 5.0));
     assert!(!rule.passes(&table(make(1).put("temp", (1, 1, 1), 400.0)), 5.0));
+    assert!(!rule.passes(&table(make(1).put("temp", (1, 1, 1), f64::NAN)), 5.0));
 }
 
 const THRESHOLDS: &str = " minval = 1e-12\n  steps = 0 10\n      * = 0 1e-6\n    U,V = 0 1.0D-2\n";

@@ -19,10 +19,10 @@ pub const FINISHED: &str = "level_1";
 pub struct Database {
     /// With several runs, each value but `n_tables` is a list.
     pub meta: Map<String, Value>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<TimerTable>,
 }
 
-pub struct Table {
+pub struct TimerTable {
     pub tree: Node,
     pub samples: Vec<Map<String, Value>>,
 }
@@ -60,7 +60,10 @@ impl Database {
             count.with_context(|| format!("{base}_meta.json lacks n_tables; write it again"))?;
         let table = |number| {
             let frame: Frame = load(format!("{base}_{number}_data.json"))?;
-            Ok(Table { tree: load(format!("{base}_{number}_tree.json"))?, samples: frame.data })
+            Ok(TimerTable {
+                tree: load(format!("{base}_{number}_tree.json"))?,
+                samples: frame.data,
+            })
         };
         Ok(Self { tables: (0..count).map(table).collect::<Result<_>>()?, meta })
     }

@@ -8,13 +8,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::stats::{matching, split_pattern};
-use super::{Log, Settings};
+use super::{CommandSettings, Log};
 use database::Database;
 
 /// The slowest rank's sum.
 const MEASURE: &str = "total max (s)";
 
-pub fn store(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn store(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (pattern, base) = (settings.text("log_file")?, settings.text("timing-database")?);
     let (start, rest) = split_pattern(Path::new("."), &pattern);
     let path = match &matching(&start, &rest)?[..] {
@@ -42,7 +42,7 @@ pub fn store(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
     Ok(true)
 }
 
-pub fn check(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn check(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let uncertainty = settings.number("measurement-uncertainty", 0.0)?;
     let factor = settings.number("tolerance-factor", 1.0)?;
     let threshold = settings.number("new-reference-threshold", 0.0)?;

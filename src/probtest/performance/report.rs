@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::database::{Database, FINISHED, Node, TIMER, Table};
+use super::database::{Database, FINISHED, Node, TIMER, TimerTable};
 
 /// Shorter tables are those of the output ranks.
 const FEWEST_TIMERS: usize = 6;
@@ -142,7 +142,7 @@ fn date(line: &str) -> Option<String> {
     ))
 }
 
-fn table(columns: &[String], timers: &[Timer], finish: &str) -> Result<Table> {
+fn table(columns: &[String], timers: &[Timer], finish: &str) -> Result<TimerTable> {
     let mut tree = Node { name: "root".to_owned(), ancestry: Vec::new(), children: Vec::new() };
     let mut samples = Vec::new();
     for Timer { name, depth, values } in timers {
@@ -159,5 +159,5 @@ fn table(columns: &[String], timers: &[Timer], finish: &str) -> Result<Table> {
         let values = columns.iter().cloned().zip(values.iter().map(|&value| value.into()));
         samples.push(Map::from_iter(keys.into_iter().chain(values)));
     }
-    Ok(Table { tree, samples })
+    Ok(TimerTable { tree, samples })
 }

@@ -10,11 +10,11 @@ use rand_mt::Mt;
 use walkdir::WalkDir;
 
 use super::members::{self, fill};
-use super::{Log, Settings};
+use super::{CommandSettings, Log};
 use crate::formats::{Packing, Scalar, Variable, files};
 use crate::perturb::{Perturbation, Targets};
 
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (input, names) = (settings.path("model-input-dir")?, settings.list("files")?);
     let (members, mut template) =
         (members::of(settings)?, settings.text("perturbed-model-input-dir")?);

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Piece;
+use super::piece::Piece;
 use crate::formats::{Scalar, files};
-use crate::store::foreign::number;
+use crate::probtest::tables::number;
 
 const LARGEST_FILE: u64 = 256 << 20;
 

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::Piece;
-use crate::check::foreign::{MEAN, MIN};
+use super::piece::Piece;
 use crate::formats::parallel;
 use crate::formats::run::{Field, File, NoOutput, Output, Reading, Run, Stream};
 use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
+use crate::probtest::tables::{MEAN, MIN};
 use crate::stats::{self, Role, Series, Stored};
 
 #[derive(Deserialize)]

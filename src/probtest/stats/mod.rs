@@ -1,10 +1,11 @@
 //! `stats`: a run's files as probtest's table.
 //!
-//! `fields` and `columns` give each file's variables as [`Piece`]s, and `steps` puts those of one
+//! `fields` and `columns` give each file's variables as `Piece`s, and `steps` puts those of one
 //! file id into the order of time.
 
 mod columns;
 mod fields;
+mod piece;
 mod steps;
 
 use std::collections::HashSet;
@@ -16,35 +17,18 @@ use serde_json::{Map, Value};
 use walkdir::WalkDir;
 
 use super::members::{self, fill};
-use super::{Log, Settings, init};
-use crate::check::foreign::{Profile, Summary, Triple};
+use super::tables::csv::{self, Kind};
+use super::tables::{Profile, Profiles};
+use super::{CommandSettings, Log, init};
+use crate::formats::files;
 use crate::formats::parallel;
 use crate::formats::run::Patterns;
-use crate::formats::{Scalar, files};
-use crate::store::foreign::probtest::{self as table, Kind};
 pub use fields::Fields;
 
 /// How many folders `**` goes down.
 const DEEPEST: usize = 16;
 
-/// One variable of one file.
-struct Piece {
-    /// The file's position among those of its id.
-    file: usize,
-    variable: String,
-    heights: Vec<f64>,
-    /// The type of the heights, with any integer as `I64`.
-    labels: Scalar,
-    times: Vec<Option<f64>>,
-    /// By probtest's definitions, with levels varying fastest. `None` if probtest leaves it out.
-    stored: Option<Vec<Triple>>,
-    /// The physical values of the valid cells, likewise.
-    physical: Vec<Triple>,
-    /// Whether these show anything that `stored` does not.
-    adds_something: bool,
-}
-
-pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
+pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (specifications, ids) = (Specifications::of(settings)?, settings.file_ids()?);
     ensure!(!ids.is_empty(), "--file-id is needed; give it here or to init");
     let (folder, mut template) =
@@ -77,7 +61,7 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
             absent.join(", ")
         );
         let path = PathBuf::from(fill(&template, name));
-        let is_foreign = path.metadata().is_ok_and(|old| old.len() > 0) && !table::recognise(&path);
+        let is_foreign = path.metadata().is_ok_and(|old| old.len() > 0) && !csv::recognise(&path);
         let is_output = |(_, pattern): &(String, String)| {
             let (start, rest) = split_pattern(folder, pattern);
             matching(&start, &rest)
@@ -88,7 +72,7 @@ pub fn run(settings: &Settings, log: &mut dyn Log) -> Result<bool> {
             "{} is model output; choose another --stats-file-name",
             path.display()
         );
-        table::write(&path, &summary, Kind::Stats)?;
+        csv::write(&path, &summary, Kind::Stats)?;
         Ok((path, absent))
     };
     for ((folder, _), (path, absent)) in runs.iter().zip(parallel::each(&runs, reduce)?) {
@@ -112,7 +96,7 @@ pub enum Specification {
 }
 
 impl Specifications {
-    pub fn of(settings: &Settings) -> Result<Self> {
+    pub fn of(settings: &CommandSettings) -> Result<Self> {
         let given = match settings.optional("file-specification") {
             Some(Value::String(text)) => {
                 serde_json::from_str(text).context("--file-specification is not JSON")?
@@ -149,7 +133,7 @@ impl Specifications {
         &self,
         run: &Path,
         ids: &[(String, String)],
-    ) -> Result<(Summary, Vec<String>)> {
+    ) -> Result<(Profiles, Vec<String>)> {
         let (mut profiles, mut absent) = (Vec::<Profile>::new(), Vec::new());
         let mut types = HashSet::new();
         for (kind, pattern) in ids {
@@ -188,7 +172,7 @@ impl Specifications {
         };
         let labels = types.iter().next().copied().filter(|_| types.len() == 1);
         Ok((
-            Summary {
+            Profiles {
                 steps,
                 labels,
                 is_fresh: true,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::Piece;
-use crate::check::foreign::{Profile, SUPPLEMENT, Triple};
+use super::piece::Piece;
+use crate::probtest::tables::{Profile, SUPPLEMENT, Triple};
 use crate::stats::MAX_ROWS;
 
 /// probtest's profiles, then those that supplement them.

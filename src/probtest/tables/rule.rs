@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Result, bail, ensure};
 
 use super::comparison::Metric;
-use super::summary::magnitude;
-use super::{Comparison, MAX, MIN, Profile, SUPPLEMENT, Summary, Triple};
+use super::profiles::magnitude;
+use super::{Comparison, MAX, MIN, Profile, Profiles, SUPPLEMENT, Triple};
 use crate::check::Verdict;
 use crate::stats::ROUNDING;
 
@@ -17,7 +17,7 @@ const GROSS: f64 = 0.1;
 /// No physical field reaches this, so an extreme beyond it marks missing cells.
 const MARKER: f64 = 1e19;
 
-pub(super) struct Mixed;
+struct Mixed;
 
 impl Metric for Mixed {
     // numpy adds in another order than probe, and many stored tolerances are zero.
@@ -44,16 +44,16 @@ impl Metric for Mixed {
 
 /// A summary that others can be judged by.
 pub struct Reference {
-    summary: Summary,
+    summary: Profiles,
     /// By profile, over all levels and steps.
     magnitudes: Vec<f64>,
 }
 
 /// By the reference's profile, then by step. Empty for a supplement that a stored table lacks.
-pub struct Tolerance(Vec<Vec<Triple>>);
+pub struct Tolerance(pub(super) Vec<Vec<Triple>>);
 
 impl Reference {
-    pub fn new(summary: Summary) -> Result<Self> {
+    pub fn new(summary: Profiles) -> Result<Self> {
         let values = || summary.profiles.iter().flat_map(|profile| profile.values.as_flattened());
         ensure!(values().any(|value| !value.is_nan()), "it holds no value to judge by");
         let is_infinite = |p: &&Profile| p.values.as_flattened().iter().any(|v| v.is_infinite());
@@ -68,12 +68,12 @@ impl Reference {
         Ok(Self { magnitudes: summary.profiles.iter().map(largest).collect(), summary })
     }
 
-    pub fn compare(&self, run: &Summary) -> Comparison {
+    pub fn compare(&self, run: &Profiles) -> Comparison {
         Comparison::of(&self.summary, run, &Mixed)
     }
 
     /// Refuses a member that is incomplete or turned non-finite.
-    pub fn member(&self, member: &Summary) -> Result<Comparison> {
+    pub fn member(&self, member: &Profiles) -> Result<Comparison> {
         let comparison = self.compare(member);
         if let Some(first) = comparison.mismatches.first() {
             bail!("{} {}; run that member again, or leave it out", first.variable, first.detail);
@@ -97,7 +97,7 @@ impl Reference {
     }
 
     /// The tolerance as probtest stores it.
-    pub fn table(&self, tolerance: &Tolerance) -> Summary {
+    pub fn table(&self, tolerance: &Tolerance) -> Profiles {
         let profile = |(ours, steps): (&Profile, &Vec<Triple>)| Profile {
             values: steps.clone(),
             ..Profile::empty(&ours.file_id, &ours.variable, vec![f64::NAN], 0)
@@ -105,11 +105,11 @@ impl Reference {
         let mut profiles: Vec<_> =
             self.summary.profiles.iter().zip(&tolerance.0).map(profile).collect();
         profiles.sort_by(|a, b| a.key().cmp(&b.key()));
-        Summary { profiles, steps: self.summary.steps, ..Summary::default() }
+        Profiles { profiles, steps: self.summary.steps, ..Profiles::default() }
     }
 
     /// A stored tolerance, which has to cover every value of the reference.
-    pub fn stored(&self, table: &Summary) -> Result<Tolerance> {
+    pub fn stored(&self, table: &Profiles) -> Result<Tolerance> {
         const NEXT: &str = "derive the tolerance again from this reference and its members";
         let rows = table.index();
         let find = |profile: &Profile| {
@@ -162,7 +162,7 @@ impl Reference {
     }
 
     /// `factor` has to be positive and finite.
-    pub fn judge(&self, tolerance: &Tolerance, name: &str, run: &Summary, factor: f64) -> Verdict {
+    pub fn judge(&self, tolerance: &Tolerance, name: &str, run: &Profiles, factor: f64) -> Verdict {
         let comparison = self.compare(run);
         let limits = self.limits(tolerance, factor);
         let mut verdict = comparison.verdict(&self.summary, &limits, name, factor);
@@ -206,7 +206,7 @@ impl Reference {
 }
 
 /// Raises each value to `floor` and to those before it. Empty cells stay empty.
-pub(super) fn never_shrink(steps: &mut [Triple], mut floor: Triple) {
+fn never_shrink(steps: &mut [Triple], mut floor: Triple) {
     for step in steps {
         for (value, floor) in step.iter_mut().zip(&mut floor).filter(|(value, _)| !value.is_nan()) {
             *floor = floor.max(*value);

@@ -4,13 +4,12 @@ use std::collections::{HashMap, VecDeque};
 
 use anyhow::Result;
 
-use super::summary::magnitude;
-use super::{MAX, MEAN, MIN, Profile, SUPPLEMENT, Summary, Triple};
-use crate::check::limits::Selector;
-use crate::check::{Allowed, StepVerdict, VariableVerdict, Verdict};
+use super::profiles::magnitude;
+use super::{MAX, MEAN, MIN, Profile, Profiles, SUPPLEMENT, Triple};
+use crate::check::{Allowed, Selector, StepVerdict, VariableVerdict, Verdict};
 use crate::experiment::acceptance::Waiver;
 use crate::stats::{Mismatch, MismatchKind};
-use crate::tolerance::{FalseAlarms, Measures, Reliability, Sight};
+use crate::tolerance::{Measures, Sight};
 
 /// What a tool takes for the distance between two runs.
 pub(super) trait Metric {
@@ -38,10 +37,12 @@ pub(super) struct Gap {
     /// The same with 0 for NaN, and for means that differ only as two orders of summation do.
     pub judged: Triple,
     level: [usize; 3],
+    /// Whether a level has a number in only one of the runs.
+    pub is_lone: bool,
 }
 
 impl Comparison {
-    pub(super) fn of(ours: &Summary, other: &Summary, metric: &impl Metric) -> Self {
+    pub(super) fn of(ours: &Profiles, other: &Profiles, metric: &impl Metric) -> Self {
         let mut found = Self { gaps: Vec::new(), mismatches: Vec::new(), unchecked: Vec::new() };
         let (known, partners) = (ours.index(), other.index());
         let is_supplemented = other.is_fresh || other.profiles.iter().any(Profile::is_supplement);
@@ -80,7 +81,8 @@ impl Comparison {
     }
 
     fn measure(&mut self, ours: &Profile, theirs: &Profile, metric: &impl Metric) -> Vec<Gap> {
-        let nothing = Gap { measured: [f64::NAN; 3], judged: [0.0; 3], level: [0; 3] };
+        let nothing =
+            Gap { measured: [f64::NAN; 3], judged: [0.0; 3], level: [0; 3], is_lone: false };
         let mut gaps = vec![nothing; ours.steps().min(theirs.steps())];
         let partners = pair_levels(&ours.heights, &theirs.heights);
         // The earliest (step, level) that only one of the runs has a number for.
@@ -107,6 +109,7 @@ impl Comparison {
                         (true, _) => "has a value where the reference has none",
                         (false, _) => "is NaN or absent",
                     };
+                    gap.is_lone = true;
                     if lone.is_none_or(|(first, ..)| step < first) {
                         lone = Some((step, level, fault));
                     }
@@ -133,7 +136,7 @@ impl Comparison {
     /// `limits` are by the reference's profile, then by step; none for a profile that is not judged.
     pub(super) fn verdict(
         mut self,
-        reference: &Summary,
+        reference: &Profiles,
         limits: &[Vec<Triple>],
         name: &str,
         factor: f64,
@@ -145,28 +148,11 @@ impl Comparison {
         let unjudged = reference.profiles.iter().zip(limits).filter(|(_, all)| all.is_empty());
         self.unchecked.extend(unjudged.map(|(profile, _)| profile.name()));
         Verdict {
-            precision: Default::default(),
             passed: self.mismatches.is_empty() && variables.iter().all(|v| v.first.is_none()),
-            candidate: name.to_owned(),
-            factor,
-            crash: None,
             variables,
-            footprint: None,
-            rerun: None,
             mismatches: self.mismatches,
             unchecked: self.unchecked,
-            inventory: None,
-            waived: Vec::new(),
-            overridden: Vec::new(),
-            members: 0,
-            baseline_factor: factor,
-            reliability: Reliability {
-                apart: Vec::new(),
-                false_alarms: FalseAlarms::new(0, 0),
-                smallest_factor: None,
-                weaknesses: Vec::new(),
-            },
-            notes: Vec::new(),
+            ..Verdict::new(name, factor)
         }
     }
 }
@@ -212,7 +198,7 @@ fn pair_levels(ours: &[f64], theirs: &[f64]) -> Vec<Option<usize>> {
     ours.iter().map(|height| free.get_mut(&key(height))?.pop_front()).collect()
 }
 
-impl Summary {
+impl Profiles {
     /// Takes out the variables that are waived, and tells which those were.
     pub fn waive(&mut self, waivers: &[Waiver]) -> Result<Vec<Allowed>> {
         let apply = |waiver: &Waiver| {

@@ -8,8 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
-use super::number;
-use crate::check::foreign::{MAX, MEAN, MIN, Profile, Summary};
+use super::{MAX, MEAN, MIN, Profile, Profiles, number};
 use crate::formats::{Format, Scalar, Sniffed, files};
 use crate::stats::MAX_ROWS;
 
@@ -57,7 +56,7 @@ fn header(text: &str) -> Option<(usize, u8)> {
     })
 }
 
-pub fn read(path: &Path, kind: Kind) -> Result<Summary> {
+pub fn read(path: &Path, kind: Kind) -> Result<Profiles> {
     let text = files::read_text(path, LARGEST_FILE).map_err(|error| {
         match Sniffed::new(path).map(|file| file.format) {
             Ok(Some(Format::Netcdf)) => anyhow::anyhow!(
@@ -70,7 +69,7 @@ pub fn read(path: &Path, kind: Kind) -> Result<Summary> {
     parse(&text, kind).with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn parse(text: &str, kind: Kind) -> Result<Summary> {
+pub fn parse(text: &str, kind: Kind) -> Result<Profiles> {
     let (start, separator) = header(text).context(
         "it does not start with probtest's header lines, 'time' and 'statistic'; give a file that \
          its stats or tolerance command wrote",
@@ -91,7 +90,7 @@ pub fn parse(text: &str, kind: Kind) -> Result<Summary> {
     let (mut times, mut record) = (StringRecord::new(), StringRecord::new());
     ensure!(next(&mut times)? && next(&mut record)?, "its header has an unclosed quote");
     let columns = columns(&times, &record, kind)?;
-    let mut rows = Rows { kind, columns, summary: Summary::default(), places: HashMap::new() };
+    let mut rows = Rows { kind, columns, summary: Profiles::default(), places: HashMap::new() };
     rows.summary.steps = rows.columns.len() / 3;
     let title_lines = text[..start].matches('\n').count() as u64;
     while next(&mut record)? {
@@ -145,7 +144,7 @@ fn columns(times: &StringRecord, names: &StringRecord, kind: Kind) -> Result<Vec
 struct Rows {
     kind: Kind,
     columns: Vec<(usize, usize)>,
-    summary: Summary,
+    summary: Profiles,
     places: HashMap<(String, String), usize>,
 }
 
@@ -164,7 +163,7 @@ impl Rows {
             let parsed = number::parse(cell.trim()).or_else(comma);
             parsed.with_context(|| format!("'{cell:.40}' is not a number"))
         };
-        let (Summary { steps, profiles, .. }, key) =
+        let (Profiles { steps, profiles, .. }, key) =
             (&mut self.summary, (record[0].trim(), record[1].trim()));
         let place = match profiles.last().filter(|last| last.key() == key) {
             Some(_) => profiles.len() - 1,
@@ -190,11 +189,11 @@ impl Rows {
     }
 }
 
-pub fn write(path: &Path, summary: &Summary, kind: Kind) -> Result<()> {
+pub fn write(path: &Path, summary: &Profiles, kind: Kind) -> Result<()> {
     files::write(path, render(summary, kind))
 }
 
-pub fn render(summary: &Summary, kind: Kind) -> String {
+pub fn render(summary: &Profiles, kind: Kind) -> String {
     let order = if kind == Kind::Stats { [MEAN, MAX, MIN] } else { [MAX, MEAN, MIN] };
     let columns = || (0..summary.steps).flat_map(|step| order.map(|at| (step, at)));
     let gap = ",".repeat(kind.labels().len() - 1);

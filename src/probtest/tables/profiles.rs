@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::formats::Scalar;
+use crate::stats::Row;
 
 /// Mean, minimum and maximum. NaN stands for an empty cell of the table.
 pub type Triple = [f64; 3];
@@ -16,7 +17,7 @@ pub const SUPPLEMENT: &str = "probe:";
 
 /// The mean, minimum and maximum of each variable, level and step.
 #[derive(Clone, Debug, Default)]
-pub struct Summary {
+pub struct Profiles {
     pub steps: usize,
     pub profiles: Vec<Profile>,
     /// The type that all heights had, if they had the same. It decides how they are printed.
@@ -35,7 +36,7 @@ pub struct Profile {
     pub values: Vec<Triple>,
 }
 
-impl Summary {
+impl Profiles {
     /// The profiles by file id and variable.
     pub fn index(&self) -> HashMap<(&str, &str), &Profile> {
         self.profiles.iter().map(|profile| (profile.key(), profile)).collect()
@@ -86,4 +87,9 @@ impl Profile {
 /// The larger magnitude of the two extremes; 0 if there are none.
 pub fn magnitude(values: &Triple) -> f64 {
     0f64.max(values[MIN].abs()).max(values[MAX].abs())
+}
+
+/// A row of probe's own tables. It is empty if it has no valid cell, or any that is not finite.
+pub fn triple(row: &Row) -> Triple {
+    if row.valid == 0 || row.nonfinite > 0 { [f64::NAN; 3] } else { [row.mean, row.min, row.max] }
 }

@@ -1,24 +1,71 @@
 //! The rule of COSMO's testsuite: relative differences in YUPRTEST, within listed thresholds.
 
 use std::collections::HashMap;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::comparison::Metric;
-use super::{Comparison, Profile, Summary, Triple};
+use super::profiles::triple;
+use super::{Comparison, Profile, Profiles, Triple};
 use crate::check::Verdict;
 use crate::experiment::acceptance::Waiver;
+use crate::formats::files;
 use crate::stats::{Role, Series, Table};
 
-/// A TOLERANCE file.
+const LARGEST_FILE: u64 = 1 << 20;
+
+/// A TOLERANCE file: lines of `NAME = numbers`.
 #[derive(Clone, Debug, Default)]
 pub struct Thresholds {
     /// Values up to this magnitude are not compared. If negative, differences are absolute.
-    pub minval: f64,
+    minval: f64,
     /// Rising, and not empty.
-    pub steps: Vec<f64>,
+    steps: Vec<f64>,
     /// One for each of `steps`, by variable. `*` is for all others.
-    pub rows: HashMap<String, Vec<f64>>,
+    rows: HashMap<String, Vec<f64>>,
+}
+
+pub fn read(path: &Path) -> Result<Thresholds> {
+    parse(&files::read_text(path, LARGEST_FILE)?)
+        .with_context(|| format!("cannot read {} as a COSMO TOLERANCE file", path.display()))
+}
+
+fn parse(text: &str) -> Result<Thresholds> {
+    let mut rows = HashMap::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        let line = line.split('#').next().unwrap_or_default();
+        if line.trim().is_empty() {
+            continue;
+        }
+        let (names, values) = line
+            .split_once('=')
+            .with_context(|| format!("line {number} is not NAME = numbers; correct it"))?;
+        let value = |text: &str| {
+            let value = crate::formats::text::real(text).filter(|v| v.is_finite());
+            value.with_context(|| format!("line {number} has '{text:.40}', not a finite number"))
+        };
+        let values: Vec<_> = values.split_whitespace().map(value).collect::<Result<_>>()?;
+        for name in names.split(',').map(str::trim) {
+            let keyword = ["minval", "steps"].into_iter().find(|k| name.eq_ignore_ascii_case(k));
+            ensure!(rows.len() * values.len() < 1 << 24, "it is larger than any model needs");
+            let before = rows.insert(keyword.unwrap_or(name).to_owned(), values.clone());
+            ensure!(before.is_none(), "line {number} repeats {name}; keep one of the lines");
+        }
+    }
+    let Some(&[minval]) = rows.remove("minval").as_deref() else {
+        bail!("it needs one line such as 'minval = 1e-12'")
+    };
+    let steps = rows.remove("steps").unwrap_or_default();
+    ensure!(
+        !steps.is_empty() && steps.is_sorted_by(|a, b| a < b),
+        "it needs a line of rising steps, such as 'steps = 3 8 20'"
+    );
+    let is_unfit = |row: &Vec<f64>| row.len() != steps.len() || row.iter().any(|&v| v < 0.0);
+    if let Some(name) = rows.iter().filter(|(_, row)| is_unfit(row)).map(|(name, _)| name).min() {
+        bail!("{name} needs a threshold of at least 0 for each of the {} steps", steps.len());
+    }
+    Ok(Thresholds { minval, steps, rows })
 }
 
 impl Metric for Thresholds {
@@ -58,9 +105,7 @@ impl Thresholds {
         let broken = fields(reference).find(|series| series.rows.iter().any(|r| r.nonfinite > 0));
         if let Some(series) = broken {
             let variable = &series.variable;
-            anyhow::bail!(
-                "the reference's {variable} is NaN or infinite; take that of a sound run"
-            );
+            bail!("the reference's {variable} is NaN or infinite; take that of a sound run");
         }
         let times = |table: &Table| -> Vec<f64> {
             let steps = fields(table).take(1).flat_map(|series| &series.steps);
@@ -100,7 +145,7 @@ fn fields(table: &Table) -> impl Iterator<Item = &Series> {
 }
 
 /// The table's values at `steps`, which rise.
-fn summary(table: &Table, steps: &[f64]) -> Summary {
+fn summary(table: &Table, steps: &[f64]) -> Profiles {
     let labels: HashMap<_, _> = table.series.iter().map(|s| (s.variable.as_str(), s)).collect();
     let profile = |series: &Series| {
         let levels = labels.get(series.dimensions.first()?.name.as_str())?;
@@ -110,18 +155,11 @@ fn summary(table: &Table, steps: &[f64]) -> Summary {
             if let Ok(place) =
                 steps.binary_search_by(|nt| nt.total_cmp(&step.time.unwrap_or(f64::NAN)))
             {
-                let rows = series.at(number).iter();
-                let values = rows
-                    .map(|r| if r.nonfinite > 0 { [f64::NAN; 3] } else { [r.mean, r.min, r.max] });
-                profile.set(place, values);
+                profile.set(place, series.at(number).iter().map(triple));
             }
         }
         Some(profile)
     };
-    Summary {
-        steps: steps.len(),
-        labels: None,
-        is_fresh: false,
-        profiles: fields(table).filter_map(profile).collect(),
-    }
+    let profiles = fields(table).filter_map(profile).collect();
+    Profiles { steps: steps.len(), profiles, ..Profiles::default() }
 }
