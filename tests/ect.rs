@@ -144,6 +144,24 @@ fn sound_runs_pass_and_a_shifted_variable_is_named() {
 }
 
 #[test]
+fn a_waiver_may_name_the_stream() {
+    let case = Case::new(60);
+    case.test("", |_, means| shifted(means, "v7", f64::NAN)).exits(1);
+    case.ect("c0 c1 c2 --waive out.nc:v7=retuned").exits(0).says("v7: retuned");
+    case.ect("c0 c1 c2 --waive other.nc:v7=retuned").exits(1).says("v7 has NaN");
+
+    // With the name in two streams, the waiver covers only the one that it names.
+    let second = |run: &str, mean: f64| {
+        write_run(&case.scratch, &format!("{run}/sea.nc"), &[("v7".into(), mean)].into(), false)
+    };
+    case.members.split_whitespace().chain(["c0", "c1", "c2"]).for_each(|run| second(run, 1.0));
+    case.ect("c0 c1 c2 --waive out.nc:v7=retuned").exits(0);
+    second("c1", 2.0);
+    case.ect("c0 c1 c2 --waive out.nc:v7=retuned").exits(1).says("sea.nc:v7 has moved");
+    case.ect("c0 c1 c2 --waive v7=retuned").exits(0);
+}
+
+#[test]
 fn nothing_passes_because_the_components_cannot_see_it() {
     let case = Case::new(60);
     let in_one = |variable: &'static str, by: f64| {

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use super::Exit;
 use super::output::{Format, painted};
 use super::reading::ReadingArgs;
+use crate::check::Selector;
 use crate::ect::{Choice, Ensemble, Run};
 use crate::experiment::acceptance::Waiver;
 use crate::formats::parallel;
-use crate::formats::run::{NoOutput, Patterns};
+use crate::formats::run::NoOutput;
 use crate::report::text::excused;
 use crate::stats::Table;
 use crate::store::pycect;
@@ -78,9 +79,9 @@ impl Args {
 /// Takes the variables out of every run, and says so.
 fn waive(waiver: &Waiver, members: &mut [Run], candidates: &mut [Run]) -> Result<String> {
     let Waiver { variable: pattern, reason, .. } = waiver;
-    let patterns = Patterns::names(&[pattern])?;
+    let selector = Selector::new(pattern)?;
     let removed: Vec<_> =
-        members.iter_mut().chain(candidates).map(|run| run.waive(&patterns)).collect();
+        members.iter_mut().chain(candidates).map(|run| run.waive(&selector)).collect();
     Ok(excused(pattern, &removed[0], reason))
 }
 

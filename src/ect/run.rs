@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::Breach;
-use crate::formats::run::Patterns;
+use crate::check::Selector;
 use crate::stats::{ROUNDING, Role, Series, Storage, Table, align};
 
 /// One run's global means.
@@ -13,6 +13,8 @@ use crate::stats::{ROUNDING, Role, Series, Storage, Table, align};
 pub struct Run {
     pub name: String,
     pub means: BTreeMap<String, Mean>,
+    /// The stream and the variable behind each name. PyCECT's files have no streams.
+    pub origins: HashMap<String, (String, String)>,
     pub averaging: Averaging,
     /// The ways in which it is incomplete, or unlike the first member.
     pub breaches: Vec<Breach>,
@@ -106,9 +108,12 @@ impl Run {
         );
         let mut uses: HashMap<&str, usize> = HashMap::new();
         first.series.iter().for_each(|series| *uses.entry(&series.variable).or_default() += 1);
-        let label = |stream: &str, variable: &str| match uses[variable] {
-            1 => variable.to_owned(),
-            _ => format!("{stream}:{variable}"),
+        let mut origins = HashMap::new();
+        let mut label = |stream: &str, variable: &str| {
+            let is_shared = uses.get(variable).is_some_and(|&count| count > 1);
+            let label = if is_shared { format!("{stream}:{variable}") } else { variable.into() };
+            origins.insert(label.clone(), (stream.to_owned(), variable.to_owned()));
+            label
         };
 
         let alignment = align(first, table)?;
@@ -140,14 +145,14 @@ impl Run {
                 run.averaging = Averaging::Equal;
             }
         }
-        Ok(run)
+        Ok(Self { origins, ..run })
     }
 
-    /// Forgets the variables that match, by their own name or as `STREAM:VARIABLE`, and names them.
-    pub fn waive(&mut self, patterns: &Patterns) -> Vec<String> {
-        let matches = |name: &str| {
-            patterns.matches(name)
-                || name.rsplit_once(':').is_some_and(|(_, bare)| patterns.matches(bare))
+    /// Forgets the variables that match, and names them.
+    pub fn waive(&mut self, selector: &Selector) -> Vec<String> {
+        let matches = |name: &str| match self.origins.get(name) {
+            Some((stream, variable)) => selector.matches(stream, variable),
+            None => selector.matches("", name),
         };
         self.breaches.retain(|breach| !matches(&breach.variable));
         self.means.extract_if(.., |name, _| matches(name)).map(|(name, _)| name).collect()
