@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::formats::run::{Field, File, Run, Stream};
 use crate::formats::{Axis, Variable};
-use crate::stats::{Role, Series, Table, Timing};
+use crate::stats::{Role, Series, Table};
 
 pub struct Outline<'a> {
     pub table: Table,
@@ -58,9 +58,7 @@ impl<'a> Piece<'a> {
 impl<'a> Outline<'a> {
     pub fn of(run: &'a Run) -> Self {
         let mut pieces = BTreeMap::<_, Vec<_>>::new();
-        let files =
-            run.streams.iter().flat_map(|stream| stream.files.iter().map(move |f| (stream, f)));
-        for (number, (stream, file)) in files.enumerate() {
+        for (number, (stream, file)) in run.files().enumerate() {
             for field in file.fields.iter().filter(|field| field.len(Axis::Time) > 0) {
                 let variable = &file.dataset.variables[field.variable];
                 // No label, since their values are compared as cells and not from rows.
@@ -70,7 +68,10 @@ impl<'a> Outline<'a> {
                 pieces.entry((&*stream.name, &*variable.name)).or_default().push(piece);
             }
         }
-        let series = pieces.values().map(|pieces| joined(pieces)).collect();
+        let joined = pieces.values().filter_map(|own| {
+            Series::joined(own[0].stream, own.iter().map(|piece| piece.header.clone()))
+        });
+        let series = joined.collect();
         let table =
             Table { reading: run.reading.clone(), series, inventory: run.inventory.clone() };
         Self { table, pieces }
@@ -81,16 +82,4 @@ impl<'a> Outline<'a> {
         let pieces: &BTreeMap<(&str, &str), Vec<Piece>> = &self.pieces;
         &pieces[&(&*series.stream, &*series.variable)]
     }
-}
-
-fn joined(pieces: &[Piece]) -> Series {
-    let timed = pieces.iter().find(|piece| piece.header.timing != Timing::Static);
-    let mut series = pieces[0].header.clone();
-    if let Some(timed) = timed {
-        series.timing = timed.header.timing.clone();
-        series.steps = pieces.iter().flat_map(|piece| piece.header.steps.iter().copied()).collect();
-    } else {
-        series.lies_in(pieces.len(), pieces[0].stream.files.len());
-    }
-    series
 }

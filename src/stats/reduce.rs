@@ -26,11 +26,7 @@ pub fn reduce(run: &Path, reading: &Reading) -> Result<Table> {
 
 /// Reduces a run that is open already.
 pub fn reduce_run(run: &Run) -> Result<Table> {
-    let files: Vec<_> = run
-        .streams
-        .iter()
-        .flat_map(|stream| stream.files.iter().map(move |file| (stream, file)))
-        .collect();
+    let files: Vec<_> = run.files().collect();
     let fields = files.iter().flat_map(|(_, file)| &file.fields);
     let rows = fields.fold(0usize, |rows, field| {
         rows.saturating_add(field.len(Axis::Time) * field.len(Axis::Level))
@@ -41,27 +37,20 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
     );
     let parts = parallel::each(&files, |(stream, file)| reduce_file(stream, file))?;
     let mut inventory = run.inventory.clone();
-    let mut all: BTreeMap<_, Series> = BTreeMap::new();
+    let mut all: BTreeMap<_, (&Stream, Vec<Series>)> = BTreeMap::new();
     for ((stream, file), parts) in files.iter().zip(parts) {
         for Part { name, series: part, is_stamp } in parts {
             inventory.stamps.extend(is_stamp.then(|| (stream.name.clone(), name.to_owned())));
-            match all.get_mut(&(&stream.name, name)) {
-                Some(series) => append(series, part)
-                    .with_context(|| format!("variable {name} in {}", file.name))?,
-                None => drop(all.insert((&stream.name, name), part)),
+            let (_, earlier) = all.entry((&stream.name, name)).or_insert((stream, Vec::new()));
+            if let Some(first) = earlier.first() {
+                ensure_alike(first, &part)
+                    .with_context(|| format!("variable {name} in {}", file.name))?;
             }
+            earlier.push(part);
         }
     }
-    let counts: BTreeMap<_, _> =
-        run.streams.iter().map(|stream| (&stream.name, stream.files.len())).collect();
-    let mut series: Vec<_> = all.into_values().filter(|series| !series.rows.is_empty()).collect();
-    for series in series.iter_mut().filter(|series| series.timing == Timing::Static) {
-        series.lies_in(series.steps.len(), counts[&series.stream]);
-        if series.steps.iter().all(|step| step.digest == series.steps[0].digest) {
-            series.rows.truncate(series.levels());
-            series.steps.truncate(1);
-        }
-    }
+    let joined = all.into_values().filter_map(|(stream, parts)| Series::joined(stream, parts));
+    let mut series: Vec<_> = joined.filter(|series| !series.rows.is_empty()).collect();
     for (entry, printed) in parallel::each(&run.unscanned, scan)? {
         inventory.files.push(entry);
         series.extend(printed);
@@ -99,7 +88,7 @@ struct Part<'a> {
     is_stamp: bool,
 }
 
-fn append(series: &mut Series, next: Series) -> Result<()> {
+fn ensure_alike(series: &Series, next: &Series) -> Result<()> {
     // Times and their bounds may count from each file's own start.
     let same_units = series.units == next.units
         || series.units.contains(" since ") && next.units.contains(" since ");
@@ -109,14 +98,7 @@ fn append(series: &mut Series, next: Series) -> Result<()> {
             (series.storage.to_string(), next.storage.to_string())
         }
         () if !same_units => (format!("in '{}'", series.units), format!("in '{}'", next.units)),
-        () => {
-            if series.timing == Timing::Static {
-                series.timing = next.timing;
-            }
-            series.steps.extend(next.steps);
-            series.rows.extend(next.rows);
-            return Ok(());
-        }
+        () => return Ok(()),
     };
     bail!(
         "it is {now}, but {before} in the stream's earlier files; choose the files of one series by a narrower pattern"
@@ -195,9 +177,27 @@ fn reduce_field(
 }
 
 impl Series {
-    /// Notes that a static field lies in `found` of its stream's `files`.
-    pub fn lies_in(&mut self, found: usize, files: usize) {
-        self.in_every_file = (files > 1).then_some(found == files);
+    /// One variable's series, from what each file of `stream` holds of it, in order of time. A
+    /// static field that is the same in all its files has one step.
+    pub fn joined(stream: &Stream, parts: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut parts = parts.into_iter();
+        let mut series = parts.next()?;
+        for part in parts {
+            if series.timing == Timing::Static {
+                series.timing = part.timing;
+            }
+            series.steps.extend(part.steps);
+            series.rows.extend(part.rows);
+        }
+        if series.timing == Timing::Static {
+            let files = stream.files.len();
+            series.in_every_file = (files > 1).then_some(series.steps.len() == files);
+            if series.steps.iter().all(|step| step.digest == series.steps[0].digest) {
+                series.rows.truncate(series.levels());
+                series.steps.truncate(1);
+            }
+        }
+        Some(series)
     }
 
     /// What the header of one file says of a field: no rows, and steps without digests.

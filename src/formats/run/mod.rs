@@ -138,6 +138,11 @@ impl std::fmt::Display for NoOutput {
 impl std::error::Error for NoOutput {}
 
 impl Run {
+    /// Every file with its stream, stream by stream.
+    pub fn files(&self) -> impl Iterator<Item = (&Stream, &File)> {
+        self.streams.iter().flat_map(|stream| stream.files.iter().map(move |file| (stream, file)))
+    }
+
     /// Takes the records of its Fortran unformatted files as `scalar`s. Gives the number of those files.
     pub fn retype_records(&mut self, scalar: Scalar) -> Result<usize> {
         let mut count = 0;
