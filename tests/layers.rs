@@ -1,5 +1,6 @@
 //! Modules depend one way, as docs/ARCHITECTURE.md draws them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use regex::Regex;
@@ -74,6 +75,57 @@ fn workflows_use_only_those_listed_before_them() {
             let import = Regex::new(&format!(r"(workflow|super)::{later}\b")).unwrap();
             assert!(!import.is_match(code), "{path} uses {later}");
         }
+    }
+}
+
+/// The file that defines `name` of the module in `folder`: a child, the child that the module takes
+/// it from, or else the module's own file.
+fn home_of(name: &str, folder: &str, files: &BTreeMap<String, String>) -> String {
+    let own = format!("{folder}/mod.rs");
+    let taken = Regex::new(&format!(r"use (\w+)::[^;]*\b{name}\b")).unwrap();
+    let sources = taken.captures_iter(&files[&own]).map(|found| found[1].to_owned());
+    let mut children = [name.to_owned()]
+        .into_iter()
+        .chain(sources)
+        .flat_map(|child| [format!("{folder}/{child}.rs"), format!("{folder}/{child}/mod.rs")]);
+    children.find(|child| files.contains_key(child)).unwrap_or(own)
+}
+
+/// The files that `path` uses, among its siblings, its children and those of its top module.
+fn used_by(path: &str, files: &BTreeMap<String, String>) -> Vec<String> {
+    let (folder, top) = (path.rsplit_once('/').unwrap().0, path.split('/').next().unwrap());
+    let is_parent = path.ends_with("/mod.rs");
+    let above = if is_parent { folder.rsplit_once('/').map_or(folder, |up| up.0) } else { folder };
+    let import = Regex::new(&format!(r"(super|crate::{top})::(\w+|\{{[^;]*)")).unwrap();
+    let first_word = Regex::new(r"(?:^|[{,]\s*)(\w+)").unwrap();
+    let mut used = Vec::new();
+    for found in import.captures_iter(&files[path]) {
+        let folder = if &found[1] == "super" { above } else { top };
+        used.extend(
+            first_word.captures_iter(&found[2]).map(|name| home_of(&name[1], folder, files)),
+        );
+    }
+    let is_child = |other: &&String| is_parent && other.starts_with(&format!("{folder}/"));
+    used.extend(files.keys().filter(is_child).cloned());
+    used.retain(|other| other != path);
+    used
+}
+
+#[test]
+fn files_import_one_way_within_these_modules() {
+    let files = sources().into_iter().map(|(path, _, code)| (path, code)).collect();
+    let files: &BTreeMap<_, _> = &files;
+    for module in ["probtest/", "formats/netcdf/", "formats/grib/", "model/"] {
+        let own = files.keys().filter(|path| path.starts_with(module));
+        let mut left: BTreeMap<_, _> = own.map(|path| (path, used_by(path, files))).collect();
+        assert!(left.len() > 5, "{module}");
+        // A file that uses none of those that are left is in no circle.
+        while let Some((&free, _)) =
+            left.iter().find(|(_, used)| !used.iter().any(|other| left.contains_key(other)))
+        {
+            left.remove(free);
+        }
+        assert!(left.is_empty(), "there is a circle among {left:#?}");
     }
 }
 

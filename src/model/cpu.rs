@@ -5,9 +5,9 @@ use rayon::prelude::*;
 
 use super::constants::Coefficients;
 use super::dynamics::{Cell, Stencil};
+use super::engine::Engine;
 use super::physics::{self, Forcing, Rain};
 use super::real::{Layers, Real};
-use super::simulation::Engine;
 use super::{Bug, Build, Field, Settings, State, Variant, radiation};
 
 /// Every array over cells has a halo.

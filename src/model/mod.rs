@@ -15,6 +15,7 @@ mod constants;
 mod cpu;
 pub mod cuda;
 mod dynamics;
+mod engine;
 mod files;
 mod initial;
 mod physics;

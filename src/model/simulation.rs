@@ -6,21 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::cpu::Cpu;
 use super::cuda::Cuda;
+use super::engine::Engine;
 use super::files::{self, History};
 use super::{Device, Precision, Settings, State, initial, radiation};
-
-/// Holds a copy of the state, and advances it.
-pub trait Engine {
-    /// What does the work, for people.
-    fn name(&self) -> String;
-    /// Returns once the steps are done.
-    fn advance(&mut self, steps: u32) -> Result<()>;
-    /// Each row's sum of the lower layer's thickness.
-    fn zonal_sums(&mut self) -> Result<Vec<f64>>;
-    fn set_cooling(&mut self, cooling: &[f64]) -> Result<()>;
-    /// Copies the fields that change into `state`.
-    fn read(&mut self, state: &mut State) -> Result<()>;
-}
 
 /// What a run did.
 pub struct Summary {

@@ -6,7 +6,7 @@
 use anyhow::{Result, ensure};
 
 use super::bits::{Bits, Octets};
-use super::packing::{Scaling, TOO_FEW};
+use super::scaling::{Scaling, TOO_FEW};
 
 const SIGNED: u8 = 1;
 const PREPROCESSED: u8 = 8;

@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 
 use super::bits::{Bits, Octets};
-use super::packing::{Scaling, TOO_FEW};
+use super::scaling::{Scaling, TOO_FEW};
 
 #[derive(Clone, Debug)]
 pub struct Complex {

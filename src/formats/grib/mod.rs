@@ -11,6 +11,7 @@ mod names;
 mod packing;
 mod product;
 mod reader;
+mod scaling;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,23 +22,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::known::{Known, coordinate, sorted_distinct};
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Scalar, Variable};
+use reader::{Content, Contents};
 use scan::{Field, Grid};
 
 /// How many (time, level) pairs a file may leave without a field.
 const MOST_HOLES: usize = 1 << 22;
-
-/// Where the values of each of a dataset's variables are.
-struct Contents(Vec<Content>);
-
-enum Content {
-    Known(Known),
-    Fields {
-        /// By their row-major position in the outer dimensions.
-        fields: BTreeMap<usize, Field>,
-        /// The number of dimensions before the grid's: time, and level if there is one.
-        outer: usize,
-    },
-}
 
 /// Whether a file that starts with `head` is GRIB of any edition.
 pub fn recognise(head: &[u8]) -> bool {

@@ -7,8 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::bits::{Bits, Octets};
 use super::ccsds::Ccsds;
 use super::complex::Complex;
-
-pub const TOO_FEW: &str = "its data section holds fewer values than its header says";
+use super::scaling::{Scaling, TOO_FEW};
 
 #[derive(Clone, Debug)]
 pub struct Packing {
@@ -26,21 +25,6 @@ pub enum Method {
     Simple,
     Complex(Complex),
     Ccsds(Ccsds),
-}
-
-/// `value = (reference + code × 2^E) / 10^D`
-#[derive(Clone, Copy, Debug)]
-pub struct Scaling {
-    reference: f64,
-    binary: f64,
-    decimal: f64,
-}
-
-impl Scaling {
-    #[inline(always)]
-    pub fn value(self, code: f64) -> f64 {
-        (code * self.binary + self.reference) * self.decimal
-    }
 }
 
 impl Packing {

@@ -1,5 +1,6 @@
 //! Decoding regions of variables from their messages.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -7,8 +8,21 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result, ensure};
 
 use super::scan::Field;
-use super::{Content, Contents};
+use crate::formats::known::Known;
 use crate::formats::{Dataset, Reader, Region, Source, unravel};
+
+/// Where the values of each of a dataset's variables are.
+pub struct Contents(pub Vec<Content>);
+
+pub enum Content {
+    Known(Known),
+    Fields {
+        /// By their row-major position in the outer dimensions.
+        fields: BTreeMap<usize, Field>,
+        /// The number of dimensions before the grid's: time, and level if there is one.
+        outer: usize,
+    },
+}
 
 impl Source for Contents {
     fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use twox_hash::XxHash3_64;
 
 use super::bits::Octets;
-use super::packing::{Method, Packing, TOO_FEW};
+use super::packing::{Method, Packing};
 use super::product::Product;
+use super::scaling::TOO_FEW;
 
 /// Bulletin headers and Fortran's record marks may stand between messages, besides any zeros.
 pub const LONGEST_GAP: usize = 120;

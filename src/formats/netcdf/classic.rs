@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::direct::{Index, Layout};
-use super::{Header, cut_short, decode_attribute, fill_bytes, matters};
+use super::attributes::{decode_attribute, fill_bytes, matters};
+use super::direct::{Header, Index, Layout, cut_short};
 use crate::formats::{Attribute, Dimension, Encoding, MAX_RANK, Scalar, Variable};
 
 const CORRUPT: &str = "its NetCDF header is corrupt; write the file again";

@@ -8,14 +8,24 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::ahead::{ReadAhead, TINY};
+use super::attributes::{fill, fill_bytes};
 use super::btree::{self, BAD_INDEX, Chunk};
 use super::filters::{Decoded, Decoder, Filter, swap_bytes};
 use super::library::Library;
-use super::{fill, fill_bytes};
-use crate::formats::{Dataset, Reader, Region, Source, hdf5};
+use crate::formats::{Dataset, Reader, Region, Source, Variable, hdf5};
 
 /// Below this, reading bytes that are not needed is cheaper than a second system call.
 const SMALL_READ: usize = 1 << 16;
+
+/// A variable without a layout is read by a library.
+pub type Header = Vec<(Variable, Option<Layout>)>;
+
+pub fn cut_short(actual: u64, promised: u64) -> anyhow::Error {
+    anyhow!(
+        "it is cut short: {actual} bytes, where its header promises {promised}. \
+         Wait for the run or the copy to finish, or write the file again"
+    )
+}
 
 /// Where a variable's values lie. A contiguous variable is one chunk, and a classic record
 /// variable has a chunk per record.

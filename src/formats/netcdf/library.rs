@@ -6,10 +6,15 @@ use anyhow::{Context, Result, ensure};
 use netcdf::AttributeValue;
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
-use super::{fill, fill_bytes, matters, quiet_hdf5};
-use crate::formats::hdf5::MAX_DEPTH;
+use super::attributes::{fill, fill_bytes, matters};
+use crate::formats::hdf5::{self, MAX_DEPTH};
 use crate::formats::watch::{Watch, work_of};
 use crate::formats::{Attribute, Buffer, Dimension, Encoding, Region, Scalar, Variable, contained};
+
+/// Call this on a thread before libnetcdf, which turns HDF5's messages off only on the first.
+pub fn quiet_hdf5() {
+    drop(hdf5::prepare());
+}
 
 pub struct Library {
     file: netcdf::File,

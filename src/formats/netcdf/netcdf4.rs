@@ -16,9 +16,9 @@ use hdf5_reader::messages::fill_value::FillTime;
 use hdf5_reader::messages::layout::DataLayout;
 use hdf5_reader::{ByteOrder, Datatype, FileStorage, Hdf5File, StringSize};
 
-use super::direct::{Index, Layout};
+use super::attributes::{decode_attribute, fill_bytes, matters};
+use super::direct::{Header, Index, Layout, cut_short};
 use super::filters::{Filter, swap_bytes};
-use super::{Header, cut_short, decode_attribute, fill_bytes, matters};
 use crate::formats::hdf5::{Contents, MAX_DEPTH, MAX_GROUPS};
 use crate::formats::watch::Watch;
 use crate::formats::{Attribute, Dimension, Encoding, Scalar, Variable, contained};

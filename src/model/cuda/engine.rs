@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use anyhow::{Context, Result, ensure};
+use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode, is_culib_present};
 use cudarc::driver::{
-    CudaFunction, CudaGraph, CudaSlice, CudaStream, DeviceRepr, LaunchConfig, PushKernelArg,
+    CudaContext, CudaFunction, CudaGraph, CudaSlice, CudaStream, DeviceRepr, LaunchConfig,
+    PushKernelArg,
 };
 use cudarc::nvrtc::Ptx;
 
 use crate::model::constants::Coefficients;
+use crate::model::engine::Engine;
 use crate::model::real::Real;
-use crate::model::simulation::Engine;
 use crate::model::{Bug, Field, Settings, State, radiation};
 
 // SAFETY: the struct is `repr(C)` and holds only `T`s.
@@ -47,7 +48,7 @@ struct Kernels {
 
 impl<'a, T: Real + DeviceRepr> Cuda<'a, T> {
     pub fn new(settings: &'a Settings, state: &State) -> Result<Self> {
-        let context = super::context()?;
+        let context = context()?;
         // SAFETY: there is only one stream. Events from before a capture could not be waited for
         // inside it.
         unsafe { context.disable_event_tracking() };
@@ -213,4 +214,12 @@ impl<T: Real + DeviceRepr> Engine for Cuda<'_, T> {
 
 fn narrowed<T: Real>(values: &[f64]) -> Vec<T> {
     values.iter().map(|&value| T::of(value)).collect()
+}
+
+/// The first of the visible devices.
+pub fn context() -> Result<Arc<CudaContext>> {
+    // SAFETY: this only loads the driver's library. Without it, any other call would panic.
+    let present = unsafe { is_culib_present() };
+    ensure!(present, "no CUDA driver (libcuda.so) was found; use a node with an NVIDIA GPU");
+    CudaContext::new(0).context("no usable CUDA device; see nvidia-smi and CUDA_VISIBLE_DEVICES")
 }
