@@ -22,7 +22,10 @@ impl<'a> ProbtestRule<'a> {
     pub fn derive(table: &'a Table, members: &[&Table]) -> Result<Self> {
         let reference = Reference::new(seen(table, table)?)?;
         let found = members.iter().map(|member| Ok(reference.compare(&seen(table, member)?)));
-        let found = found.collect::<Result<Vec<_>>>()?;
+        let mut found = found.collect::<Result<Vec<_>>>()?;
+        // Only a check takes a new NaN for a difference. In a member, that step does not count.
+        let gaps = found.iter_mut().flat_map(|member| member.gaps.iter_mut().flatten());
+        gaps.filter(|gap| gap.is_lone).for_each(|gap| gap.measured = [f64::NAN; 3]);
         let tolerance = reference.tolerance(&Vec::from_iter(&found), 0.0);
         Ok(Self { table, reference, tolerance })
     }
