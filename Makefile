@@ -4,7 +4,7 @@ export CARGO_TARGET_DIR
 PROBE := $(CARGO_TARGET_DIR)/release/probe
 BUILD := scripts/with-packages build
 
-.PHONY: demo test build lint bench static
+.PHONY: demo test test-all build lint bench static
 
 demo: build
 	"$(PROBE)" demo
@@ -14,6 +14,10 @@ build:
 
 test:
 	scripts/with-packages test cargo test --release --locked --no-fail-fast
+
+# Also the tests that `make test` skips. They need a browser, NVRTC and, as root, a private Slurm.
+test-all: test
+	scripts/with-packages test-all scripts/with-slurm cargo test --release --locked --no-fail-fast -- --ignored
 
 lint:
 	cargo fmt --check

@@ -47,13 +47,11 @@ fn output(scratch: &Scratch, rounding: &str, flags: &str) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "needs NVRTC; see make test-all"]
 fn nvrtc_compiles_the_kernels_without_warnings_or_spills() {
     // SAFETY: this only loads the library.
-    if !unsafe { cudarc::nvrtc::sys::is_culib_present() } {
-        let required = std::env::var_os("PROBE_REQUIRE_NVRTC").is_some();
-        assert!(!required, "NVRTC is not in LD_LIBRARY_PATH");
-        return eprintln!("skipped: set LD_LIBRARY_PATH=$(scripts/gpu-nvrtc)");
-    }
+    let is_present = unsafe { cudarc::nvrtc::sys::is_culib_present() };
+    assert!(is_present, "set LD_LIBRARY_PATH=$(scripts/gpu-nvrtc)");
     for (precision, capability) in [(Precision::Double, 90), (Precision::Single, 80)] {
         let cuda::Compiled { image, log } =
             cuda::compile(precision, Bug::None, capability).unwrap();

@@ -23,8 +23,9 @@ fn warm() -> Run {
 }
 
 #[test]
+#[ignore = "needs Chromium; see make test-all"]
 fn pages_show_the_verdict_and_where_it_comes_from() {
-    let Some(mut browser) = Browser::start() else { return };
+    let mut browser = Browser::start();
     let case = Case::derived(three_fields);
     a_failure_is_located(&case, &mut browser);
     shades_keep_their_order_in_grey(&mut browser);

@@ -3,7 +3,6 @@
 mod common;
 mod shell_model;
 
-use std::io::Write;
 use std::process::{Command, Stdio};
 
 use common::Ended;
@@ -11,35 +10,9 @@ use shell_model::{Case, SOLVE, alive, eventually, signal};
 
 /// Set inside the throwaway cluster. A site's own Slurm is never used.
 const INSIDE: &str = "PROBE_TEST_CLUSTER";
-const UNABLE: i32 = 77;
-
-#[test]
-fn on_a_real_cluster() {
-    if std::env::var_os(INSIDE).is_some() {
-        let scenarios = [
-            an_array,
-            a_failed_preflight,
-            leave_and_collect,
-            ctrl_c,
-            a_cancelled_job,
-            identity_modes,
-            the_twin_runs_last,
-        ];
-        return std::thread::scope(|scope| {
-            scenarios.into_iter().for_each(|test| drop(scope.spawn(test)))
-        });
-    }
-    let mut again = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/with-slurm"));
-    again.arg(std::env::current_exe().unwrap()).arg("--nocapture").env(INSIDE, "1");
-    let ended = Ended::of(&mut again);
-    if ended.status == UNABLE && std::env::var("CI").as_deref() != Ok("true") {
-        // Written past the harness, which hides what a passing test prints.
-        return write!(std::io::stderr(), "SKIPPED, no real Slurm: {}", ended.stderr).unwrap();
-    }
-    ended.exits(0);
-}
 
 fn on_slurm(command: &str, extra: &str) -> Case {
+    assert!(std::env::var_os(INSIDE).is_some(), "run this test under scripts/with-slurm");
     let case = Case::new(command, &format!("{extra}\n[slurm]\npartition = 'test'\npoll = '300ms'"));
     case.edit("[ensemble]", "executor = 'slurm'\n[ensemble]");
     case
@@ -58,7 +31,9 @@ fn jobs(case: &Case) -> Vec<(String, String)> {
         .collect()
 }
 
-fn an_array() {
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn an_ensemble_is_one_array() {
     let alone = "mkdir {dir}/busy; test -n \"$SLURM_JOB_ID\"; sleep 0.3; rmdir {dir}/busy";
     let case = on_slurm(&format!("{alone}; {SOLVE}; test {{member}} != 2"), "timeout = '1min'");
     let file = case.write("it's $a 100%j \"b\"/case.toml", case.read("experiments/case.toml"));
@@ -78,7 +53,9 @@ fn an_array() {
     assert_eq!(probe::store::table::read(&table).unwrap(), local.table("member-001"));
 }
 
-fn a_failed_preflight() {
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn a_failed_preflight_holds_back_the_runs() {
     // The job is held back until the input that the node is to look for has gone.
     let case = on_slurm(SOLVE, "inputs = ['grid']\nslurm.options = ['--hold']");
     let grid = case.write("experiments/grid", "1");
@@ -103,7 +80,9 @@ fn a_failed_preflight() {
     });
 }
 
-fn leave_and_collect() {
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn detached_runs_are_collected_later() {
     let case = on_slurm(&format!("until [ -d {{dir}}/go ]; do sleep 0.2; done; {SOLVE}"), "");
     for _ in 0..2 {
         case.probe("ensemble -n1 --detach").exits(0).says("Slurm has 3");
@@ -117,6 +96,8 @@ fn leave_and_collect() {
     assert_eq!(case.root().join("ensembles/case/slurm").read_dir().unwrap().count(), 0);
 }
 
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
 fn the_twin_runs_last() {
     for line in ["ensemble -n2", "ensemble -n2 --detach"] {
         // A free node would start the twin long before the last member ends.
@@ -131,7 +112,9 @@ fn the_twin_runs_last() {
 
 const HANG: &str = "echo $$ > {dir}/pid-{seed}; exec sleep 300";
 
-fn ctrl_c() {
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn ctrl_c_cancels_the_jobs() {
     let case = on_slurm(HANG, "");
     let mut probe = case.command(["ensemble", "-j1"]).stderr(Stdio::null()).spawn().unwrap();
     eventually("a job runs", || !case.pids().is_empty());
@@ -143,7 +126,9 @@ fn ctrl_c() {
     eventually("the model is gone", || !alive(case.pids()[0]));
 }
 
-fn a_cancelled_job() {
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn a_cancelled_job_is_named() {
     let case = on_slurm(&format!("[ {{member}} = 0 ] || {{ {HANG}; }}; {SOLVE}"), "");
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| case.probe("ensemble -n2 -j1"));
@@ -158,7 +143,9 @@ fn a_cancelled_job() {
     });
 }
 
-fn identity_modes() {
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn identity_modes_run_as_jobs() {
     let command = "test -n \"$SLURM_JOB_ID\"; echo {name} >> {dir}/calls; echo time,t > out.csv\n\
                    [ -e state ] || echo 0,1.5 >> out.csv; echo saved > state\n\
                    printf '1,2.5\\n2,3.%s\\n' $SLURM_NTASKS >> out.csv";

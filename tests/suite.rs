@@ -157,9 +157,10 @@ fn waivers_and_overrides_show_in_every_report_of_a_pass() {
     }
 }
 
-#[test]
-fn hostile_names_stay_text() {
-    const NAME: &str = "=<img src=x>&\"`@all` | $(touch x) ]]>";
+const NAME: &str = "=<img src=x>&\"`@all` | $(touch x) ]]>";
+
+/// Writes the reports of an experiment whose names and log are markup, and checks their text.
+fn reports_with_markup() -> Case {
     let case = with_baseline(&format!(
         "[builds.'{NAME}']\ncommand = '''printf '<b>\\033[2J\\001\\357\\277\\276\\n'; exit 1'''\n\
          [[check.waive]]\nvariable = 'q'\nreason = \"<script>\\n# [x](y)\""
@@ -190,7 +191,19 @@ fn hostile_names_stay_text() {
         contents(&case, "reports").into_keys().filter(|name| name.starts_with("check.")).collect();
     assert!(pages.len() == 2 && !pages.concat().contains(['<', ' ', '$', '"']), "{pages:?}");
 
-    let Some(mut browser) = browser::Browser::start() else { return };
+    case
+}
+
+#[test]
+fn hostile_names_stay_text() {
+    reports_with_markup();
+}
+
+#[test]
+#[ignore = "needs Chromium; see make test-all"]
+fn a_browser_shows_markup_in_names_as_text() {
+    let case = reports_with_markup();
+    let mut browser = browser::Browser::start();
     browser.open(&case.path("reports/index.html"), 1100);
     assert_eq!(browser.text("h2").trim(), NAME);
     assert_eq!(browser.ask("document.querySelectorAll('img, script').length"), 0);

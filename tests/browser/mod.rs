@@ -29,19 +29,12 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// `None` where there is no browser, which in CI is a failure.
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         let runs = |name: &&str| {
             Command::new(name).arg("--version").output().is_ok_and(|output| output.status.success())
         };
-        let Some(program) =
-            ["chromium", "chromium-browser", "google-chrome"].into_iter().find(runs)
-        else {
-            assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs Chromium on the PATH");
-            // Unlike eprintln, this shows although the test passes.
-            std::io::stderr().write_all(b"skipped: there is no Chromium on the PATH\n").unwrap();
-            return None;
-        };
+        let programs = ["chromium", "chromium-browser", "google-chrome"];
+        let program = programs.into_iter().find(runs).expect("Chromium is on the PATH");
         let profile = tempfile::tempdir().unwrap();
         // SAFETY: geteuid has no preconditions.
         let is_root = unsafe { libc::geteuid() } == 0;
@@ -75,7 +68,7 @@ impl Browser {
         for domain in ["Page", "Network", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        Some(browser)
+        browser
     }
 
     /// Loads a file, and asserts that it asks for nothing else and that the browser has no complaint.
