@@ -410,7 +410,7 @@ fn a_link_to_a_folder_of_inputs_has_to_lead_to_the_same_place() {
     check(&scratch, "").exits(0);
     each_run(&scratch, |scratch, folder, _, _| link(scratch, folder, &format!("scratch-{folder}")));
     check(&scratch, "").exits(1);
-    tolerance(&scratch, "--twin twin").exits(2).says("input/ differs");
+    tolerance(&scratch, "--twin twin").exits(2).says("input/ leads to another folder");
 }
 
 #[test]
@@ -455,4 +455,86 @@ fn text_that_only_starts_like_a_table_is_free_text_beside_other_output() {
     check(&scratch, "").exits(1);
     std::fs::remove_file(scratch.path("ref/log")).unwrap();
     scratch.probe("stats ref").exits(2).says("dump").says("line 20");
+}
+
+#[test]
+fn a_timer_does_not_take_the_answers_in_its_column_with_it() {
+    let scratch = plain_runs();
+    each_run(&scratch, |scratch, folder, seed, clock| {
+        let (wall, mass) = (10.123 + 1.7 * clock as f64, 5.0 + 1e-14 * seed as f64);
+        let rows = format!("name value\nwall {wall:.15e}\nmass {mass:.15e}\nheat {mass:.15e}\n");
+        scratch.write(&format!("{folder}/summary.txt"), rows);
+    });
+    tolerance(&scratch, "--twin twin")
+        .exits(2)
+        .says("summary.txt:value holds both a timer and an answer");
+}
+
+#[test]
+fn data_in_base64_is_not_taken_for_free_text() {
+    let scratch = plain_runs();
+    let vtu =
+        |end: &str| format!("<DataArray>\n{}{end}\n</DataArray>\n", "AACAcUDnOY7jOIZx".repeat(9));
+    each_run(&scratch, |scratch, folder, _, _| {
+        drop(scratch.write(&format!("{folder}/p.vtu"), vtu("Q1")))
+    });
+    tolerance(&scratch, "").exits(0);
+    scratch.write("sound/p.vtu", vtu("Q2"));
+    check(&scratch, "").exits(1).says("p.vtu has other bytes");
+}
+
+#[test]
+fn files_that_start_with_the_name_of_the_case_are_not_mixed_up() {
+    let scratch = plain_runs();
+    let write = |folder: &str, u: u8, v: u8| {
+        scratch.write(&format!("{folder}/case{folder}_u.bin"), [0, u]);
+        scratch.write(&format!("{folder}/case{folder}_v.bin"), [0, v]);
+    };
+    RUNS.iter().for_each(|(folder, _)| write(folder, 1, 2));
+    tolerance(&scratch, "--twin twin").exits(0);
+    check(&scratch, "").exits(0).says("2 by digest");
+    write("sound", 2, 1);
+    check(&scratch, "").exits(1);
+}
+
+#[test]
+fn an_earlier_job_s_log_is_not_judged_in_place_of_the_new_one() {
+    let scratch = plain_runs();
+    let log = |energy: f64| format!("the energy is now {energy:.16e}\n");
+    each_run(&scratch, |scratch, folder, seed, clock| {
+        scratch.write(&format!("{folder}/slurm-{clock}.out"), log(1.5 + 1e-15 * seed as f64));
+    });
+    tolerance(&scratch, "--twin twin").exits(0);
+    check(&scratch, "").exits(0);
+    scratch.write("sound/slurm-99.out", log(3.0));
+    check(&scratch, "").exits(2).says("either could be the output");
+}
+
+#[test]
+fn a_diff_with_a_baseline_compares_the_text_that_the_twin_repeats() {
+    let scratch = plain_runs();
+    each_run(&scratch, |scratch, folder, _, clock| {
+        scratch.write(&format!("{folder}/species"), "ozone and dust\n");
+        scratch.write(&format!("{folder}/notes"), format!("ran on node{clock}\n"));
+    });
+    tolerance(&scratch, "--twin twin").exits(0);
+    scratch.probe("diff baseline twin").exits(0).says("that are judged: notes");
+    scratch.write("twin/species", "dust and ozone\n");
+    scratch.probe("diff baseline twin").exits(1).says("other bytes: species");
+}
+
+#[test]
+fn a_table_of_timers_may_have_other_ranks_and_another_date() {
+    let scratch = plain_runs();
+    let today = humantime::format_rfc3339(SystemTime::now()).to_string();
+    each_run(&scratch, |scratch, folder, _, clock| {
+        let (ranks, day) = if folder == "sound" { (2, "1999-12-31") } else { (4, &today[..10]) };
+        let row = |rank| format!("{rank} {day} {:.3}\n", 1.0 + 0.13 * (clock + rank) as f64);
+        scratch.write(
+            &format!("{folder}/timers"),
+            format!("rank day seconds\n{}", String::from_iter((0..ranks).map(row))),
+        );
+    });
+    tolerance(&scratch, "--twin twin").exits(0);
+    check(&scratch, "").exits(0).says("volatile timers");
 }

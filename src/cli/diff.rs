@@ -119,7 +119,6 @@ fn narrow(table: &mut Table, other: &Table) -> Result<()> {
         table.narrow_to_format_1(other);
     } else if other.inventory.is_settled() && !table.inventory.is_settled() {
         table.omit_like(other)?;
-        table.inventory.forget_text_digests();
     } else if table.inventory.basis == Basis::OneRun {
         // The digests of free text stand for its numbers.
         table.series.retain(|series| series.role != Role::Printed);

@@ -1,6 +1,6 @@
 //! The files of two runs that hold no variables. Their bytes count, unless they are logs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -19,6 +19,8 @@ pub struct OtherFiles {
     pub only_in_b: Vec<String>,
     /// The logs that differ in one of these ways. They do not count.
     pub logs: Vec<String>,
+    /// Free text of which only the numbers were compared.
+    pub numbers_only: Vec<String>,
 }
 
 impl OtherFiles {
@@ -35,13 +37,16 @@ impl OtherFiles {
     pub fn of_inventories(a: &Inventory, b: &Inventory) -> Self {
         let mut found = Self::default();
         let pairs = a.pair_files(b);
-        let names: HashMap<_, _> = b.files.iter().enumerate().collect();
         for (our, their) in a.files.iter().zip(&pairs) {
-            match their.map(|at| names[&at]) {
+            let their = their.map(|at| &b.files[at]);
+            match their {
+                _ if is_unknown(our) || their.is_some_and(is_unknown) => {
+                    found.numbers_only.push(our.name.clone())
+                }
                 None if digest(our).is_some() && !our.optional => {
                     found.note(our, |own| &mut own.only_in_a)
                 }
-                Some(their) if our.omission().is_none() && differs(our, their) => {
+                Some(their) if our.omission().is_none() && digest(our) != digest(their) => {
                     found.note(our, |own| &mut own.other_bytes);
                 }
                 _ => {}
@@ -70,10 +75,9 @@ fn digest(file: &FileEntry) -> Option<Digest> {
     }
 }
 
-/// A baseline keeps no digest of free text, and so cannot tell.
-fn differs(our: &FileEntry, their: &FileEntry) -> bool {
-    let is_unknown = |file: &FileEntry| matches!(file.class, Class::FreeText { digests: None, .. });
-    digest(our) != digest(their) && !is_unknown(our) && !is_unknown(their)
+/// A baseline keeps no digest of free text that differs from run to run.
+fn is_unknown(file: &FileEntry) -> bool {
+    matches!(file.class, Class::FreeText { digests: None, .. })
 }
 
 /// Whether free text calls itself a log. Two runs alone cannot tell a timer from an answer.

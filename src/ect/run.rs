@@ -87,7 +87,6 @@ pub fn keep_means(table: &mut Table) -> Vec<String> {
     names.extend(
         table.inventory.files.extract_if(.., |file| file.has_digest()).map(|file| file.name),
     );
-    table.inventory.files.iter_mut().for_each(|file| file.optional = file.auxiliary);
     names.dedup();
     names
 }

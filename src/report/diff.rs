@@ -34,12 +34,13 @@ pub fn text(diff: &Diff, all: bool) -> String {
             diff.variables.len() - most
         ));
     }
-    let OtherFiles { other_bytes, only_in_a, only_in_b, logs } = &diff.files;
+    let OtherFiles { other_bytes, only_in_a, only_in_b, logs, numbers_only } = &diff.files;
     let kinds = [
         ("other bytes: ", other_bytes),
         ("only in A: ", only_in_a),
         ("only in B: ", only_in_b),
         ("differs; not compared, because it looks like a log: ", logs),
+        ("free text, compared only in the numbers that are judged: ", numbers_only),
     ];
     for (lead, files) in kinds.into_iter().filter(|(_, files)| !files.is_empty()) {
         lines.push(hanging("", &format!("{lead}{}", some_of(files, most))));

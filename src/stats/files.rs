@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Mismatch, MismatchKind, Role, Series, Table};
-use crate::formats::run::inventory::{Basis, FileEntry};
+use crate::formats::run::inventory::{Basis, Class, FileEntry, Omission};
 
 /// What the inventories of a reference and another run say about their differences.
 pub(super) struct Accounts<'a> {
@@ -38,7 +38,11 @@ impl<'a> Accounts<'a> {
             if let Some((stream, _)) = our.stream().zip(their) {
                 accounts.optional.remove(stream);
             }
-            if our.omission().is_some() {
+            let was_text = matches!(our.class, Class::FreeText { .. });
+            accounts.extras.extend(
+                their.filter(|own| was_text && own.has_digest()).map(|own| own.name.clone()),
+            );
+            if our.omission().is_some_and(|omission| *omission != Omission::NoValues) {
                 accounts.omitted_streams.extend(their.and_then(FileEntry::stream));
             }
             accounts.mismatches.extend(our.unlike(their).map(|detail| Mismatch {
@@ -52,7 +56,7 @@ impl<'a> Accounts<'a> {
         let extras = theirs.files.iter().enumerate().filter(|(at, file)| {
             file.has_digest() && !paired.contains(at) && ours.basis != Basis::Format1
         });
-        accounts.extras = extras.map(|(_, file)| file.name.clone()).collect();
+        accounts.extras.extend(extras.map(|(_, file)| file.name.clone()));
         accounts
     }
 

@@ -21,7 +21,7 @@ impl Table {
             self.inventory.variables.push(VariableEntry { stream, variable, omission });
         }
         for (series, cause) in self.series.iter().zip(&causes) {
-            if cause.is_none() && series.role != Role::Label {
+            if cause.is_none() && series.role != Role::Label && !counts_rows(series) {
                 emptied.remove(&series.stream);
             }
         }
@@ -145,6 +145,13 @@ impl Table {
     pub fn is_newer_than(&self, reference: &Table) -> bool {
         reference.inventory.basis == Basis::Format1 && self.inventory.basis != Basis::Format1
     }
+}
+
+/// Whether it is a column of a text table that only numbers the rows, as `rank` does beside timers.
+fn counts_rows(series: &Series) -> bool {
+    let is_count =
+        |first: f64| series.rows.iter().zip(0..).all(|(row, at)| row.mean == first + f64::from(at));
+    series.storage == Storage::Text && series.rows.len() > 1 && (is_count(0.0) || is_count(1.0))
 }
 
 /// Keeps the items whose flag is set.

@@ -77,11 +77,26 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
         });
     }
     let [_, spare] = unpaired(ours, theirs, &pairs);
-    let spare = spare.into_iter().filter(|&their| kinds[1][their] == Kind::Inferred);
+    let known: HashSet<_> =
+        reference.inventory.pair_files(&other.inventory).into_iter().flatten().collect();
+    let known: HashSet<_> =
+        known.into_iter().filter_map(|at| other.inventory.files[at].stream()).collect();
+    let spare = spare.into_iter().filter(|&their| match kinds[1][their] {
+        Kind::FreeText => reference.inventory.is_settled() && !known.contains(name(theirs[their])),
+        kind => kind == Kind::Inferred,
+    });
+    let logs = kinds[0].iter().filter(|kind| **kind == Kind::FreeText).count();
     for their in spare.take(MOST_PAIRS.isqrt()) {
-        let is_twin = |&our: &usize| {
-            kinds[0][our] == Kind::Inferred
-                && matches!(likeness(ours[our], theirs[their]), (0.5.., 1.0))
+        let is_twin = |&our: &usize| match (kinds[0][our], kinds[1][their]) {
+            (Kind::Inferred, Kind::Inferred) => {
+                matches!(likeness(ours[our], theirs[their]), (0.5.., 1.0))
+            }
+            // Such as an earlier job's log. Where each rank has a log, more ranks have more.
+            (Kind::FreeText, Kind::FreeText) => {
+                logs == 1
+                    && ours[our].iter().all(|own| find(theirs[their], &own.variable).is_some())
+            }
+            _ => false,
         };
         if let Some(paired) = (0..ours.len()).filter(is_twin).find_map(|our| pairs[our]) {
             bail!(

@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::{Role, Series};
 use crate::formats::Reader;
 use crate::formats::run::{Field, File};
+use crate::formats::text::FIRST_WORD;
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// No stamp is longer, and a long list of names is not given up for one date in it.
@@ -26,6 +27,10 @@ static HOST: LazyLock<String> = LazyLock::new(|| {
 /// `series` is what `field` was reduced to.
 pub fn is_stamp(file: &File, reader: &dyn Reader, field: &Field, series: &Series) -> Result<bool> {
     let written = || file.dataset.path.metadata()?.modified();
+    if let Some(word) = file.dataset.variables[field.variable].text(FIRST_WORD) {
+        let word = word.to_lowercase();
+        return Ok(names_host(&word, &HOST) || holds_date(&word, written()?));
+    }
     match series.role {
         Role::Text if (1..=LONGEST_TEXT).contains(&field.region.cells()) => {
             let mut bytes = vec![0; field.region.cells()];
@@ -38,7 +43,10 @@ pub fn is_stamp(file: &File, reader: &dyn Reader, field: &Field, series: &Series
             if series.cells() == 1 && series.rows.iter().all(|row| row.mean > 1e9) =>
         {
             let written = written()?.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64();
-            Ok(series.rows.iter().all(|row| (row.mean - written).abs() < DAY.as_secs_f64()))
+            let is_near = |seconds: f64| (seconds - written).abs() < DAY.as_secs_f64();
+            Ok([1.0, 1e3, 1e6, 1e9]
+                .iter()
+                .any(|ticks| series.rows.iter().all(|row| is_near(row.mean / ticks))))
         }
         _ => Ok(false),
     }

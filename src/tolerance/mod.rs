@@ -6,6 +6,7 @@
 //! (`floors`), are the spread (`rule`). `safeguard` covers two things that a spread cannot see.
 //! `reliability`, `sight` and `selection` say what that spread can promise.
 
+mod advice;
 mod deviation;
 mod floors;
 #[cfg(test)]

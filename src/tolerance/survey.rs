@@ -2,20 +2,21 @@
 //!
 //! With the twin's findings, this settles the class of everything in the reference's inventory.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 
+use super::advice::how_to_ignore;
 use super::twin::{self, ReferenceChanged, Twin, could_be_times, is_beyond_rounding};
-use crate::formats::run::inventory::{Basis, Class, Digest, FileEntry, Omission};
+use crate::formats::run::inventory::{Basis, Digest, Omission};
 use crate::stats::{Alignment, MismatchKind, Role, Series, Storage, Table};
 
 /// If the members move a number by this many last digits, the twin did not repeat it by chance.
 const TELLING_DIGITS: f64 = 100.0;
 /// A twin that is this many times as far off as any member is not a run of the same model.
 const FURTHEST_TWIN: f64 = 100.0;
-/// How many lines for `[ignore]` a refusal gives.
-const MOST_NAMED: usize = 5;
+/// Without a twin, a series that the noise moves by mere rounding at one step in this many is no timer.
+const STEPS_PER_ANSWER: usize = 4;
 
 /// What one member shows.
 #[derive(Default)]
@@ -24,8 +25,10 @@ pub(super) struct Evidence {
     series: HashMap<usize, Movement>,
     /// The files with another digest.
     files: Vec<String>,
-    /// The words of each file of free text, if they are not the reference's.
-    words: Vec<(String, Digest)>,
+    /// The files of free text that differ from the reference's, with the hash of their words.
+    texts: Vec<(String, Digest)>,
+    /// The variables in which it shows an answer beside a timer.
+    mixed: Vec<String>,
     /// For each of the twin's timers, whether it is far from both runs of the reference.
     scatters: Vec<bool>,
     /// The largest of any gridded field.
@@ -46,8 +49,8 @@ enum Movement {
 
 pub(super) struct Survey {
     twin: Twin,
-    /// The files of free text whose words the twin repeats.
-    steady_words: HashSet<String>,
+    /// The files of free text that differ in the twin, with the hash of its words.
+    twin_texts: HashMap<String, Digest>,
     /// The tables of text that stand beside gridded output.
     side_tables: HashSet<String>,
 }
@@ -55,17 +58,12 @@ pub(super) struct Survey {
 impl Survey {
     /// Takes out of `reference` what is known to be volatile before any member is seen.
     pub fn new(reference: &mut Table, twin: Option<&Table>) -> Result<Self> {
-        let mut survey = Self {
-            twin: Twin::default(),
-            steady_words: HashSet::new(),
-            side_tables: HashSet::new(),
-        };
+        let mut survey =
+            Self { twin: Twin::default(), twin_texts: HashMap::new(), side_tables: HashSet::new() };
         if let Some(twin) = twin {
             survey.twin = Twin::compare(reference, twin)?;
-            let changed: HashSet<_> =
-                other_words(reference, twin).into_iter().map(|own| own.0).collect();
-            let names = reference.inventory.files.iter().map(|file| file.name.clone());
-            survey.steady_words = names.filter(|name| !changed.contains(name)).collect();
+            survey.twin_texts = other_texts(reference, twin).into_iter().collect();
+            reference.inventory.basis = Basis::Twin;
             ensure!(
                 survey.twin.timers.iter().all(|[timer, _]| {
                     reference.series.iter().any(|own| [Role::Field, timer.role].contains(&own.role))
@@ -75,13 +73,12 @@ impl Survey {
         } else if reference.inventory.basis == Basis::OneRun {
             reference.omit_stamps();
             reference.inventory.basis = Basis::Members;
-            let is_text = |series: &Series| series.storage == Storage::Text;
-            let is_gridded =
-                |own: &Series| own.role == Role::Field && !is_text(own) && own.cells() > 1;
-            if reference.series.iter().any(is_gridded) {
-                let tables = reference.series.iter().filter(|series| is_text(series));
-                survey.side_tables = tables.map(|series| series.stream.clone()).collect();
-            }
+        }
+        let is_text = |series: &Series| series.storage == Storage::Text;
+        let is_gridded = |own: &Series| own.role == Role::Field && !is_text(own) && own.cells() > 1;
+        if reference.inventory.is_settled() && reference.series.iter().any(is_gridded) {
+            let tables = reference.series.iter().filter(|series| is_text(series));
+            survey.side_tables = tables.map(|series| series.stream.clone()).collect();
         }
         Ok(survey)
     }
@@ -100,7 +97,8 @@ impl Survey {
     ) -> Evidence {
         let drifts = twin::drifts(reference, &alignment.partners);
         let mut evidence = Evidence {
-            words: other_words(reference, member),
+            texts: other_texts(reference, member),
+            mixed: self.twin.mixed.iter().filter_map(|own| moves_repeated(own, member)).collect(),
             scatters: self.twin.timers.iter().map(|timer| scatters(timer, member)).collect(),
             drift: drifts.into_iter().fold(0.0, f64::max),
             ..Evidence::default()
@@ -161,7 +159,9 @@ impl Survey {
             let is_volatile = match series.role {
                 Role::Text => !has_twin && !movements[at].is_empty(),
                 Role::Printed if movements[at].contains(&Movement::Unlike) => true,
-                Role::Printed if has_twin && !self.wavers(series) => most_are(&[Movement::Coarse]),
+                Role::Printed | Role::Field if has_twin && !self.wavers(series) => {
+                    most_are(&[Movement::Coarse])
+                }
                 Role::Printed | Role::Field => {
                     most_are(&[Movement::Coarse, Movement::Far]) && could_be_times(series)
                 }
@@ -176,7 +176,11 @@ impl Survey {
             is_moved.push(stays[at]);
         }
         crate::stats::keep(&mut reference.series, &is_moved);
-        reference.inventory.forget_text_digests();
+        // `probe diff` can hold a run to the text that is the same in every run of the model.
+        let varying = members.iter().filter(|_| !has_twin).flat_map(|member| &member.texts);
+        let varying: HashSet<_> =
+            varying.map(|(name, _)| name).chain(self.twin_texts.keys()).collect();
+        reference.inventory.forget_text_digests(|file| varying.contains(&file.name));
         Ok(stays)
     }
 
@@ -202,41 +206,54 @@ impl Survey {
     }
 
     fn ensure_readable(&self, reference: &Table, members: &[Evidence]) -> Result<()> {
-        let mut moved: Vec<_> = members.iter().flat_map(|member| member.files.clone()).collect();
+        let mut moved: BTreeSet<_> =
+            members.iter().flat_map(|member| member.files.clone()).collect();
         for (at, series) in reference.series.iter().enumerate() {
             if series.role == Role::Bytes && members.iter().any(|own| own.series.contains_key(&at))
             {
-                moved.push(format!("{}:{}", series.stream, series.variable));
+                moved.insert(format!("{}:{}", series.stream, series.variable));
             }
         }
-        // Words that are different in every member are data, such as hexadecimal checksums.
+        moved.extend(self.texts_of_data(reference, members));
+        if let Some(first) = moved.first() {
+            let (cause, remedy) = match first.ends_with('/') {
+                true => (
+                    "leads to another folder in each run",
+                    "Name its files with --files or [output.NAME]",
+                ),
+                false => (
+                    "differs among the members, and probe cannot read it",
+                    "Have the model write it in a format that probe reads",
+                ),
+            };
+            bail!(
+                "{first} {cause}, so a wrong answer there would pass. {remedy}, or {}",
+                how_to_ignore(&moved)
+            );
+        }
+        let mixed: BTreeSet<_> = members.iter().flat_map(|member| member.mixed.clone()).collect();
+        let Some(first) = mixed.first() else { return Ok(()) };
+        bail!(
+            "{first} holds both a timer and an answer, so no limit suits it. Have the model write them \
+             apart, or {}",
+            how_to_ignore(&mixed)
+        )
+    }
+
+    /// The files of free text with other words in every member and the same in the twin. Those
+    /// words are data, such as hexadecimal checksums.
+    fn texts_of_data(&self, reference: &Table, members: &[Evidence]) -> Vec<String> {
         let mut spellings = HashMap::<_, HashSet<_>>::new();
-        for (name, words) in members.iter().flat_map(|member| &member.words) {
+        for (name, words) in members.iter().flat_map(|member| &member.texts) {
             spellings.entry(name).or_default().insert(words);
         }
-        spellings.retain(|name, own| {
-            self.steady_words.contains(*name) && own.len() >= members.len().max(3)
+        let files = reference.inventory.files.iter().filter(|file| {
+            let own = file.text_digests().map(|digests| digests.words);
+            reference.inventory.basis == Basis::Twin
+                && self.twin_texts.get(&file.name).is_none_or(|words| Some(*words) == own)
+                && spellings.get(&file.name).is_some_and(|all| all.len() >= members.len().max(3))
         });
-        moved.extend(spellings.into_keys().cloned());
-        moved.sort();
-        moved.dedup();
-        let [first, ..] = &moved[..] else { return Ok(()) };
-        let lines = moved
-            .iter()
-            .take(MOST_NAMED)
-            .map(|name| format!("\n    {} = \"REASON\"", toml::Value::from(name.as_str())));
-        let more = moved
-            .len()
-            .checked_sub(MOST_NAMED + 1)
-            .map(|more| format!("\n    # and {} more", more + 1));
-        bail!(
-            "{first} differs among the members, and probe cannot read it, so a wrong answer there would \
-             pass. Have the model write it in a format that probe reads, or leave it out with --ignore {} \
-             or, in an experiment, with\n    [ignore]{}{}",
-            crate::experiment::quote(&format!("{first}=REASON")),
-            lines.collect::<String>(),
-            more.unwrap_or_default()
-        )
+        files.map(|file| file.name.clone()).collect()
     }
 }
 
@@ -245,11 +262,15 @@ impl Movement {
         let rows = || ours.rows.iter().zip(&theirs.rows);
         let is_telling =
             || rows().any(|(a, b)| twin::distance(a, b) > TELLING_DIGITS * a.resolution);
+        let differing =
+            rows().map(|(a, b)| twin::distance(a, b) / a.magnitude()).filter(|by| *by > 0.0);
+        let (near, far): (Vec<_>, Vec<_>) = differing.partition(|by| *by <= twin::ROUNDING);
         Some(match () {
             () if !ours.has_other_bits(theirs) => return None,
             () if ours.role == Role::Printed && rows().any(|(a, b)| a.valid != b.valid) => {
                 Self::Unlike
             }
+            () if near.len() * STEPS_PER_ANSWER > near.len() + far.len() => Self::Rounding,
             () if !is_beyond_rounding(ours, theirs, drift) => Self::Rounding,
             () if is_telling() => Self::Far,
             () => Self::Coarse,
@@ -257,28 +278,39 @@ impl Movement {
     }
 }
 
-/// The reference's files of free text in which `other` has other words, with those.
-fn other_words(reference: &Table, other: &Table) -> Vec<(String, Digest)> {
-    let words = |file: &FileEntry| match file.class {
-        Class::FreeText { digests, .. } => digests.map(|digests| digests.words),
-        _ => None,
-    };
+/// The reference's files of free text that `other` has otherwise or lacks, with the hash of its words.
+fn other_texts(reference: &Table, other: &Table) -> Vec<(String, Digest)> {
     let pairs =
         reference.inventory.files.iter().zip(reference.inventory.pair_files(&other.inventory));
     let differing = pairs.filter_map(|(our, their)| {
-        let (expected, found) = (words(our)?, words(&other.inventory.files[their?])?);
-        (expected != found).then(|| (our.name.clone(), found))
+        let found =
+            their.and_then(|at| other.inventory.files[at].text_digests()).unwrap_or_default();
+        (our.text_digests()? != found).then(|| (our.name.clone(), found.words))
     });
     differing.collect()
 }
 
-/// Whether the member's value of a timer is far from both the reference's and the twin's.
-fn scatters(timer @ [ours, _]: &[Series; 2], member: &Table) -> bool {
+/// The member's series for one that is no longer in the reference's table.
+fn namesake<'a>(ours: &Series, member: &'a Table) -> Option<&'a Series> {
     let namesakes = || member.series.iter().filter(|own| own.variable == ours.variable);
     let found = namesakes().find(|own| own.stream == ours.stream).or_else(|| namesakes().next());
-    found
-        .filter(|own| ours.unlike(own).is_none())
+    found.filter(|own| ours.unlike(own).is_none())
+}
+
+/// Whether the member's value of a timer is far from both the reference's and the twin's.
+fn scatters(timer @ [ours, _]: &[Series; 2], member: &Table) -> bool {
+    namesake(ours, member)
         .is_none_or(|own| timer.iter().all(|known| is_beyond_rounding(known, own, 0.0)))
+}
+
+/// The name of the series, if the member moves one of these rows as noise moves an answer.
+fn moves_repeated((ours, rows): &(Series, Vec<usize>), member: &Table) -> Option<String> {
+    let theirs = namesake(ours, member)?;
+    let mut distances = rows.iter().filter_map(|&at| {
+        Some(twin::distance(&ours.rows[at], theirs.rows.get(at)?) / ours.rows[at].magnitude())
+    });
+    let is_answer = distances.any(|by| by > 0.0 && by <= twin::ROUNDING);
+    is_answer.then(|| format!("{}:{}", ours.stream, ours.variable))
 }
 
 /// Whether all values have at most three digits, as those of a timer that counts ticks have.

@@ -9,7 +9,7 @@ use crate::formats::run::inventory::{Basis, Class, Omission};
 use crate::stats::{MismatchKind, Role, Row, Series, Table, align};
 
 /// Rounding in single precision stays below this share of a value, and no timer repeats so well.
-const ROUNDING: f64 = 1e-5;
+pub(super) const ROUNDING: f64 = 1e-5;
 /// A last printed digit is rounding too, in a number of at least four digits.
 const COARSEST_DIGIT: f64 = 1e-3;
 /// But only once two runs have agreed on this many values, since a timer can be one digit off.
@@ -47,6 +47,9 @@ pub struct Twin {
     pub irreproducible: Vec<String>,
     /// By stream and name, the numbers in free text that differ by no more than rounding.
     pub(super) wavering: HashSet<(String, String)>,
+    /// The scalars in which the twin is far off and yet repeats later values exactly, with the rows
+    /// of those. If the noise moves such a value, an answer shares its variable with a timer.
+    pub(super) mixed: Vec<(Series, Vec<usize>)>,
     /// The scalars that were found volatile, as the reference and the twin have them.
     pub timers: Vec<[Series; 2]>,
     /// The largest relative difference of those variables in their first two steps, before it has
@@ -86,7 +89,7 @@ impl Twin {
             }
         }
         reference.omit(|at, _| is_volatile[at].then_some(Omission::DiffersInTwin));
-        reference.inventory.basis = Basis::Twin;
+        reference.inventory.basis = Basis::TwoRuns;
         Ok(found)
     }
 
@@ -97,7 +100,11 @@ impl Twin {
         if ours.role.is_digest() {
             return true;
         }
-        if is_scalar && is_beyond_rounding(ours, theirs, drift) && could_be_times(ours) {
+        let repeated = if is_scalar { repeated_after_far(ours, theirs) } else { Vec::new() };
+        self.mixed.extend((!repeated.is_empty()).then(|| (ours.clone(), repeated)));
+        // In free text anything may change from run to run.
+        let may_change = ours.role == Role::Printed || could_be_times(ours);
+        if is_scalar && may_change && is_beyond_rounding(ours, theirs, drift) {
             if ours.role == Role::Field || differs_in_many_digits(ours, theirs) {
                 self.timers.push([ours.clone(), theirs.clone()]);
             }
@@ -120,6 +127,15 @@ impl Twin {
     }
 }
 
+/// The rows of many digits that are the same in both, from the first step on that is far off.
+fn repeated_after_far(ours: &Series, theirs: &Series) -> Vec<usize> {
+    let rows = || ours.rows.iter().zip(&theirs.rows).enumerate();
+    let far = rows().find(|(_, (a, b))| distance(a, b) > COARSEST_DIGIT * a.magnitude());
+    let first = far.map_or(usize::MAX, |(at, _)| at - at % ours.levels());
+    let is_repeated = |a: &Row, b| distance(a, b) == 0.0 && a.resolution < ROUNDING * a.magnitude();
+    rows().skip(first).filter(|(_, (a, b))| is_repeated(a, b)).map(|(at, _)| at).collect()
+}
+
 /// At the first step that differs. A log has so many timers that a coarser one would repeat by chance.
 fn differs_in_many_digits(ours: &Series, theirs: &Series) -> bool {
     let mut rows = ours.rows.iter().zip(&theirs.rows);
@@ -127,12 +143,11 @@ fn differs_in_many_digits(ours: &Series, theirs: &Series) -> bool {
         .is_some_and(|(a, b)| distance(a, b) > MANY_DIGITS * a.resolution)
 }
 
-/// Clocks, timers and amounts of memory are never negative, and never tiny. In free text anything
-/// may change from run to run.
+/// Clocks, timers and amounts of memory are never negative, and never tiny.
 pub(super) fn could_be_times(series: &Series) -> bool {
     let rows = || series.rows.iter().filter(|row| row.valid > 0);
     let is_tiny = |row: &Row| row.max > 0.0 && row.max < SHORTEST_TIME;
-    series.role == Role::Printed || (rows().all(|row| row.min >= 0.0) && !rows().any(is_tiny))
+    rows().all(|row| row.min >= 0.0) && !rows().any(is_tiny)
 }
 
 /// Whether each level is far off at the first step where it differs at all. An answer begins to

@@ -33,6 +33,8 @@ pub enum Basis {
     /// One run was read. Nothing is known to be volatile.
     #[default]
     OneRun,
+    /// It was held against its twin, and no members.
+    TwoRuns,
     /// It was held against its members.
     Members,
     /// And against its twin.
@@ -70,7 +72,7 @@ pub enum Class {
     /// Text that is no table. Its real numbers are series of this stream.
     FreeText {
         stream: String,
-        /// A baseline has none, since they differ between sound builds.
+        /// Only for `probe diff`. A baseline has none if they differ from run to run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         digests: Option<TextDigests>,
     },
@@ -178,6 +180,10 @@ impl FileEntry {
         matches!(self.class, Class::Digest(_) | Class::Link(_))
     }
 
+    pub fn text_digests(&self) -> Option<TextDigests> {
+        if let Class::FreeText { digests, .. } = self.class { digests } else { None }
+    }
+
     pub fn omission(&self) -> Option<&Omission> {
         match &self.class {
             Class::LeftOut(omission) => Some(omission),
@@ -199,47 +205,49 @@ impl Inventory {
 
     /// Whether members have shown which numbers of its free text are judged.
     pub fn is_settled(&self) -> bool {
-        let is_open =
-            |file: &FileEntry| matches!(file.class, Class::FreeText { digests: Some(_), .. });
-        matches!(self.basis, Basis::Members | Basis::Twin) && !self.files.iter().any(is_open)
+        matches!(self.basis, Basis::Members | Basis::Twin)
     }
 
-    /// From now on, free text is judged only by its numbers.
-    pub fn forget_text_digests(&mut self) {
-        for file in &mut self.files {
+    /// From now on, these files of free text are compared only in their numbers.
+    pub fn forget_text_digests(&mut self, which: impl Fn(&FileEntry) -> bool) {
+        for file in self.files.iter_mut().filter(|file| which(file)) {
             if let Class::FreeText { digests, .. } = &mut file.class {
                 *digests = None;
             }
         }
     }
 
-    /// For each file, the position of the other run's file of that name. Names may hold a process
-    /// or job number, so the rest are paired in order with those that differ only in numbers.
-    /// Last, a file may have the same content under another name.
+    /// For each file, the position of the other run's file of that name. A name may hold a job's
+    /// number or start with the case's name, so the rest are paired in order with those that differ
+    /// only in that, if both runs have equally many.
     pub fn pair_files(&self, other: &Self) -> Vec<Option<usize>> {
         let mut pairs = vec![None; self.files.len()];
-        let mut free = BTreeSet::from_iter(0..other.files.len());
-        let keys: [fn(&FileEntry) -> Option<String>; 3] = [
-            |file| Some(file.name.clone()),
-            |file| Some(template(&file.name)),
-            |file| if let Class::Digest(digest) = file.class { Some(digest.into()) } else { None },
-        ];
+        let mut is_taken = vec![false; other.files.len()];
+        let keys: [fn(&str) -> String; 3] = [str::to_owned, template, ending];
         for key in keys {
-            let mut offers: HashMap<_, Vec<_>> = HashMap::new();
-            for &their in free.iter().rev() {
-                offers.entry(key(&other.files[their])).or_default().push(their);
+            let mut alike: HashMap<_, [Vec<usize>; 2]> = HashMap::new();
+            for (at, file) in self.files.iter().enumerate().filter(|(at, _)| pairs[*at].is_none()) {
+                alike.entry(key(&file.name)).or_default()[0].push(at);
             }
-            offers.remove(&None);
-            for (file, pair) in self.files.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none())
+            for (at, file) in other.files.iter().enumerate().filter(|(at, _)| !is_taken[*at]) {
+                alike.entry(key(&file.name)).or_default()[1].push(at);
+            }
+            for [ours, theirs] in
+                alike.into_values().filter(|[ours, theirs]| ours.len() == theirs.len())
             {
-                *pair = offers.get_mut(&key(file)).and_then(Vec::pop);
-                if let Some(their) = pair {
-                    free.remove(their);
+                for (our, their) in ours.into_iter().zip(theirs) {
+                    (pairs[our], is_taken[their]) = (Some(their), true);
                 }
             }
         }
         pairs
     }
+}
+
+/// The last two words of a name, such as `u bin` for `case7_u.0001.bin`.
+fn ending(name: &str) -> String {
+    let words = name.rsplit(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    Vec::from_iter(words.take(2)).join(" ")
 }
 
 /// The user's patterns for what is not to be judged: `FILE`, or `FILE:VARIABLE`.
@@ -286,17 +294,15 @@ impl Ignores {
 mod tests {
     use super::*;
 
-    fn inventory(files: &[(&str, u64)]) -> Inventory {
-        let entry = |&(name, digest): &(&str, u64)| {
-            FileEntry::new(name.into(), Class::Digest(Digest(digest)))
-        };
-        Inventory { files: files.iter().map(entry).collect(), ..Inventory::default() }
+    fn inventory(names: &[&str]) -> Inventory {
+        let entry = |name: &&str| FileEntry::new((*name).into(), Class::Digest(Digest(0)));
+        Inventory { files: names.iter().map(entry).collect(), ..Inventory::default() }
     }
 
     #[test]
-    fn files_pair_by_name_then_by_numbers_then_by_content() {
-        let ours = inventory(&[("fort.10", 1), ("fort.11", 2), ("p.77", 3), ("a", 4), ("lost", 5)]);
-        let theirs = inventory(&[("b", 4), ("fort.11", 9), ("p.812", 8)]);
+    fn files_pair_by_name_then_by_numbers_then_by_ending() {
+        let ours = inventory(&["fort.10", "fort.11", "p.77", "old_u.bin", "job.1"]);
+        let theirs = inventory(&["new_u.bin", "fort.11", "p.812", "job.2", "job.3"]);
         assert_eq!(ours.pair_files(&theirs), [None, Some(1), Some(2), Some(0), None]);
     }
 

@@ -22,6 +22,10 @@ const MOST_PLACES: usize = 2_000_000;
 const MOST_STEPS: usize = 1024;
 /// A longer line is taken in pieces, so that a file without line ends is never held whole.
 const LONGEST_LINE: u64 = 1 << 20;
+/// Base64 is written in lines of at least this length.
+const SHORTEST_ENCODED: usize = 64;
+/// The names in a time stamp, which change as its numbers do.
+const CALENDAR: &[u8] = b"MonTueWedThuFriSatSunJanFebMarAprMayJunJulAugSepOctNovDec";
 /// Larger numbers are markers such as Fortran's HUGE, and would overflow in sums.
 const LARGEST: f64 = 1e150;
 /// Marks the variables of free text. Its value is the number of lines in the series.
@@ -71,8 +75,9 @@ fn read_lines(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<
         hasher.write(&line);
         len += line.len();
         stray += line.utf8_chunks().map(|chunk| chunk.invalid().len()).sum::<usize>();
+        stray += line.iter().filter(|byte| matches!(byte, 14..=26 | 28..=31 | 127)).count();
         // Text has no use for the control characters before the bell.
-        is_binary = line.iter().any(|&byte| byte < 7);
+        is_binary = line.iter().any(|&byte| byte < 7) || is_encoded(&line);
         if !is_binary {
             take(&line)?;
         }
@@ -85,6 +90,19 @@ fn read_lines(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<
     }
     // A log may have a degree sign in Latin-1. A field of numbers has far more than one in a hundred.
     Ok((hasher.finish(), !is_binary && stray * 100 <= len))
+}
+
+/// Whether a line holds data as letters, as VTK's files do in base64.
+fn is_encoded(line: &[u8]) -> bool {
+    let mut words = line.split(|c| !(c.is_ascii_alphanumeric() || b"+/".contains(c)));
+    let count = |word: &[u8], test: fn(&u8) -> bool| word.iter().filter(|c| test(c)).count();
+    // A path has fewer capitals, and a ruler has no letters.
+    line.len() >= SHORTEST_ENCODED
+        && words.any(|word| {
+            word.len() >= SHORTEST_ENCODED
+                && 4 * count(word, u8::is_ascii_uppercase) > word.len()
+                && count(word, u8::is_ascii_lowercase) > 0
+        })
 }
 
 /// The lines so far, by the hash of their words.
@@ -132,6 +150,11 @@ impl Series {
                     self.numbers.push((number, self.words.len()));
                     self.words.push(0);
                     rest = &rest[len..];
+                }
+                None if !self.words.last().is_some_and(u8::is_ascii_alphabetic)
+                    && starts_with_date_name(rest) =>
+                {
+                    rest = &rest[3..];
                 }
                 None => {
                     let parts_words = self.words.last().is_some_and(u8::is_ascii_alphabetic)
@@ -189,6 +212,12 @@ fn leading_number(text: &[u8]) -> Option<(Printed, usize)> {
     })
 }
 
+fn starts_with_date_name(text: &[u8]) -> bool {
+    text[0].is_ascii_uppercase()
+        && CALENDAR.chunks(3).any(|name| text.starts_with(name))
+        && !text.get(3).is_some_and(u8::is_ascii_alphabetic)
+}
+
 /// The last word before a number.
 fn label(before: &[u8]) -> String {
     let near = &before[before.len().saturating_sub(40)..];
@@ -224,6 +253,23 @@ mod tests {
         series.split(b"step=12, En -1.25D+03-2.5e-1 dt .5 q 1.0-103 e3x 4.e end.");
         let values: Vec<_> = series.numbers.iter().map(|(number, _)| number.value).collect();
         assert_eq!(values, [12.0, -1250.0, -0.25, 0.5, 1e-103, 3.0, 4.0]);
+    }
+
+    #[test]
+    fn the_names_in_a_time_stamp_are_no_words() {
+        let words = |line: &str| {
+            let mut series = Series::default();
+            series.split(line.as_bytes());
+            series.words
+        };
+        assert_eq!(words("at Sat Jan  2 10:15 e=1.5"), words("at Mon Feb 14 09:00 e=1.6"));
+        assert_ne!(words("Sun e=1.5"), words("Sunlight e=1.5"));
+    }
+
+    #[test]
+    fn base64_is_no_text_but_a_long_path_or_ruler_is() {
+        assert!(is_encoded("AAAAAACAcUDnOY7jOIZxQA".repeat(3).as_bytes()));
+        assert!(!is_encoded("/home/Me/run7".repeat(9).as_bytes()) && !is_encoded(&[b'X'; 80]));
     }
 
     #[test]

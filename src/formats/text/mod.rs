@@ -23,6 +23,8 @@ use super::{Attribute, Axis, Dataset, Dimension, Encoding, Number, Scalar, Varia
 pub use number::real;
 use table::Column;
 
+/// The attribute of a column of words that holds the first. The values are only checksums.
+pub const FIRST_WORD: &str = "first_word";
 pub(super) const LARGEST_FILE: u64 = 256 << 20;
 
 /// How much of a file is looked at first, and how much if that does not tell.
@@ -106,7 +108,7 @@ fn holds_time(column: &Column) -> bool {
 }
 
 fn variable(column: Column, along: &Dimension, free: Format) -> (Variable, Known) {
-    let Column { name, units, numbers, words } = column;
+    let Column { name, units, numbers, words, first_word } = column;
     let (scalar, encoding, values) = if words.is_empty() {
         let format = Format::of(numbers.iter().flatten(), free);
         let resolution = |number: &Option<Printed>| Some(format?.resolution(number.as_ref()?));
@@ -117,6 +119,7 @@ fn variable(column: Column, along: &Dimension, free: Format) -> (Variable, Known
     } else {
         (Scalar::U32, Encoding::Binary, Known::of(words))
     };
-    let attributes = vec![("units".into(), Attribute::Text(units))];
+    let mut attributes = vec![("units".into(), Attribute::Text(units))];
+    attributes.extend(first_word.map(|word| (FIRST_WORD.into(), Attribute::Text(word))));
     (Variable { name, scalar, dimensions: vec![along.clone()], attributes, encoding }, values)
 }

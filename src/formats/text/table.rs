@@ -19,6 +19,7 @@ pub struct Column {
     pub numbers: Vec<Option<Printed>>,
     /// Or else a checksum of each row's word.
     pub words: Vec<u32>,
+    pub first_word: Option<String>,
 }
 
 /// A line that is not blank, and its number from 1.
@@ -142,6 +143,7 @@ fn read(rows: &[Line], dialect: Dialect) -> Result<Vec<Column>> {
                 Cell::Word | Cell::Empty if column.numbers.iter().all(Option::is_none) => {
                     column.numbers.clear();
                     column.words.resize(row, 0);
+                    column.first_word.get_or_insert_with(|| (*text).to_owned());
                     column.words.push(checksum(text));
                 }
                 Cell::Number(_) => bail!(

@@ -25,8 +25,10 @@ pub(super) fn to_answer([base, own]: [&mut Table; 2], measured: Option<&Table>) 
         table.inventory.stamps.clone_from(&stamps);
         table.omit_stamps();
         measured.map(|measured| table.omit_like(measured)).transpose()?;
-        table.inventory.forget_text_digests();
     }
+    // A mode may print another banner.
+    base.inventory.forget_text_digests(|_| true);
+    own.inventory.forget_text_digests(|_| true);
     if !has_members {
         keep_repeated_numbers([base, own]);
     }
