@@ -2,40 +2,41 @@
 //
 // cargo run --release --example judge -- CANDIDATE REFERENCE MEMBER...
 
-use std::path::Path;
+use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use probe::experiment::acceptance::Acceptance;
-use probe::formats::run::Reading;
-use probe::tolerance::{Ensemble, Member, Provenance};
-use probe::{check, stats};
+use probe::{Ensemble, Error, Reading, Table, Verdict};
 
-fn main() -> Result<()> {
+fn judge(candidate: &str, reference: &str, members: &[String]) -> Result<Verdict, Error> {
+    let reference = Table::read(reference, &Reading::default())?;
+    // It holds what was inferred, so that the other runs are read in the same way.
+    let reading = reference.reading();
+    let mut ensemble = Ensemble::new(reference, 1e-14);
+    for member in members {
+        ensemble = ensemble.member(member, Table::read(member, &reading)?);
+    }
+    ensemble.derive()?.judge(candidate, &Table::read(candidate, &reading)?)
+}
+
+fn main() -> ExitCode {
     let runs: Vec<_> = std::env::args().skip(1).collect();
     let [candidate, reference, members @ ..] = &runs[..] else {
-        bail!("usage: judge CANDIDATE REFERENCE MEMBER...")
+        eprintln!("usage: judge CANDIDATE REFERENCE MEMBER...");
+        return ExitCode::from(2);
     };
-
-    let reference = stats::reduce(Path::new(reference), &Reading::default())?;
-    // It now holds what was inferred, so that the other runs are read in the same way.
-    let reading = reference.reading.clone();
-    let reduce = |run: &str| stats::reduce(Path::new(run), &reading);
-
-    let provenance = Provenance::new(members.iter().map(Member::named).collect(), 1e-14);
-    let baseline = Ensemble::measure(reference, provenance, |_, member| reduce(&member.name))?
-        .derive()?
-        .baseline;
-    let verdict = check::judge(&baseline, candidate, &reduce(candidate)?, &Acceptance::default())?;
-
+    let verdict = match judge(candidate, reference, members) {
+        Ok(verdict) => verdict,
+        Err(error) => {
+            eprintln!("error: {error}");
+            return ExitCode::from(2);
+        }
+    };
     for failure in verdict.failures() {
-        println!(
-            "{} is {:.1e} times over its limit at step {}",
-            failure.variable, failure.worst.ratio, failure.worst.step
-        );
+        let (variable, ratio, step) = (failure.variable, failure.ratio, failure.step);
+        println!("{variable} is {ratio:.1e} times over its limit at step {step}");
     }
-    for mismatch in &verdict.mismatches {
+    for mismatch in verdict.mismatches() {
         println!("{} {}", mismatch.variable, mismatch.detail);
     }
-    println!("{}", if verdict.passed { "passed" } else { "failed" });
-    Ok(())
+    println!("{}", if verdict.passed() { "passed" } else { "failed" });
+    ExitCode::from(u8::from(!verdict.passed()))
 }

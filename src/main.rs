@@ -1,6 +1,6 @@
 #[global_allocator]
-static ALLOCATOR: probe::cli::Allocator = probe::cli::Allocator;
+static ALLOCATOR: probe::internal::Allocator = probe::internal::Allocator;
 
 fn main() -> std::process::ExitCode {
-    probe::cli::main()
+    probe::internal::main()
 }

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use common::{Ended, PROBE};
 use nightly::{LIMIT, case, contents, rebuild, shifted, with_baseline};
-use probe::store::baseline;
+use probe::internal::read_baseline;
 use rand::{RngExt, SeedableRng};
 use shell_model::Case;
 
@@ -170,7 +170,10 @@ const STEPS: [&str; 3] = ["suite --refresh", "tolerance", "bless --reason moved"
 /// baseline must be whole after every cut, and end up as in a folder where nothing was cut.
 fn survives(rounds: usize, mut cut: impl FnMut(&Case, &str, std::time::Duration)) {
     let (case, calm) = (with_baseline(""), with_baseline(""));
-    let spread = |case: &Case| baseline::read_whole(&case.path(ACCEPTED)).unwrap().baseline.spread;
+    let spread = |case: &Case| {
+        probe::Baseline::load(case.path(ACCEPTED)).expect("all its files fit");
+        read_baseline(&case.path(ACCEPTED)).unwrap().spread
+    };
     for round in 0..rounds {
         let shifts = ["shift = \"0\"", "shift = \"1e-9\""];
         for case in [&case, &calm] {

@@ -8,9 +8,7 @@ use std::process::Command;
 
 use common::{Ended, Scratch};
 use hdf5_files::{Storage, Writer};
-use probe::formats::run::Reading;
-use probe::formats::{self, Region};
-use probe::store;
+use probe::internal::{Region, is_table, load_table, open_dataset, table_checksum};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -92,8 +90,8 @@ fn a_cut_file_is_an_error() {
             sample.len()
         };
         for len in (0..whole).rev().step_by(sample.len() / 300) {
-            let error = store::load(&scratch.write("cut.nc", &sample[..len]), &Reading::default())
-                .map(drop);
+            let error =
+                load_table(&scratch.write("cut.nc", &sample[..len]), &Default::default()).map(drop);
             assert!(
                 error.is_err_and(|error| format!("{error:#}").contains("cut.nc")),
                 "sample {number} at {len}"
@@ -108,8 +106,8 @@ fn a_corrupt_file_is_read_or_refused() {
     let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(rounds));
     for (number, sample) in samples(&scratch).iter().enumerate().filter(|(_, s)| !is_hdf5(s)) {
         let load = |bytes: &[u8]| {
-            store::load(&scratch.write("bad.nc", bytes), &Reading::default())
-                .map(|table| store::table::checksum(&table))
+            load_table(&scratch.write("bad.nc", bytes), &Default::default())
+                .map(|table| table_checksum(&table))
         };
         let (original, mut refused) = (load(sample).unwrap(), 0);
         for round in 0..rounds {
@@ -117,7 +115,7 @@ fn a_corrupt_file_is_read_or_refused() {
                 Err(_) => refused += 1,
                 // NetCDF has no checksum of its values, but our tables have.
                 Ok(read) => assert!(
-                    number < 5 || read == original || !store::is_table(&scratch.path("bad.nc")),
+                    number < 5 || read == original || !is_table(&scratch.path("bad.nc")),
                     "sample {number}, round {round}"
                 ),
             }
@@ -197,7 +195,7 @@ fn a_crash_in_a_library_is_an_error() {
 
 /// The values of the only variable, by the fast path and by libnetcdf.
 fn both_readings(path: &std::path::Path) -> [Option<Vec<u64>>; 2] {
-    let dataset = formats::open(path).unwrap();
+    let dataset = open_dataset(path).unwrap();
     let whole = Region::whole(&dataset.variables[0].shape());
     let mut ours = vec![0u64; whole.cells()];
     let Ok(()) = dataset.open().unwrap().read(0, &whole, bytemuck::cast_slice_mut(&mut ours))

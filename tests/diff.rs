@@ -193,8 +193,8 @@ fn every_kind_of_difference_is_named_and_seen_from_tables_too() {
     let (scratch, _alone) = scratch();
     let a = varied();
     a.write(&scratch, "a.nc");
-    let table = probe::stats::reduce(&scratch.path("a.nc"), &Default::default()).unwrap();
-    probe::store::table::write(&scratch.path("a.csv"), &table).unwrap();
+    let table = probe::Table::read(scratch.path("a.nc"), &Default::default()).unwrap();
+    table.save(scratch.path("a.csv")).unwrap();
     scratch.probe("diff a.csv a.nc").exits(0).says("by their digests");
     scratch.probe("diff a.csv a.nc --atol 1").exits(2).says("holds no cells");
     for (case, (spoil, words)) in SPOILT.into_iter().enumerate() {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use common::{Ended, Scratch};
-use probe::experiment::{Ensemble, Experiment, MOST_MEMBERS, Resolver, Variant};
+use probe::internal::{EnsembleSettings as Ensemble, Experiment, MOST_MEMBERS, Resolver, Variant};
 use rand::{RngExt, SeedableRng};
 use shell_model::{Case, SOLVE};
 
@@ -46,7 +46,7 @@ fn full(text: &str) -> Case {
     case
 }
 
-fn fingerprint(case: &Case) -> probe::experiment::Fingerprint {
+fn fingerprint(case: &Case) -> probe::internal::Fingerprint {
     Experiment::load(&case.path("experiments/case.toml")).unwrap().fingerprint().unwrap()
 }
 

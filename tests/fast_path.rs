@@ -7,7 +7,7 @@ use std::path::Path;
 
 use common::{Ended, Scratch};
 use netcdf::{Endianness, Options};
-use probe::formats::{Number, Region, Scalar, unravel};
+use probe::internal::{Number, Region, Scalar, unravel};
 use probe::with_scalar;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};

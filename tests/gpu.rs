@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use common::{Ended, PROBE, Scratch};
-use probe::model::{Bug, Precision, cuda};
+use probe::internal::{Bug, Compiled, Precision, compile_cuda, cuda_card};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu");
 /// As NVRTC does, the compiler fuses what it can, if the host has the instruction.
@@ -53,8 +53,7 @@ fn nvrtc_compiles_the_kernels_without_warnings_or_spills() {
     let is_present = unsafe { cudarc::nvrtc::sys::is_culib_present() };
     assert!(is_present, "set LD_LIBRARY_PATH=$(scripts/gpu-nvrtc)");
     for (precision, capability) in [(Precision::Double, 90), (Precision::Single, 80)] {
-        let cuda::Compiled { image, log } =
-            cuda::compile(precision, Bug::None, capability).unwrap();
+        let Compiled { image, log } = compile_cuda(precision, Bug::None, capability).unwrap();
         assert!(image.starts_with(b"\x7fELF") && !log.contains("warning"), "{log}");
         let mut frames = log.lines().filter(|line| line.contains("stack frame"));
         assert!(frames.all(|line| line.contains(" 0 bytes stack")), "{log}");
@@ -62,7 +61,7 @@ fn nvrtc_compiles_the_kernels_without_warnings_or_spills() {
 
     // A card that is newer than the compiler gets PTX, which also shows the instructions.
     let ptx = |precision, bug| {
-        String::from_utf8(cuda::compile(precision, bug, 999).unwrap().image).unwrap()
+        String::from_utf8(compile_cuda(precision, bug, 999).unwrap().image).unwrap()
     };
     let (double, single) = (ptx(Precision::Double, Bug::None), ptx(Precision::Single, Bug::None));
     assert!(double.ends_with('\0') && double.contains("fma.rn.f64") && !single.contains(".f64"));
@@ -134,7 +133,7 @@ fn trouble_with_the_device_is_an_error_and_never_a_run_on_the_cpu() {
         let mut command = on_mock(scratch.command(["model", "--device", "cuda", "--graph"]), FUSED);
         Ended::of(command.env(variable, value)).exits(2).says(message);
     }
-    if let Err(reason) = cuda::card() {
+    if let Err(reason) = cuda_card() {
         scratch.probe("model --device cuda").exits(2).says(&reason.to_string());
     }
     assert!(!scratch.path("output.nc").exists());

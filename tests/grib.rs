@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use common::{Ended, Scratch};
-use probe::formats::{Dataset, Encoding, Region, grib};
+use probe::internal::{Dataset, Encoding, Region, is_grib, open_grib};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -98,7 +98,7 @@ fn names(dataset: &Dataset) -> Vec<&str> {
 }
 
 fn refusal(path: &Path) -> String {
-    format!("{:#}", grib::open(path).err().expect("a refusal"))
+    format!("{:#}", open_grib(path).err().expect("a refusal"))
 }
 
 const PACKINGS: [&str; 4] =
@@ -113,7 +113,7 @@ fn every_packing_gives_the_values_of_eccodes() {
         for (level, width) in widths.iter().enumerate() {
             rules += &format!("set level = {level}; {}", field_rule(packing, *width, masked));
         }
-        let dataset = grib::open(&written(&scratch, &rules)).unwrap();
+        let dataset = open_grib(&written(&scratch, &rules)).unwrap();
         assert!(
             eccodes(&scratch, "grib_get -p packingType out").lines().all(|p| p.trim() == packing)
         );
@@ -156,7 +156,7 @@ fn fields_are_stacked_by_valid_time_and_level() {
             "set productDefinitionTemplateNumber = 8; set stepType = \"accum\"; set stepRange = \"0-6\"",
         ),
     ];
-    let dataset = grib::open(&written(&scratch, &rules.concat())).unwrap();
+    let dataset = open_grib(&written(&scratch, &rules.concat())).unwrap();
     let firsts = |name| {
         let values = read(&dataset, name, None).unwrap();
         format!("{:?}", values.iter().step_by(NX * NY).collect::<Vec<_>>())
@@ -185,7 +185,7 @@ fn each_product_template_gives_its_level_and_time() {
     }
     written(&scratch, &rules);
     for template in instants.iter().chain(&periods) {
-        let dataset = grib::open(&scratch.path(&format!("out{template}"))).unwrap();
+        let dataset = open_grib(&scratch.path(&format!("out{template}"))).unwrap();
         let name = *names(&dataset).last().unwrap();
         assert_eq!(name.ends_with("_max"), periods.contains(template), "{template}: {name}");
         assert_eq!(read(&dataset, "time", None).unwrap(), [1709359200.0], "{template}");
@@ -211,7 +211,7 @@ fn what_is_not_supported_is_named() {
     ] {
         let mut changed = message.clone();
         changed[at..][..bytes.len()].copy_from_slice(bytes);
-        assert!(grib::recognise(&changed));
+        assert!(is_grib(&changed));
         let error = refusal(&scratch.write("odd.grb", changed));
         assert!(error.contains(cause) && error.contains("odd.grb"), "{error}");
     }
@@ -222,8 +222,8 @@ fn a_cut_file_or_a_lost_message_is_an_error() {
     let scratch = Scratch::new();
     let message = seed_message();
     let two = [&b"\0\0\0\xb3"[..], &message, &[0; 500], &message].concat();
-    assert!(grib::recognise(&two) && !grib::recognise(b"GRIB files are listed below"));
-    assert_eq!(grib::open(&scratch.write("two", &two)).unwrap().variables.len(), 7);
+    assert!(is_grib(&two) && !is_grib(b"GRIB files are listed below"));
+    assert_eq!(open_grib(&scratch.write("two", &two)).unwrap().variables.len(), 7);
     for len in two.len() - message.len() + 1..two.len() {
         assert!(refusal(&scratch.write("cut", &two[..len])).contains("cut short"), "{len}");
     }
@@ -247,7 +247,7 @@ fn mutated_messages_are_read_or_refused() {
             let mut bytes = sound.clone();
             let reach = [0..210, 143..200, 0..bytes.len()][round % 3].clone();
             bytes[random.random_range(reach)] = random.random();
-            let outcome = grib::open(&scratch.write("mutant", bytes))
+            let outcome = open_grib(&scratch.write("mutant", bytes))
                 .and_then(|dataset| read(&dataset, names(&dataset).last().unwrap(), None));
             refused += usize::from(outcome.is_err());
         }

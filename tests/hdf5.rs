@@ -9,7 +9,7 @@ use std::path::Path;
 use common::Scratch;
 use hdf5_files::{Storage, Writer, menagerie};
 use hdf5_sys::h5t::{H5T_NATIVE_DOUBLE, H5T_NATIVE_LDOUBLE};
-use probe::formats::{self, Buffer, Dataset, Encoding, Region, Scalar};
+use probe::internal::{Buffer, Dataset, Encoding, Region, Scalar, Variable, open_dataset};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -23,15 +23,15 @@ fn read(dataset: &Dataset, position: usize, region: &Region) -> Vec<u8> {
 
 /// The name and bytes of each variable.
 fn contents(path: &Path) -> Vec<(String, Vec<u8>)> {
-    let dataset = formats::open(path).unwrap();
+    let dataset = open_dataset(path).unwrap();
     let whole = |at: usize| read(&dataset, at, &Region::whole(&dataset.variables[at].shape()));
     dataset.variables.iter().enumerate().map(|(at, v)| (v.name.clone(), whole(at))).collect()
 }
 
 /// A line for each variable.
 fn listing(path: &Path) -> String {
-    let dataset = formats::open(path).unwrap();
-    let line = |(variable, (name, bytes)): (&formats::Variable, (String, Vec<u8>))| {
+    let dataset = open_dataset(path).unwrap();
+    let line = |(variable, (name, bytes)): (&Variable, (String, Vec<u8>))| {
         let mut buffer = Buffer::default();
         let aligned = buffer.bytes(bytes.len());
         aligned.copy_from_slice(&bytes);
@@ -104,7 +104,7 @@ fn a_change_in_what_has_no_numbers_changes_its_bytes() {
 fn any_region_is_a_part_of_the_whole() {
     let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(1));
     menagerie(&scratch.path("out.h5"), 1);
-    let dataset = formats::open(&scratch.path("out.h5")).unwrap();
+    let dataset = open_dataset(&scratch.path("out.h5")).unwrap();
     for (position, variable) in dataset.variables.iter().enumerate() {
         let whole = Region::whole(&variable.shape());
         let all = read(&dataset, position, &whole);
@@ -165,7 +165,7 @@ fn the_last_bit_of_a_long_double_differs_but_is_rounding() {
 /// Stored baselines have the names that libnetcdf gave.
 #[track_caller]
 fn dimensions_are_libnetcdfs(path: &Path, names: &[&str]) {
-    let dataset = formats::open(path).unwrap();
+    let dataset = open_dataset(path).unwrap();
     let file = netcdf::open(path).unwrap();
     for name in names {
         let ours = &dataset.variables[dataset.position(name).unwrap()].dimensions;

@@ -123,7 +123,7 @@ fn format_1_stays_readable() {
 #[test]
 fn a_cut_or_mutated_file_never_panics() {
     let whole =
-        std::fs::read(&probe::store::history::files_in(Path::new(STORED)).unwrap()[0]).unwrap();
+        std::fs::read(&probe::internal::history_files(Path::new(STORED)).unwrap()[0]).unwrap();
     let (scratch, mut random) = (Scratch::new(), rand_chacha::ChaCha8Rng::seed_from_u64(7));
     for round in 0..1500 {
         let (mut bytes, at) = (whole.clone(), random.random_range(0..whole.len()));
@@ -134,9 +134,9 @@ fn a_cut_or_mutated_file_never_panics() {
             bytes[at] = random.random()
         }
         scratch.write("suite-1.parquet", bytes);
-        let history = probe::workflow::suite::history::read(scratch.root(), 1).unwrap();
+        let history = probe::internal::read_history(scratch.root(), 1).unwrap();
         assert!(!is_cut || history.unreadable.len() == 1);
-        probe::report::history::overview(&history);
-        probe::report::history::by_run(&history);
+        probe::internal::history_overview(&history);
+        probe::internal::history_by_run(&history);
     }
 }

@@ -185,11 +185,12 @@ fn a_page_replaces_only_a_page_and_never_outlives_its_verdict() {
 fn a_verdict_alone_is_enough_for_a_page() {
     let case = Case::derived(three_fields);
     warm().write(&case.scratch, "warm/out.nc");
-    let baseline = probe::store::baseline::read(&case.scratch.path("baseline")).unwrap();
+    let baseline = probe::internal::read_baseline(&case.scratch.path("baseline")).unwrap();
     let table =
-        probe::store::load(&case.scratch.path("warm"), &baseline.reference.reading).unwrap();
-    let verdict = probe::check::judge(&baseline, "warm", &table, &Default::default()).unwrap();
-    let page = probe::report::html::check_page(&verdict, None, &table).unwrap();
+        probe::internal::load_table(&case.scratch.path("warm"), &baseline.reference.reading)
+            .unwrap();
+    let verdict = probe::internal::judge(&baseline, "warm", &table, &Default::default()).unwrap();
+    let page = probe::internal::check_page(&verdict, None, &table).unwrap();
     assert_eq!(page.matches("<figure>").count(), 3);
     assert!(
         page.contains("First over its limit at step 2") && !page.contains("spread of the members")

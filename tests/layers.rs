@@ -10,8 +10,8 @@ const LAYERS: [&[&str]; 5] = [
     &["formats", "experiment", "runner"],
     &["perturb", "stats", "tolerance", "check", "diff", "ect"],
     &["store"],
-    &["report", "workflow"],
-    &["model", "probtest", "cli"],
+    &["outcome", "report", "workflow"],
+    &["model", "probtest", "library", "cli"],
 ];
 
 /// Each source file's path, module and code, without comments.

@@ -2,7 +2,7 @@
 
 mod common;
 
-use probe::formats::namelist::Namelist;
+use probe::internal::Namelist;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

@@ -4,7 +4,7 @@ mod common;
 
 use std::fmt::Write;
 
-use probe::formats::namelist::Namelist;
+use probe::internal::Namelist;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -50,7 +50,7 @@ fn an_ensemble_is_one_array() {
     let local = Case::new(SOLVE, "");
     local.probe("ensemble -n1").exits(0);
     let table = file.with_file_name("ensembles/case/member-001/table.parquet");
-    assert_eq!(probe::store::table::read(&table).unwrap(), local.table("member-001"));
+    assert_eq!(probe::internal::read_table(&table).unwrap(), local.table("member-001"));
 }
 
 #[test]

@@ -3,7 +3,10 @@
 mod common;
 
 use common::Scratch;
-use probe::formats::{Dataset, Encoding, Number, Region, Scalar, text, unformatted, yuprtest};
+use probe::internal::{
+    Dataset, Encoding, Number, Region, Scalar, is_text, is_text_file, is_unformatted, is_yuprtest,
+    open_text, open_unformatted, open_unformatted_as, open_yuprtest,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -26,12 +29,12 @@ fn values<T: Number>(dataset: &Dataset, name: &str) -> Vec<T> {
 }
 
 fn table(content: &str) -> anyhow::Result<Dataset> {
-    text::open(&Scratch::new().write("table.txt", content))
+    open_text(&Scratch::new().write("table.txt", content))
 }
 
 /// Each column as `name=[values]`.
 fn listed(content: &str) -> String {
-    assert!(text::recognise(content.as_bytes()), "{content}");
+    assert!(is_text(content.as_bytes()), "{content}");
     let dataset = table(content).unwrap_or_else(|error| panic!("{content}: {error:#}"));
     let numeric = dataset.variables.iter().filter(|variable| variable.scalar == Scalar::F64);
     let column = |name: &str| format!("{name}={:?}", values::<f64>(&dataset, name));
@@ -125,15 +128,15 @@ fn logs_and_namelists_are_not_tables() {
         "1 2\n\0\0\0\n",
         "",
     ] {
-        assert!(!text::recognise(content.as_bytes()), "{content}");
+        assert!(!is_text(content.as_bytes()), "{content}");
     }
 }
 
 #[test]
 fn yuprtest_gives_mean_min_and_max_by_step_and_level() {
     let scratch = Scratch::new();
-    let open = |content: &str| yuprtest::open(&scratch.write("YUPRTEST", content));
-    assert!(yuprtest::recognise(YUPRTEST.as_bytes()));
+    let open = |content: &str| open_yuprtest(&scratch.write("YUPRTEST", content));
+    assert!(is_yuprtest(YUPRTEST.as_bytes()));
     let dataset = open(&YUPRTEST.replace('\n', "\r\n")).unwrap();
     assert_eq!(values::<f64>(&dataset, "nt"), [0.0, 10.0]);
     assert_eq!(
@@ -162,18 +165,18 @@ fn records_read_alike_in_every_layout_that_gfortran_writes() {
         let mut shell = std::process::Command::new("sh");
         shell.args(["-c", &format!("gfortran {flag} dump.f90 && ./a.out")]);
         common::Ended::of(shell.current_dir(scratch.root())).exits(0);
-        assert!(unformatted::recognise(&scratch.path("dump")));
-        let dataset = unformatted::open_as(&scratch.path("dump"), Scalar::F64).unwrap();
+        assert!(is_unformatted(&scratch.path("dump")));
+        let dataset = open_unformatted_as(&scratch.path("dump"), Scalar::F64).unwrap();
         assert_eq!(values::<u8>(&dataset, "record1"), b"abc");
         assert_eq!(values::<f64>(&dataset, "record3"), (1..=9).map(f64::from).collect::<Vec<_>>());
         let bytes = std::fs::read(scratch.path("dump")).unwrap();
         for lost in 1..72 {
-            let cut = unformatted::open(&scratch.write("cut", &bytes[..bytes.len() - lost]));
+            let cut = open_unformatted(&scratch.write("cut", &bytes[..bytes.len() - lost]));
             assert!(format!("{:#}", cut.err().unwrap()).contains("record 3 is cut short"));
         }
     }
-    assert!(!unformatted::recognise(&scratch.path("dump.f90")));
-    assert!(!unformatted::recognise(&scratch.write("zeros", [0; 400])));
+    assert!(!is_unformatted(&scratch.path("dump.f90")));
+    assert!(!is_unformatted(&scratch.write("zeros", [0; 400])));
 }
 
 #[test]
@@ -191,9 +194,9 @@ fn cut_and_mutated_text_is_read_or_refused() {
         }
         content.truncate(random.random_range(0..3 * content.len()));
         let content = String::from_iter(content);
-        text::recognise(content.as_bytes());
+        is_text(content.as_bytes());
         let path = scratch.write("mutant", content);
-        for dataset in [text::open(&path), yuprtest::open(&path)].into_iter().flatten() {
+        for dataset in [open_text(&path), open_yuprtest(&path)].into_iter().flatten() {
             for variable in dataset.variables.iter().filter(|v| v.scalar == Scalar::F64) {
                 read += values::<f64>(&dataset, &variable.name).len();
             }
@@ -209,8 +212,8 @@ fn a_very_wide_or_much_commented_table_is_recognised() {
     for content in [format!("{names}\n{}\n", "1.5 ".repeat(900)), "# note\n".repeat(900) + "1 2\n"]
     {
         let path = scratch.write("table.txt", &content);
-        assert!(text::recognise_file(&path, &content.as_bytes()[..4096]));
-        assert!(text::open(&path).is_ok());
+        assert!(is_text_file(&path, &content.as_bytes()[..4096]));
+        assert!(open_text(&path).is_ok());
     }
 }
 

@@ -93,13 +93,14 @@ fn a_table_that_does_not_say_which_gregorian_calendar_fits_both() {
     for calendar in ["standard", "proleptic_gregorian"] {
         let scratch = Scratch::new();
         write(&scratch, "out.nc", ("days since 0001-01-01", calendar), 1.0, &[0, 1], 0.0);
-        let new = probe::stats::reduce(&scratch.path("out.nc"), &Default::default()).unwrap();
+        let new =
+            probe::internal::load_table(&scratch.path("out.nc"), &Default::default()).unwrap();
         let mut old = new.clone();
         for series in &mut old.series {
-            let probe::stats::Timing::Timed { units, .. } = &mut series.timing else { panic!() };
+            let probe::internal::Timing::Timed { units, .. } = &mut series.timing else { panic!() };
             *units = "days since 0001-01-01".into();
         }
-        assert_eq!(probe::stats::align(&old, &new).unwrap().mismatches, []);
+        assert_eq!(probe::internal::align(&old, &new).unwrap().mismatches, []);
     }
 }
 
@@ -137,8 +138,8 @@ fn differences_are_written_at_the_steps_of_the_first_run() {
 fn whichever_steps_are_missing_only_a_changed_one_differs() {
     let all: Vec<u8> = (0..8).collect();
     let scratch = derived(HOURS, &all);
-    let table = probe::stats::reduce(&scratch.path("ref"), &Default::default()).unwrap();
-    probe::store::table::write(&scratch.path("ref.csv"), &table).unwrap();
+    let table = probe::Table::read(scratch.path("ref"), &Default::default()).unwrap();
+    table.save(scratch.path("ref.csv")).unwrap();
     let mut random = ChaCha8Rng::seed_from_u64(1);
     for _ in 0..12 {
         let mut kept = all.clone();

@@ -103,7 +103,7 @@ pub fn on_tables(scale: f64) -> Result<()> {
 pub fn on_the_model() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
-    let experiments = probe::experiment::quote(concat!(env!("CARGO_MANIFEST_DIR"), "/experiments"));
+    let experiments = probe::internal::quote(concat!(env!("CARGO_MANIFEST_DIR"), "/experiments"));
     once(&format!("mkdir experiments && cp -R {experiments}/shallow-water* experiments"), folder)?;
     heading("on the bundled model", &["time, memory"]);
     for command in ON_THE_MODEL {

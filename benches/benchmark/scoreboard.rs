@@ -5,10 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use probe::formats::run::Reading;
-use probe::probtest::tables::ProbtestRule;
-use probe::stats::Table;
-use probe::tolerance::{Ensemble, Member, Provenance};
+use probe::internal::{Ensemble, Member, ProbtestRule, Provenance, Table, judge, load_table};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -82,9 +79,7 @@ fn load(folder: &Path, starts: &[&str]) -> Result<Vec<(String, Table)>> {
     names.sort();
     names
         .into_iter()
-        .map(|name| {
-            Ok((name.clone(), probe::store::load(&folder.join(name), &Reading::default())?))
-        })
+        .map(|name| Ok((name.clone(), load_table(&folder.join(name), &Default::default())?)))
         .collect()
 }
 
@@ -134,7 +129,7 @@ fn score(name: &str, folder: &Path, amplitude: f64) -> Result<()> {
         {
             for (name, table) in runs {
                 let passes = [
-                    probe::check::judge(&ours, name, table, &Default::default())?.passed,
+                    judge(&ours, name, table, &Default::default())?.passed,
                     theirs.passes(table, FACTOR),
                 ];
                 for (tally, passes) in tallies.iter_mut().zip(passes) {

@@ -17,7 +17,7 @@ pub struct Cost {
 }
 
 pub fn is_installed(program: &str) -> bool {
-    probe::experiment::find_program(program, None).is_some()
+    probe::internal::find_program(program, None).is_some()
 }
 
 /// `$PROBE` in the command is the binary. Status 1, "differs", is as good as 0.

@@ -6,8 +6,9 @@ use super::Exit;
 use super::execution::ExecutionArgs;
 use super::output::Format;
 use crate::experiment::Experiment;
-use crate::report::Status;
-use crate::report::identity::{Identity, render};
+use crate::outcome::Status;
+use crate::outcome::identity::Identity;
+use crate::report::identity::render;
 use crate::workflow::identity;
 
 /// Check that restarts, block lengths, ranks or threads change no bit of the output

@@ -70,6 +70,7 @@ enum Command {
     Work(work::Args),
 }
 
+/// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
     let command =
         probtest::by_program_name().map_or_else(|| Cli::parse().command, Command::Probtest);

@@ -26,7 +26,7 @@ mod value;
 mod variant;
 
 pub use definition::{
-    Definition, Ensemble, Executor, Finished, MOST_MEMBERS, Noise, Resources, Settings, Slurm,
+    Definition, Ensemble, Executor, Finished, MOST_MEMBERS, Noise, Resources, Settings,
 };
 pub use digests::{Stamp, digest_of};
 pub use fingerprint::Fingerprint;

@@ -4,7 +4,7 @@ use super::{Attribute, Number, Variable};
 
 /// Values that models write for "no data" without declaring them. Either sign counts, in either
 /// float width.
-pub const UNDECLARED_MARKERS: [f64; 6] = [1e20, 1e30, 9e33, 1e34, 1e35, 1e36];
+const UNDECLARED_MARKERS: [f64; 6] = [1e20, 1e30, 9e33, 1e34, 1e35, 1e36];
 
 /// The stored values of one variable that mark a missing cell.
 #[derive(Clone, Debug)]

@@ -21,7 +21,7 @@ pub mod unformatted;
 pub(crate) mod watch;
 pub mod yuprtest;
 
-pub use cells::{Missing, Packing, UNDECLARED_MARKERS};
+pub use cells::{Missing, Packing};
 pub use contain::contained;
 pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source, Variable};
 pub use detect::{Format, LABEL_KEY, MAX_RANK, Sniffed, open};

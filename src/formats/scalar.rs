@@ -29,7 +29,7 @@ macro_rules! with_scalar {
     };
     (@arms $scalar:expr, $t:ident, $body:expr, $($variant:ident $type:ty),*) => {
         match $scalar {
-            $($crate::formats::Scalar::$variant => {
+            $($crate::internal::Scalar::$variant => {
                 type $t = $type;
                 $body
             })*

@@ -11,29 +11,15 @@ use bytemuck::cast_slice;
 use netcdf::NcTypeDescriptor;
 use netcdf::types::{IntType, NcVariableType};
 
-use crate::formats::{
-    self, Dataset, Format, Missing, Number, Packing, Reader, Region, Sniffed, Variable, files,
-};
+use super::cells::{Changed, Edit, changeable};
+use crate::formats::{self, Dataset, Format, Number, Region, Sniffed, Variable, files};
 use crate::with_scalar;
-
-/// About how many cells are in memory at once.
-const SLAB_CELLS: usize = 1 << 19;
 
 /// The variables of an input file that are to change.
 pub struct Targets {
     dataset: Dataset,
     chosen: Vec<usize>,
     missing: Vec<f64>,
-}
-
-/// What became of one variable.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Changed {
-    pub variable: String,
-    pub cells: usize,
-    /// Cells that are finite, not missing and not zero.
-    pub movable: usize,
-    pub changed: usize,
 }
 
 impl Targets {
@@ -96,7 +82,7 @@ impl Targets {
                 })?;
                 let edit = Edit { reader: &*reader, position, variable, missing: &self.missing };
                 changes.push(with_scalar!(variable.scalar, T => {
-                    edit.run::<T>(&mut stored, &mut change)?
+                    rewrite::<T>(&edit, &mut stored, &mut change)?
                 }));
             }
             copy.close()?;
@@ -106,86 +92,20 @@ impl Targets {
     }
 }
 
-struct Edit<'a> {
-    reader: &'a dyn Reader,
-    position: usize,
-    variable: &'a Variable,
-    missing: &'a [f64],
-}
-
-impl Edit<'_> {
-    fn run<T: Number + NcTypeDescriptor>(
-        &self,
-        stored: &mut netcdf::VariableMut,
-        change: &mut dyn FnMut(&Variable, usize, &mut [f64]),
-    ) -> Result<Changed> {
-        ensure!(
-            !stored.attributes().any(|attribute| attribute.name().starts_with("_Quantize")),
-            "libnetcdf quantizes {}, which would remove the noise; store it without that",
-            self.variable.name
-        );
-        let shape = self.variable.shape();
-        let whole = Region::whole(&shape);
-        let missing = Missing::<T>::of(self.variable, self.missing);
-        // Markers are mostly huge, so one comparison clears most cells.
-        let ordinary =
-            missing.markers.iter().map(|marker| marker.widen().abs()).fold(f64::INFINITY, f64::min);
-        let is_ordinary = |value: T| value.widen().abs() < ordinary;
-        let valid = |value: T| {
-            is_ordinary(value) || (value.widen().is_finite() && !missing.contains(value))
-        };
-        let origin = super::noise::stored_origin(self.variable);
-        let (mut movable, mut changed) = (0, 0);
-        let (mut values, mut moved) = (Vec::new(), Vec::new());
-        for region in whole.slabs(stored.chunking()?.as_deref(), SLAB_CELLS) {
-            values.resize(region.cells(), T::DEFAULT_FILL);
-            self.reader.read(self.position, &region, bytemuck::cast_slice_mut(&mut values))?;
-            moved.clear();
-            moved.extend(values.iter().map(|value| value.widen()));
-            region.runs(&whole, &region, |first, at, len| {
-                change(self.variable, first, &mut moved[at..][..len]);
-            });
-            let before = changed;
-            for (old, new) in values.chunks_mut(256).zip(moved.chunks(256)) {
-                let pairs = old.iter().zip(new);
-                let all_valid = pairs.fold(true, |all, (&old, &new)| {
-                    all & is_ordinary(old) & is_ordinary(as_stored(new))
-                });
-                let counts = match all_valid {
-                    true => take_over(old, new, origin, |_| true),
-                    false => take_over(old, new, origin, valid),
-                };
-                (movable, changed) = (movable + counts[0], changed + counts[1]);
-            }
-            if changed > before {
-                put(stored, &region, &values)?;
-            }
-        }
-        Ok(Changed { variable: self.variable.name.clone(), cells: whole.cells(), movable, changed })
-    }
-}
-
-fn as_stored<T: Number>(value: f64) -> T {
-    T::narrow(if T::FLOAT { value } else { value.round() })
-}
-
-/// Gives each cell its new value if both are valid. Returns how many could move, and how many did.
-/// It has no branches, since noise near the rounding moves about every other cell.
-fn take_over<T: Number>(
-    values: &mut [T],
-    moved: &[f64],
-    origin: f64,
-    valid: impl Fn(T) -> bool,
-) -> [usize; 2] {
-    let mut counts = [0; 2];
-    for (value, &new) in values.iter_mut().zip(moved) {
-        let (old, new) = (*value, as_stored::<T>(new));
-        let moves = valid(old) & valid(new) & (new.widen() != old.widen());
-        *value = if moves { new } else { old };
-        counts[0] += usize::from(valid(old) & (old.widen() != origin));
-        counts[1] += usize::from(moves);
-    }
-    counts
+fn rewrite<T: Number + NcTypeDescriptor>(
+    edit: &Edit,
+    stored: &mut netcdf::VariableMut,
+    change: &mut dyn FnMut(&Variable, usize, &mut [f64]),
+) -> Result<Changed> {
+    ensure!(
+        !stored.attributes().any(|attribute| attribute.name().starts_with("_Quantize")),
+        "libnetcdf quantizes {}, which would remove the noise; store it without that",
+        edit.variable.name
+    );
+    edit.run::<T>(stored.chunking()?.as_deref(), change, |slab| match slab.has_changed {
+        true => put(stored, slab.region, slab.values),
+        false => Ok(()),
+    })
 }
 
 /// Integers that `_Unsigned` marks are stored as signed ones, which libnetcdf would not convert to.
@@ -205,15 +125,6 @@ fn put<T: Number + NcTypeDescriptor>(
         }
         _ => stored.put_values(values, extents),
     }?)
-}
-
-fn changeable(variable: &Variable) -> Result<()> {
-    let scalar = variable.scalar;
-    ensure!(
-        scalar.is_float() || Packing::of(variable).is_some(),
-        "it holds plain {scalar} values, which have no rounding; choose a floating-point variable"
-    );
-    Ok(())
 }
 
 fn absent(dataset: &Dataset, name: &str) -> String {

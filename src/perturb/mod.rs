@@ -1,11 +1,13 @@
-//! Noise in the last digits of a model's NetCDF input.
+//! Noise in the last digits of a model's input.
 //!
 //! [`perturb_file`] finds the [`Targets`] in a file, settles the [`Amplitude`] from their stored
 //! types, and writes a copy in which [`Noise`] has moved them. Other random numbers can be put
-//! through [`Targets::write`].
+//! through [`Targets::write`]. [`InMemory`] gives arrays the same noise.
 
 mod amplitude;
+mod cells;
 mod copy;
+mod memory;
 mod noise;
 
 use std::path::Path;
@@ -14,7 +16,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub use crate::experiment::Noise;
 pub use amplitude::Amplitude;
-pub use copy::{Changed, Targets};
+pub use cells::Changed;
+pub use copy::Targets;
+pub use memory::InMemory;
 
 /// What to do to one file for one member.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,98 +1,13 @@
-//! The result of `probe identity`.
+//! The result of `probe identity`, for the terminal.
 
 use std::fmt::Write;
 
-use serde::Serialize;
-
-use super::Status;
 use super::text::{clip, hanging};
-use crate::experiment::Comparison;
-use crate::stats::Mismatch;
+use crate::outcome::Status;
+use crate::outcome::identity::{Difference, Finding, Identity, ModeResult};
 
 /// How many differences of one mode the terminal shows.
 const SHOWN: usize = 5;
-
-/// The results of an experiment's identity modes.
-#[derive(Clone, Debug, Serialize)]
-pub struct Identity {
-    pub experiment: String,
-    pub modes: Vec<ModeResult>,
-}
-
-/// One mode on one build.
-#[derive(Clone, Debug, Serialize)]
-pub struct ModeResult {
-    pub mode: String,
-    /// `None` for `[model]` itself.
-    pub build: Option<String>,
-    pub comparison: Comparison,
-    #[serde(flatten)]
-    pub finding: Finding,
-    /// The wall time of the run that was judged.
-    pub seconds: Option<f64>,
-}
-
-/// What a mode has shown.
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub status: Status,
-    /// Its first line stands alone.
-    pub summary: String,
-    /// Every variable that differs, the earliest first.
-    pub differences: Vec<Difference>,
-    /// What was not compared.
-    pub notes: Vec<String>,
-    /// The command that tells more.
-    pub next: Option<String>,
-}
-
-/// A variable in which a mode's run is unlike the base run.
-#[derive(Clone, Debug, Serialize)]
-pub struct Difference {
-    pub stream: String,
-    pub variable: String,
-    /// The base run's first step with other bits, from 0. `None`: the variable differs in kind.
-    pub step: Option<usize>,
-    pub time: Option<f64>,
-    /// Reads on from the variable's name.
-    pub detail: String,
-}
-
-impl Finding {
-    pub fn new(status: Status, summary: impl Into<String>) -> Self {
-        Self {
-            status,
-            summary: summary.into(),
-            differences: Vec::new(),
-            notes: Vec::new(),
-            next: None,
-        }
-    }
-
-    /// A failure that is summed up by its first difference.
-    pub fn failed(differences: Vec<Difference>) -> Self {
-        let summary = differences.first().map(Difference::to_string).unwrap_or_default();
-        Self { differences, ..Self::new(Status::Failed, summary) }
-    }
-}
-
-impl From<Mismatch> for Difference {
-    fn from(Mismatch { stream, variable, detail, .. }: Mismatch) -> Self {
-        Self { stream, variable, step: None, time: None, detail }
-    }
-}
-
-impl std::fmt::Display for Difference {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} in {} {}", self.variable, self.stream, self.detail)
-    }
-}
-
-impl Identity {
-    pub fn count(&self, status: Status) -> usize {
-        self.modes.iter().filter(|mode| mode.finding.status == status).count()
-    }
-}
 
 pub fn render(identity: &Identity) -> String {
     let mut text = String::new();

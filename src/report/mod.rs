@@ -15,5 +15,3 @@ mod status;
 pub mod suite;
 pub mod text;
 pub mod verdict;
-
-pub use status::Status;

@@ -112,12 +112,6 @@ pub fn write(path: &Path, derived: &Derived) -> Result<()> {
     })
 }
 
-/// Deletes a baseline's own files, and its folder if nothing else is in it.
-pub fn remove(path: &Path) -> Result<()> {
-    folder::dissolve(&folder::current(path), &FILES, None)
-        .with_context(|| format!("cannot remove {}", path.display()))
-}
-
 fn deviations_checksum(format: u32, deviations: &[ByStep<Deviation>]) -> String {
     let all = || deviations.iter().flatten().flatten();
     let numbers = spread::checksum(format, all().map(|deviation| &deviation.by));

@@ -40,7 +40,7 @@ pub use measures::{Measures, Statistic, ratio};
 pub use reliability::{FalseAlarms, Reliability, Weakness, members_for};
 pub use rule::{Envelope, Rule, is_exact};
 use safeguard::Observed;
-pub use safeguard::{Breach, Pattern, Safeguard};
+pub use safeguard::{Breach, Safeguard};
 pub use scale::Scale;
 pub use selection::Selection;
 pub use sight::{Assessment, Sight, sight};

@@ -1,7 +1,9 @@
 //! Other tools' files: as people save them, damaged, and through `probe check`.
 
-use probe::probtest::tables::csv::{self, Kind};
-use probe::probtest::tables::{ProbtestRule, cosmo, number};
+use probe::internal::{
+    Kind, ProbtestRule, load_table, number_text, parse_number, parse_probtest_table,
+    read_cosmo_tolerance, render_probtest_table,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -28,8 +30,9 @@ fn a_table_reads_the_same_however_it_was_saved() {
         body.to_owned(),
         rows,
     ] {
-        let summary = csv::parse(&text, Kind::Stats).unwrap_or_else(|e| panic!("{e:#} in {text}"));
-        assert_eq!(csv::render(&summary, Kind::Stats), STATS);
+        let summary =
+            parse_probtest_table(&text, Kind::Stats).unwrap_or_else(|e| panic!("{e:#} in {text}"));
+        assert_eq!(render_probtest_table(&summary, Kind::Stats), STATS);
     }
 }
 
@@ -45,7 +48,7 @@ fn a_damaged_table_is_refused_with_its_cause() {
         (&format!("{tolerance}N:a,t,1,1,1\n"), Kind::Tolerance, "repeats t"),
         ("", Kind::Stats, "header"),
     ] {
-        let error = format!("{:#}", csv::parse(text, kind).unwrap_err());
+        let error = format!("{:#}", parse_probtest_table(text, kind).unwrap_err());
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -53,20 +56,20 @@ fn a_damaged_table_is_refused_with_its_cause() {
 #[test]
 fn numbers_are_printed_as_python_does_and_read_as_pandas_does() {
     let printed =
-        [1e-5, 1e-4, 1e15, 1e16, -2.5e-100, 0.0, f64::INFINITY, f64::NAN].map(number::text);
+        [1e-5, 1e-4, 1e15, 1e16, -2.5e-100, 0.0, f64::INFINITY, f64::NAN].map(number_text);
     assert_eq!(
         printed,
         ["1e-05", "0.0001", "1000000000000000.0", "1e+16", "-2.5e-100", "0.0", "inf", ""]
     );
-    assert_eq!(number::parse("0.30000000000000004"), Some(0.3));
-    assert_eq!(number::parse("0.000000000000000000125"), Some(1.25e-19));
+    assert_eq!(parse_number("0.30000000000000004"), Some(0.3));
+    assert_eq!(parse_number("0.000000000000000000125"), Some(1.25e-19));
     let mut random = ChaCha8Rng::seed_from_u64(1);
     for value in
         (0..20_000).map(|_| f64::from_bits(random.random())).filter(|value| value.is_normal())
     {
-        let text = number::text(value);
+        let text = number_text(value);
         assert_eq!(text.parse(), Ok(value));
-        assert!((number::parse(&text).unwrap() / value - 1.0).abs() < 1e-12, "{text}");
+        assert!((parse_number(&text).unwrap() / value - 1.0).abs() < 1e-12, "{text}");
     }
 }
 
@@ -87,9 +90,10 @@ fn mutated_files_never_panic() {
     let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(2));
     let (mut tables, mut thresholds) = (0, 0);
     for _ in 0..1000 {
-        tables += usize::from(csv::parse(&mutated(STATS, &mut random), Kind::Stats).is_err());
+        tables +=
+            usize::from(parse_probtest_table(&mutated(STATS, &mut random), Kind::Stats).is_err());
         let file = scratch.write("TOLERANCE", mutated(THRESHOLDS, &mut random));
-        thresholds += usize::from(cosmo::read(&file).is_err());
+        thresholds += usize::from(read_cosmo_tolerance(&file).is_err());
     }
     assert!(tables > 300 && thresholds > 300);
 }
@@ -117,7 +121,7 @@ fn the_literal_rule_keeps_probtests_blind_spots() {
     let scratch = Scratch::new();
     let table = |run: Run| {
         run.write(&scratch, "out.nc");
-        probe::stats::reduce(&scratch.path("out.nc"), &Default::default()).unwrap()
+        load_table(&scratch.path("out.nc"), &Default::default()).unwrap()
     };
     let make = |seed| Run::new(seed).with("trace", |_, _, _| 1e-18);
     let [reference, first, second] = [0, 1, 2].map(|seed| table(make(seed)));

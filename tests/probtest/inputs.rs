@@ -25,9 +25,10 @@ fn with_input(kind: &str) -> Project {
 }
 
 fn values(project: &Project, file: &str, variable: &str) -> Vec<f64> {
-    let (dataset, mut values) = (probe::formats::open(&project.path(file)).unwrap(), vec![0.0; 4]);
+    let (dataset, mut values) =
+        (probe::internal::open_dataset(&project.path(file)).unwrap(), vec![0.0; 4]);
     let (position, whole) =
-        (dataset.position(variable).unwrap(), probe::formats::Region::whole(&[1, 4]));
+        (dataset.position(variable).unwrap(), probe::internal::Region::whole(&[1, 4]));
     dataset.open().unwrap().read(position, &whole, bytemuck::cast_slice_mut(&mut values)).unwrap();
     values
 }

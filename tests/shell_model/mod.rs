@@ -84,9 +84,11 @@ impl Case {
             .collect()
     }
 
-    pub fn table(&self, run: &str) -> probe::stats::Table {
-        probe::store::table::read(&self.root().join(format!("ensembles/case/{run}/table.parquet")))
-            .unwrap()
+    pub fn table(&self, run: &str) -> probe::internal::Table {
+        probe::internal::read_table(
+            &self.root().join(format!("ensembles/case/{run}/table.parquet")),
+        )
+        .unwrap()
     }
 
     pub fn steps(&self, run: &str) -> usize {

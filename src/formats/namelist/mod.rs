@@ -6,7 +6,7 @@
 //! MOM6's `MOM_input`.
 //!
 //! ```
-//! # use probe::formats::namelist::Namelist;
+//! # use probe::internal::Namelist;
 //! let mut namelist = Namelist::parse("&run\n  DT = 60.0, ! seconds\n/\n")?;
 //! namelist.set("run/dt", "30.0")?;
 //! assert_eq!(namelist.text(), "&run\n  DT = 30.0, ! seconds\n/\n");

@@ -31,17 +31,11 @@ pub struct Found {
 
 pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     let full = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-    let declared = declared_streams(reading)?;
-    let mut found = Found::default();
     if !full.is_dir() {
-        let name = file_name(path);
-        let matching = declared.iter().find(|(_, patterns)| patterns.matches(&name));
-        let stream = matching.or(declared.first().filter(|_| declared.len() == 1));
-        let stream = stream.map_or("", |(stream, _)| stream).to_owned();
-        found.groups.insert(stream, vec![(name, open_named(path)?)]);
-        return Ok(found);
+        return single(file_name(path), open_named(path)?, reading);
     }
-    found.run_name = file_name(&full);
+    let declared = declared_streams(reading)?;
+    let mut found = Found { run_name: file_name(&full), ..Found::default() };
     let (mut named, mut unnamed) = (BTreeMap::<_, Vec<(String, PathBuf)>>::new(), Vec::new());
     for mut file in listing::list(path, &full, reading)? {
         let streams = declared.iter().filter(|(_, patterns)| patterns.matches(&file.name));
@@ -66,6 +60,15 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     }
     found.add_unnamed(unnamed, reading)?;
     Ok(found)
+}
+
+/// A run that is one file.
+pub fn single(name: String, dataset: Dataset, reading: &Reading) -> Result<Found> {
+    let declared = declared_streams(reading)?;
+    let matching = declared.iter().find(|(_, patterns)| patterns.matches(&name));
+    let stream = matching.or(declared.first().filter(|_| declared.len() == 1));
+    let stream = stream.map_or("", |(stream, _)| stream).to_owned();
+    Ok(Found { groups: [(stream, vec![(name, dataset)])].into(), ..Found::default() })
 }
 
 fn file_name(path: &Path) -> String {

@@ -167,7 +167,17 @@ impl Run {
 
     /// Opens a folder or a single file.
     pub fn open(path: &Path, reading: &Reading) -> Result<Self> {
-        let found = folder::find(path, reading)?;
+        Self::assemble(path, folder::find(path, reading)?, reading)
+    }
+
+    /// A run of one dataset, which need not be a file.
+    pub fn of_dataset(dataset: Dataset, reading: &Reading) -> Result<Self> {
+        let path = dataset.path.clone();
+        let found = folder::single(path.display().to_string(), dataset, reading)?;
+        Self::assemble(&path, found, reading)
+    }
+
+    fn assemble(path: &Path, found: folder::Found, reading: &Reading) -> Result<Self> {
         let mut run = Self { reading: reading.clone(), ..Self::default() };
         for (declared, datasets) in found.groups {
             let output = reading.streams.get(&declared).unwrap_or(&reading.inferred);

@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::plot::{Plot, Point};
-use crate::report::Status;
-use crate::report::history::{History, Track, Trend};
-use crate::report::suite::{Item, Section, Suite};
+use crate::outcome::Status;
+use crate::outcome::history::{History, Track, Trend};
+use crate::outcome::suite::{Item, Section, Suite};
 
 /// How many variables of a check are drawn, beside those that creep.
 const DRAWN: usize = 2;

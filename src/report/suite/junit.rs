@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Item, Section, Suite};
-use crate::report::Status;
+use crate::outcome::Status;
+use crate::outcome::suite::{Item, Section, Suite};
 use crate::report::text::plain;
 
 /// Near the start of every report.

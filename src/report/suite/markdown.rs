@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::{Evidence, Item, Suite};
-use crate::report::Status;
+use crate::outcome::Status;
+use crate::outcome::suite::{Evidence, Item, Suite};
 use crate::report::text::clip;
 
 /// The start of every summary.

@@ -1,134 +1,16 @@
-//! The result of `probe suite`, as plain data, and its renderings other than the page.
+//! The renderings of a suite, other than the page.
 
 pub mod junit;
 pub mod markdown;
 pub mod terminal;
 
-use serde::Serialize;
-
-use super::Status;
-use super::changes::Changes;
-use super::identity::Difference;
-use crate::check::{Allowed, Finding, Footprint, Rerun};
+use crate::outcome::Status;
+use crate::outcome::suite::{Item, Suite};
 
 /// How many of an item's details a report shows. JSON has all.
 const SHOWN: usize = 6;
 
-/// The result of a scheduled job.
-#[derive(Clone, Debug, Serialize)]
-pub struct Suite {
-    /// The version of probe that ran it.
-    pub probe: &'static str,
-    /// The worst of the items'. It is never `Skipped`.
-    pub status: Status,
-    /// In RFC 3339 and UTC.
-    pub started: String,
-    pub seconds: f64,
-    /// Of the code under test; empty if unknown.
-    pub revision: String,
-    /// Slurm still has some of its runs.
-    pub queued: bool,
-    pub experiments: Vec<Section>,
-}
-
-/// The items of one experiment.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Section {
-    pub name: String,
-    pub description: String,
-    /// What has changed since its baseline was derived.
-    pub stale: Vec<String>,
-    /// On the state of its baseline.
-    pub notes: Vec<String>,
-    pub items: Vec<Item>,
-}
-
-/// One check, mode or refresh of a suite.
-#[derive(Clone, Debug, Serialize)]
-pub struct Item {
-    /// `check BUILD`, `mode NAME`, `mode NAME (BUILD)`, `refresh`, or `setup` for a fault that kept
-    /// the others from running.
-    pub name: String,
-    pub status: Status,
-    /// One line: the verdict, or the reason why there is none.
-    pub summary: String,
-    /// What failed, the worst first.
-    pub details: Vec<String>,
-    /// What a reader has to know whatever the status, such as waivers and overrides.
-    pub remarks: Vec<String>,
-    /// The end of the log of a run that crashed.
-    pub log: Vec<String>,
-    /// The command that tells more, or mends it.
-    pub next: Option<String>,
-    /// The wall time of the run that was judged.
-    pub seconds: Option<f64>,
-    /// The check's page, beside the index.
-    pub page: Option<String>,
-    #[serde(flatten)]
-    pub evidence: Option<Evidence>,
-}
-
-/// The figures behind an item, by its kind.
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
-pub enum Evidence {
-    Check {
-        /// Changes when the baseline's numbers do.
-        baseline: String,
-        factor: f64,
-        waived: Vec<Allowed>,
-        overridden: Vec<Allowed>,
-        footprint: Option<Footprint>,
-        /// All that is wrong starts in a few cells.
-        like_flip: bool,
-        rerun: Option<Rerun>,
-        /// In the verdict's order.
-        variables: Vec<Margin>,
-    },
-    Mode {
-        differences: Vec<Difference>,
-    },
-    Proposal {
-        changes: Changes,
-    },
-}
-
-/// Where a variable came closest to its limit.
-#[derive(Clone, Debug, Serialize)]
-pub struct Margin {
-    pub stream: String,
-    pub variable: String,
-    #[serde(flatten)]
-    pub worst: Finding,
-}
-
 impl Item {
-    /// The lines of `text` after the first are taken for a log's.
-    pub fn new(name: impl Into<String>, status: Status, text: &str) -> Self {
-        let mut lines = text.lines().map(str::to_owned);
-        Self {
-            name: name.into(),
-            status,
-            summary: lines.next().unwrap_or_default(),
-            details: Vec::new(),
-            remarks: Vec::new(),
-            log: lines.collect(),
-            next: None,
-            seconds: None,
-            page: None,
-            evidence: None,
-        }
-    }
-
-    pub fn error(name: impl Into<String>, error: &anyhow::Error) -> Self {
-        Self::new(name, Status::Error, &format!("{error:#}"))
-    }
-
-    /// Such a failure is listed after the other checks.
-    pub fn is_like_flip(&self) -> bool {
-        matches!(self.evidence, Some(Evidence::Check { like_flip: true, .. }))
-    }
-
     /// The first details, and every remark.
     pub fn lines(&self) -> Vec<String> {
         let more = self.details.len().checked_sub(SHOWN).filter(|&more| more > 0);
@@ -138,10 +20,6 @@ impl Item {
 }
 
 impl Suite {
-    pub fn items(&self) -> impl Iterator<Item = &Item> {
-        self.experiments.iter().flat_map(|section| &section.items)
-    }
-
     /// "3 passed, 1 failed".
     pub fn tally(&self) -> String {
         Status::tally(self.items().map(|item| item.status))

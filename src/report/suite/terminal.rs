@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::Suite;
+use crate::outcome::suite::Suite;
 use crate::report::text::{WIDTH, clip, hanging, plain};
 
 const INDENT: &str = "         ";

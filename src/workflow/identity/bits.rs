@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 
 use crate::diff::{self, OtherFiles};
-use crate::report::Status;
-use crate::report::identity::{Difference, Finding};
+use crate::outcome::Status;
+use crate::outcome::identity::{Difference, Finding};
 use crate::report::text::{counted, some_kinds_of};
 use crate::stats::{Role, Series, Table};
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use crate::report::identity::{Difference, Finding};
+use crate::outcome::identity::{Difference, Finding};
 use crate::stats::{Mismatch, MismatchKind, Role, Table, align};
 use crate::store;
 use crate::workflow::runs::Run;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::bits::{self, key};
 use super::restart::{count_time_alike, name_streams_alike};
-use crate::report::identity::Finding;
+use crate::outcome::identity::Finding;
 use crate::stats::{Role, Series, Table, Timing};
 
 pub(super) fn compare(mut base: Table, mut other: Table) -> Result<Finding> {

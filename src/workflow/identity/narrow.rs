@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::bits::{key, left_out};
 use crate::diff::is_log;
 use crate::formats::run::inventory::{Basis, Class};
-use crate::report::identity::Finding;
+use crate::outcome::identity::Finding;
 use crate::stats::{Role, Table};
 
 /// Takes out of both tables what `measured` shows not to be the answer.

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::cannot_judge;
 use crate::experiment::{Comparison, Executor, Experiment, Mode, Resolver, Variant};
-use crate::report::Status;
-use crate::report::identity::Finding;
+use crate::outcome::Status;
+use crate::outcome::identity::Finding;
 use crate::stats::Table;
 use crate::store;
 use crate::workflow::runs::{Options, Request};

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use super::bits::{self, key};
 use crate::experiment::Settings;
 use crate::formats::run::{Clock, measures_time, same_units};
-use crate::report::Status;
-use crate::report::identity::Finding;
+use crate::outcome::Status;
+use crate::outcome::identity::Finding;
 use crate::stats::{Role, Series, Table, Timing, pair_streams, show_time};
 
 pub(super) fn compare(

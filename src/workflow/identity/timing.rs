@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use crate::experiment::Settings;
-use crate::report::Status;
-use crate::report::identity::Finding;
+use crate::outcome::Status;
+use crate::outcome::identity::Finding;
 use crate::runner::log;
 use crate::workflow::runs::{Run, shown};
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::unfinished;
 use crate::experiment::Experiment;
-use crate::report::Status;
-use crate::report::identity::Finding;
+use crate::outcome::Status;
+use crate::outcome::identity::Finding;
 use crate::stats::{Role, Table};
 use crate::tolerance::Twin;
 use crate::workflow::derive::table_of;

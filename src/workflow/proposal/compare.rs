@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::report::changes::{Changes, Moved, Widened};
+use crate::outcome::changes::{Changes, Moved, Widened};
 use crate::stats::{Role, Series, align};
 use crate::tolerance::{Baseline, Measures, Provenance, Scale, Statistic, deviations, ratio};
 

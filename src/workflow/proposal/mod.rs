@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::freshness::outdated;
 use super::runs::shown;
 use crate::experiment::{Experiment, quote};
-use crate::report::changes::{self, Changes};
+use crate::outcome::changes::Changes;
+use crate::report::changes;
 use crate::store::{baseline, proposal};
 use crate::tolerance::Baseline;
 

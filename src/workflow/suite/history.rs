@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use crate::formats::parallel;
-use crate::report::Status;
-use crate::report::history::{Entry, History, Track, Trend};
-use crate::report::suite::{Evidence, Suite};
+use crate::outcome::Status;
+use crate::outcome::history::{Entry, History, Track, Trend};
+use crate::outcome::suite::{Evidence, Suite};
 use crate::store::history::{self, Row};
 
 /// The folder's name beside `experiments/`.

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use twox_hash::XxHash3_64;
 
 use crate::formats::files;
-use crate::report::history::History;
+use crate::outcome::history::History;
+use crate::outcome::suite::Suite;
 use crate::report::html::suite::suite_page;
-use crate::report::suite::{Suite, junit, markdown};
+use crate::report::suite::{junit, markdown};
 
 pub const INDEX: &str = "index.html";
 const JUNIT: &str = "junit.xml";

@@ -1,0 +1,9 @@
+//! What the workflows find, as plain data. `workflow` makes these types, and `report` shows them.
+
+pub mod changes;
+pub mod history;
+pub mod identity;
+mod status;
+pub mod suite;
+
+pub use status::Status;

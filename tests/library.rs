@@ -1,0 +1,295 @@
+//! The library's root: arrays in memory against files from libnetcdf, and verdicts against the binary's.
+
+mod common;
+
+use std::path::Path;
+
+use common::Scratch;
+use probe::ndarray::{self, Array2, ArrayD, ArrayViewD, Axis, Ix1, Ix2, IxDyn, Slice};
+use probe::{
+    Acceptance, Array, Baseline, Element, Ensemble, ErrorKind, Noise, Perturbation, Reading, Table,
+};
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const FILL: f64 = 99.0;
+
+trait Value: Element + netcdf::NcTypeDescriptor {}
+impl<T: Element + netcdf::NcTypeDescriptor> Value for T {}
+
+/// An array whose dimensions are reordered, reversed, thinned out or broadcast in memory.
+struct Field<T> {
+    name: &'static str,
+    dimensions: Vec<&'static str>,
+    shape: Vec<usize>,
+    stored: ArrayD<T>,
+}
+
+impl<T: Value> Field<T> {
+    fn new(name: &'static str, grid: &[(&'static str, usize)], random: &mut ChaCha8Rng) -> Self {
+        let (dimensions, shape): (Vec<_>, Vec<_>) = grid.iter().copied().unzip();
+        // A step of 0 stands for a broadcast.
+        let steps: Vec<isize> =
+            shape.iter().map(|_| [1, 1, -1, 2, -2, 0][random.random_range(0..6)]).collect();
+        let mut order = Vec::from_iter(0..shape.len());
+        order.shuffle(random);
+        let lengths = order.iter().map(|&d| (shape[d] * steps[d].unsigned_abs()).max(1));
+        let in_memory = ArrayD::from_shape_simple_fn(Vec::from_iter(lengths), || {
+            T::narrow(match random.random_range(0..200) {
+                0 => FILL,
+                1 => f64::NAN,
+                2 => 0.0,
+                _ => random.random_range(-90.0..90.0),
+            })
+        });
+        let back = (0..order.len()).map(|d| order.iter().position(|&other| other == d).unwrap());
+        let mut stored = in_memory.permuted_axes(Vec::from_iter(back));
+        for (d, &step) in steps.iter().enumerate().filter(|(_, step)| **step != 0) {
+            stored.slice_axis_inplace(Axis(d), Slice::new(0, None, step));
+        }
+        Self { name, dimensions, shape, stored }
+    }
+
+    fn view(&self) -> ArrayViewD<'_, T> {
+        self.stored.broadcast(&self.shape[..]).unwrap()
+    }
+
+    fn array(&self) -> Array<'_> {
+        Array::new(self.name, &self.dimensions, self.view()).units("K").fill_value(FILL)
+    }
+
+    fn write(&self, file: &mut netcdf::FileMut, is_chunked: bool) {
+        let mut variable = file.add_variable::<T>(self.name, &self.dimensions).unwrap();
+        if is_chunked && !self.shape.is_empty() {
+            let chunk = self.shape.iter().map(|len| len.div_ceil(2));
+            variable.set_chunking(&Vec::from_iter(chunk)).unwrap();
+        }
+        variable.set_fill_value(T::narrow(FILL)).unwrap();
+        variable.put_attribute("units", "K").unwrap();
+        variable.put_values(&Vec::from_iter(self.view().iter().copied()), ..).unwrap();
+    }
+
+    /// Whether `copy` has the bits that libnetcdf reads from the file.
+    fn is_in(&self, path: &Path, copy: ArrayD<T>) -> bool {
+        let file = netcdf::open(path).unwrap();
+        let values: Vec<T> = file.variable(self.name).unwrap().get_values(..).unwrap();
+        let bits = |values: &[T]| bytemuck::cast_slice::<T, u8>(values).to_vec();
+        copy.shape() == self.shape && bits(copy.as_slice().unwrap()) == bits(&values)
+    }
+}
+
+/// Some dimensions in any order. Now and then it has more cells than probe reads at once.
+fn grid(round: u64, random: &mut ChaCha8Rng) -> Vec<(&'static str, usize)> {
+    let all = [("time", 3), ("lev", 4), ("lat", 20), ("lon", 70)];
+    let mut grid = all.map(|(name, most)| (name, random.random_range(1..=most))).to_vec();
+    if round.is_multiple_of(30) {
+        grid = vec![("lev", 2), ("lat", 410), ("lon", 650)];
+    } else {
+        grid.retain(|_| random.random_bool(0.8));
+    }
+    grid.shuffle(random);
+    grid
+}
+
+fn create(path: &Path, grid: &[(&str, usize)]) -> netcdf::FileMut {
+    let mut file = netcdf::create(path).unwrap();
+    grid.iter().for_each(|&(name, len)| drop(file.add_dimension(name, len).unwrap()));
+    file
+}
+
+#[test]
+fn arrays_of_any_strides_give_the_table_of_their_file() {
+    let scratch = Scratch::new();
+    let saved = |table: Table| {
+        table.save(scratch.path("table.csv")).unwrap();
+        scratch.read("table.csv")
+    };
+    for round in 0..60 {
+        let random = &mut ChaCha8Rng::seed_from_u64(round);
+        let grid = grid(round, random);
+        let double = Field::<f64>::new("u", &grid, random);
+        let single = Field::<f32>::new("T", &grid, random);
+        let short = Field::<i16>::new("count", &grid[grid.len().min(1)..], random);
+        // The table records the file's name, so this file has the name that arrays get.
+        let path = scratch.path(&format!("{round}/arrays"));
+        let mut file = create(&path, &grid);
+        double.write(&mut file, round % 2 == 1);
+        single.write(&mut file, round % 2 == 0);
+        short.write(&mut file, false);
+        file.close().unwrap();
+
+        let reading = match grid.iter().any(|&(name, len)| name == "lon" && len > 40) {
+            true => Reading::default().halo("lon", 3, 1).missing(0.0),
+            false => Reading::default(),
+        };
+        let arrays = [double.array(), single.array(), short.array()];
+        assert_eq!(
+            saved(Table::from_arrays(&arrays, &reading).unwrap()),
+            saved(Table::read(&path, &reading).unwrap()),
+            "round {round}: {grid:?}"
+        );
+    }
+}
+
+#[test]
+fn arrays_of_any_strides_get_the_noise_of_their_file() {
+    let (scratch, mut compared) = (Scratch::new(), 0);
+    for round in 0..60 {
+        let random = &mut ChaCha8Rng::seed_from_u64(1000 + round);
+        let grid = grid(round, random);
+        let double = Field::<f64>::new("u", &grid, random);
+        let single = Field::<f32>::new("T", &grid, random);
+        let [input, output] = ["in", "out"].map(|name| scratch.path(&format!("{round}/{name}.nc")));
+        let mut file = create(&input, &grid);
+        double.write(&mut file, round % 2 == 1);
+        single.write(&mut file, round % 2 == 0);
+        file.close().unwrap();
+
+        let noise = [Noise::Uniform, Noise::Normal, Noise::Ulps][random.random_range(0..3)];
+        let perturbation = Perturbation::new(random.random()).noise(noise);
+        let in_memory = perturbation.apply(&[double.array(), single.array()]);
+        // A single cell that is zero or missing is refused in both.
+        let amplitude = perturbation.apply_to_file(&input, &output, &["u", "T"]).ok();
+        assert_eq!(in_memory.as_ref().ok().map(|copies| copies.amplitude()), amplitude);
+        if let Ok(mut copies) = in_memory {
+            assert!(double.is_in(&output, copies.take("u").unwrap()), "round {round}: {grid:?}");
+            assert!(single.is_in(&output, copies.take("T").unwrap()), "round {round}: {grid:?}");
+            compared += 1;
+        }
+    }
+    assert!(compared > 50);
+}
+
+#[test]
+fn rows_have_the_statistics_of_the_view() {
+    let values = ndarray::array![[1.0, 10.0], [2.0, 20.0], [6.0, -1.0]];
+    let (times, empty) = (ndarray::array![0, 60], Array2::<f32>::zeros((0, 3)));
+    let arrays = [
+        Array::new("v", &["when", "where"], values.t()).fill_value(-1.0),
+        Array::new("when", &["when"], times.view()),
+        Array::new("empty", &["nothing", "where"], empty.view()),
+    ];
+    let reading = Reading::default().time("when").horizontal(&["where"]);
+    let table = Table::from_arrays(&arrays, &reading).unwrap();
+    let rows = table.rows().filter(|row| row.variable == "v");
+    let rows = rows.map(|row| (row.step, row.valid, row.mean, row.min, row.max));
+    assert_eq!(Vec::from_iter(rows), [(0, 3, 3.0, 1.0, 6.0), (1, 2, 15.0, 10.0, 20.0)]);
+}
+
+fn input() -> Array2<f64> {
+    Array2::from_shape_fn((3, 200), |(level, cell)| 280.0 + level as f64 + (cell as f64).sin())
+}
+
+/// `seconds` is a timer.
+fn table(temperature: &Array2<f64>, seconds: f64) -> Table {
+    let (input, seconds) = (input(), ndarray::arr0(seconds));
+    let arrays = [
+        Array::new("T", &["lev", "cell"], temperature.view()),
+        Array::new("T0", &["lev", "cell"], input.view()),
+        Array::new("elapsed", &[], seconds.view()),
+    ];
+    Table::from_arrays(&arrays, &Reading::default()).unwrap()
+}
+
+fn member(seed: u64) -> Table {
+    let input = input();
+    let noisy = Perturbation::new(seed).apply(&[Array::new("T", &["lev", "cell"], input.view())]);
+    table(&noisy.unwrap().take("T").unwrap(), 2.0 + 0.13 * seed as f64)
+}
+
+fn ensemble() -> Ensemble {
+    let start = Ensemble::new(table(&input(), 1.7), 1e-14).twin(table(&input(), 2.9));
+    (1..=6).fold(start, |ensemble, seed| ensemble.member(&format!("m{seed}.csv"), member(seed)))
+}
+
+#[test]
+fn the_library_and_the_binary_give_the_same_baseline_and_verdicts() {
+    let scratch = Scratch::new();
+    ensemble().derive().unwrap().save(scratch.path("ours")).unwrap();
+    table(&input(), 1.7).save(scratch.path("ref.csv")).unwrap();
+    table(&input(), 2.9).save(scratch.path("twin.csv")).unwrap();
+    (1..=6).for_each(|seed| member(seed).save(scratch.path(&format!("m{seed}.csv"))).unwrap());
+    let members = "m1.csv m2.csv m3.csv m4.csv m5.csv m6.csv";
+    let derive =
+        format!("tolerance --reference ref.csv --twin twin.csv --members {members} -o cli");
+    scratch.probe(&derive).exits(0);
+    assert_eq!(scratch.read("ours/baseline.json"), scratch.read("cli/baseline.json"));
+
+    let baseline = Baseline::load(scratch.path("cli")).unwrap();
+    let mut broken = input();
+    broken[[1, 7]] = f64::NAN;
+    for (candidate, status, failures, mismatches) in [
+        (member(20), 0, 0, 0),
+        (table(&(input() + 1e-9), 2.0), 1, 1, 0),
+        (table(&broken, 2.0), 1, 1, 1),
+    ] {
+        candidate.save(scratch.path("new.csv")).unwrap();
+        let verdict = baseline.judge("new.csv", &candidate).unwrap();
+        assert_eq!(verdict.passed(), status == 0);
+        assert_eq!(verdict.mismatches().count(), mismatches);
+        assert!(mismatches > 0 || verdict.failures().count() == failures);
+        let check = scratch.probe("check --baseline ours --candidate new.csv --format json");
+        assert_eq!(check.exits(status).json(), serde_json::to_value(&verdict).unwrap());
+    }
+}
+
+#[test]
+fn an_acceptance_loosens_only_what_it_names() {
+    let (baseline, warm) = (ensemble().derive().unwrap(), table(&(input() + 1e-9), 2.0));
+    let passes =
+        |allowed: Acceptance| baseline.judge_with("warm", &warm, &allowed).unwrap().passed();
+    assert!(passes(Acceptance::default().waive("T", "a known change")));
+    assert!(!passes(Acceptance::default().waive("T0", "a known change")));
+    assert!(passes(Acceptance::default().factor(1e4)));
+    assert!(passes(Acceptance::default().single_precision_variables("T")));
+}
+
+#[test]
+fn errors_have_a_kind_and_name_their_cause() {
+    let (scratch, input, reading) = (Scratch::new(), input(), Reading::default());
+    let named = |name, dimensions: &[&str]| Array::new(name, dimensions, input.view());
+    let field = || named("T", &["lev", "cell"]);
+    let reduce = |arrays: &[Array]| Table::from_arrays(arrays, &reading).err();
+    let (noise, counts) = (Perturbation::new(1), ndarray::array![1, 2]);
+    let copies = || noise.apply(&[field()]).unwrap();
+    let other = Table::from_arrays(&[field()], &reading).unwrap();
+    let baseline = ensemble().derive().unwrap();
+    let all_waived = Acceptance::default().waive("*", "no reason");
+    let taken = scratch.write("taken/notes", "mine");
+    for (error, kind, cause) in [
+        (reduce(&[]), ErrorKind::InvalidArray, "at least one array"),
+        (reduce(&[named("T", &["cell"])]), ErrorKind::InvalidArray, "2 names"),
+        (reduce(&[field(), field()]), ErrorKind::InvalidArray, "two arrays are named T"),
+        (reduce(&[field(), named("u", &["cell", "x"])]), ErrorKind::InvalidArray, "length 200"),
+        (copies().take::<f32, IxDyn>("T").err(), ErrorKind::InvalidArray, "no float32 array T"),
+        (copies().take::<f64, Ix1>("T").err(), ErrorKind::InvalidArray, "dimensions"),
+        (copies().take::<f64, Ix2>("u").err(), ErrorKind::InvalidArray, "array u"),
+        (noise.apply(&[Array::new("n", &["x"], counts.view())]).err(), ErrorKind::Perturb, "int32"),
+        (noise.clone().amplitude(1e-20).apply(&[field()]).err(), ErrorKind::Perturb, "round"),
+        (Table::read(scratch.path("absent"), &reading).err(), ErrorKind::Read, "absent"),
+        (
+            Table::read(scratch.path("e/x").parent().unwrap(), &reading).err(),
+            ErrorKind::NoOutput,
+            "no model",
+        ),
+        (Baseline::load(scratch.root()).err(), ErrorKind::Read, "no baseline"),
+        (Ensemble::new(other.clone(), 1e-14).derive().err(), ErrorKind::Derive, "one member"),
+        (ensemble().twin(other.clone()).derive().err(), ErrorKind::ReferenceChanged, "twin"),
+        (baseline.save(taken.parent().unwrap()).err(), ErrorKind::Write, "not a baseline"),
+        (baseline.judge_with("new", &other, &all_waived).err(), ErrorKind::Judge, "waived"),
+    ] {
+        let error = error.expect(cause);
+        assert!(error.kind() == kind && error.to_string().contains(cause), "{cause}: {error:?}");
+    }
+}
+
+#[test]
+fn a_baseline_of_format_1_survives_loading_and_saving() {
+    let scratch = Scratch::new();
+    let old = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1/eta");
+    Baseline::load(old.join("baseline")).unwrap().save(scratch.path("copy")).unwrap();
+    let baseline = Baseline::load(scratch.path("copy")).unwrap();
+    let table = Table::read(old.join("out.nc"), &baseline.reading()).unwrap();
+    assert!(baseline.judge("out.nc", &table).unwrap().passed());
+}
