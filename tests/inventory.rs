@@ -538,3 +538,24 @@ fn a_table_of_timers_may_have_other_ranks_and_another_date() {
     tolerance(&scratch, "--twin twin").exits(0);
     check(&scratch, "").exits(0).says("volatile timers");
 }
+
+#[test]
+fn an_empty_file_may_get_a_warning_but_no_data() {
+    let scratch = plain_runs();
+    each_run(&scratch, |scratch, folder, _, _| {
+        drop(scratch.write(&format!("{folder}/clipped"), ""))
+    });
+    tolerance(&scratch, "--twin twin").exits(0);
+    scratch.write("sound/clipped", "Note: underflow is signalling\n");
+    check(&scratch, "").exits(0);
+    scratch.write("sound/clipped", 1f64.to_le_bytes());
+    check(&scratch, "").exits(1).says("clipped is not empty");
+}
+
+#[test]
+fn a_number_in_free_text_can_be_ignored() {
+    let scratch = runs();
+    tolerance(&scratch, "--twin twin --ignore scratch.bin=checkpoint --ignore run.log:is#*=noisy")
+        .exits(0);
+    check(&scratch, "").exits(0).says("7 judged by numbers").says("(noisy)");
+}

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use twox_hash::XxHash3_64;
+
 use super::{Mismatch, MismatchKind, Role, Series, Table};
 use crate::formats::run::inventory::{Basis, Class, FileEntry, Omission};
 
@@ -71,7 +73,11 @@ impl<'a> Accounts<'a> {
 impl FileEntry {
     /// What is wrong with another run's file, if this one is judged by its digest.
     pub fn unlike(&self, other: Option<&Self>) -> Option<String> {
+        // An empty file counts as text, since a sound build may write a warning into it.
+        let is_empty =
+            self.text_digests().is_some_and(|own| own.bytes.0 == XxHash3_64::oneshot(&[]));
         match other {
+            Some(other) if is_empty && other.has_digest() => Some("is not empty".to_owned()),
             _ if !self.has_digest() => None,
             None => (!self.optional).then(|| "is missing".to_owned()),
             Some(other) if other.class == self.class => None,

@@ -9,7 +9,7 @@ use super::kernel::{Meaning, Partial};
 use super::stamps::is_stamp;
 use super::weights::mix;
 use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
-use crate::formats::run::inventory::{Class, Digest, FileEntry, TextDigests};
+use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, TextDigests};
 use crate::formats::run::{Field, File, Reading, Run, Stream, Unscanned};
 use crate::formats::text::free;
 use crate::formats::{Axis, Encoding, Missing, Packing, Reader, Region, Scalar, Variable};
@@ -56,7 +56,11 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
         series.extend(printed);
     }
     series.sort_by(|a, b| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)));
-    Ok(Table { reading: run.reading.clone(), series, inventory })
+    let mut table = Table { reading: run.reading.clone(), series, inventory };
+    // The variables of free text are known only now.
+    let ignores = Ignores::new(&run.reading.ignored)?;
+    table.omit(|_, own| ignores.variable(&own.stream, &own.variable));
+    Ok(table)
 }
 
 /// The entry of a file of free text or bytes, and the series of its numbers.

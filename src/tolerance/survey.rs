@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::advice::how_to_ignore;
 use super::twin::{self, ReferenceChanged, Twin, could_be_times, is_beyond_rounding};
+use crate::formats::Scalar;
 use crate::formats::run::inventory::{Basis, Digest, Omission};
 use crate::stats::{Alignment, MismatchKind, Role, Series, Storage, Table};
 
@@ -211,7 +212,11 @@ impl Survey {
         for (at, series) in reference.series.iter().enumerate() {
             if series.role == Role::Bytes && members.iter().any(|own| own.series.contains_key(&at))
             {
-                moved.insert(format!("{}:{}", series.stream, series.variable));
+                // The records of a Fortran file are named as one.
+                let is_record = series.storage != Storage::Plain(Scalar::Char);
+                let variable =
+                    if is_record { String::new() } else { format!(":{}", series.variable) };
+                moved.insert(format!("{}{variable}", series.stream));
             }
         }
         moved.extend(self.texts_of_data(reference, members));

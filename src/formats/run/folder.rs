@@ -168,7 +168,7 @@ impl Found {
                     Some(Class::LeftOut(Omission::NoValues))
                 }
                 Content::Unread(Some(Format::Text | Format::Unformatted), error) => {
-                    misread.insert(file.name.clone());
+                    misread.insert(template(&file.name));
                     first_error.get_or_insert(error);
                     None
                 }
@@ -182,7 +182,8 @@ impl Found {
             self.take_free_text_as_output()?;
         }
         // What starts like a table and is the only output is a damaged table, not a log.
-        let is_alone = self.groups.values().flatten().all(|(name, _)| misread.contains(name));
+        let mut names = self.groups.values().flatten().map(|(name, _)| template(name));
+        let is_alone = misread.len() == 1 && names.all(|name| misread.contains(&name));
         first_error.filter(|_| is_alone).map_or(Ok(()), Err)
     }
 
