@@ -115,7 +115,15 @@ fn used_by(path: &str, files: &BTreeMap<String, String>) -> Vec<String> {
 fn files_import_one_way_within_these_modules() {
     let files = sources().into_iter().map(|(path, _, code)| (path, code)).collect();
     let files: &BTreeMap<_, _> = &files;
-    for module in ["probtest/", "formats/netcdf/", "formats/grib/", "model/"] {
+    let modules = [
+        "probtest/",
+        "formats/netcdf/",
+        "formats/grib/",
+        "model/",
+        "experiment/",
+        "workflow/runs/",
+    ];
+    for module in modules {
         let own = files.keys().filter(|path| path.starts_with(module));
         let mut left: BTreeMap<_, _> = own.map(|path| (path, used_by(path, files))).collect();
         assert!(left.len() > 5, "{module}");

@@ -6,27 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::definition::Members;
-use super::precision::SINGLE_SUFFIX;
-use super::validate::{line_at, suggestion, validate};
-use super::{Definition, Precision, Settings};
+use super::single::SINGLE_SUFFIX;
+use super::suggestion::suggestion;
+use super::validate::{line_at, validate};
+use super::{Definition, Experiment, Precision};
 use crate::formats::files::{folder_of, read_text};
-use crate::formats::run::Reading;
 
 const LARGEST_FILE: u64 = 1 << 20;
-
-/// A validated experiment file.
-#[derive(Clone, Debug)]
-pub struct Experiment {
-    /// The file's name without `.toml`. At single precision, this and `path` end in `@single`.
-    pub name: String,
-    /// The file, as it was named or found.
-    pub path: PathBuf,
-    /// The absolute folder of the file, which its paths are relative to.
-    pub folder: PathBuf,
-    /// The absolute folder that holds `ensembles/` and `tolerances/`.
-    pub root: PathBuf,
-    pub definition: Definition,
-}
 
 impl Experiment {
     /// The experiment of this name or path, as seen from the current folder. With neither, the
@@ -142,34 +128,6 @@ impl Experiment {
         validate(&experiment, text)?;
         experiment.set_single_builds_aside();
         Ok(experiment)
-    }
-
-    /// Where this experiment's runs and tables go: `ensembles/NAME`.
-    pub fn ensemble_folder(&self) -> PathBuf {
-        self.root.join("ensembles").join(&self.name)
-    }
-
-    /// Where its baseline lies: `tolerances/NAME`.
-    pub fn baseline_folder(&self) -> PathBuf {
-        self.root.join("tolerances").join(&self.name)
-    }
-
-    /// The settings of a build that the file declares.
-    pub fn build(&self, name: &str) -> Result<&Settings> {
-        let builds = &self.definition.builds;
-        builds.get(name).with_context(|| {
-            let advice = suggestion(name, builds.keys().map(String::as_str));
-            format!("{} has no [builds.{name}]; {advice}", self.path.display())
-        })
-    }
-
-    /// How its runs are read. The runner adds to `ignore` the inputs that a run left unchanged.
-    pub fn reading(&self) -> Reading {
-        Reading {
-            streams: self.definition.output.clone(),
-            ignored: self.definition.ignore.clone(),
-            ..Reading::default()
-        }
     }
 }
 

@@ -7,12 +7,14 @@
 
 pub mod acceptance;
 mod command;
+mod comparison;
 mod definition;
 mod digests;
 mod edits;
 mod fingerprint;
 mod inputs;
 mod load;
+mod loaded;
 mod modes;
 mod overrides;
 mod precision;
@@ -20,19 +22,22 @@ mod programs;
 mod recipe;
 mod resolver;
 mod shell;
+mod single;
+mod suggestion;
 mod template;
 mod validate;
 mod value;
 mod variant;
 
+pub use comparison::Comparison;
 pub use definition::{
     Definition, Ensemble, Executor, Finished, MOST_MEMBERS, Noise, Resources, Settings,
 };
 pub use digests::{Stamp, digest_of};
 pub use fingerprint::Fingerprint;
 pub use inputs::Staged;
-pub use load::Experiment;
-pub use modes::{Comparison, Mode};
+pub use loaded::Experiment;
+pub use modes::Mode;
 pub use precision::{LEAST_SINGLE_NOISE, Precision, SINGLE_NOISE};
 pub use programs::{find_program, misplaced};
 pub use recipe::Recipe;

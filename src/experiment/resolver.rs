@@ -10,8 +10,8 @@ use super::edits::Edit;
 use super::inputs::{Listings, inside_run};
 use super::programs::{find_program, is_executable, is_per_process, is_system_tool, misplaced};
 use super::shell::Word;
+use super::suggestion::suggestion;
 use super::template::{Scope, Text};
-use super::validate::suggestion;
 use super::{Experiment, Fingerprint, Input, Recipe, Settings, Staged, Variant};
 use crate::formats::run::Reading;
 
@@ -284,4 +284,30 @@ fn scope<'a>(
     let vars =
         layers.iter().flat_map(|layer| &layer.vars).map(|(name, value)| (name.as_str(), value));
     Ok(Scope::new(vars.collect(), built_in, &experiment.folder))
+}
+
+impl Experiment {
+    /// The fingerprint of the whole ensemble, whatever its size: the reference, the perturbation
+    /// and the sound builds. It reads their files and runs nothing.
+    pub fn fingerprint(&self) -> Result<Fingerprint> {
+        let sound = self.definition.ensemble.builds.iter().map(|build| Variant::build(Some(build)));
+        let mut resolver = Resolver::new(self);
+        let mut all = Vec::new();
+        for variant in [Variant::default(), Variant::member(1)].into_iter().chain(sound) {
+            if variant.skip(self)?.is_none() {
+                all.push(
+                    resolver
+                        .resolve(&variant, "run", &self.ensemble_folder().join("run"))?
+                        .fingerprint,
+                );
+            }
+        }
+        let part =
+            |part: fn(&Fingerprint) -> &String| hash(&all.iter().map(part).collect::<Vec<_>>());
+        Ok(Fingerprint {
+            executable: part(|one| &one.executable)?,
+            inputs: part(|one| &one.inputs)?,
+            settings: part(|one| &one.settings)?,
+        })
+    }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex::Regex;
 use toml::de::{DeTable, DeValue};
 
+use super::suggestion::suggestion;
 use super::template::{BUILT_IN, is_name, placeholders};
 use super::{
     Commands, Comparison, Experiment, Input, LEAST_SINGLE_NOISE, MOST_MEMBERS, Mode, Noise,
@@ -353,16 +354,6 @@ fn resources(resources: &Resources) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The nearest of `known`, or else all of them.
-pub(super) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    match crate::formats::nearest(word, &known, |name| name) {
-        Some(nearest) => format!("did you mean '{nearest}'?"),
-        None if known.is_empty() => "it declares none".to_owned(),
-        None => format!("choose from {}", known.join(", ")),
-    }
 }
 
 /// The line, from 1, that holds the byte at `offset`.

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::plan::{Plan, Task};
-use super::slot::{Ticket, remove_file};
-use super::submit::{PREFLIGHT_PASSED, fail, job_folder};
+use super::slot::remove_file;
+use super::ticket::{PREFLIGHT_PASSED, Ticket, job_folder};
 use super::{Crash, Runner, State};
 use crate::experiment::{Executor, Experiment};
 use crate::runner::slurm::{self, End, Queue, output_name};
@@ -24,22 +24,16 @@ fn interval(experiment: &Experiment, waited: Duration) -> Duration {
     experiment.definition.slurm.poll.map_or(growing, |span| span.0)
 }
 
-impl Ticket {
-    /// As Slurm's commands take it.
-    pub fn job_id(&self) -> Option<String> {
-        let id = self.id.as_ref()?;
-        Some(self.task.map_or_else(|| id.clone(), |task| format!("{id}_{task}")))
-    }
-
-    pub fn output_name(&self) -> String {
-        output_name(&self.name, self.task)
-    }
-
-    /// What its job recorded, once all of that can be seen.
-    pub fn result(&self) -> Option<State> {
-        let slot = &self.job.slot;
-        slot.state(slot.record().filter(|record| record.attempt == self.job.attempt)?, false)
-    }
+/// The tickets stay, since the jobs may exist after all.
+pub(super) fn fail(
+    plan: &mut Plan,
+    places: &[usize],
+    error: &anyhow::Error,
+    runner: &Runner,
+) -> Result<()> {
+    interrupt::check()?;
+    places.iter().for_each(|&place| plan.settle(place, State::error(error), runner));
+    Ok(())
 }
 
 fn tickets<'p, 'a>(plan: &'p Plan<'a>) -> impl Iterator<Item = (usize, &'p Task<'a>, &'p Ticket)> {
@@ -110,7 +104,11 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
                 continue;
             }
             let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
-            match (job.and_then(slurm::Job::end).or_else(|| end_in_output(task, ticket)), result) {
+            match (
+                job.and_then(slurm::Job::end)
+                    .or_else(|| ticket.end_in_output(task.request.experiment)),
+                result,
+            ) {
                 (None | Some(End::Returned), Some(state)) => settled.push((place, state)),
                 (None | Some(End::Returned), None) if since < ticket.job.file_delay => late = true,
                 // Slurm may signal the model before the probe on its node, which then records a
@@ -167,21 +165,9 @@ fn preflight_failure(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<Stri
     Some(format!("the preflight job {crash}"))
 }
 
-fn output_tail(task: &Task, ticket: &Ticket) -> Vec<String> {
-    log::tail(&job_folder(task.request.experiment).join(ticket.output_name()))
-}
-
-/// Once the controller has forgotten a job, only what the node wrote is left.
-pub(super) fn end_in_output(task: &Task, ticket: &Ticket) -> Option<End> {
-    let tail = output_tail(task, ticket);
-    let line =
-        tail.iter().rfind(|line| line.contains("CANCELLED AT") && !line.contains("REQUEUE"))?;
-    End::of_state(if line.contains("TIME LIMIT") { "TIMEOUT" } else { "CANCELLED" })
-}
-
 /// The state of a job that is over and left no record to go by.
 fn without_record(task: &Task, ticket: &Ticket, end: Option<End>) -> State {
-    let (slot, tail) = (&ticket.job.slot, output_tail(task, ticket));
+    let (slot, tail) = (&ticket.job.slot, ticket.output_tail(task.request.experiment));
     let id = ticket.job_id().unwrap_or_default();
     let cause = match end {
         Some(End::Exceeded(cause)) => return slot.crash(format!("{cause} (job {id})"), slot.log()),

@@ -59,21 +59,6 @@ struct Taken {
     untouched: Vec<String>,
 }
 
-/// Does the job that waits in `folder`, as a Slurm job's script does. Tells whether it went well.
-pub fn work(folder: &Path, attempt: &str, file_delay: Duration) -> Result<bool> {
-    let _guard = interrupt::Guard::new()?;
-    let slot = Slot(folder.to_owned());
-    let ticket =
-        appearing(file_delay, || slot.ticket().filter(|ticket| ticket.job.attempt == attempt))?;
-    let ticket = ticket.with_context(|| {
-        format!(
-            "{} is not this job's; it was replaced, or this node cannot see it",
-            slot.ticket_file().display()
-        )
-    })?;
-    Ok(matches!(ticket.job.perform(None)?.outcome, Outcome::Done { .. }))
-}
-
 /// Refuses a run that others are to be held against, if it lacks a declared stream.
 pub(in crate::workflow) fn ensure_streams(table: &stats::Table) -> Result<()> {
     for (name, output) in &table.reading.streams {
@@ -87,7 +72,7 @@ pub(in crate::workflow) fn ensure_streams(table: &stats::Table) -> Result<()> {
     Ok(())
 }
 
-fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
+pub(super) fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
     let start = Instant::now();
     loop {
         match look() {

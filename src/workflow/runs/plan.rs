@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::follow::end_in_output;
 use super::job::{Base, Job};
 use super::lock::Lock;
-use super::slot::{Slot, Ticket, unique};
+use super::slot::{Slot, unique};
+use super::ticket::Ticket;
 use super::{Options, Request, Run, Runner, State};
 use crate::experiment::{Executor, Experiment, Recipe, Resolver, Span, Variant, misplaced, quote};
 use crate::formats::run::Reading;
@@ -395,7 +395,7 @@ impl Task<'_> {
         let finished =
             ticket.result().filter(|state| self.request.in_ensemble && !state.is_failure());
         finished
-            .filter(|_| end_in_output(self, ticket).is_none())
+            .filter(|_| ticket.end_in_output(self.request.experiment).is_none())
             .or(Some(State::Queued { job: id }))
     }
 }

@@ -13,7 +13,6 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::job::Job;
 use super::{Crash, Done, State};
 use crate::experiment::digest_of;
 use crate::formats::files;
@@ -47,21 +46,6 @@ pub(super) enum Outcome {
     Crashed(String),
     Error(String),
     Skipped(String),
-}
-
-/// A job that Slurm has been given, or is about to be.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Ticket {
-    pub job: Job,
-    /// The submission's name, and the place in it if it is an array.
-    pub name: String,
-    pub task: Option<usize>,
-    /// Set once sbatch has answered.
-    pub id: Option<String>,
-    /// The name of the job that has to succeed first.
-    pub preflight: Option<String>,
-    /// The call that submitted it meant to leave.
-    pub detached: bool,
 }
 
 /// Sixteen hexadecimal digits that no other call gets.
@@ -109,10 +93,6 @@ impl Slot {
         read(&self.record_file())
     }
 
-    pub fn ticket(&self) -> Option<Ticket> {
-        read(&self.ticket_file())
-    }
-
     pub fn write_record(&self, record: &Record) -> Result<()> {
         files::write(&self.record_file(), serde_json::to_vec_pretty(record)?)
     }
@@ -132,10 +112,6 @@ impl Slot {
     pub fn disown(&self, attempt: &str) -> Result<()> {
         let is_its = self.record().is_some_and(|record| record.attempt == attempt);
         if is_its { self.forget() } else { Ok(()) }
-    }
-
-    pub fn write_ticket(&self, ticket: &Ticket) -> Result<()> {
-        files::write(&self.ticket_file(), serde_json::to_vec(ticket)?)
     }
 
     /// What `record` says, unless a table that it names is not there in full.
@@ -211,6 +187,6 @@ pub(super) fn remove_file(path: &Path) -> Result<()> {
 }
 
 /// A file that is missing, cut or of another version counts as none, and its run is made again.
-fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&fs::read(path).ok()?).ok()
 }

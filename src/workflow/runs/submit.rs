@@ -10,25 +10,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::follow::{look, patience};
+use super::Runner;
+use super::follow::{fail, look, patience};
 use super::job::Job;
 use super::plan::{Plan, Task};
-use super::slot::{Ticket, remove_file, unique};
-use super::{Runner, State};
+use super::slot::{remove_file, unique};
+use super::ticket::{PREFLIGHT_PASSED, Ticket, job_folder};
 use crate::experiment::{Executor, Experiment, Resources, Span, quote};
 use crate::runner::interrupt;
 use crate::runner::slurm::{self, Queue, Refused, Submission};
 
-/// The last line of a preflight that found nothing wrong.
-pub(super) const PREFLIGHT_PASSED: &str = "the preflight passed";
 const PREFLIGHT_TIME: Duration = Duration::from_secs(300);
 /// A script has a line for each task, and Slurm takes none over 4 MB.
 const LONGEST_ARRAY: usize = 5000;
-
-/// Where the jobs' own output goes until they are collected.
-pub(super) fn job_folder(experiment: &Experiment) -> PathBuf {
-    experiment.ensemble_folder().join("slurm")
-}
 
 pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
     let open: Vec<_> = plan.open_on(Executor::Slurm).map(|(place, ..)| place).collect();
@@ -106,18 +100,6 @@ pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
         )
     });
     forgotten.or_else(|error| fail(plan, &places, &error, runner))
-}
-
-/// The tickets stay, since the jobs may exist after all.
-pub(super) fn fail(
-    plan: &mut Plan,
-    places: &[usize],
-    error: &anyhow::Error,
-    runner: &Runner,
-) -> Result<()> {
-    interrupt::check()?;
-    places.iter().for_each(|&place| plan.settle(place, State::error(error), runner));
-    Ok(())
 }
 
 /// Keeps the tickets that answer this call's requests, and cancels the rest. Returns the ids of

@@ -1,0 +1,53 @@
+//! An experiment once its file is read, and where its things lie.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::suggestion::suggestion;
+use super::{Definition, Settings};
+use crate::formats::run::Reading;
+
+/// A validated experiment file.
+#[derive(Clone, Debug)]
+pub struct Experiment {
+    /// The file's name without `.toml`. At single precision, this and `path` end in `@single`.
+    pub name: String,
+    /// The file, as it was named or found.
+    pub path: PathBuf,
+    /// The absolute folder of the file, which its paths are relative to.
+    pub folder: PathBuf,
+    /// The absolute folder that holds `ensembles/` and `tolerances/`.
+    pub root: PathBuf,
+    pub definition: Definition,
+}
+
+impl Experiment {
+    /// Where this experiment's runs and tables go: `ensembles/NAME`.
+    pub fn ensemble_folder(&self) -> PathBuf {
+        self.root.join("ensembles").join(&self.name)
+    }
+
+    /// Where its baseline lies: `tolerances/NAME`.
+    pub fn baseline_folder(&self) -> PathBuf {
+        self.root.join("tolerances").join(&self.name)
+    }
+
+    /// The settings of a build that the file declares.
+    pub fn build(&self, name: &str) -> Result<&Settings> {
+        let builds = &self.definition.builds;
+        builds.get(name).with_context(|| {
+            let advice = suggestion(name, builds.keys().map(String::as_str));
+            format!("{} has no [builds.{name}]; {advice}", self.path.display())
+        })
+    }
+
+    /// How its runs are read. The runner adds the inputs that a run left unchanged.
+    pub fn reading(&self) -> Reading {
+        Reading {
+            streams: self.definition.output.clone(),
+            ignored: self.definition.ignore.clone(),
+            ..Reading::default()
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What became of a request.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::lock::Lock;
+use super::slot::Slot;
+use super::{Done, State};
+
+/// What became of a request. No other probe touches its files while this lives.
+#[derive(Clone, Debug, Serialize)]
+pub struct Run {
+    /// `reference`, `member-007`, `build-NAME` for a sound build, or a build's or mode's name.
+    pub name: String,
+    /// 0 for all but the perturbed members.
+    pub seed: u32,
+    /// Holds `log`, `table.parquet` and, unless it was dropped, the model's folder `run`.
+    pub folder: PathBuf,
+    #[serde(flatten)]
+    pub state: State,
+    /// What a report on it should say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub(super) _lock: Option<Arc<Lock>>,
+    /// The command that would make it.
+    #[serde(skip)]
+    pub(super) remedy: String,
+}
+
+impl Run {
+    /// The finished run, or else an error that names it and says what to do.
+    pub fn done(&self) -> Result<&Done> {
+        let name = &self.name;
+        match &self.state {
+            State::Done(done) => Ok(done),
+            State::Crashed(crash) => bail!("{name} {crash}"),
+            State::Error { message } => bail!("{name}: {message}"),
+            State::Skipped { reason } => bail!("{name} was skipped: {reason}"),
+            State::Queued { job } => bail!("{name} is Slurm's job {job}; call again to collect it"),
+            State::Missing { .. } => {
+                bail!("{name} has not been run as the experiment now stands; run {}", self.remedy)
+            }
+        }
+    }
+
+    /// Records that it is known to come from the same model as the reference.
+    pub fn confirm(&self) -> Result<()> {
+        Slot(self.folder.clone()).confirm()
+    }
+
+    /// The run, or an error if it has not been [confirmed](Self::confirm).
+    pub fn confirmed(&self) -> Result<&Done> {
+        let (done, name, remedy) = (self.done()?, &self.name, &self.remedy);
+        anyhow::ensure!(done.confirmed, "no twin has confirmed {name} yet; run {remedy}");
+        Ok(done)
+    }
+
+    pub fn log(&self) -> PathBuf {
+        Slot(self.folder.clone()).log()
+    }
+
+    /// The folder that the model ran in.
+    pub fn output(&self) -> PathBuf {
+        Slot(self.folder.clone()).output()
+    }
+
+    /// For a mode that took files from the base run: the base run's table without those.
+    pub fn base_table(&self) -> PathBuf {
+        Slot(self.folder.clone()).base_table()
+    }
+}
