@@ -219,19 +219,42 @@ fn the_library_and_the_binary_give_the_same_baseline_and_verdicts() {
     let baseline = Baseline::load(scratch.path("cli")).unwrap();
     let mut broken = input();
     broken[[1, 7]] = f64::NAN;
-    for (candidate, status, failures, mismatches) in [
-        (member(20), 0, 0, 0),
-        (table(&(input() + 1e-9), 2.0), 1, 1, 0),
-        (table(&broken, 2.0), 1, 1, 1),
-    ] {
+    for (candidate, status, mismatches) in
+        [(member(20), 0, 0), (table(&(input() + 1e-9), 2.0), 1, 0), (table(&broken, 2.0), 1, 1)]
+    {
         candidate.save(scratch.path("new.csv")).unwrap();
         let verdict = baseline.judge("new.csv", &candidate).unwrap();
         assert_eq!(verdict.passed(), status == 0);
         assert_eq!(verdict.mismatches().count(), mismatches);
-        assert!(mismatches > 0 || verdict.failures().count() == failures);
+        assert_eq!(verdict.passed(), verdict.failures().count() + mismatches == 0);
         let check = scratch.probe("check --baseline ours --candidate new.csv --format json");
         assert_eq!(check.exits(status).json(), serde_json::to_value(&verdict).unwrap());
     }
+}
+
+#[test]
+fn a_baseline_from_files_judges_arrays() {
+    let (scratch, input) = (Scratch::new(), input());
+    let mut file = create(&scratch.path("ref/out.nc"), &[("lev", 3), ("cell", 200)]);
+    let mut variable = file.add_variable::<f64>("T", &["lev", "cell"]).unwrap();
+    variable.put_values(input.as_slice().unwrap(), ..).unwrap();
+    file.close().unwrap();
+    let read = |run: &str| Table::read(scratch.path(run), &Reading::default()).unwrap();
+    let mut ensemble = Ensemble::new(read("ref"), 1e-14);
+    for seed in 1..=6 {
+        let name = format!("member{seed}");
+        let (from, to) = (scratch.path("ref/out.nc"), scratch.path(&format!("{name}/out.nc")));
+        Perturbation::new(seed).apply_to_file(from, to, &["T"]).unwrap();
+        ensemble = ensemble.member(&name, read(&name));
+    }
+    let baseline = ensemble.derive().unwrap();
+    let passes = |name: &str, values: Array2<f64>| {
+        let arrays = [Array::new(name, &["lev", "cell"], values.view())];
+        let table = Table::from_arrays(&arrays, &baseline.reading()).unwrap();
+        baseline.judge("port", &table).unwrap().passed()
+    };
+    assert!(passes("T", &input / 3.0 * 3.0));
+    assert!(!passes("T", &input + 1e-9) && !passes("u", input.clone()));
 }
 
 #[test]

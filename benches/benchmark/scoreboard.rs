@@ -115,10 +115,11 @@ fn score(name: &str, folder: &Path, amplitude: f64) -> Result<()> {
                 amplitude,
             )
         };
-        let ours =
-            Ensemble::measure(reference.clone(), provenance, |at, _| Ok(chosen[at].1.clone()))?
-                .derive()?
-                .baseline;
+        let ours = Ensemble::measure_with_twin(reference.clone(), None, provenance, |at, _| {
+            Ok(chosen[at].1.clone())
+        })?
+        .derive()?
+        .baseline;
         let theirs = ProbtestRule::derive(
             &reference,
             &Vec::from_iter(chosen.iter().map(|(_, table)| table)),

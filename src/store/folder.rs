@@ -31,7 +31,7 @@ pub fn replace(path: &Path, ours: &[&str], fill: impl FnOnce(&Path) -> Result<()
     let path = &path.canonicalize().unwrap_or(path.to_owned());
     let (new, old) = (neighbour(path, "new"), neighbour(path, "old"));
     let settle = || match (old.is_dir(), path.exists()) {
-        (true, true) => dissolve(&old, ours, Some(path)),
+        (true, true) => dissolve(&old, ours, path),
         (true, false) => Ok(fs::rename(&old, path)?),
         (false, _) => Ok(()),
     };
@@ -68,23 +68,18 @@ pub fn replace(path: &Path, ours: &[&str], fill: impl FnOnce(&Path) -> Result<()
     .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Deletes the files named in `ours`, moves any others to `heir`, and removes the folder if that
-/// leaves it empty.
-pub fn dissolve(folder: &Path, ours: &[&str], heir: Option<&Path>) -> Result<()> {
+/// Deletes the files named in `ours`, moves any others to `heir`, and removes the folder.
+fn dissolve(folder: &Path, ours: &[&str], heir: &Path) -> Result<()> {
     for name in ours.iter().filter(|name| folder.join(name).exists()) {
         fs::remove_file(folder.join(name))?;
     }
     let others: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
-    match heir {
-        Some(heir) => others.iter().try_for_each(|other| {
-            let place = heir.join(other.file_name());
-            match place.symlink_metadata() {
-                Ok(_) => fs::remove_file(other.path()),
-                Err(_) => fs::rename(other.path(), place),
-            }
-        })?,
-        None if others.is_empty() => {}
-        None => return Ok(()),
+    for other in others {
+        let place = heir.join(other.file_name());
+        match place.symlink_metadata() {
+            Ok(_) => fs::remove_file(other.path())?,
+            Err(_) => fs::rename(other.path(), place)?,
+        }
     }
     Ok(fs::remove_dir(folder)?)
 }

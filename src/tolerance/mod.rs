@@ -136,14 +136,7 @@ pub struct Ensemble {
 impl Ensemble {
     /// `load` gives the table of a member, by position. Only a few are in memory at a time.
     /// A member that is incomplete or turned non-finite is an error.
-    pub fn measure(
-        reference: Table,
-        provenance: Provenance,
-        load: impl Fn(usize, &Member) -> Result<Table> + Sync,
-    ) -> Result<Self> {
-        Self::measure_with_twin(reference, None, provenance, load)
-    }
-
+    ///
     /// `twin` is a second run of the reference. If it does not repeat the reference's numbers,
     /// it becomes the last member.
     pub fn measure_with_twin(
