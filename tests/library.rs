@@ -94,7 +94,9 @@ fn grid(round: u64, random: &mut ChaCha8Rng) -> Vec<(&'static str, usize)> {
 
 fn create(path: &Path, grid: &[(&str, usize)]) -> netcdf::FileMut {
     let mut file = netcdf::create(path).unwrap();
-    grid.iter().for_each(|&(name, len)| drop(file.add_dimension(name, len).unwrap()));
+    for &(name, len) in grid {
+        file.add_dimension(name, len).unwrap();
+    }
     file
 }
 
