@@ -4,10 +4,9 @@
 
 pub use crate::check::judge;
 pub use crate::cli::{Allocator, main};
-pub use crate::ect::{Choice, Ensemble as EctEnsemble, Mean, Run as EctRun};
+pub use crate::ect::{Choice, Mean, MemberMeans, RunMeans};
 pub use crate::experiment::{
-    Ensemble as EnsembleSettings, Experiment, Fingerprint, MOST_MEMBERS, Resolver, Variant,
-    find_program, quote,
+    EnsembleSettings, Experiment, Fingerprint, MOST_MEMBERS, Resolver, Variant, find_program, quote,
 };
 pub use crate::formats::grib::{open as open_grib, recognise as is_grib};
 pub use crate::formats::namelist::Namelist;

@@ -5,7 +5,7 @@ mod common;
 use std::collections::BTreeMap;
 
 use common::{Ended, Scratch};
-use probe::internal::{Choice, EctEnsemble as Ensemble, EctRun, Mean};
+use probe::internal::{Choice, Mean, MemberMeans as Ensemble, RunMeans};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -307,9 +307,9 @@ fn chosen_parameters_keep_false_alarms_near_the_goal_on_new_runs() {
     assert!((0.001..0.009).contains(&mean), "{mean}");
 }
 
-fn given(means: Means) -> EctRun {
+fn given(means: Means) -> RunMeans {
     let means = means.into_iter().map(|(name, mean)| (name, Mean::given(mean))).collect();
-    EctRun { means, ..Default::default() }
+    RunMeans { means, ..Default::default() }
 }
 
 #[test]

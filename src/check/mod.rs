@@ -14,7 +14,9 @@ use rayon::prelude::*;
 
 use crate::experiment::acceptance::Acceptance;
 use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, align_at};
-use crate::tolerance::{Baseline, Breach, Measures, Safeguard, Scale, deviations, is_exact, sight};
+use crate::tolerance::{
+    Baseline, Breach, Measures, Safeguard, Scale, deviations, is_exact, sensitivity,
+};
 pub use footprint::Footprint;
 use limits::Allowances;
 pub(crate) use limits::Selector;
@@ -172,7 +174,7 @@ fn judge_variable(
         footprint: first.and_then(|Finding { step, .. }| {
             Footprint::of(ours, theirs, step, &scales[step], &limits[step])
         }),
-        sight: sight(ours, &limits),
+        sensitivity: sensitivity(ours, &limits),
         first,
         worst,
         steps,

@@ -10,7 +10,7 @@ use super::limits::Selector;
 use crate::experiment::Precision;
 use crate::experiment::acceptance::Acceptance;
 use crate::stats::{Account, Mismatch};
-use crate::tolerance::{Baseline, Measures, Reliability, Sight, Statistic};
+use crate::tolerance::{Baseline, Measures, Reliability, Sensitivity, Statistic};
 
 /// Whether a candidate passed, with the evidence and all that was not compared.
 #[derive(Clone, Debug, Serialize)]
@@ -99,7 +99,7 @@ pub struct VariableVerdict {
     /// Whether it failed by less than one step of single precision.
     pub within_single_precision: bool,
     #[serde(flatten)]
-    pub sight: Sight,
+    pub sensitivity: Sensitivity,
     /// The reference's steps, up to the last that the candidate has.
     pub steps: Vec<StepVerdict>,
 }

@@ -8,7 +8,7 @@ use super::Exit;
 use super::output::{Format, painted};
 use super::reading::ReadingArgs;
 use crate::check::Selector;
-use crate::ect::{Choice, Ensemble, Run};
+use crate::ect::{Choice, MemberMeans, RunMeans};
 use crate::experiment::acceptance::Waiver;
 use crate::formats::parallel;
 use crate::formats::run::NoOutput;
@@ -59,7 +59,7 @@ impl Args {
         let mut candidates = load_all(&self.candidates, |path| match loader.load(path) {
             // For a candidate that is a verdict: it lacks every variable.
             Err(error) if error.is::<NoOutput>() => {
-                Ok(vec![Run { name: path.display().to_string(), ..Run::default() }])
+                Ok(vec![RunMeans { name: path.display().to_string(), ..RunMeans::default() }])
             }
             runs => runs,
         })?;
@@ -68,7 +68,7 @@ impl Args {
             .iter()
             .map(|waiver| waive(waiver, &mut members, &mut candidates))
             .collect::<Result<_>>()?;
-        let mut verdict = Ensemble::new(members)?
+        let mut verdict = MemberMeans::new(members)?
             .judge(&candidates, Choice { components: self.components, sigma: self.sigma })?;
         verdict.waived = waived;
         self.format.print(&verdict, |verdict| painted(report::ect::render(verdict)))?;
@@ -77,7 +77,7 @@ impl Args {
 }
 
 /// Takes the variables out of every run, and says so.
-fn waive(waiver: &Waiver, members: &mut [Run], candidates: &mut [Run]) -> Result<String> {
+fn waive(waiver: &Waiver, members: &mut [RunMeans], candidates: &mut [RunMeans]) -> Result<String> {
     let Waiver { variable: pattern, reason, .. } = waiver;
     let selector = Selector::new(pattern)?;
     let removed: Vec<_> =
@@ -95,7 +95,7 @@ struct Loader {
 }
 
 impl Loader {
-    fn first_member(&mut self, path: &Path, flags: &ReadingArgs) -> Result<Vec<Run>> {
+    fn first_member(&mut self, path: &Path, flags: &ReadingArgs) -> Result<Vec<RunMeans>> {
         if let Some(runs) = pycect::File::open(path)?.map(|file| file.runs()).transpose()?.flatten()
         {
             ensure!(
@@ -112,7 +112,7 @@ impl Loader {
         Ok(vec![run])
     }
 
-    fn load(&self, path: &Path) -> Result<Vec<Run>> {
+    fn load(&self, path: &Path) -> Result<Vec<RunMeans>> {
         if let Some(file) = pycect::File::open(path)? {
             if let Some(runs) = file.runs()? {
                 return Ok(runs);
@@ -144,17 +144,18 @@ fn means(
     table: &mut Table,
     first: Option<&Table>,
     step: Option<usize>,
-) -> Result<Run> {
+) -> Result<RunMeans> {
     let unread = crate::ect::keep_means(table);
-    let mut run = Run::of_table(path.display().to_string(), table, first.unwrap_or(table), step)?;
+    let mut run =
+        RunMeans::of_table(path.display().to_string(), table, first.unwrap_or(table), step)?;
     run.unread.extend(unread);
     Ok(run)
 }
 
 fn load_all(
     paths: &[PathBuf],
-    load: impl Fn(&Path) -> Result<Vec<Run>> + Sync,
-) -> Result<Vec<Run>> {
+    load: impl Fn(&Path) -> Result<Vec<RunMeans>> + Sync,
+) -> Result<Vec<RunMeans>> {
     let runs = parallel::in_groups(paths, |path| load(path)).collect::<Result<Vec<_>>>()?;
     Ok(runs.into_iter().flatten().collect())
 }

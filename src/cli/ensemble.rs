@@ -59,7 +59,7 @@ fn count() -> clap::builder::RangedU64ValueParser<usize> {
 }
 
 #[derive(Serialize)]
-struct Summary<'a> {
+struct EnsembleReport<'a> {
     experiment: &'a str,
     runs: Vec<Run>,
     #[serde(skip)]
@@ -101,7 +101,7 @@ impl Args {
             Exit::CannotJudge
         };
         let summary =
-            Summary { experiment: &experiment.name, runs, dry_run: self.dry_run, stability };
+            EnsembleReport { experiment: &experiment.name, runs, dry_run: self.dry_run, stability };
         let named =
             self.experiment.as_ref().map(|name| format!(" {}", crate::experiment::quote(name)));
         self.format.print(&summary, |summary| {
@@ -116,7 +116,7 @@ impl Args {
     }
 }
 
-impl Summary<'_> {
+impl EnsembleReport<'_> {
     fn count(&self, test: impl Fn(&State) -> bool) -> usize {
         self.runs.iter().filter(|run| test(&run.state)).count()
     }

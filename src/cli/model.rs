@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Arg, ArgMatches, Command};
 
 use super::{Exit, output};
-use crate::model::{self, KEYS, Key, Settings};
+use crate::model::{self, KEYS, Key, ModelSettings};
 
 /// Run the bundled model: two layers of moist shallow water, with sound variants and planted bugs
 #[derive(clap::Args)]
@@ -36,11 +36,11 @@ impl Args {
         let (namelist, Flags(mut flags)) = (self.namelist.as_deref(), self.flags);
         if let Some(file) = self.write_initial {
             flags.extend([("initial", String::new()), ("output", file)]);
-            model::write_initial(&Settings::new(namelist, &flags)?)?;
+            model::write_initial(&ModelSettings::new(namelist, &flags)?)?;
             return Ok(Exit::Passed);
         }
-        let settings = Settings::new(namelist, &flags)?;
-        let model::Summary { steps, engine, stepping } = model::run(&settings)?;
+        let settings = ModelSettings::new(namelist, &flags)?;
+        let model::Completion { steps, engine, stepping } = model::run(&settings)?;
         let (model::Grid { nlon, nlat, .. }, seconds) = (settings.grid, stepping.as_secs_f64());
         output::print(&format!(
             "{steps} steps of {nlon} x {nlat} cells on {engine}: {seconds:.4} s\n"

@@ -12,7 +12,7 @@ use crate::outcome::history::History;
 use crate::report::suite::terminal;
 use crate::workflow::runs::shown;
 use crate::workflow::suite::choice::Choice;
-use crate::workflow::suite::{self, Settings};
+use crate::workflow::suite::{self, SuiteOptions};
 use crate::workflow::suite::{history, reports};
 
 /// Check every build and identity mode, and write the reports of a scheduled job
@@ -67,7 +67,7 @@ impl Args {
             self.revision.or_else(|| history::revision_of(&choice.root)).unwrap_or_default();
         let history =
             (!self.no_history).then(|| self.history.unwrap_or_else(|| beside(history::FOLDER)));
-        let settings = Settings {
+        let settings = SuiteOptions {
             refresh: self.refresh,
             rerun: self.rerun,
             builds: self.build,

@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Summary {
+struct ToleranceReport {
     baseline: PathBuf,
     kept: Kept,
     #[serde(flatten)]
@@ -63,27 +63,32 @@ impl Args {
             (None, None) => bail!(NO_PLACE),
         };
         let proposed = experiment.as_ref().filter(|_| kept == Kept::Proposed);
-        let summary = Summary {
+        let summary = ToleranceReport {
             changes: proposed
                 .map(|experiment| proposal::against_accepted(experiment, &derived.baseline)),
             baseline: shown(&place).to_owned(),
             kept,
             assessment: derived.baseline.assessment(),
         };
-        self.format.print(&summary, |Summary { baseline, kept, assessment, changes }| {
-            let place = baseline.display();
-            let outcome = match kept {
-                Kept::Written => format!("written to {place}"),
-                Kept::Unchanged => format!("{place} has these numbers already"),
-                Kept::Proposed => format!("differs from the accepted one, and waits in {place}"),
-            };
-            let changes = changes.as_ref().map(|changes| changes::render(changes, BRIEF));
-            let next = proposed.map(|experiment| line("next", &proposal::command(experiment)));
-            report::baseline::assessment(assessment)
-                + &line("baseline", &outcome)
-                + &changes.unwrap_or_default()
-                + &next.unwrap_or_default()
-        })?;
+        self.format.print(
+            &summary,
+            |ToleranceReport { baseline, kept, assessment, changes }| {
+                let place = baseline.display();
+                let outcome = match kept {
+                    Kept::Written => format!("written to {place}"),
+                    Kept::Unchanged => format!("{place} has these numbers already"),
+                    Kept::Proposed => {
+                        format!("differs from the accepted one, and waits in {place}")
+                    }
+                };
+                let changes = changes.as_ref().map(|changes| changes::render(changes, BRIEF));
+                let next = proposed.map(|experiment| line("next", &proposal::command(experiment)));
+                report::baseline::assessment(assessment)
+                    + &line("baseline", &outcome)
+                    + &changes.unwrap_or_default()
+                    + &next.unwrap_or_default()
+            },
+        )?;
         Ok(Exit::Passed)
     }
 }

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-use super::band::Band;
 use super::cells::{Comparer, Meaning};
 use super::figures::Tally;
+use super::file_pair::FilePair;
 use super::kernel::Stored;
 use super::outline::{Outline, Piece};
-use super::stretch::Stretch;
+use super::step_cache::StepCache;
 use super::{Allowance, Allowances, Diff, Differing, Evidence, structure};
 use crate::formats::parallel;
 use crate::formats::run::Run;
@@ -30,7 +30,7 @@ thread_local! {
 struct Work<'a> {
     /// The position of its variable among the pairs.
     pair: usize,
-    stretch: Stretch<'a>,
+    file_pair: FilePair<'a>,
     allowance: Allowance,
 }
 
@@ -47,10 +47,10 @@ pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
     for (pair, series) in pairs.iter().enumerate() {
         let pieces = [0, 1].map(|side| outlines[side].pieces(series[side]));
         let allowance = allowance(&pieces[0][0], allowances);
-        for stretch in Stretch::all(pieces, series[0].step_pairs(series[1])) {
-            let mismatch = stretch.mismatch();
+        for file_pair in FilePair::all(pieces, series[0].step_pairs(series[1])) {
+            let mismatch = file_pair.mismatch();
             if mismatch.as_ref().is_none_or(|mismatch| mismatch.kind != MismatchKind::Shape) {
-                works.push(Work { pair, stretch, allowance });
+                works.push(Work { pair, file_pair, allowance });
             }
             mismatches.extend(mismatch);
         }
@@ -59,7 +59,7 @@ pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
     let mut totals = vec![(Tally::default(), true); pairs.len()];
     for (work, tally) in perform(&Vec::from_iter(&works), usize::from(files(b) < files(a)))? {
         totals[work.pair].0.add(tally);
-        totals[work.pair].1 &= stored_alike(&work.stretch);
+        totals[work.pair].1 &= stored_alike(&work.file_pair);
     }
     let compared = totals.iter().filter(|(tally, _)| tally.cells > 0).count();
     let differing = pairs.iter().zip(totals).filter(|(_, (tally, _))| tally.differing > 0);
@@ -125,9 +125,9 @@ fn by_file<'a>(
     task: impl Fn(&[&'a Work<'a>], &dyn Reader) -> Result<Done<'a>> + Sync,
 ) -> Result<Done<'a>> {
     let files: Vec<_> =
-        grouped(works, |work| work.stretch.pieces[side].number).into_values().collect();
+        grouped(works, |work| work.file_pair.pieces[side].number).into_values().collect();
     let done =
-        each(&files, |works| task(works, &*works[0].stretch.pieces[side].file.dataset.open()?))?;
+        each(&files, |works| task(works, &*works[0].file_pair.pieces[side].file.dataset.open()?))?;
     Ok(done.into_iter().flatten().collect())
 }
 
@@ -140,14 +140,15 @@ fn perform<'a>(works: &[&'a Work<'a>], outer: usize) -> Result<Done<'a>> {
         })
     };
     by_file(works, outer, |works, reader| {
-        let band = |work: &Work| Some((work.pair, Band::number(&work.stretch, outer, reader)?));
+        let step_cache =
+            |work: &Work| Some((work.pair, StepCache::number(&work.file_pair, outer, reader)?));
         let mut done = Vec::new();
-        // One band at a time, to bound the memory.
-        for (band, works) in grouped(works, band) {
-            let (first, last) = (&works[0].stretch, &works[works.len() - 1].stretch);
+        // One cache at a time, to bound the memory.
+        for (step_cache, works) in grouped(works, step_cache) {
+            let (first, last) = (&works[0].file_pair, &works[works.len() - 1].file_pair);
             let steps = first.offsets[outer]..last.offsets[outer] + last.steps;
-            done.extend(match band {
-                Some(_) => against(&works, &Band::read(first.pieces[outer], steps, reader)?)?,
+            done.extend(match step_cache {
+                Some(_) => against(&works, &StepCache::read(first.pieces[outer], steps, reader)?)?,
                 None => against(&works, reader)?,
             });
         }
@@ -160,18 +161,18 @@ fn each<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) ->
     parallel::each(items.par_iter().with_max_len(1), &work)
 }
 
-fn stored_alike(stretch: &Stretch) -> bool {
-    let [a, b] = stretch.pieces.map(Piece::variable);
+fn stored_alike(file_pair: &FilePair) -> bool {
+    let [a, b] = file_pair.pieces.map(Piece::variable);
     a.scalar == b.scalar && Packing::of(a) == Packing::of(b)
 }
 
 impl Work<'_> {
     fn tally(&self, readers: [&dyn Reader; 2]) -> Result<Tally> {
-        let slabs = self.stretch.slabs(readers);
+        let slabs = self.file_pair.slabs(readers);
         let largest = slabs.iter().map(Region::cells).max().unwrap_or(1);
         let tasks: Vec<_> = slabs.chunks(TASK_CELLS.div_ceil(largest)).collect();
-        let tallies = each(&tasks, |slabs| match stored_alike(&self.stretch) {
-            true => with_scalar!(self.stretch.pieces[0].variable().scalar, T => {
+        let tallies = each(&tasks, |slabs| match stored_alike(&self.file_pair) {
+            true => with_scalar!(self.file_pair.pieces[0].variable().scalar, T => {
                 self.stored::<T>(readers, slabs)
             }),
             false => self.physical(readers, slabs),
@@ -183,11 +184,11 @@ impl Work<'_> {
 
     fn stored<T: Stored>(&self, readers: [&dyn Reader; 2], slabs: &[Region]) -> Result<Tally> {
         let meaning = |piece: &Piece| Meaning::<T>::of(piece.variable(), &piece.stream.missing);
-        let mut comparer = Comparer::new(self.stretch.pieces.map(meaning), self.allowance);
+        let mut comparer = Comparer::new(self.file_pair.pieces.map(meaning), self.allowance);
         let ([mut ours, mut theirs], mut total) = (BUFFERS.take(), Tally::default());
         for slab in slabs {
-            let a = self.stretch.read(0, readers[0], slab, &mut ours)?;
-            let b = self.stretch.read(1, readers[1], slab, &mut theirs)?;
+            let a = self.file_pair.read(0, readers[0], slab, &mut ours)?;
+            let b = self.file_pair.read(1, readers[1], slab, &mut theirs)?;
             self.add(slab, comparer.compare([&*a, &*b].map(bytemuck::cast_slice)), &mut total);
         }
         BUFFERS.set([ours, theirs]);
@@ -200,7 +201,7 @@ impl Work<'_> {
         let mut comparer = Comparer::new([Meaning::physical(), Meaning::physical()], allowance);
         let mut total = Tally::default();
         for slab in slabs {
-            let [a, b] = [0, 1].map(|side| self.stretch.physical(side, readers[side], slab));
+            let [a, b] = [0, 1].map(|side| self.file_pair.physical(side, readers[side], slab));
             self.add(slab, comparer.compare([&a?, &b?]), &mut total);
         }
         Ok(total)
@@ -208,7 +209,7 @@ impl Work<'_> {
 
     fn add(&self, slab: &Region, mut tally: Tally, total: &mut Tally) {
         for cell in tally.first.iter_mut().chain(&mut tally.worst) {
-            self.stretch.locate(slab, cell);
+            self.file_pair.locate(slab, cell);
         }
         total.add(tally);
     }

@@ -8,7 +8,7 @@ use crate::stats::{Row, Series, Table, Timing};
 
 /// What two tables can tell of a variable's differences.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Glimpse {
+pub struct DigestFigures {
     pub steps: usize,
     pub differing_steps: usize,
     /// The first level whose statistics differ in the first differing step. None if the variable
@@ -41,7 +41,7 @@ fn series(a: &Series, b: &Series) -> Option<Differing> {
     let moved = |(x, y): (&Row, &Row)| bytemuck::bytes_of(x) != bytemuck::bytes_of(y);
     let distances = |(x, y): (&Row, &Row)| [x.mean - y.mean, x.min - y.min, x.max - y.max];
     let all = || differing.iter().flat_map(rows);
-    let glimpse = Glimpse {
+    let figures = DigestFigures {
         steps: a.step_pairs(b).count(),
         differing_steps: differing.len(),
         first_level: rows(first).position(moved).filter(|_| a.levels() > 1),
@@ -54,6 +54,6 @@ fn series(a: &Series, b: &Series) -> Option<Differing> {
         units: a.units.clone(),
         first_step: Some(if a.timing == Timing::Static { first.0.max(first.1) } else { first.0 }),
         first_time: a.steps[first.0].time,
-        evidence: Evidence::Digests(glimpse),
+        evidence: Evidence::Digests(figures),
     })
 }

@@ -4,15 +4,15 @@
 //! tables. Either names what differs in structure (`structure`), and gives a [`Diff`].
 
 mod allowance;
-mod band;
 mod cells;
 mod compare;
 mod digests;
 mod figures;
+mod file_pair;
 mod files;
 mod kernel;
 mod outline;
-mod stretch;
+mod step_cache;
 mod structure;
 mod write;
 
@@ -24,7 +24,7 @@ use serde::Serialize;
 use crate::stats::{Mismatch, Table};
 pub use allowance::{Allowance, Allowances, Bound};
 pub use compare::runs;
-pub use digests::{Glimpse, tables};
+pub use digests::{DigestFigures, tables};
 pub use figures::{Cell, Figures, Value};
 pub use files::{OtherFiles, is_log};
 pub use write::write_differences;
@@ -86,7 +86,7 @@ pub enum Evidence {
         #[serde(flatten)]
         figures: Box<Figures>,
     },
-    Digests(Glimpse),
+    Digests(DigestFigures),
 }
 
 impl Diff {

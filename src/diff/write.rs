@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use netcdf::{GroupMut, VariableMut};
 
+use super::file_pair::FilePair;
 use super::outline::{Outline, Piece};
-use super::stretch::Stretch;
 use super::{Diff, structure};
 use crate::formats::run::Run;
 use crate::formats::{Number, files};
@@ -43,31 +43,31 @@ pub fn write_differences(runs: [&Run; 2], diff: &Diff, path: &Path) -> Result<()
             for series in *stream {
                 let pieces = [0, 1].map(|side| outlines[side].pieces(series[side]));
                 let differs = listed.contains(&(&series[0].stream, &series[0].variable));
-                let mut stretches = Stretch::all(pieces, series[0].step_pairs(series[1]));
+                let mut file_pairs = FilePair::all(pieces, series[0].step_pairs(series[1]));
                 if !differs && pieces[0][0].time().is_some() {
                     // A step that B lacks keeps its time, and its differences are missing.
-                    let steps = stretches.last().map_or(0, |last| last.first_step + last.steps);
-                    stretches = Stretch::all([pieces[0]; 2], (0..steps).zip(0..steps));
+                    let steps = file_pairs.last().map_or(0, |last| last.first_step + last.steps);
+                    file_pairs = FilePair::all([pieces[0]; 2], (0..steps).zip(0..steps));
                 }
                 let other_shape =
-                    |s: &Stretch| s.mismatch().is_some_and(|m| m.kind == MismatchKind::Shape);
-                stretches.retain(|s| {
+                    |s: &FilePair| s.mismatch().is_some_and(|m| m.kind == MismatchKind::Shape);
+                file_pairs.retain(|s| {
                     !other_shape(s) && s.pieces[0].header.dimensions == series[0].dimensions
                 });
                 if !differs && pieces[0][0].time().is_none() {
-                    stretches.truncate(1);
+                    file_pairs.truncate(1);
                 }
-                if !stretches.is_empty() && (differs || pieces[0][0].variable().is_coordinate()) {
+                if !file_pairs.is_empty() && (differs || pieces[0][0].variable().is_coordinate()) {
                     let own =
-                        target.define(&stretches, differs).context(series[0].variable.clone())?;
+                        target.define(&file_pairs, differs).context(series[0].variable.clone())?;
                     let full = name.iter().fold(own, |own, group| format!("{group}/{own}"));
-                    contents.push((full, stretches, differs));
+                    contents.push((full, file_pairs, differs));
                 }
             }
         }
-        for (name, stretches, differs) in contents {
+        for (name, file_pairs, differs) in contents {
             let mut variable = file.variable_mut(&name).context("libnetcdf lost a variable")?;
-            fill(&mut variable, &stretches, differs).context(name)?;
+            fill(&mut variable, &file_pairs, differs).context(name)?;
         }
         Ok(file.close()?)
     })
@@ -80,10 +80,10 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Adds the variable for some `stretches`, and returns its name.
-    fn define(&mut self, stretches: &[Stretch], difference: bool) -> Result<String> {
-        let last = &stretches[stretches.len() - 1];
-        let (piece, steps) = (stretches[0].pieces[0], last.first_step + last.steps);
+    /// Adds the variable for some `file_pairs`, and returns its name.
+    fn define(&mut self, file_pairs: &[FilePair], difference: bool) -> Result<String> {
+        let last = &file_pairs[file_pairs.len() - 1];
+        let (piece, steps) = (file_pairs[0].pieces[0], last.first_step + last.steps);
         let (described, dimensions) = (piece.variable(), self.dimensions(piece, steps)?);
         // Under a dimension's name, viewers would take a difference for the coordinate.
         let suffix = if difference && described.is_coordinate() { "_difference" } else { "" };
@@ -120,25 +120,26 @@ impl Target<'_> {
 }
 
 /// Writes the difference, or else A's own values.
-fn fill(variable: &mut VariableMut, stretches: &[Stretch], difference: bool) -> Result<()> {
+fn fill(variable: &mut VariableMut, file_pairs: &[FilePair], difference: bool) -> Result<()> {
     let rank = variable.dimensions().len();
     // A slab's first dimension is its steps, which the variable may lack.
-    let skip = 1 + stretches[0].pieces[0].space().count() - rank;
-    for stretch in stretches {
-        let [a, b] = stretch.pieces.map(|piece| piece.file.dataset.open());
+    let skip = 1 + file_pairs[0].pieces[0].space().count() - rank;
+    for file_pair in file_pairs {
+        let [a, b] = file_pair.pieces.map(|piece| piece.file.dataset.open());
         let readers = [&*a?, &*b?];
-        for slab in stretch.slabs(readers) {
-            let mut values = stretch.physical(0, readers[0], &slab)?;
+        for slab in file_pair.slabs(readers) {
+            let mut values = file_pair.physical(0, readers[0], &slab)?;
             if difference {
-                for (a, b) in values.iter_mut().zip(stretch.physical(1, readers[1], &slab)?) {
+                for (a, b) in values.iter_mut().zip(file_pair.physical(1, readers[1], &slab)?) {
                     *a = if *a == FILL || b == FILL { FILL } else { b - *a };
                 }
-            } else if let Some(times) = stretch.times().filter(|_| rank == 1 && skip == 0) {
+            } else if let Some(times) = file_pair.times().filter(|_| rank == 1 && skip == 0) {
                 // Each file may count time from its own start.
                 values.copy_from_slice(&times[slab.start[0]..slab.end(0)]);
             }
-            let halos = stretch.pieces[0].space().map(|d| stretch.pieces[0].field.region.start[d]);
-            let mut start = vec![stretch.first_step + slab.start[0]];
+            let halos =
+                file_pair.pieces[0].space().map(|d| file_pair.pieces[0].field.region.start[d]);
+            let mut start = vec![file_pair.first_step + slab.start[0]];
             start.extend(slab.start[1..].iter().zip(halos).map(|(at, halo)| at - halo));
             variable.put_values(&values, (&start[skip..], &slab.count[skip..]))?;
         }

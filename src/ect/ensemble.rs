@@ -7,7 +7,7 @@ use nalgebra::DMatrix;
 
 use super::components::{Components, Standard, independent};
 use super::triples::COMPONENTS_TO_FAIL;
-use super::{Averaging, Breach, Mean, Run};
+use super::{Averaging, Breach, Mean, RunMeans};
 
 /// With fewer, the members that are held out say too little about false alarms.
 const FEWEST_MEMBERS: usize = 30;
@@ -20,8 +20,8 @@ const DISTINCT: f64 = 0.03;
 const BLOWN_UP: f64 = 1000.0;
 
 /// The members' global means, ready to judge runs by.
-pub struct Ensemble {
-    pub(super) members: Vec<Run>,
+pub struct MemberMeans {
+    pub(super) members: Vec<RunMeans>,
     /// They are scored.
     pub(super) free: Vec<String>,
     /// They vary, but follow from the free ones.
@@ -32,9 +32,9 @@ pub struct Ensemble {
     pub(super) notes: Vec<String>,
 }
 
-impl Ensemble {
+impl MemberMeans {
     /// An ensemble that could not catch a wrong build, or not bound its false alarms, is an error.
-    pub fn new(mut members: Vec<Run>) -> Result<Self> {
+    pub fn new(mut members: Vec<RunMeans>) -> Result<Self> {
         let names =
             Vec::from_iter(members.first().context("there are no members")?.means.keys().cloned());
         members.iter().try_for_each(|member| complete(member, &members[0]))?;
@@ -110,13 +110,13 @@ impl Ensemble {
 }
 
 /// A row for each run and a column for each of `variables`, which every run must have.
-pub fn matrix<R: std::borrow::Borrow<Run>>(runs: &[R], variables: &[String]) -> DMatrix<f64> {
+pub fn matrix<R: std::borrow::Borrow<RunMeans>>(runs: &[R], variables: &[String]) -> DMatrix<f64> {
     DMatrix::from_fn(runs.len(), variables.len(), |run, variable| {
         runs[run].borrow().means[&variables[variable]].value
     })
 }
 
-pub fn same_averaging<'a>(runs: impl IntoIterator<Item = &'a Run> + Clone) -> Result<()> {
+pub fn same_averaging<'a>(runs: impl IntoIterator<Item = &'a RunMeans> + Clone) -> Result<()> {
     let with = |averaging| runs.clone().into_iter().find(|run| run.averaging == averaging);
     if let (Some(area), Some(equal)) = (with(Averaging::Area), with(Averaging::Equal)) {
         bail!(
@@ -129,8 +129,8 @@ pub fn same_averaging<'a>(runs: impl IntoIterator<Item = &'a Run> + Clone) -> Re
     Ok(())
 }
 
-fn complete(member: &Run, first: &Run) -> Result<()> {
-    let unusable = |run: &Run, what: String| {
+fn complete(member: &RunMeans, first: &RunMeans) -> Result<()> {
+    let unusable = |run: &RunMeans, what: String| {
         anyhow::anyhow!("member {} is unusable: {what}. Run it again or leave it out", run.name)
     };
     if let Some(Breach { variable, detail, .. }) = member.breaches.first() {
@@ -153,7 +153,7 @@ fn complete(member: &Run, first: &Run) -> Result<()> {
 }
 
 /// Whether a variable has a deviation to be scored by. A member that would make it up alone is an error.
-fn varies(members: &[Run], variable: &str) -> Result<bool> {
+fn varies(members: &[RunMeans], variable: &str) -> Result<bool> {
     let mut sorted: Vec<_> =
         members.iter().map(|member| (member.means[variable], &member.name)).collect();
     sorted.sort_by(|a, b| a.0.value.total_cmp(&b.0.value));

@@ -7,14 +7,14 @@ use nalgebra::DMatrix;
 
 use super::ensemble::{matrix, same_averaging};
 use super::triples::{FAILING_SHARE, critical_sigma, triples};
-use super::{Choice, Component, Ensemble, Run, Suspect, Verdict};
+use super::{Choice, Component, MemberMeans, RunMeans, Suspect, Verdict};
 
 /// The number of triples grows with the cube of this.
 const MOST_CANDIDATES: usize = 200;
 
-impl Ensemble {
+impl MemberMeans {
     /// `candidates` are runs of one build, each with its own perturbation.
-    pub fn judge(&self, candidates: &[Run], choice: Choice) -> Result<Verdict> {
+    pub fn judge(&self, candidates: &[RunMeans], choice: Choice) -> Result<Verdict> {
         ensure!(
             (3..=MOST_CANDIDATES).contains(&candidates.len()),
             "the test takes 3 to {MOST_CANDIDATES} candidates, not {}; run the build three times, each with its own perturbation",
@@ -88,7 +88,7 @@ impl Ensemble {
     }
 
     /// Refuses candidates that are one run, and remarks on those that are members.
-    fn repeats(&self, candidates: &[Run]) -> Result<Option<String>> {
+    fn repeats(&self, candidates: &[RunMeans]) -> Result<Option<String>> {
         let mut seen = HashMap::new();
         for run in candidates {
             if let Some(twin) = seen.insert(run.bits(), &run.name) {

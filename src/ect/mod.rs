@@ -4,7 +4,7 @@
 //! sorted into those that vary freely and those that are constant or follow from others
 //! (`ensemble`). The free ones are standardised and turned into principal components
 //! (`components`), on which three candidates are scored together (`triples`). Unless they are
-//! given, the parameters come from members that are held out in turn (`calibration`). `reach`
+//! given, the parameters come from members that are held out in turn (`calibration`). `outliers`
 //! adds what the components cannot see.
 //!
 //! The test is that of NCAR's PyCECT; docs/ect.md says where this one is stricter.
@@ -13,13 +13,13 @@ mod calibration;
 mod components;
 mod ensemble;
 mod judge;
-mod reach;
+mod outliers;
 mod run;
 mod triples;
 mod verdict;
 
 pub use calibration::{Choice, FALSE_ALARM_GOAL};
-pub use ensemble::Ensemble;
-pub use run::{Averaging, Mean, Run, keep_means};
+pub use ensemble::MemberMeans;
+pub use run::{Averaging, Mean, RunMeans, keep_means};
 pub use triples::{COMPONENTS_TO_FAIL, FAILING_SHARE};
 pub use verdict::{Breach, Component, Suspect, Verdict};

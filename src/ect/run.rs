@@ -10,7 +10,7 @@ use crate::stats::{ROUNDING, Role, Series, Storage, Table, align};
 
 /// One run's global means.
 #[derive(Clone, Debug, Default)]
-pub struct Run {
+pub struct RunMeans {
     pub name: String,
     pub means: BTreeMap<String, Mean>,
     /// The stream and the variable behind each name. PyCECT's files have no streams.
@@ -91,7 +91,7 @@ pub fn keep_means(table: &mut Table) -> Vec<String> {
     names
 }
 
-impl Run {
+impl RunMeans {
     /// The means at `step`, or else at the last one, of what `first`, the first member, holds.
     /// A variable with fewer steps gives its last.
     pub fn of_table(

@@ -38,7 +38,7 @@ pub struct Definition {
     /// Patterns for files, or FILE:VARIABLE, that are not judged, each with the reason.
     pub ignore: BTreeMap<String, String>,
     /// How to perturb the model.
-    pub ensemble: Ensemble,
+    pub ensemble: EnsembleSettings,
     /// Builds to test, each as its changes to `model`.
     pub builds: BTreeMap<String, Settings>,
     /// Identity modes, each as its changes to the base run.
@@ -127,7 +127,7 @@ pub struct Finished {
 /// How many members there are, and how they are perturbed.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Ensemble {
+pub struct EnsembleSettings {
     /// How many perturbed runs to make, or their numbers, as `probe select` gives them.
     #[serde(rename = "members")]
     pub(super) given: Members,
@@ -165,7 +165,7 @@ pub(super) enum Members {
     Numbers(Vec<usize>),
 }
 
-impl Default for Ensemble {
+impl Default for EnsembleSettings {
     fn default() -> Self {
         Self {
             given: Members::Count(MEMBERS),

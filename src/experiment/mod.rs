@@ -31,7 +31,7 @@ mod variant;
 
 pub use comparison::Comparison;
 pub use definition::{
-    Definition, Ensemble, Executor, Finished, MOST_MEMBERS, Noise, Resources, Settings,
+    Definition, EnsembleSettings, Executor, Finished, MOST_MEMBERS, Noise, Resources, Settings,
 };
 pub use digests::{Stamp, digest_of};
 pub use fingerprint::Fingerprint;

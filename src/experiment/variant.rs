@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::definition::Members;
-use super::{Ensemble, Experiment, MOST_MEMBERS, Mode, Settings, Value};
+use super::{EnsembleSettings, Experiment, MOST_MEMBERS, Mode, Settings, Value};
 
 /// One way to run an experiment. The default is the reference.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +48,7 @@ impl Variant {
     }
 }
 
-impl Ensemble {
+impl EnsembleSettings {
     /// The numbers that the experiment lists, if it does.
     pub(super) fn listed(&self) -> &[usize] {
         match &self.given {

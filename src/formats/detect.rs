@@ -78,7 +78,7 @@ impl<'a> Sniffed<'a> {
     pub fn is_own_table(&self) -> bool {
         self.format == Some(Format::Table)
             && (!self.head.starts_with(b"PAR1")
-                || super::contained(|| has_label(self.path)).unwrap_or(false))
+                || super::catch_library_panic(|| has_label(self.path)).unwrap_or(false))
     }
 
     pub fn open(&self) -> Result<Dataset> {

@@ -1,13 +1,13 @@
 //! File formats: model output behind one reader interface, and Fortran namelists.
 
 mod cells;
-mod contain;
 mod dataset;
 mod detect;
 pub mod files;
 pub mod grib;
 mod hdf5;
 mod known;
+mod library_panic;
 pub mod namelist;
 pub mod netcdf;
 pub(crate) mod parallel;
@@ -22,9 +22,9 @@ pub(crate) mod watch;
 pub mod yuprtest;
 
 pub use cells::{Missing, Packing};
-pub use contain::contained;
 pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source, Variable};
 pub use detect::{Format, LABEL_KEY, MAX_RANK, Sniffed, open};
+pub use library_panic::catch_library_panic;
 pub use region::{Buffer, Region, unravel};
 pub use scalar::{Number, Scalar};
 pub use slabs::grow;

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, PI};
 
 use super::real::{Layers, Real};
-use super::{Bug, Settings};
+use super::{Bug, ModelSettings};
 
 pub const DAY: f64 = 86_400.0;
 /// m s⁻²
@@ -63,8 +63,8 @@ pub struct Coefficients<T> {
 }
 
 impl<T: Real> Coefficients<T> {
-    pub fn new(settings: &Settings) -> Self {
-        let &Settings { grid, dt, viscosity, build, .. } = settings;
+    pub fn new(settings: &ModelSettings) -> Self {
+        let &ModelSettings { grid, dt, viscosity, build, .. } = settings;
         let gravity = match build.bug {
             Bug::RoundedGravity => 9.81,
             Bug::SingleLiteral => GRAVITY.through_single(),

@@ -8,7 +8,7 @@ use super::dynamics::{Cell, Stencil};
 use super::engine::Engine;
 use super::physics::{self, Forcing, Rain};
 use super::real::{Layers, Real};
-use super::{Bug, Build, Field, Settings, State, Variant, radiation};
+use super::{Bug, Build, Field, ModelSettings, State, Variant, radiation};
 
 /// Every array over cells has a halo.
 pub struct Cpu<'a, T> {
@@ -21,7 +21,7 @@ pub struct Cpu<'a, T> {
 
 /// What the kernels only read.
 struct Setup<'a, T> {
-    settings: &'a Settings,
+    settings: &'a ModelSettings,
     coefficients: Coefficients<T>,
     orography: Vec<T>,
     equilibrium: Vec<f64>,
@@ -29,7 +29,7 @@ struct Setup<'a, T> {
 }
 
 impl<'a, T: Real> Cpu<'a, T> {
-    pub fn new(settings: &'a Settings, state: &State) -> Result<Self> {
+    pub fn new(settings: &'a ModelSettings, state: &State) -> Result<Self> {
         let grid = settings.grid;
         let value = |field, index| T::of(state[field][index]);
         let cell = |index| {
@@ -87,7 +87,7 @@ impl<T: Real> Engine for Cpu<'_, T> {
     }
 
     fn zonal_sums(&mut self) -> Result<Vec<f64>> {
-        let &Settings { grid, build, .. } = self.setup.settings;
+        let &ModelSettings { grid, build, .. } = self.setup.settings;
         let lanes = if build.rounds(Variant::VectorSum) { 4 } else { 1 };
         let sum = |row: &[Cell<T>]| {
             let lane = |lane: usize| {
@@ -126,7 +126,7 @@ impl<T: Real> Setup<'_, T> {
         &self,
         array: &'a mut [U],
     ) -> impl IndexedParallelIterator<Item = &'a mut [U]> {
-        let &Settings { grid, threads, .. } = self.settings;
+        let &ModelSettings { grid, threads, .. } = self.settings;
         let rows = &mut array[grid.stride()..][..grid.nlat * grid.stride()];
         rows.par_chunks_mut(grid.stride()).with_min_len(grid.nlat / threads)
     }
@@ -154,7 +154,7 @@ impl<T: Real> Setup<'_, T> {
         row: &mut [Cell<T>],
         build: Build,
     ) {
-        let &Settings { grid, nproma, .. } = self.settings;
+        let &ModelSettings { grid, nproma, .. } = self.settings;
         let stride = grid.stride();
         for (block, cells) in row[1..=grid.nlon].chunks_mut(nproma).enumerate() {
             for (i, cell) in cells.iter_mut().enumerate() {
@@ -171,7 +171,7 @@ impl<T: Real> Setup<'_, T> {
     }
 
     fn physics(&self, cells: &mut [Cell<T>], rain: &mut [Rain<T>]) {
-        let &Settings { grid, nproma, build, .. } = self.settings;
+        let &ModelSettings { grid, nproma, build, .. } = self.settings;
         let rows = build.plant(Bug::LastRow, grid.nlat - 1, grid.nlat);
         let blocks =
             build.plant(Bug::RemainderLoop, grid.nlon / nproma, grid.nlon.div_ceil(nproma));
@@ -197,7 +197,7 @@ impl<T: Real> Setup<'_, T> {
     }
 
     fn update_halo(&self, cells: &mut [Cell<T>]) {
-        let &Settings { grid, build, .. } = self.settings;
+        let &ModelSettings { grid, build, .. } = self.settings;
         let stride = grid.stride();
         for row in cells.chunks_mut(stride).skip(1).take(grid.nlat) {
             row[0] = row[grid.nlon];

@@ -7,19 +7,22 @@ use netcdf::types::{FloatType, NcVariableType};
 use netcdf::{FileMut, Options};
 
 use super::constants::LATITUDE;
-use super::{Bug, Field, Grid, Precision, Settings, State};
+use super::{Bug, Field, Grid, ModelSettings, Precision, State};
 use crate::formats::{self, files::replace};
 
 /// The output file, which grows by a record for each output step.
 pub struct History<'a> {
     file: FileMut,
-    settings: &'a Settings,
+    settings: &'a ModelSettings,
     records: usize,
 }
 
 impl<'a> History<'a> {
     /// Has `fill` append to a new output file, which then takes the place of any old one.
-    pub fn write(settings: &'a Settings, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn write(
+        settings: &'a ModelSettings,
+        fill: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         replace(&settings.output, |draft| {
             let mut file = create(draft, settings.grid)?;
             file.add_unlimited_dimension("time")?;
@@ -34,7 +37,7 @@ impl<'a> History<'a> {
     }
 
     pub fn append(&mut self, state: &State) -> Result<()> {
-        let &Settings { grid, dt, build, .. } = self.settings;
+        let &ModelSettings { grid, dt, build, .. } = self.settings;
         let record = self.records;
         variable(&mut self.file, "time")?.put_value(f64::from(state.step) * dt, [record])?;
         for field in Field::ALL {
@@ -61,7 +64,7 @@ impl<'a> History<'a> {
 }
 
 /// Writes all that a run needs to go on from `state`, in double precision.
-pub fn write_state(path: &Path, state: &State, settings: &Settings) -> Result<()> {
+pub fn write_state(path: &Path, state: &State, settings: &ModelSettings) -> Result<()> {
     replace(path, |draft| {
         let mut file = create(draft, settings.grid)?;
         define_fields(&mut file, &[], Precision::Double)?;
@@ -82,7 +85,7 @@ pub fn write_state(path: &Path, state: &State, settings: &Settings) -> Result<()
     })
 }
 
-pub fn read_state(path: &Path, settings: &Settings) -> Result<State> {
+pub fn read_state(path: &Path, settings: &ModelSettings) -> Result<State> {
     let grid = settings.grid;
     (|| {
         // libnetcdf would read a cut file as zeros, which probe's own reader refuses.

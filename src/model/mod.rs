@@ -3,7 +3,7 @@
 //! Radiation keeps up a pair of jets, and rain lifts mass from the lower layer to the upper one,
 //! which drives convection that amplifies rounding noise by many orders within days.
 //!
-//! [`Settings`] describe a run and [`run`] does it. A `State` is what files hold. An `Engine`
+//! [`ModelSettings`] describe a run and [`run`] does it. A `State` is what files hold. An `Engine`
 //! advances its own copy of it, on the CPU or with CUDA, by two per-cell kernels: `dynamics` and
 //! `physics`. A [`Build`] says how those round, and which bug is planted in them.
 //!
@@ -26,7 +26,7 @@ mod simulation;
 mod state;
 
 pub use build::{Bug, Build, Kind, Variant, catalogue};
-pub use settings::{Device, KEYS, Key, Precision, Settings};
-pub use simulation::{Summary, run, write_initial};
+pub use settings::{Device, KEYS, Key, ModelSettings, Precision};
+pub use simulation::{Completion, run, write_initial};
 pub use state::Grid;
 use state::{Field, State};

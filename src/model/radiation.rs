@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::constants::{DAY, DENSITY_RATIO, DEPTH};
-use super::{Bug, Grid, Settings};
+use super::{Bug, Grid, ModelSettings};
 
 /// Radiation is called every so many steps.
 const INTERVAL: u32 = 10;
@@ -24,14 +24,14 @@ pub fn equilibrium(grid: Grid) -> Vec<f64> {
 }
 
 /// Whether radiation is called before the step that follows `done` others.
-pub fn is_due(done: u32, settings: &Settings) -> bool {
+pub fn is_due(done: u32, settings: &ModelSettings) -> bool {
     settings.physics && done % INTERVAL == settings.build.plant(Bug::RadiationLate, 1, 0)
 }
 
 /// The new cooling of each row, from the rows' sums of the lower layer's thickness. It pulls both
 /// the zonal means and the global mean back to equilibrium.
-pub fn cooling(zonal_sums: &[f64], settings: &Settings) -> Vec<f64> {
-    let &Settings { grid, dt, threads, build, .. } = settings;
+pub fn cooling(zonal_sums: &[f64], settings: &ModelSettings) -> Vec<f64> {
+    let &ModelSettings { grid, dt, threads, build, .. } = settings;
     let share = build.plant(Bug::ThreadSum, grid.nlat.div_ceil(threads), grid.nlat);
     let total: f64 = zonal_sums.chunks(share).map(|rows| rows.iter().sum::<f64>()).sum();
     let global_gap = DEPTH - total / grid.cells() as f64;

@@ -74,7 +74,7 @@ pub enum Device {
 
 /// The values of [`KEYS`], checked.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct ModelSettings {
     pub initial: Option<PathBuf>,
     pub output: PathBuf,
     pub nsteps: u32,
@@ -95,7 +95,7 @@ pub struct Settings {
     pub graph: bool,
 }
 
-impl Settings {
+impl ModelSettings {
     /// The defaults, overridden by a namelist file and then by `flags`, which are named as keys.
     pub fn new(namelist: Option<&Path>, flags: &[(&'static str, String)]) -> Result<Self> {
         let mut given = Given::default();
@@ -177,7 +177,7 @@ impl Given {
         Ok(())
     }
 
-    fn settings(&self) -> Result<Settings> {
+    fn settings(&self) -> Result<ModelSettings> {
         const SIDE: RangeInclusive<u32> = 4..=4096;
         const STEPS: RangeInclusive<u32> = 0..=100_000_000;
         let steps = |text: &str| {
@@ -186,7 +186,7 @@ impl Given {
         };
         let file =
             |name| self.parse(name, "a file name", |text| (!text.is_empty()).then(|| text.into()));
-        Ok(Settings {
+        Ok(ModelSettings {
             initial: file("initial").ok(),
             output: file("output")?,
             nsteps: self.integer("nsteps", STEPS)?,

@@ -8,10 +8,10 @@ use super::cpu::Cpu;
 use super::cuda::Cuda;
 use super::engine::Engine;
 use super::files::{self, History};
-use super::{Device, Precision, Settings, State, initial, radiation};
+use super::{Device, ModelSettings, Precision, State, initial, radiation};
 
 /// What a run did.
-pub struct Summary {
+pub struct Completion {
     pub steps: u32,
     /// The threads or the card.
     pub engine: String,
@@ -20,12 +20,12 @@ pub struct Summary {
 }
 
 /// Writes the built-in initial state for the settings' grid, as their output file.
-pub fn write_initial(settings: &Settings) -> Result<()> {
+pub fn write_initial(settings: &ModelSettings) -> Result<()> {
     files::write_state(&settings.output, &initial::generate(settings.grid), settings)
 }
 
 /// Runs the model, and writes its output and, if asked, a restart file.
-pub fn run(settings: &Settings) -> Result<Summary> {
+pub fn run(settings: &ModelSettings) -> Result<Completion> {
     let mut state = match &settings.initial {
         Some(path) => files::read_state(path, settings)?,
         None => initial::generate(settings.grid),
@@ -53,12 +53,12 @@ pub fn run(settings: &Settings) -> Result<Summary> {
         let ([name, ..], step) = (field.description(), state.step);
         bail!("the model blew up: {name} is not finite at step {step}; try a shorter dt");
     }
-    Ok(Summary { steps: state.step - first, engine: engine.name(), stepping })
+    Ok(Completion { steps: state.step - first, engine: engine.name(), stepping })
 }
 
 /// Steps until the end, or until an output is not finite. Returns the time that the steps took.
 fn integrate(
-    settings: &Settings,
+    settings: &ModelSettings,
     engine: &mut dyn Engine,
     state: &mut State,
     history: &mut History,

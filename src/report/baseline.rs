@@ -1,6 +1,6 @@
 //! What a baseline can promise, and a selection of members, for the terminal.
 
-use super::sight::{Sharpness, coverage};
+use super::sensitivity::{Sharpness, coverage};
 use super::text::{counted, distinct_names, line, number, some_of};
 use crate::tolerance::{Assessment, FalseAlarms, Reliability, Selection, Weakness, members_for};
 
@@ -73,7 +73,7 @@ pub fn assessment(assessment: &Assessment) -> String {
             counted(variables.len(), "field")
         ),
     );
-    out += &line("fields", &coverage(variables.iter().map(|variable| &variable.sight)));
+    out += &line("fields", &coverage(variables.iter().map(|variable| &variable.sensitivity)));
     out += &line("false alarms", &false_alarms(reliability, provenance.factor));
     if !reliability.apart.is_empty() {
         let apart = some_of(&reliability.apart, 4);
@@ -91,11 +91,11 @@ pub fn assessment(assessment: &Assessment) -> String {
     let names =
         distinct_names(variables.iter().map(|variable| (&*variable.stream, &*variable.variable)));
     let named = || names.iter().zip(variables);
-    let sharpness = Sharpness::of(named().map(|(name, variable)| (name, &variable.sight)));
+    let sharpness = Sharpness::of(named().map(|(name, variable)| (name, &variable.sensitivity)));
     out.extend(sharpness.sentence().map(|text| line("reveals", &text)));
     let blind: Vec<_> = named()
         .filter_map(|(name, v)| {
-            Some(format!("{name} from step {} of {}", v.sight.blind_from?, v.steps))
+            Some(format!("{name} from step {} of {}", v.sensitivity.blind_from?, v.steps))
         })
         .collect();
     out += &line(

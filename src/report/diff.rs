@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use super::text::{counted, hanging, some_kinds_of, some_of};
-use crate::diff::{Cell, Diff, Differing, Evidence, Figures, Glimpse, OtherFiles, Outcome, Value};
+use crate::diff::{
+    Cell, Diff, Differing, DigestFigures, Evidence, Figures, OtherFiles, Outcome, Value,
+};
 use crate::stats::Mismatch;
 
 /// Of variables, of kinds of mismatch, and of names in a list.
@@ -25,7 +27,7 @@ pub fn text(diff: &Diff, all: bool) -> String {
             Evidence::Cells { dimensions, figures, .. } => {
                 lines.extend(cells(&title, dimensions, figures))
             }
-            Evidence::Digests(glimpse) => lines.extend(digests(&title, variable, glimpse)),
+            Evidence::Digests(figures) => lines.extend(digests(&title, variable, figures)),
         }
     }
     if diff.variables.len() > most {
@@ -134,11 +136,11 @@ fn value(value: Value) -> String {
     }
 }
 
-fn digests(title: &str, variable: &Differing, glimpse: &Glimpse) -> [String; 2] {
-    let Glimpse { steps, differing_steps, max_statistic_difference: largest, .. } = *glimpse;
+fn digests(title: &str, variable: &Differing, figures: &DigestFigures) -> [String; 2] {
+    let DigestFigures { steps, differing_steps, max_statistic_difference: largest, .. } = *figures;
     let step = variable.first_step.unwrap_or(0);
-    let level = glimpse.first_level.map_or(String::new(), |level| format!(", level {level}"));
-    let mask = if glimpse.mask_differs { "; the masks differ too" } else { "" };
+    let level = figures.first_level.map_or(String::new(), |level| format!(", level {level}"));
+    let mask = if figures.mask_differs { "; the masks differ too" } else { "" };
     [
         hanging(
             "",

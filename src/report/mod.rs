@@ -10,7 +10,7 @@ pub mod html;
 pub mod identity;
 pub mod inventory;
 pub mod reading;
-pub mod sight;
+pub mod sensitivity;
 mod status;
 pub mod suite;
 pub mod text;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::baseline::{false_alarms, weakness};
 use super::failure;
-use super::sight::{Sharpness, coverage};
+use super::sensitivity::{Sharpness, coverage};
 use super::text::{
     WIDTH, clip, counted, distinct_names, excused, hanging, number, some_kinds_of, some_of,
 };
@@ -50,8 +50,8 @@ pub fn headline(verdict: &Verdict) -> String {
     match (&verdict.crash, verdict.failures().count()) {
         (Some(crash), _) => crash.cause.clone(),
         (None, 0) if verdict.passed => {
-            let sights = verdict.variables.iter().map(|variable| &variable.sight);
-            format!("{all} within {factor} × spread{at}; {}", coverage(sights))
+            let sensitivities = verdict.variables.iter().map(|variable| &variable.sensitivity);
+            format!("{all} within {factor} × spread{at}; {}", coverage(sensitivities))
         }
         (None, 0)
             if verdict
@@ -90,8 +90,8 @@ fn names(verdict: &Verdict) -> Vec<String> {
 
 /// What `describe` makes of how sharp the check was.
 pub fn sharpness<T>(verdict: &Verdict, describe: impl Fn(&Sharpness) -> T) -> T {
-    let sights = verdict.variables.iter().map(|variable| &variable.sight);
-    describe(&Sharpness::of(names(verdict).iter().zip(sights)))
+    let sensitivities = verdict.variables.iter().map(|variable| &variable.sensitivity);
+    describe(&Sharpness::of(names(verdict).iter().zip(sensitivities)))
 }
 
 /// What `say` has to say of each variable, given its name.
@@ -139,7 +139,7 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     let allowed = |own: &Allowed| excused(&own.pattern, &own.variables, &own.reason);
     let single = named(verdict, |name, variable| variable.within_single_precision.then_some(name));
     let blind = named(verdict, |name, variable| {
-        Some(format!("{name} from step {}", variable.sight.blind_from?))
+        Some(format!("{name} from step {}", variable.sensitivity.blind_from?))
     });
     let reveals = verdict.passed.then(|| sharpness(verdict, |all| all.sentence())).flatten();
 

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::interrupt;
 
@@ -70,22 +71,22 @@ impl Group {
 
     /// Asks the members to end, and gives them time for it.
     pub fn stop_gently(&self) {
-        self.signal(libc::SIGTERM);
+        self.signal(Signal::TERM);
         let start = Instant::now();
         while !self.is_empty() && start.elapsed() < GRACE {
             std::thread::sleep(interrupt::GLANCE);
         }
     }
 
-    fn signal(&self, signal: i32) {
-        // SAFETY: kill has no memory effects, and the leader is not reaped, so the id is ours.
-        unsafe { libc::kill(-(self.0.id() as i32), signal) };
+    fn signal(&self, signal: Signal) {
+        // The leader is not reaped, so the id is still ours.
+        let _ = kill_process_group(Pid::from_child(&self.0), signal);
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(libc::SIGKILL);
+        self.signal(Signal::KILL);
         let _ = self.0.wait();
     }
 }

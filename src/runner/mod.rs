@@ -10,11 +10,11 @@ pub mod devices;
 mod group;
 pub mod interrupt;
 pub mod log;
+mod log_monitor;
 mod process;
-mod signs;
 pub mod slots;
 pub mod slurm;
 mod trap;
 
+pub use log_monitor::{Watch, files_matching};
 pub use process::{Ending, Process};
-pub use signs::{Watch, files_matching};

@@ -14,7 +14,7 @@ use signal_hook::low_level::signal_name;
 
 use super::group::Group;
 use super::interrupt;
-use super::signs::{Signs, Watch};
+use super::log_monitor::{LogMonitor, Watch};
 use crate::experiment::find_program;
 
 /// Stops at the first failure, even one that `| tee log` would hide.
@@ -96,14 +96,15 @@ impl Process {
         interrupt::check()?;
         let log = File::create(&self.log)
             .with_context(|| format!("cannot write {}", self.log.display()))?;
-        let mut signs = self.watch.as_ref().map(|watch| Signs::new(self, watch)).transpose()?;
+        let mut log_monitor =
+            self.watch.as_ref().map(|watch| LogMonitor::new(self, watch)).transpose()?;
         // Whatever the command starts shares this lock, for as long as it can write to the log.
         let is_locked = log.try_lock().is_ok();
         let group = Group::new()?;
         let start = Instant::now();
-        let mut ending = self.run_commands(&group, log, signs.as_ref(), start);
-        if let (Ok(Ending::Succeeded), Some(signs)) = (&ending, &mut signs) {
-            ending = self.wait_for_end(signs, start, is_locked.then_some(&group));
+        let mut ending = self.run_commands(&group, log, log_monitor.as_ref(), start);
+        if let (Ok(Ending::Succeeded), Some(log_monitor)) = (&ending, &mut log_monitor) {
+            ending = self.wait_for_end(log_monitor, start, is_locked.then_some(&group));
         }
         let took = start.elapsed();
         if !matches!(ending, Ok(Ending::Succeeded | Ending::Exited(_) | Ending::Killed(_))) {
@@ -112,8 +113,8 @@ impl Process {
         drop(group);
         // A scheduler signals the model and probe together; that is no crash of the model's.
         interrupt::check()?;
-        match (ending?, signs) {
-            (Ending::Succeeded, Some(signs)) => Ok((signs.search_files()?, took)),
+        match (ending?, log_monitor) {
+            (Ending::Succeeded, Some(log_monitor)) => Ok((log_monitor.search_files()?, took)),
             (ending, _) => Ok((ending, took)),
         }
     }
@@ -122,7 +123,7 @@ impl Process {
         &self,
         group: &Group,
         log: File,
-        signs: Option<&Signs>,
+        log_monitor: Option<&LogMonitor>,
         start: Instant,
     ) -> Result<Ending> {
         // Another shell would hide failures that bash does not.
@@ -136,7 +137,7 @@ impl Process {
                     .arg(command)
                     .current_dir(&self.folder)
                     .envs(&self.env)
-                    .envs(signs.map(|signs| ("BASH_ENV", signs.trap.bash_env())))
+                    .envs(log_monitor.map(|log_monitor| ("BASH_ENV", log_monitor.trap.bash_env())))
                     .stdin(Stdio::null())
                     .stdout(log.try_clone()?)
                     .stderr(log.try_clone()?),
@@ -176,15 +177,15 @@ impl Process {
     /// told when nothing is left to write to it.
     fn wait_for_end(
         &self,
-        signs: &mut Signs,
+        log_monitor: &mut LogMonitor,
         start: Instant,
         group: Option<&Group>,
     ) -> Result<Ending> {
         loop {
-            let is_silent = signs.ends_in_log()
+            let is_silent = log_monitor.ends_in_log()
                 && File::open(&self.log).is_ok_and(|log| log.try_lock_shared().is_ok())
                 && group.is_some_and(Group::is_empty);
-            let ending = signs.look()?.or(is_silent.then_some(Ending::Unfinished));
+            let ending = log_monitor.look()?.or(is_silent.then_some(Ending::Unfinished));
             if let Some(ending) = ending.or_else(|| self.overdue(start)) {
                 return Ok(ending);
             }

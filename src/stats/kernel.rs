@@ -78,7 +78,7 @@ pub fn add_blocks<T: Number>(
         let plain = (markers.is_empty() && meaning.packing.is_none()).then(|| sums(values));
         let (summary, hash) = match plain.filter(|sums| sums.total.is_finite()) {
             Some(sums) => (
-                Summary {
+                BlockStatistics {
                     sums,
                     min: low.widen(),
                     max: high.widen(),
@@ -108,7 +108,7 @@ struct Sums {
     buckets: [f64; SKETCH],
 }
 
-struct Summary {
+struct BlockStatistics {
     sums: Sums,
     min: f64,
     max: f64,
@@ -189,7 +189,11 @@ fn sums<T: Number>(values: &[T]) -> Sums {
 
 /// A block that is packed, or may have missing or non-finite cells. Those count as 0 in the sums.
 #[inline(always)]
-fn screened<T: Number>(values: &[T], markers: &[T], meaning: &Meaning<T>) -> (Summary, u64) {
+fn screened<T: Number>(
+    values: &[T],
+    markers: &[T],
+    meaning: &Meaning<T>,
+) -> (BlockStatistics, u64) {
     let mut physical = [0.0; BLOCK];
     let physical = &mut physical[..values.len()];
     let cells = physical.iter_mut().zip(values);
@@ -223,7 +227,7 @@ fn screened<T: Number>(values: &[T], markers: &[T], meaning: &Meaning<T>) -> (Su
         mask = Some(hash_mask(values, physical, &meaning.missing, valid + missing < values.len()));
     }
     physical.iter_mut().for_each(|cell| *cell = if cell.is_nan() { 0.0 } else { *cell });
-    let summary = Summary { sums: sums(physical), min, max, valid, missing, mask };
+    let summary = BlockStatistics { sums: sums(physical), min, max, valid, missing, mask };
     if nans == 0 {
         return (summary, hash(values));
     }

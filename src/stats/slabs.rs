@@ -37,14 +37,14 @@ pub fn reduce<T: Number>(
     if field.region.cells() == 0 {
         return Ok(rows);
     }
-    let plan = Plan::new(field, reader.unit(field.variable), size_of::<T>())?;
+    let plan = SlabLayout::new(field, reader.unit(field.variable), size_of::<T>())?;
     for segments in parallel::each(plan.tasks(), |task| plan.run(reader, meaning, &task))? {
         segments.iter().for_each(|(row, segment)| rows[*row].merge(segment));
     }
     Ok(rows)
 }
 
-struct Plan<'a> {
+struct SlabLayout<'a> {
     field: &'a Field,
     horizontal: Vec<usize>,
     /// Time first, then the level dimensions.
@@ -58,7 +58,7 @@ struct Task {
     cells: Range<usize>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> SlabLayout<'a> {
     fn new(field: &'a Field, unit: Option<Vec<usize>>, size: usize) -> Result<Self> {
         let horizontal: Vec<_> = field.dimensions(Axis::Horizontal).collect();
         let across: Vec<_> =

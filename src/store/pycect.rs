@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::ect::{Averaging, Mean, Run};
+use crate::ect::{Averaging, Mean, RunMeans};
 use crate::formats::{
     self, Buffer, Dataset, Encoding, Format, Missing, Number, Packing, Reader, Region, Scalar,
     Sniffed,
@@ -30,7 +30,7 @@ impl File {
     }
 
     /// The runs of a summary or a saved test; `None` for any other file.
-    pub fn runs(&self) -> Result<Option<Vec<Run>>> {
+    pub fn runs(&self) -> Result<Option<Vec<RunMeans>>> {
         let Self(dataset) = self;
         let (Some(names), Some(means)) =
             (dataset.position(NAMES), MEANS.iter().find_map(|name| dataset.position(name)))
@@ -42,7 +42,7 @@ impl File {
         self.read_runs(names, means).map(Some).with_context(damaged)
     }
 
-    fn read_runs(&self, names: usize, means: usize) -> Result<Vec<Run>> {
+    fn read_runs(&self, names: usize, means: usize) -> Result<Vec<RunMeans>> {
         let Self(dataset) = self;
         let (name_shape, shape) =
             (dataset.variables[names].shape(), dataset.variables[means].shape());
@@ -57,7 +57,7 @@ impl File {
         let reader = dataset.open()?;
         let (names, values) =
             (self.names(&*reader, names)?, self.values(&*reader, means, &Region::whole(&shape))?);
-        let run = |run: usize| Run {
+        let run = |run: usize| RunMeans {
             name: format!("{}#{}", dataset.path.display(), run + 1),
             means: names
                 .iter()
@@ -65,7 +65,7 @@ impl File {
                 .zip(values.chunks(shape[1]).map(|row| Mean::given(row[run].unwrap_or(f64::NAN))))
                 .collect(),
             averaging: Averaging::Area,
-            ..Run::default()
+            ..RunMeans::default()
         };
         let runs: Vec<_> = (0..shape[1]).map(run).collect();
         ensure!(runs[0].means.len() == shape[0], "a name in {NAMES} is there twice");
@@ -118,7 +118,7 @@ impl File {
         &self,
         variables: impl Iterator<Item = &'a String>,
         step: usize,
-    ) -> Result<Option<Run>> {
+    ) -> Result<Option<RunMeans>> {
         let Self(dataset) = self;
         let reader = dataset.open()?;
         let mut areas = Vec::new();
@@ -134,10 +134,10 @@ impl File {
         if areas.is_empty() {
             return Ok(None);
         }
-        let mut run = Run {
+        let mut run = RunMeans {
             name: dataset.path.display().to_string(),
             averaging: Averaging::Area,
-            ..Run::default()
+            ..RunMeans::default()
         };
         for (name, position) in variables.filter_map(|name| Some((name, dataset.position(name)?))) {
             let dimensions = &dataset.variables[position].dimensions;

@@ -2,9 +2,9 @@
 //!
 //! A second run of the reference (`twin`) and the members (`survey`) show what is volatile.
 //! Each member is reduced to its [`Deviation`]s from the reference (`deviation`), and the ensemble
-//! is vetted (`vetting`, `outliers`, `marker`). The largest deviations, smoothed (`onset`) and floored
+//! is vetted (`validation`, `outliers`, `marker`). The largest deviations, smoothed (`onset`) and floored
 //! (`floors`), are the spread (`rule`). `safeguard` covers two things that a spread cannot see.
-//! `reliability`, `sight` and `selection` say what that spread can promise.
+//! `reliability`, `sensitivity` and `selection` say what that spread can promise.
 
 mod advice;
 mod deviation;
@@ -20,10 +20,10 @@ mod rule;
 mod safeguard;
 mod scale;
 mod selection;
-mod sight;
+mod sensitivity;
 mod survey;
 mod twin;
-mod vetting;
+mod validation;
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -43,7 +43,7 @@ use safeguard::Observed;
 pub use safeguard::{Breach, Safeguard};
 pub use scale::Scale;
 pub use selection::Selection;
-pub use sight::{Assessment, Sight, sight};
+pub use sensitivity::{Assessment, Sensitivity, sensitivity};
 use survey::{Evidence, Survey};
 pub use twin::{ReferenceChanged, Twin};
 
@@ -154,7 +154,7 @@ impl Ensemble {
             .iter_mut()
             .for_each(|file| file.optional = is_by_hand && file.auxiliary);
         let survey = Survey::new(&mut reference, twin)?;
-        vetting::reference(&reference)?;
+        validation::reference(&reference)?;
         let mut scales: Vec<_> = reference.series.par_iter().map(Scale::of).collect();
         let mut found = Measured::new(scales.len());
         // Beside noise for single precision, a sound build of that precision may be a member.
@@ -194,12 +194,12 @@ impl Ensemble {
 
     /// Applies the rule. An ensemble that could not catch a wrong build is an error.
     pub fn derive(self) -> Result<Derived> {
-        let weaknesses = vetting::ensemble(&self)?;
+        let weaknesses = validation::ensemble(&self)?;
         let rule = Rule::new(&self.reference, self.provenance.amplitude);
         let spread = rule.spread(&rule.envelope(&self.deviations));
-        vetting::sighted(&self, &spread)?;
+        validation::not_blind(&self, &spread)?;
         let reliability = Reliability::of(&self, &rule, weaknesses);
-        let unreached = vetting::unreached(&self);
+        let unreached = validation::unreached(&self);
         let Self { reference, provenance, deviations, safeguards } = self;
         Ok(Derived {
             baseline: Baseline {
@@ -243,9 +243,10 @@ impl Measured {
         let mut alignment =
             align_at(reference, table, precision).with_context(|| format!("member {name}"))?;
         let evidence = survey.observe(reference, table, &mut alignment);
-        let series = reference.series.iter().zip(scales).zip(vetting::complete(name, alignment)?);
+        let series =
+            reference.series.iter().zip(scales).zip(validation::complete(name, alignment)?);
         let found = series.map(|((ours, scales), theirs)| {
-            let found = vetting::intact(name, ours, &deviations(ours, scales, theirs))?;
+            let found = validation::intact(name, ours, &deviations(ours, scales, theirs))?;
             let observed = Observed::of(ours, scales, theirs, &found);
             Ok((found, observed))
         });

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::Statistic::{Cells, Field, Max, Mean, Min};
 use super::floors::Floors;
-use super::{ByStep, Deviation, Measures, Scale, onset, sight};
+use super::{ByStep, Deviation, Measures, Scale, onset, sensitivity};
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::stats::{Role, Series, Table};
 
@@ -113,7 +113,8 @@ fn intervals(series: &Series) -> Vec<f64> {
 
 impl Prepared {
     fn new(series: &Series, amplitude: f64) -> Self {
-        let blind = Scale::of(series).get(1).map(|scale| sight::blind_limit(series.at(1), scale));
+        let blind =
+            Scale::of(series).get(1).map(|scale| sensitivity::blind_limit(series.at(1), scale));
         Self {
             floors: Floors::of(series, amplitude),
             intervals: intervals(series),

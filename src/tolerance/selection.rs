@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{ByStep, Derived, Deviation, Ensemble, FalseAlarms, Member, Rule, vetting};
+use super::{ByStep, Derived, Deviation, Ensemble, FalseAlarms, Member, Rule, validation};
 
 /// Members are added until the rest pass with this much to spare, since new runs vary too.
 const HEADROOM: f64 = 2.0;
@@ -39,7 +39,7 @@ impl Ensemble {
             pool > most,
             "a pool of {pool} is too small to choose up to {most} members from; run more, or choose fewer"
         );
-        vetting::ensemble(self)?;
+        validation::ensemble(self)?;
         let chooser = Chooser {
             rule: Rule::new(&self.reference, self.provenance.amplitude),
             pool: &self.deviations,

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::reach::{Reach, is_element};
 use super::script::lines;
+use super::target::{Target, is_element};
 use super::{Entry, Group, Key, Namelist, qualified};
 
 /// Bytes to replace, and what with.
@@ -40,12 +40,12 @@ impl Namelist {
         let key = self.resolve(name)?;
         let groups = self.holders(&key)?;
         ensure!(!groups.is_empty(), "it has no key '{name}'{}", self.suggestion(&key));
-        let new = Reach { key: &key.name, is_single: is_one_item(value) };
+        let new = Target { key: &key.name, is_single: is_one_item(value) };
         let mut splices = Vec::new();
         for group in groups {
             // The last assignment wins, so ours has to be that one.
             let mut rival = None;
-            for entry in group.entries.iter().filter(|e| e.reach(&self.bytes).overlaps(new)) {
+            for entry in group.entries.iter().filter(|e| e.target(&self.bytes).overlaps(new)) {
                 self.ensure_assignment(entry, &key)?;
                 let splice = self.in_place(entry, new, value);
                 rival = splice.is_none().then_some(entry);
@@ -75,11 +75,11 @@ impl Namelist {
     }
 
     /// How to make `entry` itself assign the value, if that leaves all other elements as they are.
-    fn in_place(&self, entry: &Entry, new: Reach, value: &str) -> Option<Splice> {
+    fn in_place(&self, entry: &Entry, new: Target, value: &str) -> Option<Splice> {
         if entry.key != new.key {
             return None;
         }
-        if !is_element(new.key) || entry.reach(&self.bytes).is_single {
+        if !is_element(new.key) || entry.target(&self.bytes).is_single {
             return Some(self.replacement(entry, value));
         }
         let (count, repeated) = entry.first_item(&self.bytes).filter(|_| new.is_single)?;
@@ -211,5 +211,5 @@ fn after(entry: &Entry, assignment: &str) -> Splice {
 
 fn is_one_item(value: &str) -> bool {
     Namelist::parse(&format!("key = {value}"))
-        .is_ok_and(|one| one.entries().all(|entry| entry.reach(&one.bytes).is_single))
+        .is_ok_and(|one| one.entries().all(|entry| entry.target(&one.bytes).is_single))
 }

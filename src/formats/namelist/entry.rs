@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::mom6::Form;
-use super::reach::Reach;
+use super::target::Target;
 
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
@@ -48,9 +48,9 @@ impl Entry {
         repeated(&text[first.clone()]).filter(|_| is_first)
     }
 
-    pub fn reach<'a>(&'a self, text: &[u8]) -> Reach<'a> {
+    pub fn target<'a>(&'a self, text: &[u8]) -> Target<'a> {
         let is_one = self.items.len() == 1 && matches!(self.first_item(text), Some((1, _)));
-        Reach { key: &self.key, is_single: is_one || self.items.is_empty() }
+        Target { key: &self.key, is_single: is_one || self.items.is_empty() }
     }
 }
 

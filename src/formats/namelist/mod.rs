@@ -17,9 +17,9 @@ mod edit;
 mod entry;
 mod key;
 mod mom6;
-mod reach;
 mod scan;
 mod script;
+mod target;
 
 use std::collections::HashSet;
 use std::io::Read;
@@ -29,8 +29,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use entry::Entry;
 use key::Key;
-use reach::Reach;
 use scan::Group;
+use target::Target;
 
 const LARGEST_FILE: usize = 16 << 20;
 
@@ -153,7 +153,7 @@ impl Namelist {
 
     /// Whether `entry` can set `key`, or a part of it.
     fn touches(&self, entry: &Entry, key: &Key) -> bool {
-        entry.reach(&self.bytes).overlaps(Reach { key: &key.name, is_single: true })
+        entry.target(&self.bytes).overlaps(Target { key: &key.name, is_single: true })
     }
 
     /// The groups that `key` names, whether they have it or not.

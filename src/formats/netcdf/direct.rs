@@ -7,11 +7,11 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::ahead::{ReadAhead, TINY};
 use super::attributes::{fill, fill_bytes};
 use super::btree::{self, BAD_INDEX, Chunk};
 use super::filters::{Decoded, Decoder, Filter, swap_bytes};
 use super::library::Library;
+use super::read_ahead::{ReadAhead, TINY};
 use crate::formats::{Dataset, Reader, Region, Source, Variable, hdf5};
 
 /// Below this, reading bytes that are not needed is cheaper than a second system call.

@@ -9,7 +9,9 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 use super::attributes::{fill, fill_bytes, matters};
 use crate::formats::hdf5::{self, MAX_DEPTH};
 use crate::formats::watch::{Watch, work_of};
-use crate::formats::{Attribute, Buffer, Dimension, Encoding, Region, Scalar, Variable, contained};
+use crate::formats::{
+    Attribute, Buffer, Dimension, Encoding, Region, Scalar, Variable, catch_library_panic,
+};
 
 /// Call this on a thread before libnetcdf, which turns HDF5's messages off only on the first.
 pub fn quiet_hdf5() {
@@ -25,7 +27,7 @@ pub fn variables(path: &Path) -> Result<Vec<Variable>> {
     let Library { file, .. } = Library::open(path)?;
     let _watch = Watch::header(path);
     let mut found = Vec::new();
-    contained(|| match file.root() {
+    catch_library_panic(|| match file.root() {
         Some(root) => collect(&root, "", 0, &mut found),
         None => file.variables().try_for_each(|variable| describe(&variable, "", &mut found)),
     })?;
@@ -119,9 +121,10 @@ impl Library {
 
     pub fn chunk(&self, variable: &Variable) -> Option<Vec<usize>> {
         let _watch = Watch::start(&self.path, 0);
-        let chunk =
-            contained(|| Ok(self.find(variable).and_then(|stored| stored.chunking().ok()?)))
-                .ok()??;
+        let chunk = catch_library_panic(|| {
+            Ok(self.find(variable).and_then(|stored| stored.chunking().ok()?))
+        })
+        .ok()??;
         (chunk.len() == variable.dimensions.len() && !chunk.contains(&0)).then_some(chunk)
     }
 
@@ -138,10 +141,10 @@ impl Library {
         for part in region.tiles(&tile).map(|tile| tile.intersection(region)) {
             watch.renew();
             if part == *region {
-                return contained(|| self.read_at_once(variable, region, bytes));
+                return catch_library_panic(|| self.read_at_once(variable, region, bytes));
             }
             let piece = buffer.bytes(part.cells() * size);
-            contained(|| self.read_at_once(variable, &part, piece))?;
+            catch_library_panic(|| self.read_at_once(variable, &part, piece))?;
             part.copy(size, (&part, piece), (region, bytes));
         }
         Ok(())

@@ -7,7 +7,6 @@
 //! A file that has anything but NetCDF's own numbers and characters is listed by [`hdf5`] instead,
 //! which then also stands in for libnetcdf.
 
-mod ahead;
 mod attributes;
 mod btree;
 mod classic;
@@ -15,13 +14,14 @@ mod direct;
 mod filters;
 mod library;
 mod netcdf4;
+mod read_ahead;
 
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::watch::Watch;
-use super::{Dataset, Scalar, Variable, contained, hdf5};
+use super::{Dataset, Scalar, Variable, catch_library_panic, hdf5};
 use attributes::matters;
 use direct::Direct;
 pub use library::quiet_hdf5;
@@ -52,8 +52,8 @@ pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
         None => {
             let (variables, contents) = hdf5::list(path, matters)?;
             let _watch = Watch::header(path);
-            let fast =
-                (!is_slow).then(|| contained(|| netcdf4::layouts(path, &variables, &contents)));
+            let fast = (!is_slow)
+                .then(|| catch_library_panic(|| netcdf4::layouts(path, &variables, &contents)));
             let none = || variables.iter().map(|_| None).collect();
             let layouts = fast.and_then(Result::ok).unwrap_or_else(none);
             (variables, layouts, Some(contents))

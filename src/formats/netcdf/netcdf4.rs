@@ -21,7 +21,7 @@ use super::direct::{Header, Index, Layout, cut_short};
 use super::filters::{Filter, swap_bytes};
 use crate::formats::hdf5::{Contents, MAX_DEPTH, MAX_GROUPS};
 use crate::formats::watch::Watch;
-use crate::formats::{Attribute, Dimension, Encoding, Scalar, Variable, contained};
+use crate::formats::{Attribute, Dimension, Encoding, Scalar, Variable, catch_library_panic};
 
 const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
 
@@ -36,14 +36,14 @@ pub fn recognise(head: &[u8]) -> bool {
 /// own numbers or characters. The HDF5 library lists any other file, or says how it is damaged.
 pub fn header(path: &Path) -> Result<Option<Header>> {
     let _watch = Watch::header(path);
-    let Ok(file) = contained(|| open(path)) else { return Ok(None) };
+    let Ok(file) = catch_library_panic(|| open(path)) else { return Ok(None) };
     let (len, promised) = (path.metadata()?.len(), file.superblock().eof_address);
     if promised > len {
         return Err(cut_short(len, promised));
     }
     let mut objects = Vec::new();
-    match contained(|| collect(&file, &file.root_group()?, "", 0, &mut 0, &mut objects)) {
-        Ok(()) if has_usual_addresses(&file) => contained(|| assemble(&file, &objects)),
+    match catch_library_panic(|| collect(&file, &file.root_group()?, "", 0, &mut 0, &mut objects)) {
+        Ok(()) if has_usual_addresses(&file) => catch_library_panic(|| assemble(&file, &objects)),
         _ => Ok(None),
     }
 }

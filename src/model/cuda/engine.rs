@@ -13,7 +13,7 @@ use cudarc::nvrtc::Ptx;
 use crate::model::constants::Coefficients;
 use crate::model::engine::Engine;
 use crate::model::real::Real;
-use crate::model::{Bug, Field, Settings, State, radiation};
+use crate::model::{Bug, Field, ModelSettings, State, radiation};
 
 // SAFETY: the struct is `repr(C)` and holds only `T`s.
 unsafe impl<T: DeviceRepr> DeviceRepr for Coefficients<T> {}
@@ -23,7 +23,7 @@ const MOVED_PLANES: usize = 10;
 
 /// All work goes to one stream, in order. Arrays are laid out as `kernels.cu` describes.
 pub struct Cuda<'a, T> {
-    settings: &'a Settings,
+    settings: &'a ModelSettings,
     coefficients: Coefficients<T>,
     card: String,
     /// One time step. It holds the arrays' addresses, so it is dropped before them.
@@ -47,7 +47,7 @@ struct Kernels {
 }
 
 impl<'a, T: Real + DeviceRepr> Cuda<'a, T> {
-    pub fn new(settings: &'a Settings, state: &State) -> Result<Self> {
+    pub fn new(settings: &'a ModelSettings, state: &State) -> Result<Self> {
         let context = context()?;
         // SAFETY: there is only one stream. Events from before a capture could not be waited for
         // inside it.

@@ -9,7 +9,7 @@ use super::{MAX, MEAN, MIN, Profile, Profiles, SUPPLEMENT, Triple};
 use crate::check::{Allowed, Selector, StepVerdict, VariableVerdict, Verdict};
 use crate::experiment::acceptance::Waiver;
 use crate::stats::{Mismatch, MismatchKind};
-use crate::tolerance::{Measures, Sight};
+use crate::tolerance::{Measures, Sensitivity};
 
 /// What a tool takes for the distance between two runs.
 pub(super) trait Metric {
@@ -180,7 +180,7 @@ fn judge(profile: &Profile, gaps: &[Gap], limits: &[Triple]) -> Option<VariableV
         worst: findings().reduce(|worst, new| if new.ratio > worst.ratio { new } else { worst })?,
         footprint: None,
         within_single_precision: false,
-        sight: Sight { blind_from: blind.last(), ..Sight::default() },
+        sensitivity: Sensitivity { blind_from: blind.last(), ..Sensitivity::default() },
         steps,
     })
 }

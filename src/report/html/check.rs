@@ -135,8 +135,8 @@ fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
             overrides: reasons.get(name).cloned().unwrap_or_default(),
             extent: variable.footprint.as_ref().map(extent),
             like_flip: variable.footprint.is_some_and(|footprint| footprint.like_flip),
-            reveals: variable.sight.reveals,
-            blind_from: variable.sight.blind_from,
+            reveals: variable.sensitivity.reveals,
+            blind_from: variable.sensitivity.blind_from,
             section: None,
         }
     };

@@ -25,7 +25,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 use parquet::schema::types::{self, ColumnDescPtr};
 
 use super::{Batch, Column, Label, Maker, Schema, Type};
-use crate::formats::{LABEL_KEY, contained, parallel};
+use crate::formats::{LABEL_KEY, catch_library_panic, parallel};
 
 const DAMAGED: &str = "it is cut short or corrupt; restore it or write it again";
 /// The most rows in a row group, which bounds memory whatever a damaged footer claims.
@@ -114,7 +114,7 @@ pub fn read<T: Send>(
     take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
 ) -> Result<(Label, Vec<T>)> {
     let len = file.metadata()?.len();
-    let reader = contained(|| {
+    let reader = catch_library_panic(|| {
         SerializedFileReader::new(Positioned { file: Arc::new(file), at: 0, len }).context(DAMAGED)
     })?;
     let notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
@@ -128,7 +128,7 @@ pub fn read<T: Send>(
             .filter(|&rows| rows <= label.rows.min(LARGEST_GROUP));
         take(&Group { rows: rows.context(DAMAGED)?, reader: group })
     };
-    let parts = parallel::each(0..reader.num_row_groups(), |at| contained(|| group(at)))?;
+    let parts = parallel::each(0..reader.num_row_groups(), |at| catch_library_panic(|| group(at)))?;
     Ok((label.clone(), parts))
 }
 

@@ -1,6 +1,6 @@
 //! Bit identity: modes as variants of one base run.
 //!
-//! A [`Plan`] turns modes into requests for the runner, and its runs into an [`Identity`]. The two
+//! A [`ModePlan`] turns modes into requests for the runner, and its runs into an [`Identity`]. The two
 //! steps stand apart so that a suite can run the requests of many plans side by side.
 
 mod bits;
@@ -26,7 +26,7 @@ use crate::report::verdict::{margin, remarks};
 use crate::stats::Table;
 use crate::store;
 use plan::Item;
-pub use plan::Plan;
+pub use plan::ModePlan;
 use twins::Twins;
 
 /// Runs and judges `modes` on `build`, or else on the first build that each mode names.
@@ -38,7 +38,7 @@ pub fn run(
 ) -> Result<Identity> {
     let own = |mode: &Mode| build.or(mode.builds().next().flatten()).map(str::to_owned);
     let modes = modes.iter().map(|mode| (mode.clone(), own(mode)));
-    let plan = Plan::new(experiment, modes, &runner.options);
+    let plan = ModePlan::new(experiment, modes, &runner.options);
     Ok(plan.judge(&runner.run(&plan.requests)?, runner))
 }
 
@@ -49,7 +49,7 @@ pub fn declared_modes(experiment: &Experiment, build: Option<&str>) -> Vec<Mode>
     modes
 }
 
-impl Plan<'_> {
+impl ModePlan<'_> {
     /// `runs` answer [`Self::requests`], in order.
     pub fn judge(&self, runs: &[Run], runner: &Runner) -> Identity {
         let modes = self.items.iter().map(|item| {

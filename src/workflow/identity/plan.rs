@@ -13,7 +13,7 @@ use crate::store;
 use crate::workflow::runs::{Options, Request};
 
 /// Some modes, and the runs that they need.
-pub struct Plan<'a> {
+pub struct ModePlan<'a> {
     pub(super) experiment: &'a Experiment,
     /// What has to be run. A base run stands here once for each mode, and is run once.
     pub requests: Vec<Request<'a>>,
@@ -38,7 +38,7 @@ pub(super) struct Pair {
     pub(super) judged: usize,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> ModePlan<'a> {
     /// Each mode comes with the build to run it on.
     pub fn new(
         experiment: &'a Experiment,

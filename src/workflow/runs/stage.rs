@@ -25,7 +25,7 @@ const DEEPEST: usize = 20;
 static SHARING: Mutex<()> = Mutex::new(());
 
 /// A file's length and date. Staged files are dated back, so that any write changes this.
-type Look = (u64, SystemTime);
+type SizeAndDate = (u64, SystemTime);
 
 pub(super) type Copies = Vec<(String, String)>;
 
@@ -37,14 +37,14 @@ pub(super) struct Stage<'a> {
     shared: &'a Path,
     writable: Patterns,
     /// Each file as it was staged, and the shared copy that it is a link to.
-    files: BTreeMap<String, (Look, Option<PathBuf>)>,
+    files: BTreeMap<String, (SizeAndDate, Option<PathBuf>)>,
 }
 
 impl<'a> Stage<'a> {
     pub fn new(folder: &'a Path, shared: &'a Path, writable: &[String]) -> Result<Self> {
         Ok(Self {
             folder,
-            made: look(folder)?.1,
+            made: size_and_date(folder)?.1,
             shared,
             writable: Patterns::paths(writable)?,
             files: BTreeMap::new(),
@@ -66,7 +66,7 @@ impl<'a> Stage<'a> {
             Permissions::from_mode(original.permissions().mode() & 0o777 | 0o600),
         )?;
         File::open(&target)?.set_modified(dated_back(original.modified()?))?;
-        self.files.insert(name.to_owned(), (look(&target)?, None));
+        self.files.insert(name.to_owned(), (size_and_date(&target)?, None));
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl<'a> Stage<'a> {
         }
         let (copy, target) = (self.share(input)?, self.vacate(name)?);
         fs::hard_link(&copy, &target).or_else(|_| std::os::unix::fs::symlink(&copy, &target))?;
-        self.files.insert(name.to_owned(), (look(&target)?, Some(copy)));
+        self.files.insert(name.to_owned(), (size_and_date(&target)?, Some(copy)));
         Ok(())
     }
 
@@ -109,7 +109,8 @@ impl<'a> Stage<'a> {
         // Some file systems keep whole seconds.
         let same_date =
             |other: SystemTime| date.duration_since(other).is_ok_and(|by| by.as_secs() < 1);
-        if look(&copy).is_ok_and(|(len, other)| len == input.stamp.len && same_date(other)) {
+        if size_and_date(&copy).is_ok_and(|(len, other)| len == input.stamp.len && same_date(other))
+        {
             return Ok(copy);
         }
         for older in fs::read_dir(&folder).into_iter().flatten().flatten() {
@@ -147,7 +148,9 @@ impl<'a> Stage<'a> {
         for (name, (before, shared)) in &self.files {
             // Root, or a chmod, gets past the permissions.
             ensure!(
-                shared.as_ref().is_none_or(|copy| look(copy).ok().is_none_or(|now| now == *before)),
+                shared
+                    .as_ref()
+                    .is_none_or(|copy| size_and_date(copy).ok().is_none_or(|now| now == *before)),
                 "the model wrote to {name}, which all runs share; add writable = [\"{name}\"] to [model]"
             );
         }
@@ -158,9 +161,10 @@ impl<'a> Stage<'a> {
         for entry in tree.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
             let name = entry.path().strip_prefix(self.folder)?;
             let staged = name.to_str().and_then(|name| self.files.get(name));
-            let is_old =
-                |now: Look| now.1 < self.made || staged.is_some_and(|(before, _)| *before == now);
-            let now = look(entry.path()).ok();
+            let is_old = |now: SizeAndDate| {
+                now.1 < self.made || staged.is_some_and(|(before, _)| *before == now)
+            };
+            let now = size_and_date(entry.path()).ok();
             let mut original = || {
                 let len = now?.0;
                 let known = originals.entry(len).or_insert_with(|| self.digests(len, inputs));
@@ -189,7 +193,7 @@ impl<'a> Stage<'a> {
         let staged = self.files.iter().filter(|(_, (before, _))| before.0 == len);
         let staged = staged.filter_map(|(name, (before, _))| {
             let path = self.folder.join(name);
-            look(&path).ok().filter(|now| now == before)?;
+            size_and_date(&path).ok().filter(|now| now == before)?;
             Some((digest_of(&path).ok()?, name.clone()))
         });
         given.map(|(name, input)| (input.digest, name.clone())).chain(staged).collect()
@@ -200,20 +204,15 @@ fn dated_back(date: SystemTime) -> SystemTime {
     date.checked_sub(Duration::from_secs(10)).unwrap_or(date)
 }
 
-fn look(path: &Path) -> Result<Look> {
+fn size_and_date(path: &Path) -> Result<SizeAndDate> {
     let file = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok((file.len(), file.modified()?))
 }
 
 /// Models seldom notice a full disk, and leave files that look whole.
 pub(super) fn ensure_space(folder: &Path) -> Result<()> {
-    let path = std::ffi::CString::new(folder.as_os_str().as_encoded_bytes())?;
-    // SAFETY: statvfs is plain data, for which zeros are valid, and the path ends with a NUL.
-    let disk = unsafe {
-        let mut disk: libc::statvfs = std::mem::zeroed();
-        (libc::statvfs(path.as_ptr(), &mut disk) == 0).then_some(disk)
-    };
-    let full = disk.is_some_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0);
+    let full =
+        rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0);
     ensure!(!full, "the disk that holds {} is full; make room and run again", folder.display());
     Ok(())
 }

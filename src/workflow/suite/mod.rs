@@ -30,7 +30,7 @@ const SETUP: &str = "setup";
 
 /// What a suite is asked to do.
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct SuiteOptions {
     /// Derive each baseline that is missing or not known to be fresh.
     pub refresh: bool,
     /// Run each build that fails again, with last-digit noise.
@@ -44,7 +44,11 @@ pub struct Settings {
 }
 
 /// Whatever goes wrong with an experiment or a run is an item. The call fails only if it is interrupted.
-pub fn run(choice: &Choice, settings: &Settings, runner: &Runner) -> Result<(Suite, Vec<Page>)> {
+pub fn run(
+    choice: &Choice,
+    settings: &SuiteOptions,
+    runner: &Runner,
+) -> Result<(Suite, Vec<Page>)> {
     let (started, clock) = (SystemTime::now(), Instant::now());
     let experiments = &choice.experiments;
     let freshness: Vec<_> = experiments.iter().map(Freshness::of).collect();
@@ -85,9 +89,9 @@ pub fn run(choice: &Choice, settings: &Settings, runner: &Runner) -> Result<(Sui
     let plans = experiments
         .iter()
         .zip(stale)
-        .map(|(experiment, ensemble)| Plan::new(experiment, ensemble, settings, runner));
+        .map(|(experiment, ensemble)| ExperimentPlan::new(experiment, ensemble, settings, runner));
     let plans: Vec<_> = plans.collect();
-    let requests: Vec<_> = plans.iter().map(Plan::requests).collect();
+    let requests: Vec<_> = plans.iter().map(ExperimentPlan::requests).collect();
     // Runs that were collected now would be submitted again by the call that collects the rest.
     let runs = match queued {
         true => requests.iter().map(|requests| Ok(runner.preview(requests))).collect(),
@@ -133,7 +137,7 @@ fn faulty(name: &str, error: &anyhow::Error) -> Section {
 fn idle(
     sections: &[Section],
     experiments: &[Experiment],
-    settings: &Settings,
+    settings: &SuiteOptions,
 ) -> Option<anyhow::Error> {
     let unknown = settings
         .builds
@@ -189,22 +193,22 @@ fn needs_baseline(experiment: &Experiment) -> bool {
 }
 
 /// What is run for one experiment.
-struct Plan<'a> {
+struct ExperimentPlan<'a> {
     experiment: &'a Experiment,
     ensemble: Vec<Request<'a>>,
     /// `None` is `[model]`, which is checked if the experiment declares no build.
     builds: Vec<Option<&'a str>>,
-    modes: Vec<identity::Plan<'a>>,
+    modes: Vec<identity::ModePlan<'a>>,
     /// No build was chosen.
     all: bool,
     rerun: bool,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> ExperimentPlan<'a> {
     fn new(
         experiment: &'a Experiment,
         ensemble: Vec<Request<'a>>,
-        settings: &Settings,
+        settings: &SuiteOptions,
         runner: &Runner,
     ) -> Self {
         let all = settings.builds.is_empty();
@@ -227,7 +231,7 @@ impl<'a> Plan<'a> {
                     && !(needs_build && build.is_none() && !experiment.definition.builds.is_empty())
             });
             let modes = modes.into_iter().map(|mode| (mode, build.map(str::to_owned)));
-            identity::Plan::new(experiment, modes, &runner.options)
+            identity::ModePlan::new(experiment, modes, &runner.options)
         };
         let modes = has_model.then_some(None).iter().chain(&builds).copied().map(modes).collect();
         if has_model && builds.is_empty() && needs_baseline(experiment) {

@@ -28,7 +28,7 @@ pub struct Watch {
     pub outer_paths: Vec<(String, bool)>,
 }
 
-pub(super) struct Signs<'a> {
+pub(super) struct LogMonitor<'a> {
     process: &'a Process,
     watch: &'a Watch,
     pub trap: Trap,
@@ -44,12 +44,12 @@ pub(super) struct Signs<'a> {
     before: HashMap<PathBuf, Stamp>,
 }
 
-impl<'a> Signs<'a> {
+impl<'a> LogMonitor<'a> {
     pub fn new(process: &'a Process, watch: &'a Watch) -> Result<Self> {
         let finished = watch.finished.as_ref();
         let users_file =
             process.env.get("BASH_ENV").cloned().or_else(|| std::env::var("BASH_ENV").ok());
-        let mut signs = Self {
+        let mut log_monitor = Self {
             process,
             watch,
             trap: Trap::set(&process.log, &users_file.unwrap_or_default())?,
@@ -61,18 +61,18 @@ impl<'a> Signs<'a> {
             begun: process.log.metadata()?.modified()?,
             before: HashMap::new(),
         };
-        signs.before = signs.written_inside().into_iter().collect();
+        log_monitor.before = log_monitor.written_inside().into_iter().collect();
         for (name, appends) in &watch.outer_paths {
             let path = process.folder.join(name);
             let Ok(old) = path.metadata() else { continue };
-            signs.offsets.extend(appends.then(|| (path.clone(), old.len())));
-            signs.before.insert(path, Stamp::from(&old));
+            log_monitor.offsets.extend(appends.then(|| (path.clone(), old.len())));
+            log_monitor.before.insert(path, Stamp::from(&old));
         }
         ensure!(
-            finished.is_none() || signs.look()? != Some(Ending::Succeeded),
+            finished.is_none() || log_monitor.look()? != Some(Ending::Succeeded),
             "what `finished` waits for is among the inputs, so it cannot mark the end; leave it out"
         );
-        Ok(signs)
+        Ok(log_monitor)
     }
 
     /// Whether the line that marks the end is to come in the command's own output.

@@ -8,28 +8,28 @@ use std::sync::Mutex;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
+use super::file_pair::FilePair;
 use super::outline::Piece;
-use super::stretch::Stretch;
 use crate::formats::{Buffer, Reader, Region};
 
 const LARGEST_BAND_BYTES: usize = 1 << 28;
 
-pub struct Band {
+pub struct StepCache {
     region: Region,
     bytes: Vec<u8>,
     size: usize,
 }
 
-impl Band {
-    /// Which band the stretch's steps on `side` should be read with, if any.
-    pub fn number(stretch: &Stretch, side: usize, reader: &dyn Reader) -> Option<usize> {
-        let piece = stretch.pieces[side];
-        let time = piece.time().filter(|_| stretch.steps < piece.steps())?;
+impl StepCache {
+    /// Which cache the pair's steps on `side` should be read with, if any.
+    pub fn number(file_pair: &FilePair, side: usize, reader: &dyn Reader) -> Option<usize> {
+        let piece = file_pair.pieces[side];
+        let time = piece.time().filter(|_| file_pair.steps < piece.steps())?;
         let step_bytes =
             piece.field.region.cells() / piece.steps() * piece.variable().scalar.size();
         let steps =
             reader.unit(piece.field.variable)?[time].min(LARGEST_BAND_BYTES / step_bytes.max(1));
-        (2 * stretch.steps <= steps).then(|| stretch.offsets[side] / steps)
+        (2 * file_pair.steps <= steps).then(|| file_pair.offsets[side] / steps)
     }
 
     pub fn read(piece: &Piece, steps: std::ops::Range<usize>, reader: &dyn Reader) -> Result<Self> {
@@ -54,7 +54,7 @@ impl Band {
     }
 }
 
-impl Reader for Band {
+impl Reader for StepCache {
     fn unit(&self, _: usize) -> Option<Vec<usize>> {
         None
     }

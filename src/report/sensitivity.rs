@@ -1,7 +1,7 @@
 //! How much limits can reveal, in words.
 
 use super::text::number;
-use crate::tolerance::Sight;
+use crate::tolerance::Sensitivity;
 
 /// How many fields are named with their sharpness.
 const MAIN_FIELDS: usize = 5;
@@ -12,21 +12,23 @@ pub struct Sharpness<'a>(Vec<Field<'a>>);
 struct Field<'a> {
     name: &'a str,
     reveals: f64,
-    sight: &'a Sight,
+    sensitivity: &'a Sensitivity,
 }
 
 impl<'a> Sharpness<'a> {
     /// The main fields are taken to be those that fill most of the grid. Constants count only
     /// where there is nothing else, since their limits are always tight.
-    pub fn of(fields: impl Iterator<Item = (&'a String, &'a Sight)>) -> Self {
+    pub fn of(fields: impl Iterator<Item = (&'a String, &'a Sensitivity)>) -> Self {
         let mut fields: Vec<_> = fields
-            .filter_map(|(name, sight)| Some(Field { name, reveals: sight.reveals?, sight }))
+            .filter_map(|(name, sensitivity)| {
+                Some(Field { name, reveals: sensitivity.reveals?, sensitivity })
+            })
             .collect();
-        if fields.iter().any(|field| field.sight.live_cells > 0) {
-            fields.retain(|field| field.sight.live_cells > 0);
+        if fields.iter().any(|field| field.sensitivity.live_cells > 0) {
+            fields.retain(|field| field.sensitivity.live_cells > 0);
         }
         fields.sort_by(|a, b| {
-            let by_size = b.sight.live_cells.cmp(&a.sight.live_cells);
+            let by_size = b.sensitivity.live_cells.cmp(&a.sensitivity.live_cells);
             by_size.then(a.reveals.total_cmp(&b.reveals)).then(a.name.cmp(b.name))
         });
         Self(fields)
@@ -50,7 +52,7 @@ impl<'a> Sharpness<'a> {
                 bluntest.words()
             );
         }
-        let at_end = median(self.0.iter().filter_map(|field| field.sight.reveals_at_end));
+        let at_end = median(self.0.iter().filter_map(|field| field.sensitivity.reveals_at_end));
         if let Some(change) = at_end.filter(|&change| Some(change) > self.median()) {
             text += &format!("; at the last step, the median is {}", number(change));
         }
@@ -72,16 +74,17 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 /// "12 judged to the end, 2 blind".
-pub fn coverage<'a>(sights: impl Iterator<Item = &'a Sight>) -> String {
-    let (blind, sighted): (Vec<_>, Vec<_>) = sights.partition(|sight| sight.blind_from.is_some());
-    let throughout = blind.iter().filter(|sight| sight.blind_from == Some(0)).count();
+pub fn coverage<'a>(sensitivities: impl Iterator<Item = &'a Sensitivity>) -> String {
+    let (blind, not_blind): (Vec<_>, Vec<_>) =
+        sensitivities.partition(|sensitivity| sensitivity.blind_from.is_some());
+    let throughout = blind.iter().filter(|sensitivity| sensitivity.blind_from == Some(0)).count();
     let blind = match (throughout, blind.len() - throughout) {
         (0, 0) => "0 blind".to_owned(),
         (always, 0) => format!("{always} blind throughout"),
         (0, later) => format!("{later} blind from some step on"),
         (always, later) => format!("{later} blind from some step on, {always} throughout"),
     };
-    format!("{} judged to the end, {blind}", sighted.len())
+    format!("{} judged to the end, {blind}", not_blind.len())
 }
 
 #[cfg(test)]
@@ -91,14 +94,16 @@ mod tests {
     #[test]
     fn the_largest_fields_are_named_and_constants_do_not_flatter_the_median() {
         let names = ["mask", "a", "b", "c", "d", "e", "rain"].map(String::from);
-        let sights = [(0, 1e-9), (9, 5e-6), (9, 4e-6), (9, 3e-6), (9, 2e-6), (20, 6e-6), (1, 0.5)]
-            .map(|(live_cells, change)| Sight {
-                live_cells,
-                reveals: Some(change),
-                ..Sight::default()
-            });
+        let sensitivities =
+            [(0, 1e-9), (9, 5e-6), (9, 4e-6), (9, 3e-6), (9, 2e-6), (20, 6e-6), (1, 0.5)].map(
+                |(live_cells, change)| Sensitivity {
+                    live_cells,
+                    reveals: Some(change),
+                    ..Sensitivity::default()
+                },
+            );
         assert_eq!(
-            Sharpness::of(names.iter().zip(&sights)).sentence().unwrap(),
+            Sharpness::of(names.iter().zip(&sensitivities)).sentence().unwrap(),
             "a relative change of 6.0e-6 in e, 2.0e-6 in d, 3.0e-6 in c, 4.0e-6 in b, 5.0e-6 in a at the \
              sharpest step; of all 6 fields, the median is 5.0e-6 and the bluntest 0.50 in rain"
         );
@@ -106,10 +111,10 @@ mod tests {
 
     #[test]
     fn blind_variables_are_counted_by_kind() {
-        let sights = [None, None, Some(0), Some(3)]
-            .map(|blind_from| Sight { blind_from, ..Sight::default() });
+        let sensitivities = [None, None, Some(0), Some(3)]
+            .map(|blind_from| Sensitivity { blind_from, ..Sensitivity::default() });
         assert_eq!(
-            coverage(sights.iter()),
+            coverage(sensitivities.iter()),
             "2 judged to the end, 1 blind from some step on, 1 throughout"
         );
     }

@@ -6,7 +6,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::components::Standard;
 use super::ensemble::matrix;
-use super::{Breach, Ensemble, Mean, Run};
+use super::{Breach, Mean, MemberMeans, RunMeans};
 use crate::tolerance::ratio;
 
 /// A candidate may be this many times further out than any member. The components find the small
@@ -18,9 +18,9 @@ const SHARED_REACH: f64 = 3.0;
 /// The most that a long tail widens either.
 const MOST_SKEW: f64 = 10.0;
 
-impl Ensemble {
+impl MemberMeans {
     /// What keeps a run from being scored.
-    pub(super) fn gaps(&self, run: &Run) -> Vec<Breach> {
+    pub(super) fn gaps(&self, run: &RunMeans) -> Vec<Breach> {
         let named: HashSet<_> = run.breaches.iter().map(|breach| &breach.variable).collect();
         let gap = |(variable, usual): (&String, &Mean)| match run.means.get(variable) {
             None if named.contains(variable) => None,
@@ -34,7 +34,7 @@ impl Ensemble {
     }
 
     /// The means, and the numbers of missing cells, that are out of the members' reach.
-    pub(super) fn strays(&self, runs: &[&Run]) -> Vec<Breach> {
+    pub(super) fn strays(&self, runs: &[&RunMeans]) -> Vec<Breach> {
         let mut breaches = Vec::new();
         for variable in self.variables() {
             let means = self.means(variable);
@@ -47,7 +47,7 @@ impl Ensemble {
             let bulk = sorted[trimmed..sorted.len() - trimmed].iter().copied();
             // One member far out widens the range and the deviation, but not this.
             let bulk = Reach::of(bulk, SHARED_REACH, self.rounding(variable));
-            let side = |run: &Run| {
+            let side = |run: &RunMeans| {
                 let value = run.means[variable].value;
                 (bulk.skewed_excess(value, skew) > 1.0).then_some(value > bulk.middle)
             };
@@ -75,7 +75,7 @@ impl Ensemble {
 
     /// The variables that are not what the members' least-squares relation makes of the free ones.
     /// A change in one that closely follows others lies mostly in components that are not scored.
-    pub(super) fn broken_relations(&self, runs: &[&Run]) -> Vec<Breach> {
+    pub(super) fn broken_relations(&self, runs: &[&RunMeans]) -> Vec<Breach> {
         let (names, free) = ([&self.free[..], &self.dependent].concat(), self.free.len());
         let members = matrix(&self.members, &names);
         let standard = Standard::of(&members);
@@ -87,11 +87,11 @@ impl Ensemble {
         let rounding =
             DVector::from_fn(names.len(), |at, _| self.rounding(&names[at]) / standard.sigma[at]);
         let rounding = weights.abs().tr_mul(&rounding);
-        let reach = |at: usize| {
+        let distance_of = |at: usize| {
             let [below, above] = self.skew(&names[at]);
             Reach::of(usual.column(at).iter().copied(), REACH * below.max(above), rounding[at])
         };
-        let reaches: Vec<_> = (0..names.len()).map(reach).collect();
+        let distances: Vec<_> = (0..names.len()).map(distance_of).collect();
 
         let detail = |at: usize| {
             let weight = |other: usize| weights[(other, at)].abs();
@@ -107,7 +107,7 @@ impl Ensemble {
         let found = standard.apply(&matrix(runs, &names)) * &weights;
         let mut breaches = Vec::new();
         for (run, residuals) in runs.iter().zip(found.row_iter()) {
-            let excess = |at: &usize| reaches[*at].excess(residuals[*at]);
+            let excess = |at: &usize| distances[*at].excess(residuals[*at]);
             // One free variable upsets the relations of many, and its own most.
             let worst = (0..free).max_by(|a, b| excess(a).total_cmp(&excess(b)));
             let broken = worst.into_iter().chain(free..names.len()).filter(|at| excess(at) > 1.0);

@@ -3,7 +3,9 @@
 use anyhow::{Result, bail, ensure};
 
 use super::Statistic::{Cells, Field};
-use super::{ByStep, Deviation, Ensemble, Located, Measures, Weakness, marker, outliers, sight};
+use super::{
+    ByStep, Deviation, Ensemble, Located, Measures, Weakness, marker, outliers, sensitivity,
+};
 use crate::formats::Scalar;
 use crate::stats::{Alignment, Role, Series, Storage, Table, Timing};
 
@@ -230,7 +232,7 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
 }
 
 /// Refuses a spread so wide that no step of any field that the model computes can show a change.
-pub fn sighted(ensemble: &Ensemble, spread: &ByStep<Measures>) -> Result<()> {
+pub fn not_blind(ensemble: &Ensemble, spread: &ByStep<Measures>) -> Result<()> {
     let Ensemble { reference, provenance, deviations, .. } = ensemble;
     for (series, spread) in reference.series.iter().zip(spread) {
         let finite = spread.iter().flat_map(|measures| measures.0).all(|value| value < 1e300);
@@ -257,7 +259,7 @@ pub fn sighted(ensemble: &Ensemble, spread: &ByStep<Measures>) -> Result<()> {
         // Nor does a first step at which the noise has not grown: that is the initial state.
         let is_initial = series.steps.len() > 1
             && largest(at, 0) <= ORDER * provenance.amplitude * series.magnitude(0);
-        sight(series, &limits).blind_from.is_some_and(|step| step <= usize::from(is_initial))
+        sensitivity(series, &limits).blind_from.is_some_and(|step| step <= usize::from(is_initial))
     };
     let mut fields = dynamic(reference).into_iter().filter(computed).peekable();
     ensure!(

@@ -13,7 +13,7 @@ const LEAST_RANGE: f64 = 0.01;
 
 /// What changes a variable's limits can reveal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Sight {
+pub struct Sensitivity {
     /// The smallest relative change of the whole field that fails, at the sharpest step after the
     /// first. `None` for a field that is zero.
     pub reveals: Option<f64>,
@@ -33,7 +33,7 @@ pub(super) fn blind_limit(rows: &[Row], &Scale { magnitude }: &Scale) -> f64 {
     BLIND * if range > 0.0 { range.max(LEAST_RANGE * magnitude) } else { magnitude }
 }
 
-pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
+pub fn sensitivity(series: &Series, limits: &[Measures]) -> Sensitivity {
     let scales = Scale::of(series);
     let reveals = |step: usize| {
         let mean = series.at(step).iter().map(|row| row.mean.abs()).fold(0.0, f64::max);
@@ -46,7 +46,7 @@ pub fn sight(series: &Series, limits: &[Measures]) -> Sight {
     let steps = 0..limits.len();
     let blind = steps.clone().rev().take_while(|&step| is_blind(step));
     let later = steps.skip(usize::from(limits.len() > 1));
-    Sight {
+    Sensitivity {
         reveals: later.map(reveals).filter(|change| change.is_finite()).reduce(f64::min),
         blind_from: blind.last(),
         reveals_at_end: limits.len().checked_sub(1).map(reveals).filter(|end| end.is_finite()),
@@ -75,27 +75,27 @@ pub struct Assessment {
     pub provenance: Provenance,
     #[serde(flatten)]
     pub reliability: Reliability,
-    pub variables: Vec<VariableSight>,
+    pub variables: Vec<VariableSensitivity>,
     pub unreached: Vec<String>,
     pub inventory: Account,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct VariableSight {
+pub struct VariableSensitivity {
     pub stream: String,
     pub variable: String,
     pub steps: usize,
     #[serde(flatten)]
-    pub sight: Sight,
+    pub sensitivity: Sensitivity,
 }
 
 impl Baseline {
     pub fn assessment(&self) -> Assessment {
-        let assess = |(series, spread): (&Series, &Vec<Measures>)| VariableSight {
+        let assess = |(series, spread): (&Series, &Vec<Measures>)| VariableSensitivity {
             stream: series.stream.clone(),
             variable: series.variable.clone(),
             steps: spread.len(),
-            sight: sight(
+            sensitivity: sensitivity(
                 series,
                 &Vec::from_iter(spread.iter().map(|spread| spread.scaled(self.provenance.factor))),
             ),

@@ -16,7 +16,7 @@ const SLAB_BYTES: usize = 1 << 18;
 /// have to be inflated more than once.
 const LARGEST_SLAB_BYTES: usize = 1 << 26;
 
-pub struct Stretch<'a> {
+pub struct FilePair<'a> {
     pub pieces: [&'a Piece<'a>; 2],
     /// Its first step within each piece.
     pub offsets: [usize; 2],
@@ -30,7 +30,7 @@ fn places<'a>(pieces: &'a [Piece<'a>]) -> impl Iterator<Item = (&'a Piece<'a>, u
     pieces.iter().flat_map(|piece| (0..piece.steps()).map(move |offset| (piece, offset)))
 }
 
-impl<'a> Stretch<'a> {
+impl<'a> FilePair<'a> {
     /// The steps in `pairs`, which ascend. A static field is in every file, so its last copy
     /// stands for the files that its run has fewer.
     pub fn all(
@@ -45,13 +45,13 @@ impl<'a> Stretch<'a> {
             return (0..a.len().max(b.len())).map(copy).collect();
         }
         let (mut ours, mut theirs) = (places(a), places(b));
-        let (mut stretches, mut next) = (Vec::<Self>::new(), (0, 0));
+        let (mut file_pairs, mut next) = (Vec::<Self>::new(), (0, 0));
         for (our, their) in pairs {
             let found = ours.nth(our - next.0).zip(theirs.nth(their - next.1));
             let ((a, in_a), (b, in_b)) = found.expect("each step lies in a piece");
-            match stretches.last_mut() {
+            match file_pairs.last_mut() {
                 Some(last) if (our, their) == next && in_a > 0 && in_b > 0 => last.steps += 1,
-                _ => stretches.push(Self {
+                _ => file_pairs.push(Self {
                     pieces: [a, b],
                     offsets: [in_a, in_b],
                     first_step: our,
@@ -60,7 +60,7 @@ impl<'a> Stretch<'a> {
             }
             next = (our + 1, their + 1);
         }
-        stretches
+        file_pairs
     }
 
     /// The times of its steps in run A, in the units of that stream's first file.
@@ -85,7 +85,7 @@ impl<'a> Stretch<'a> {
         }
     }
 
-    /// Slabs have the steps, counted from this stretch's first, as their first dimension, and
+    /// Slabs have the steps, counted from this pair's first, as their first dimension, and
     /// then the variable's others.
     pub fn slabs(&self, readers: [&dyn Reader; 2]) -> Vec<Region> {
         let a = self.pieces[0];

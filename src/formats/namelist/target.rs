@@ -5,12 +5,12 @@
 
 /// A key as Fortran compares it, and whether its value is sure to be one item.
 #[derive(Clone, Copy)]
-pub struct Reach<'a> {
+pub struct Target<'a> {
     pub key: &'a str,
     pub is_single: bool,
 }
 
-impl Reach<'_> {
+impl Target<'_> {
     /// Whether both can set some of the same storage, as `a`, `a(1:2)` and `a(2)` do.
     pub fn overlaps(self, other: Self) -> bool {
         self.parts().zip(other.parts()).all(|(ours, theirs)| ours.overlaps(&theirs))
@@ -61,12 +61,12 @@ fn subscripts(part: &str) -> Option<Vec<i64>> {
 
 #[cfg(test)]
 mod tests {
-    use super::Reach;
+    use super::Target;
 
     #[test]
     fn a_list_reaches_later_elements_only() {
         let reaches = |list, key| {
-            Reach { key: list, is_single: false }.overlaps(Reach { key, is_single: true })
+            Target { key: list, is_single: false }.overlaps(Target { key, is_single: true })
         };
         assert!(reaches("q(2)", "q(3)") && reaches("q(2)", "q(+02)") && !reaches("q(2)", "q(1)"));
         assert!(reaches("m(2,1)", "m(1,2)") && reaches("t(1)", "t(2)%a"));
