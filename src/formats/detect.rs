@@ -99,7 +99,8 @@ impl<'a> Sniffed<'a> {
             }
             None => bail!(
                 "{} is corrupt, or in a format that probe does not read. It reads NetCDF, HDF5, GRIB2, \
-                 UTF-8 text tables of numbers, YUPRTEST and Fortran unformatted sequential files; \
+                 UTF-8 text tables of numbers, text with real numbers in lines that repeat, \
+                 YUPRTEST and Fortran unformatted sequential files; \
                  convert any other to NetCDF",
                 path.display()
             ),
