@@ -70,8 +70,7 @@ impl OtherFiles {
 fn digest(file: &FileEntry) -> Option<Digest> {
     match file.class {
         Class::Digest(digest) | Class::Link(digest) => Some(digest),
-        Class::FreeText { digests, .. } => digests.map(|digests| digests.bytes),
-        _ => None,
+        _ => file.text_digests().map(|digests| digests.bytes),
     }
 }
 

@@ -101,10 +101,10 @@ impl Survey {
             texts: other_texts(reference, member),
             mixed: self.twin.mixed.iter().filter_map(|own| moves_repeated(own, member)).collect(),
             scatters: self.twin.timers.iter().map(|timer| scatters(timer, member)).collect(),
-            drift: drifts.into_iter().fold(0.0, f64::max),
+            drift: drifts.iter().copied().fold(0.0, f64::max),
             ..Evidence::default()
         };
-        let drift = twin::drift(reference, &alignment.partners);
+        let drift = twin::typical_drift(drifts);
         let unlike = alignment.unlike_series();
         let unlike: Vec<_> = reference
             .series

@@ -62,7 +62,7 @@ impl Twin {
     pub fn compare(reference: &mut Table, twin: &Table) -> Result<Self> {
         reference.omit_stamps();
         let alignment = align(reference, twin)?;
-        let drift = drift(reference, &alignment.partners);
+        let drift = typical_drift(drifts(reference, &alignment.partners));
         let unlike = alignment.unlike_series();
         let mut found = Self::default();
         let mut is_volatile = Vec::new();
@@ -198,8 +198,7 @@ pub(super) fn drifts(reference: &Table, partners: &[Option<&Series>]) -> Vec<f64
 }
 
 /// The median of [`drifts`], since a field of timers must not count.
-pub(super) fn drift(reference: &Table, partners: &[Option<&Series>]) -> f64 {
-    let mut drifts = drifts(reference, partners);
+pub(super) fn typical_drift(mut drifts: Vec<f64>) -> f64 {
     drifts.sort_by(f64::total_cmp);
     drifts.get(drifts.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
 }
