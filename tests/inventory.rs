@@ -559,3 +559,17 @@ fn a_number_in_free_text_can_be_ignored() {
         .exits(0);
     check(&scratch, "").exits(0).says("7 judged by numbers").says("(noisy)");
 }
+
+#[test]
+fn records_in_a_file_that_had_none_are_not_passed_over() {
+    let scratch = plain_runs();
+    let header = "dimensions: time = UNLIMITED; variables: double error(time);";
+    each_run(&scratch, |scratch, folder, _, _| {
+        synthetic::cdl(scratch, &format!("{folder}/errors.nc"), header)
+    });
+    tolerance(&scratch, "--twin twin").exits(0);
+    scratch.probe("diff baseline twin").exits(0);
+    synthetic::cdl(&scratch, "twin/errors.nc", &format!("{header} data: error = 7;"));
+    scratch.probe("diff baseline twin").exits(1).says("stream errors.nc");
+    scratch.probe("check --baseline baseline --candidate twin").says("unchecked stream errors.nc");
+}

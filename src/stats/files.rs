@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use twox_hash::XxHash3_64;
 
 use super::{Mismatch, MismatchKind, Role, Series, Table};
-use crate::formats::run::inventory::{Basis, Class, FileEntry, Omission};
+use crate::formats::run::inventory::{Basis, Class, FileEntry};
 
 /// What the inventories of a reference and another run say about their differences.
 pub(super) struct Accounts<'a> {
@@ -44,7 +44,7 @@ impl<'a> Accounts<'a> {
             accounts.extras.extend(
                 their.filter(|own| was_text && own.has_digest()).map(|own| own.name.clone()),
             );
-            if our.omission().is_some_and(|omission| *omission != Omission::NoValues) {
+            if our.lasting_omission().is_some() {
                 accounts.omitted_streams.extend(their.and_then(FileEntry::stream));
             }
             accounts.mismatches.extend(our.unlike(their).map(|detail| Mismatch {

@@ -93,7 +93,7 @@ impl Table {
         let mut streams = HashSet::new();
         let pairs = measured.inventory.pair_files(&self.inventory);
         for (their, our) in measured.inventory.files.iter().zip(pairs) {
-            if let Some((omission, our)) = their.omission().zip(our) {
+            if let Some((omission, our)) = their.lasting_omission().zip(our) {
                 let our = &mut self.inventory.files[our];
                 streams.extend(our.stream().map(str::to_owned));
                 our.class = Class::LeftOut(omission.clone());

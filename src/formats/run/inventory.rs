@@ -184,6 +184,11 @@ impl FileEntry {
         if let Class::FreeText { digests, .. } = self.class { digests } else { None }
     }
 
+    /// Why other runs' files of this name are not judged either. Having no values is no such cause.
+    pub fn lasting_omission(&self) -> Option<&Omission> {
+        self.omission().filter(|omission| **omission != Omission::NoValues)
+    }
+
     pub fn omission(&self) -> Option<&Omission> {
         match &self.class {
             Class::LeftOut(omission) => Some(omission),
