@@ -193,7 +193,7 @@ fn what_would_not_work_is_refused_and_nothing_is_lost() {
         ("in.nc -o out.nc --variables packed", "packed into int16"),
         ("in.nc -o out.nc --variables qv", "did you mean 'QV'"),
         ("cut.nc -o out.nc --variables T", "cut.nc"),
-        ("table.txt -o out.nc --variables T", "only NetCDF"),
+        ("table.txt -o out.nc --variables T", "table.txt"),
         ("in.nc -o ./in.nc --variables T", "never overwrites"),
         ("in.nc -o . --variables T", "never overwrites"),
         ("link.nc -o in.nc --variables T", "never overwrites"),

@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::{Exit, output};
 use crate::perturb::{Changed, Noise, Perturbation, perturb_file};
 
-/// Copy a NetCDF file, with noise in the last digits of some variables
+/// Copy an input, with noise in the last digits of some variables
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  probe perturb init.nc -o member3/init.nc --variables T,QV --seed 3"
 )]
 pub struct Args {
-    /// The NetCDF file to copy; it is never changed
+    /// The file or store to copy; it is never changed
     input: PathBuf,
     /// The copy, or a folder to put it in
     #[arg(short, long, value_name = "PATH")]
@@ -38,7 +38,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Exit> {
         let Self { input, mut output, variables, amplitude, noise, seed, missing } = self;
-        if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        let is_folder = output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
+        if is_folder && !input.is_dir() {
             output.extend(input.file_name());
         }
         let perturbation = Perturbation { variables, amplitude, noise, seed, missing };

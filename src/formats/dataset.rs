@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Region, Scalar};
+use super::{Placement, Region, Scalar};
 
 /// The header of one file.
 pub struct Dataset {
@@ -42,6 +42,11 @@ pub trait Reader: Sync {
     /// Fills `bytes` with the region's values: row-major, stored type, the host's byte order.
     /// `bytes` has exactly the region's size and is aligned for any scalar.
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()>;
+
+    /// Where the values can be overwritten in a copy of the file, if they are stored as they are.
+    fn placement(&self, _variable: usize) -> Result<Option<Placement>> {
+        Ok(None)
+    }
 }
 
 /// What a file's header says of one array.

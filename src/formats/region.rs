@@ -20,6 +20,11 @@ impl Region {
         self.start[dimension] + self.count[dimension]
     }
 
+    /// The box along the first `rank` dimensions.
+    pub fn leading(&self, rank: usize) -> Self {
+        Self { start: self.start[..rank].into(), count: self.count[..rank].into() }
+    }
+
     pub fn contains(&self, other: &Self) -> bool {
         (0..self.start.len())
             .all(|d| self.start[d] <= other.start[d] && other.end(d) <= self.end(d))

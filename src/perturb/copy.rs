@@ -1,23 +1,39 @@
-//! A copy of a NetCDF file in which only some variables' values differ.
+//! A copy of an input in which only some variables' values differ.
 //!
-//! The file is copied byte for byte and then edited, so its format, types, attributes, groups and
-//! compression stay as they were without our having to know them.
+//! [`open`] gives each format's variables and its [`Writer`]. The writer asks [`NewValues`] for
+//! them and stores them in its own way: by byte range (`ranges`), through a library, or by writing
+//! a file or a folder anew.
 
-use std::fs::{self, File};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use bytemuck::cast_slice;
-use netcdf::NcTypeDescriptor;
-use netcdf::types::{IntType, NcVariableType};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::cells::{Changed, Edit, changeable};
-use crate::formats::{self, Dataset, Format, Number, Region, Sniffed, Variable, files};
-use crate::with_scalar;
+use super::cells::{Change, Changed, NewValues, changeable};
+use super::hdf5;
+use crate::formats::{self, Dataset, Format, Sniffed, Variable, files};
 
-/// The variables of an input file that are to change.
+/// Fills a draft of the copy: an empty file, or an empty folder if the input is a folder.
+type Writer = fn(&NewValues, draft: &Path) -> Result<()>;
+
+fn open(input: &Path) -> Result<(Dataset, Writer)> {
+    files::refuse_lfs_pointer(input)?;
+    let sniffed = Sniffed::new(input)?;
+    Ok(match sniffed.format {
+        Some(Format::Netcdf) => (sniffed.open()?, hdf5::write),
+        _ => bail!(
+            "{} is in a format that probe cannot perturb; convert it to NetCDF or HDF5, or let the \
+             model or a script of yours add the noise from {{seed}} and {{amplitude}}",
+            input.display()
+        ),
+    })
+}
+
+/// The variables of an input that are to change.
 pub struct Targets {
     dataset: Dataset,
+    writer: Writer,
     chosen: Vec<usize>,
     missing: Vec<f64>,
 }
@@ -25,15 +41,7 @@ pub struct Targets {
 impl Targets {
     /// `missing` are stored values that mark a missing cell although the file does not say so.
     pub fn find(input: &Path, names: &[String], missing: &[f64]) -> Result<Self> {
-        files::refuse_lfs_pointer(input)?;
-        let sniffed = Sniffed::new(input)?;
-        ensure!(
-            sniffed.format == Some(Format::Netcdf),
-            "{} is not NetCDF, and only NetCDF can be perturbed; convert the file, or let the model or a \
-             script of yours add the noise from {{seed}} and {{amplitude}}",
-            input.display()
-        );
-        let dataset = sniffed.open()?;
+        let (dataset, writer) = open(input)?;
         let mut chosen = Vec::new();
         for name in names.iter().map(|name| name.trim().trim_start_matches('/')) {
             let position = dataset.position(name).with_context(|| absent(&dataset, name))?;
@@ -43,7 +51,7 @@ impl Targets {
                 chosen.push(position);
             }
         }
-        Ok(Self { dataset, chosen, missing: missing.to_vec() })
+        Ok(Self { dataset, writer, chosen, missing: missing.to_vec() })
     }
 
     pub fn variables(&self) -> Vec<&Variable> {
@@ -51,14 +59,10 @@ impl Targets {
     }
 
     /// Writes the copy, unless `accept` objects to what was changed.
-    ///
-    /// `change(variable, first, values)` is given each run of stored values once, with the
-    /// row-major position of its first cell. Variables come in turn, but a chunked one's runs come
-    /// chunk by chunk. A cell keeps its old value if it is, or would become, missing or non-finite.
     pub fn write(
         &self,
         output: &Path,
-        mut change: impl FnMut(&Variable, usize, &mut [f64]),
+        change: &Change,
         accept: impl FnOnce(&[Changed]) -> Result<()>,
     ) -> Result<Vec<Changed>> {
         let input = &self.dataset.path;
@@ -67,71 +71,48 @@ impl Targets {
             "{} is the input, which probe never overwrites; choose another output",
             output.display()
         );
-        formats::netcdf::quiet_hdf5();
         let reader = self.dataset.open()?;
+        let values = NewValues::new(&self.dataset, &*reader, &self.chosen, &self.missing, change);
         let mut changes = Vec::new();
-        files::replace(output, |draft| {
-            std::io::copy(&mut File::open(input)?, &mut files::open_draft(draft)?)?;
-            let watch = formats::watch::Watch::header(input);
-            let mut copy = netcdf::append(fs::canonicalize(draft)?)
-                .with_context(|| format!("libnetcdf cannot edit a copy of {}", input.display()))?;
-            drop(watch);
-            for (&position, variable) in self.chosen.iter().zip(self.variables()) {
-                let mut stored = copy.variable_mut(&variable.name).with_context(|| {
-                    format!("{} is part of a compound, which cannot be perturbed", variable.name)
-                })?;
-                let edit = Edit { reader: &*reader, position, variable, missing: &self.missing };
-                changes.push(with_scalar!(variable.scalar, T => {
-                    rewrite::<T>(&edit, &mut stored, &mut change)?
-                }));
-            }
-            copy.close()?;
+        let fill = |draft: &Path| {
+            (self.writer)(&values, draft)?;
+            changes = values.changes()?;
             accept(&changes)
-        })?;
+        };
+        if input.is_dir() {
+            new_folder(input, output, fill)
+        } else {
+            files::replace(output, fill)
+        }?;
         Ok(changes)
     }
 }
 
-fn rewrite<T: Number + NcTypeDescriptor>(
-    edit: &Edit,
-    stored: &mut netcdf::VariableMut,
-    change: &mut dyn FnMut(&Variable, usize, &mut [f64]),
-) -> Result<Changed> {
+/// As [`files::replace`], but a folder that holds anything is never replaced.
+fn new_folder(input: &Path, output: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let (parent, shown) = (files::folder_of(output), output.display());
     ensure!(
-        !stored.attributes().any(|attribute| attribute.name().starts_with("_Quantize")),
-        "libnetcdf quantizes {}, which would remove the noise; store it without that",
-        edit.variable.name
+        !fs::read_dir(output).is_ok_and(|mut entries| entries.next().is_some()),
+        "{shown} is not empty; remove it, or choose another output"
     );
-    edit.run::<T>(stored.chunking()?.as_deref(), change, |slab| match slab.has_changed {
-        true => put(stored, slab.region, slab.values),
-        false => Ok(()),
-    })
-}
-
-/// Integers that `_Unsigned` marks are stored as signed ones, which libnetcdf would not convert to.
-fn put<T: Number + NcTypeDescriptor>(
-    stored: &mut netcdf::VariableMut,
-    region: &Region,
-    values: &[T],
-) -> Result<()> {
-    let extents = (&region.start[..], &region.count[..]);
-    Ok(match stored.vartype() {
-        NcVariableType::Int(IntType::I8) => stored.put_values::<i8, _>(cast_slice(values), extents),
-        NcVariableType::Int(IntType::I16) => {
-            stored.put_values::<i16, _>(cast_slice(values), extents)
-        }
-        NcVariableType::Int(IntType::I32) => {
-            stored.put_values::<i32, _>(cast_slice(values), extents)
-        }
-        _ => stored.put_values(values, extents),
-    }?)
+    let existing = parent.ancestors().find_map(|folder| folder.canonicalize().ok());
+    ensure!(
+        !existing.map_or_else(std::env::current_dir, Ok)?.starts_with(input.canonicalize()?),
+        "{shown} is inside the input, which probe never changes; choose another output"
+    );
+    (|| {
+        fs::create_dir_all(parent)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".probe-").permissions(fs::Permissions::from_mode(0o777));
+        let draft = builder.tempdir_in(parent)?;
+        fill(draft.path())?;
+        anyhow::Ok(fs::rename(draft.path(), output)?)
+    })()
+    .with_context(|| format!("cannot write {shown}"))
 }
 
 fn absent(dataset: &Dataset, name: &str) -> String {
-    let advice =
-        crate::formats::nearest(name, &dataset.variables, |variable| variable.short_name())
-            .map_or("`ncdump -h` lists them".into(), |near| {
-                format!("did you mean '{}'?", near.name)
-            });
+    let advice = formats::nearest(name, &dataset.variables, |variable| variable.short_name())
+        .map_or("`probe stats` lists them".into(), |near| format!("did you mean '{}'?", near.name));
     format!("{} has no variable '{name}'; {advice}", dataset.path.display())
 }

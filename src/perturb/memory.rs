@@ -1,10 +1,12 @@
 //! Copies in memory, with the noise that a file of the same variables would get.
 
+use std::sync::Mutex;
+
 use anyhow::{Context, Result};
 
-use super::cells::{Edit, changeable};
+use super::cells::{Change, Edit, changeable};
 use super::{Amplitude, Applied, Perturbation, took_effect};
-use crate::formats::{Number, Reader, Variable};
+use crate::formats::{Number, Reader, Region, Variable};
 
 /// Perturbs all variables of a reader, one by one, since each may have another type.
 pub struct InMemory<'a> {
@@ -34,18 +36,21 @@ impl<'a> InMemory<'a> {
         let Perturbation { noise, seed, missing, .. } = self.perturbation;
         let amplitude = self.applied.amplitude.value;
         let mut copy = Vec::new();
+        let whole = Region::whole(&variable.shape());
         // A broadcast array can have far more cells than there is memory.
-        copy.try_reserve_exact(variable.shape().iter().product())
+        copy.try_reserve_exact(whole.cells())
             .with_context(|| format!("there is no memory for a copy of {}", variable.name))?;
-        let changed = Edit { reader, position, variable, missing }.run(
-            None,
-            &mut |variable, first, values| noise.apply(*seed, amplitude, variable, first, values),
-            // Without chunks, each slab goes on where the one before it ended.
-            |slab| {
-                copy.extend_from_slice(slab.values);
-                Ok(())
-            },
-        )?;
+        copy.resize(whole.cells(), T::DEFAULT_FILL);
+        let shared = Mutex::new(&mut copy);
+        let change: &Change =
+            &|variable, first, values| noise.apply(*seed, amplitude, variable, first, values);
+        let edit = Edit { reader, position, variable, missing, change };
+        let changed = edit.run(None, &|region, values| {
+            // Without a unit, a slab is one run of cells.
+            let mut copy = shared.lock().expect("no thread panics with it");
+            copy[whole.offset_of(&region.start)..][..values.len()].copy_from_slice(values);
+            Ok(())
+        })?;
         self.applied.variables.push(changed);
         Ok(copy)
     }

@@ -7,8 +7,10 @@
 mod amplitude;
 mod cells;
 mod copy;
+mod hdf5;
 mod memory;
 mod noise;
+mod ranges;
 
 use std::path::Path;
 
@@ -60,7 +62,7 @@ pub fn perturb_file(input: &Path, output: &Path, perturbation: &Perturbation) ->
     let Perturbation { noise, seed, .. } = *perturbation;
     let variables = targets.write(
         output,
-        |variable, first, values| noise.apply(seed, amplitude.value, variable, first, values),
+        &|variable, first, values| noise.apply(seed, amplitude.value, variable, first, values),
         took_effect,
     )?;
     Ok(Applied { amplitude, variables })

@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use multiversion::multiversion;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use twox_hash::XxHash3_64;
@@ -26,16 +27,36 @@ impl Noise {
         let mut words = ChaCha8Rng::from_seed(bytemuck::cast(key));
         words.set_word_pos(2 * first as u128);
         let origin = stored_origin(variable);
-        for value in values {
-            let word = words.next_u64();
-            // The increment is formed first, since 1 + noise would itself be rounded.
-            *value = match self {
-                Self::Uniform => *value + (*value - origin) * amplitude * uniform(word),
-                Self::Normal => *value + (*value - origin) * amplitude * normal(word),
-                Self::Ulps if *value == origin => *value,
-                Self::Ulps => stepped(*value, steps(word, amplitude), variable.scalar),
-            };
+        let mut drawn = [0u64; 256];
+        for values in values.chunks_mut(drawn.len()) {
+            let drawn = &mut drawn[..values.len()];
+            words.fill_bytes(bytemuck::cast_slice_mut(drawn));
+            move_each(self, amplitude, origin, variable.scalar, values, drawn);
         }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn move_each(
+    noise: Noise,
+    amplitude: f64,
+    origin: f64,
+    scalar: Scalar,
+    values: &mut [f64],
+    words: &[u64],
+) {
+    let cells = values.iter_mut().zip(words);
+    // The increment is formed first, since 1 + noise would itself be rounded.
+    match noise {
+        Noise::Uniform => {
+            cells.for_each(|(x, &word)| *x += (*x - origin) * amplitude * uniform(word))
+        }
+        Noise::Normal => {
+            cells.for_each(|(x, &word)| *x += (*x - origin) * amplitude * normal(word))
+        }
+        Noise::Ulps => cells
+            .filter(|(x, _)| **x != origin)
+            .for_each(|(x, &word)| *x = stepped(*x, steps(word, amplitude), scalar)),
     }
 }
 
@@ -45,8 +66,12 @@ pub(super) fn stored_origin(variable: &Variable) -> f64 {
 }
 
 /// In (-1, 1), symmetric about 0.
+#[inline(always)]
 fn uniform(word: u64) -> f64 {
-    ((word >> 12) as f64 + 0.5) / (1u64 << 51) as f64 - 1.0
+    // The top 52 bits as a float, in a way that vector units have.
+    const BASE: f64 = (1u64 << 52) as f64;
+    let top = f64::from_bits(BASE.to_bits() | word >> 12) - BASE;
+    (top + 0.5) / (1u64 << 51) as f64 - 1.0
 }
 
 /// Box and Muller's transform of the word's halves. `libm` rounds alike on every machine.

@@ -14,6 +14,7 @@ mod numbers;
 mod read;
 mod types;
 mod walk;
+mod write;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -28,6 +29,7 @@ use leaves::{Leaf, Value};
 pub use read::File;
 pub use walk::{MAX_DEPTH, MAX_GROUPS};
 use walk::{Object, Stored};
+pub use write::Editor;
 
 /// Strings are shown as characters along one more dimension, of this name.
 const STRING_LENGTH: &str = "string_length";

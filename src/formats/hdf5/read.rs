@@ -69,11 +69,15 @@ impl Drop for Records {
 
 impl File {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::with_access(path, H5F_ACC_RDONLY)
+    }
+
+    pub(super) fn with_access(path: &Path, access: u32) -> Result<Self> {
         let name = CString::new(path.as_os_str().as_bytes())?;
         let len = path.metadata()?.len();
         let (_lock, _watch) = (prepare(), Watch::start(path, 0));
         // SAFETY: the name is a C string.
-        let id = Id(unsafe { call!(H5Fopen(name.as_ptr(), H5F_ACC_RDONLY, H5P_DEFAULT))? });
+        let id = Id(unsafe { call!(H5Fopen(name.as_ptr(), access, H5P_DEFAULT))? });
         Ok(Self { id, path: path.to_owned(), len })
     }
 
@@ -99,9 +103,7 @@ impl File {
             }
         };
         let (rank, shape, size) = (stored.shape.len(), variable.shape(), variable.scalar.size());
-        let outer =
-            Region { start: region.start[..rank].into(), count: region.count[..rank].into() };
-        let written = outer.intersection(&Region::whole(&stored.shape));
+        let written = region.leading(rank).intersection(&Region::whole(&stored.shape));
         if written.cells() == 0 || region.cells() == 0 {
             return Ok(());
         }
@@ -147,13 +149,13 @@ impl File {
         Ok(longest)
     }
 
-    fn watch(&self, stored: &Stored, region: &Region) -> Watch<'_> {
+    pub(super) fn watch(&self, stored: &Stored, region: &Region) -> Watch<'_> {
         let work = work_of(region, stored.chunk.as_deref(), stored.datatype.size);
         let extra = if stored.is_virtual { VIRTUAL_WORK } else { self.heap_work() };
         Watch::start(&self.path, work.saturating_add(extra))
     }
 
-    fn dataset(&self, stored: &Stored) -> Result<Id> {
+    pub(super) fn dataset(&self, stored: &Stored) -> Result<Id> {
         let access = Id(ask!(H5Pcreate(*H5P_CLS_DATASET_ACCESS))?);
         // SAFETY: both names are C strings.
         unsafe {
@@ -183,6 +185,18 @@ impl File {
         unsafe { call!(H5Dread(dataset.0, native.0, to.0, from.0, H5P_DEFAULT, into)).map(drop) }
     }
 
+    pub(super) fn records(dataset: &Id, stored: &Stored, slab: &Region) -> Result<Records> {
+        let type_id = Id(ask!(H5Dget_type(dataset.0))?);
+        ensure!(ask!(H5Tget_size(type_id.0))? == stored.datatype.size, CHANGED);
+        let mut records = Records::zeroed(type_id, &stored.datatype, slab.cells());
+        let from = Id(ask!(H5Dget_space(dataset.0))?).select(&slab.start, &slab.count)?;
+        let (to, into) = (Id::space(&slab.count)?, records.bytes.as_mut_ptr().cast());
+        // SAFETY: the records have the size of the space `to` in that type.
+        unsafe { call!(H5Dread(dataset.0, records.type_id.0, to.0, from.0, H5P_DEFAULT, into)) }
+            .inspect_err(|_| records.abandon())?;
+        Ok(records)
+    }
+
     /// Calls `take(dataset, watch, slab, records)` for slabs that cover `region`. `take` needs `needed`
     /// bytes for each record.
     fn each_slab(
@@ -197,16 +211,7 @@ impl File {
         for slab in region.slabs(unit, SLAB / size.max(needed)) {
             let (lock, watch) = (prepare(), self.watch(stored, &slab));
             let dataset = self.dataset(stored)?;
-            let type_id = Id(ask!(H5Dget_type(dataset.0))?);
-            ensure!(ask!(H5Tget_size(type_id.0))? == size, CHANGED);
-            let mut records = Records::zeroed(type_id, &stored.datatype, slab.cells());
-            let from = Id(ask!(H5Dget_space(dataset.0))?).select(&slab.start, &slab.count)?;
-            let (to, into) = (Id::space(&slab.count)?, records.bytes.as_mut_ptr().cast());
-            // SAFETY: the records have the size of the space `to` in that type.
-            unsafe {
-                call!(H5Dread(dataset.0, records.type_id.0, to.0, from.0, H5P_DEFAULT, into))
-            }
-            .inspect_err(|_| records.abandon())?;
+            let records = Self::records(&dataset, stored, &slab)?;
             drop(lock);
             take(&dataset, &watch, &slab, &records.bytes)?;
         }

@@ -12,7 +12,7 @@ use super::btree::{self, BAD_INDEX, Chunk};
 use super::filters::{Decoded, Decoder, Filter, swap_bytes};
 use super::library::Library;
 use super::read_ahead::{ReadAhead, TINY};
-use crate::formats::{Dataset, Reader, Region, Source, Variable, hdf5};
+use crate::formats::{Dataset, Placement, Reader, Region, Source, Variable, hdf5};
 
 /// Below this, reading bytes that are not needed is cheaper than a second system call.
 const SMALL_READ: usize = 1 << 16;
@@ -196,6 +196,18 @@ impl Reader for Open<'_> {
             swap_bytes(bytes, size);
         }
         Ok(())
+    }
+
+    fn placement(&self, variable: usize) -> Result<Option<Placement>> {
+        let plain = self.layouts[variable].as_ref().filter(|layout| layout.filters.is_empty());
+        let Some(layout) = plain else { return Ok(None) };
+        let mut addresses = Vec::new();
+        for tile in Region::whole(&layout.extent).tiles(&layout.chunk) {
+            let Some(chunk) = self.locate(variable, layout, &tile)? else { return Ok(None) };
+            addresses.push(chunk.address);
+        }
+        let (extent, chunk) = (layout.extent.clone(), layout.chunk.clone());
+        Ok(Some(Placement { extent, chunk, addresses, big_endian: layout.big_endian }))
     }
 }
 

@@ -24,6 +24,7 @@ use super::watch::Watch;
 use super::{Dataset, Scalar, Variable, catch_library_panic, hdf5};
 use attributes::matters;
 use direct::Direct;
+pub use filters::swap_bytes;
 pub use library::quiet_hdf5;
 
 pub fn recognise(head: &[u8]) -> bool {

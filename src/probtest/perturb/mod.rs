@@ -113,7 +113,11 @@ fn write(targets: &Targets, output: &Path, amplitude: f64, generator: &mut Mt) -
             .zip(&factors[first..])
             .for_each(|(value, factor)| *value = (*value + shift) * factor - shift);
     };
-    targets.write(output, change, |variables| {
+    let change = std::sync::Mutex::new(change);
+    let in_turn = |variable: &Variable, first: usize, values: &mut [f64]| {
+        change.lock().expect("no thread panics with it")(variable, first, values)
+    };
+    targets.write(output, &in_turn, |variables| {
         ensure!(
             variables.iter().any(|variable| variable.changed > 0),
             "the noise changed nothing; use a larger amplitude, or other variables"
