@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::time::{Duration, SystemTime};
 
-use common::PROBE;
+use common::{PROBE, Transcript};
 use shell_model::Case;
 
 const SMALL: &str = "--nlon 32 --nlat 16";
@@ -95,10 +95,11 @@ fn a_model_with_its_own_switch_gets_the_seed() {
 
 #[test]
 fn no_input_is_invented() {
+    let _transcript = Transcript::start();
     let case = by_hand();
     ["run/air.nc", "run/sea.nc"].iter().for_each(|name| fs::remove_file(case.path(name)).unwrap());
     drafted(&case, "");
-    let ended = case.probe("ensemble --dry-run").exits(2).says("does not say how to perturb");
+    let ended = case.probe("ensemble --dry-run").exits(2).snapshot();
     assert!(!ended.stdout.contains("also failed") && !ended.stdout.contains("to run"), "{ended:?}");
 }
 

@@ -1,11 +1,15 @@
 //! Driving the real binary in a scratch folder.
 
 // Each test program uses its own part of this.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
+
+mod transcript;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+pub use transcript::Transcript;
 
 pub const PROBE: &str = env!("CARGO_BIN_EXE_probe");
 
@@ -52,6 +56,7 @@ impl Scratch {
 
 #[derive(Debug)]
 pub struct Ended {
+    command: String,
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
@@ -61,7 +66,9 @@ impl Ended {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let words = std::iter::once(command.get_program()).chain(command.get_args());
         Self {
+            command: words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" "),
             status: output.status.code().unwrap_or(-1),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
@@ -74,7 +81,8 @@ impl Ended {
         self
     }
 
-    /// Asserts that either output holds `words`, wherever lines were wrapped.
+    /// Asserts that either output holds `words`, wherever lines were wrapped. This is for facts,
+    /// such as a name or a count. Wording goes into a [`Transcript`].
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
         let flat = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
