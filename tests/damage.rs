@@ -1,6 +1,7 @@
 //! Cut and corrupt files never panic, hang or pass.
 
 mod common;
+mod grib_files;
 mod hdf5_files;
 mod synthetic;
 
@@ -165,6 +166,36 @@ fn a_corrupt_hdf5_file_is_read_or_refused() {
             refused += u64::from(is_refused);
         }
         assert!(refused > rounds / 10, "sample {number}");
+    }
+}
+
+/// Through the binary, since OpenJPEG is written in C.
+#[test]
+fn a_cut_or_corrupt_grib_file_is_read_or_refused() {
+    let rounds = rounds(90);
+    let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(rounds));
+    for packing in grib_files::PACKINGS {
+        let rules = grib_files::field_rule(packing, 16, true);
+        let sample = std::fs::read(grib_files::written(&scratch, &rules)).unwrap();
+        for len in (0..sample.len()).rev().step_by(sample.len() / 100) {
+            let cut = scratch.write("cut.grb", &sample[..len]);
+            assert!(load_table(&cut, &Default::default()).is_err(), "{packing} at {len}");
+        }
+        // The headers, the start of the data after a bitmap of 1,125 bytes, and anywhere.
+        let (spans, mut refused) = ([0..200, 1200..1450, 0..sample.len()], 0);
+        for (round, span) in (0..rounds).zip(spans.into_iter().cycle()) {
+            let mut bytes = sample.clone();
+            bytes.splice(span.clone(), damaged(&sample[span], &mut random));
+            scratch.write("bad.grb", bytes);
+            let ended = capped(&scratch, 2_000_000, 2, "stats bad.grb");
+            let is_refused = ended.status == 2 && ended.stderr.contains("bad.grb");
+            assert!(
+                (ended.status == 0 || is_refused) && !ended.stderr.contains("panicked"),
+                "{packing}, round {round}: {ended:?}"
+            );
+            refused += u64::from(is_refused);
+        }
+        assert!(refused > rounds / 20, "{packing}: {refused}");
     }
 }
 

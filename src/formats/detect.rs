@@ -98,7 +98,7 @@ impl<'a> Sniffed<'a> {
                 bail!("{} is empty; did the run or the copy finish?", path.display())
             }
             None => bail!(
-                "{} is corrupt, or in a format that probe does not read. It reads NetCDF, HDF5, GRIB2, \
+                "{} is corrupt, or in a format that probe does not read. It reads NetCDF, HDF5, GRIB, \
                  UTF-8 text tables of numbers, text with real numbers in lines that repeat, \
                  YUPRTEST and Fortran unformatted sequential files; \
                  convert any other to NetCDF",

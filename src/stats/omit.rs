@@ -139,6 +139,27 @@ impl Table {
         }
         self.inventory.files.retain(|file| !matches!(file.class, Class::FreeText { .. }));
         self.inventory.basis = Basis::Format1;
+        self.rename_as_in_format_1();
+    }
+
+    /// Format 1 numbered the GRIB fields that share a time and level in the order of their messages.
+    fn rename_as_in_format_1(&mut self) {
+        let names = std::mem::take(&mut self.inventory.format_1_names);
+        let mut former = HashMap::new();
+        for (stream, name, old) in &names {
+            for ending in ["", "_level", "_level_end"] {
+                former
+                    .insert((stream.clone(), format!("{name}{ending}")), format!("{old}{ending}"));
+            }
+        }
+        for Series { stream, variable, dimensions, .. } in &mut self.series {
+            for name in dimensions.iter_mut().map(|own| &mut own.name).chain([variable]) {
+                if let Some(old) = former.get(&(stream.clone(), name.clone())) {
+                    name.clone_from(old);
+                }
+            }
+        }
+        self.series.sort_by(|a, b| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)));
     }
 
     /// Whether it has to be [narrowed](Self::narrow_to_format_1) before it is held against `reference`.

@@ -9,6 +9,7 @@ use super::kernel::{Meaning, Partial};
 use super::stamps::is_stamp;
 use super::weights::mix;
 use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
+use crate::formats::grib::FORMAT_1_NAME;
 use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, TextDigests};
 use crate::formats::run::{Field, File, Reading, Run, Stream, Unscanned};
 use crate::formats::text::free;
@@ -39,6 +40,9 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
     let mut inventory = run.inventory.clone();
     let mut all: BTreeMap<_, (&Stream, Vec<Series>)> = BTreeMap::new();
     for ((stream, file), parts) in files.iter().zip(parts) {
+        inventory.format_1_names.extend(file.dataset.variables.iter().filter_map(|own| {
+            Some((stream.name.clone(), own.name.clone(), own.text(FORMAT_1_NAME)?.to_owned()))
+        }));
         for Part { name, series: part, is_stamp } in parts {
             inventory.stamps.extend(is_stamp.then(|| (stream.name.clone(), name.to_owned())));
             let (_, earlier) = all.entry((&stream.name, name)).or_insert((stream, Vec::new()));

@@ -2,13 +2,20 @@
 
 use anyhow::{Context, Result};
 
+pub const SHORT: &str = "a section is shorter than its template";
+
 /// The octets of one section, numbered from 1 as in WMO's tables.
 #[derive(Clone, Copy)]
 pub struct Octets<'a>(pub &'a [u8]);
 
 impl<'a> Octets<'a> {
     pub fn slice(self, first: usize, len: usize) -> Result<&'a [u8]> {
-        self.0.get(first - 1..first - 1 + len).context("a section is shorter than its template")
+        self.0.get(first - 1..first - 1 + len).context(SHORT)
+    }
+
+    /// The octet `first` and all after it.
+    pub fn from(self, first: usize) -> Result<&'a [u8]> {
+        self.0.get(first - 1..).context(SHORT)
     }
 
     pub fn byte(self, at: usize) -> Result<u8> {

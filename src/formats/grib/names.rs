@@ -62,6 +62,43 @@ pub fn parameter(discipline: u8, category: u8, number: u8) -> (String, &'static 
     }
 }
 
+/// For edition 1, whose tables 1 to 3 are WMO's below 128. The others are each centre's own.
+pub fn edition1_parameter(table: u8, number: u8) -> (String, &'static str) {
+    let [category, number] = match (table, number) {
+        (1..=3, 1) => [3, 0],
+        (1..=3, 2) => [3, 1],
+        (1..=3, 6) => [3, 4],
+        (1..=3, 7) => [3, 5],
+        (1..=3, 11) => [0, 0],
+        (1..=3, 17) => [0, 6],
+        (1..=3, 33) => [2, 2],
+        (1..=3, 34) => [2, 3],
+        (1..=3, 39) => [2, 8],
+        (1..=3, 40) => [2, 9],
+        (1..=3, 51) => [1, 0],
+        (1..=3, 52) => [1, 1],
+        (1..=3, 61) => [1, 8],
+        (1..=3, 71) => [6, 1],
+        _ => return (format!("param{table}.{number}"), ""),
+    };
+    parameter(0, category, number)
+}
+
+/// The suffix for a type of level in edition 1's table 3.
+pub fn edition1_level(kind: u8) -> String {
+    let (same, is_layer) = match kind {
+        1 | 8 | 100 => (kind, false),
+        102 => (101, false),
+        103 => (102, false),
+        105 => (103, false),
+        109 | 110 => (105, kind == 110),
+        111 | 112 => (106, kind == 112),
+        113 => (107, false),
+        other => return format!("_type{other}"),
+    };
+    surfaces(same, if is_layer { same } else { u8::MAX })
+}
+
 /// The suffix for two types of code table 4.5.
 pub fn surfaces(first: u8, second: u8) -> String {
     let name = |kind| match kind {

@@ -1,99 +1,139 @@
-//! What a field is, and where and when it is valid (section 4).
+//! Edition 2's product definition (section 4).
+//!
+//! Knowing a template only tells the time and the level, so that fields can be stacked. All other
+//! octets go into the definition, and so do all those of a template that is not known.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result};
 use twox_hash::XxHash3_64;
 
-use super::bits::Octets;
-use super::names;
-use crate::formats::run::calendar;
-
-#[derive(Clone, Debug)]
-pub struct Product {
-    /// Depends on this message alone, so that every file of a run uses the same.
-    pub name: String,
-    pub units: &'static str,
-    /// Seconds since 1970. For a sum or an extreme, the end of its period.
-    pub time: i64,
-    /// The first and second fixed surface.
-    pub level: [Option<f64>; 2],
-    /// Orders fields that agree in all of the above: the member's number, the period's length.
-    pub rank: [usize; 2],
-}
+use super::bits::{Octets, SHORT};
+use super::field::Product;
+use super::{names, time};
 
 /// Nearly all templates are 4.0 with octets put in after the parameter and after the surfaces.
 struct Template {
-    /// Which constituent, aerosol or tile.
+    /// Which constituent, aerosol, tile or band of waves.
     inserted: usize,
     /// Which ensemble member, or which probability, percentile and the like.
     appended: usize,
-    member: bool,
+    /// The octets of the member's number, if there is one.
+    member: usize,
     period: bool,
 }
 
 impl Template {
-    fn of(section: Octets) -> Result<Self> {
-        let number = section.unsigned(8, 2)?;
+    fn of(number: usize, section: Octets) -> Option<Self> {
         let inserted = match number {
-            0..=2 | 5..=12 | 15 | 60 | 61 => 0,
+            0..=2 | 5..=12 | 15 | 60 | 61 | 86 | 87 | 117 | 118 => 0,
             40..=43 => 2,
             76..=79 => 3,
             70..=73 => 5,
-            55 | 59 | 62 | 63 => 6,
-            45 | 46 => 13,
+            // The last two are DWD's, which ICON writes for its tiles.
+            55 | 59 | 62 | 63 | 40455 | 40456 => 6,
+            103 | 104 | 108..=111 => 11,
+            45..=47 | 85 => 13,
+            82..=84 => 14,
             48 | 49 => 24,
-            57 | 58 | 67 | 68 => 9 + 5 * section.unsigned(20, 1)?,
-            _ => bail!(
-                "product template 4.{number} is not supported; leave such messages out with \
-                 `grib_copy -w productDefinitionTemplateNumber!={number}`"
-            ),
+            80 | 81 => 25,
+            57 | 58 | 67 | 68 => 9 + 5 * section.unsigned(20, 1).ok()?,
+            _ => return None,
         };
-        let member = [1, 11, 41, 43, 45, 49, 58, 59, 60, 61, 63, 68, 71, 73, 77, 79];
-        let member = member.contains(&number);
+        let member = match number {
+            1 | 11 | 41 | 43 | 45 | 47 | 49 | 58..=61 | 63 | 68 | 71 | 73 | 77 | 79 | 81 => 1,
+            83..=85 | 104 | 109 | 111 | 40456 => 1,
+            117 | 118 => 4,
+            _ => 0,
+        };
         let appended = match number {
             6 | 10 => 1,
             2 | 12 => 2,
             15 => 3,
+            86 | 87 => 4,
             60 | 61 => 10,
             5 | 9 => 13,
-            _ => 3 * usize::from(member),
+            _ => ensemble_octets(member),
         };
-        let period =
-            matches!(number, 8..=12 | 42 | 43 | 46 | 61..=63 | 67 | 68 | 72 | 73 | 78 | 79);
-        Ok(Self { inserted, appended, member, period })
+        let period = matches!(number, 8..=12 | 42 | 43 | 46 | 47 | 61..=63 | 67 | 68 | 72 | 73)
+            || matches!(number, 78 | 79 | 82..=85 | 87 | 110 | 111 | 118);
+        Some(Self { inserted, appended, member, period })
+    }
+
+    /// Fills in `product`, which has its parameter already.
+    fn apply(&self, section: Octets, reference: Octets, mut product: Product) -> Result<Product> {
+        let Self { inserted, appended, member, period } = *self;
+        let Product { name, time, level, rank, definition, .. } = &mut product;
+        *name += &qualifier(section.slice(12, inserted)?);
+        let common = Octets(&section.0[inserted..]);
+        let surfaces = [common.byte(23)?, common.byte(29)?];
+        *name += &names::surfaces(surfaces[0], surfaces[1]);
+        *level = [surface(common, 23)?, surface(common, 29)?];
+        // The member's number is no part of the name, or no two members could be compared.
+        match member {
+            0 => *name += &qualifier(common.slice(35, appended)?),
+            _ => rank[0] = common.unsigned(36, member)?,
+        }
+        let start = forecast_time(common, reference)?;
+        let (ensemble, mut rest) =
+            common.from(35)?.split_at_checked(ensemble_octets(member)).context(SHORT)?;
+        *time = Some(start);
+        if period {
+            *name += &names::process(common.byte(47 + appended)?);
+            rank[1] = common.unsigned(50 + appended, 4)?;
+            *time = Some(time::seconds(Octets(common.slice(35 + appended, 7)?), 0)?);
+            let ranges;
+            (rest, ranges) = rest.split_at(appended - ensemble.len());
+            definition.period = [&start.to_be_bytes(), ranges].concat();
+        }
+        definition.member = ensemble.to_vec();
+        definition.origin.extend(common.slice(13, 5)?);
+        // The level has 0 for a surface without a value.
+        let has_value = level.map(|value| u8::from(value.is_some()));
+        definition
+            .product
+            .extend([section.slice(8, inserted + 5)?, &surfaces, &has_value, rest].concat());
+        Ok(product)
     }
 }
 
-impl Product {
-    /// `reference` holds the seven octets of the time that the forecast starts from.
-    pub fn parse(section: Octets, discipline: u8, reference: Octets) -> Result<Self> {
-        let (mut name, units) = names::parameter(discipline, section.byte(10)?, section.byte(11)?);
-        if matches!(section.unsigned(8, 2)?, 32 | 33) {
-            // A simulated satellite image has spectral bands in place of surfaces.
-            name += &qualifier(section.slice(24, 11 * section.unsigned(23, 1)?)?);
-            let time = forecast_time(section, reference)?;
-            return Ok(Self { name, units, time, level: [None; 2], rank: [0; 2] });
+/// The type of ensemble, the member's number and the number of members.
+fn ensemble_octets(member: usize) -> usize {
+    if member == 0 { 0 } else { 1 + 2 * member }
+}
+
+/// `reference` holds the seven octets of the time that the forecast starts from.
+pub fn parse(section: Octets, discipline: u8, reference: Octets) -> Result<Product> {
+    let (name, units) = names::parameter(discipline, section.byte(10)?, section.byte(11)?);
+    let mut product = Product { name, units, ..Product::default() };
+    let (number, coefficients) = (section.unsigned(8, 2)?, section.unsigned(6, 2)?);
+    // A count that does not fit leaves all octets with the template.
+    let len = section.0.len().checked_sub(4 * coefficients).filter(|&len| len >= 11);
+    let (template, vertical) = section.0.split_at(len.unwrap_or(section.0.len()));
+    product.definition.reference_time = reference.0.to_vec();
+    product.definition.set_vertical(vertical);
+    product.definition.product = section.slice(6, 2)?.to_vec();
+    let known = match Template::of(number, section) {
+        Some(known) => known.apply(Octets(template), reference, product.clone()).ok(),
+        None if matches!(number, 32 | 33) => {
+            image(Octets(template), reference, product.clone()).ok()
         }
-        let Template { inserted, appended, member, period } = Template::of(section)?;
-        name += &qualifier(section.slice(12, inserted)?);
-        let common = Octets(&section.0[inserted..]);
-        name += &names::surfaces(common.byte(23)?, common.byte(29)?);
-        let level = [surface(common, 23)?, surface(common, 29)?];
-        let mut rank = [0; 2];
-        // The member's number is no part of the name, or no two members could be compared.
-        if member {
-            rank[0] = common.unsigned(36, 1)?;
-        } else {
-            name += &qualifier(common.slice(35, appended)?);
-        }
-        let time = if period {
-            name += &names::process(common.byte(47 + appended)?);
-            rank[1] = common.unsigned(50 + appended, 4)?;
-            seconds(Octets(common.slice(35 + appended, 7)?), 0)?
-        } else {
-            forecast_time(common, reference)?
-        };
-        Ok(Self { name, units, time, level, rank })
-    }
+        None => None,
+    };
+    Ok(known.unwrap_or_else(|| {
+        product.name += &format!("_template{number}");
+        product.definition.product.extend(&template[7..]);
+        product
+    }))
+}
+
+/// A simulated satellite image has spectral bands in place of surfaces, and then perhaps its member.
+fn image(section: Octets, reference: Octets, mut product: Product) -> Result<Product> {
+    let bands = section.slice(24, 11 * section.unsigned(23, 1)?)?;
+    product.name += &qualifier(bands);
+    product.time = Some(forecast_time(section, reference)?);
+    product.definition.product.extend([section.slice(8, 5)?, bands].concat());
+    product.definition.origin = section.slice(13, 5)?.to_vec();
+    product.definition.member = section.from(24 + bands.len())?.to_vec();
+    Ok(product)
 }
 
 fn qualifier(octets: &[u8]) -> String {
@@ -117,34 +157,5 @@ fn surface(section: Octets, at: usize) -> Result<Option<f64>> {
 }
 
 fn forecast_time(section: Octets, reference: Octets) -> Result<i64> {
-    let lead = section.signed(19, 4)?;
-    let (months, unit) = match section.byte(18)? {
-        0 => (0, 60),
-        1 => (0, 3600),
-        2 => (0, 86400),
-        3 => (1, 0),
-        4 => (12, 0),
-        10 => (0, 3 * 3600),
-        11 => (0, 6 * 3600),
-        12 => (0, 12 * 3600),
-        13 => (0, 1),
-        // DWD's own.
-        14 => (0, 900),
-        15 => (0, 1800),
-        _ if lead == 0 => (0, 0),
-        other => bail!("time unit {other} of code table 4.4 is not supported"),
-    };
-    Ok(seconds(reference, lead * months)? + lead * unit)
-}
-
-/// Seconds from 1970 to `months` after a Gregorian date and time.
-fn seconds(time: Octets, months: i64) -> Result<i64> {
-    let year = time.unsigned(1, 2)? as i64;
-    let [month, day, hour, minute, second] = [3, 4, 5, 6, 7].map(|at| time.byte(at).map(i64::from));
-    let month = month?;
-    ensure!(month <= 12, "it has a date in month {month}");
-    let months = 12 * year + month - 1 + months;
-    let date = [months.div_euclid(12), months.rem_euclid(12) + 1, day?];
-    let days = calendar::days(date) - calendar::days([1970, 1, 1]);
-    Ok(((days * 24 + hour?) * 60 + minute?) * 60 + second?)
+    time::after(reference, section.signed(19, 4)?, section.byte(18)?)
 }

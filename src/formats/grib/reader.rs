@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::scan::Field;
+use super::field::Field;
+use super::packing::Method;
 use crate::formats::known::Known;
+use crate::formats::watch::Watch;
 use crate::formats::{Dataset, Reader, Region, Source, unravel};
 
 /// Where the values of each of a dataset's variables are.
@@ -19,7 +22,7 @@ pub enum Content {
     Fields {
         /// By their row-major position in the outer dimensions.
         fields: BTreeMap<usize, Field>,
-        /// The number of dimensions before the grid's: time, and level if there is one.
+        /// The number of dimensions before the grid's: time and level, if it has them.
         outer: usize,
     },
 }
@@ -28,14 +31,15 @@ impl Source for Contents {
     fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {
         let file = File::open(&dataset.path)
             .with_context(|| format!("cannot read {}", dataset.path.display()))?;
-        Ok(Box::new(Messages { dataset, contents: &self.0, file }))
+        let decoder = Decoder { path: &dataset.path, file };
+        Ok(Box::new(Messages { dataset, contents: &self.0, decoder }))
     }
 }
 
 struct Messages<'a> {
     dataset: &'a Dataset,
     contents: &'a [Content],
-    file: File,
+    decoder: Decoder<'a>,
 }
 
 impl Reader for Messages<'_> {
@@ -69,7 +73,7 @@ impl Reader for Messages<'_> {
             index.iter_mut().zip(&planes.start).for_each(|(index, start)| *index += start);
             match fields.get(&all_planes.offset_of(&index)) {
                 None => out.fill(f64::NAN),
-                Some(field) => self.part(field, &grid, &part, out).with_context(|| {
+                Some(field) => self.decoder.part(field, &grid, &part, out).with_context(|| {
                     format!(
                         "cannot read {}: message {}",
                         self.dataset.path.display(),
@@ -82,7 +86,13 @@ impl Reader for Messages<'_> {
     }
 }
 
-impl Messages<'_> {
+/// An open GRIB file.
+pub struct Decoder<'a> {
+    pub path: &'a Path,
+    pub file: File,
+}
+
+impl Decoder<'_> {
     /// Decodes as little of the field as covers `part`.
     fn part(&self, field: &Field, grid: &Region, part: &Region, out: &mut [f64]) -> Result<()> {
         let last: Vec<_> = (0..part.start.len()).map(|d| part.end(d) - 1).collect();
@@ -101,7 +111,8 @@ impl Messages<'_> {
         Ok(())
     }
 
-    fn decode(&self, field: &Field, first: usize, out: &mut [f64]) -> Result<()> {
+    /// From the cell `first` on, which has to be 0 unless the field is direct.
+    pub fn decode(&self, field: &Field, first: usize, out: &mut [f64]) -> Result<()> {
         let Field { packing, data, .. } = field;
         if field.is_direct() {
             let bit = |cell: usize| (cell * packing.width as usize) as u64;
@@ -109,6 +120,8 @@ impl Messages<'_> {
             let span = (data.start + start).min(data.end)..(data.start + end).min(data.end);
             return packing.unpack(&self.bytes(&span)?, bit(first) as usize % 8, out);
         }
+        let in_c = matches!(packing.method, Method::Jpeg2000);
+        let _watch = in_c.then(|| Watch::start(self.path, 8 * packing.count as u64));
         packing.unpack(&self.bytes(data)?, 0, &mut out[..packing.count])?;
         match &field.bitmap {
             Some(bitmap) => spread(&self.bytes(bitmap)?, packing.count, out),

@@ -11,6 +11,15 @@ pub struct Scaling {
 }
 
 impl Scaling {
+    /// From the reference value and the exponents E and D.
+    pub fn new(reference: f64, binary: i64, decimal: i64) -> Self {
+        Self {
+            reference,
+            binary: libm::scalbn(1.0, binary as i32),
+            decimal: libm::pow(10.0, -decimal as f64),
+        }
+    }
+
     #[inline(always)]
     pub fn value(self, code: f64) -> f64 {
         (code * self.binary + self.reference) * self.decimal

@@ -22,6 +22,9 @@ pub struct Inventory {
     /// By stream and name, the variables that hold the date or the host of this run.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub stamps: BTreeSet<(String, String)>,
+    /// By stream and name, what a table of format 1 calls a GRIB variable, if not the same.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub format_1_names: BTreeSet<(String, String, String)>,
     /// How far it has been measured.
     pub basis: Basis,
 }
