@@ -60,11 +60,13 @@ compile_error!("probe needs a little-endian host");
 
 pub use experiment::Noise;
 pub use library::{
-    Acceptance, Array, Baseline, Element, Ensemble, Error, ErrorKind, Failure, Mismatch,
-    Perturbation, Perturbed, Reading, Row, Table, Verdict,
+    Acceptance, Array, Baseline, Comparison, Difference, Element, Ensemble, Error, ErrorKind,
+    Failure, Layout, Mismatch, Override, Perturbation, Perturbed, Reading, Row, Side, Table,
+    Verdict,
 };
 /// The version of `ndarray` whose views an [`Array`] takes.
 pub use ndarray;
+pub use workflow::derive::Kept;
 
 #[doc(hidden)]
 pub mod internal;

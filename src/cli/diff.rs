@@ -1,18 +1,17 @@
 //! `probe diff`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
 use super::Exit;
 use super::output::Format;
 use super::reading::ReadingArgs;
-use crate::diff::{self, Allowances, Bound, Diff, OtherFiles};
+use crate::diff::{self, Allowances, Bound, Diff};
 use crate::formats::Scalar;
-use crate::formats::run::inventory::Basis;
-use crate::formats::run::{NoOutput, Reading, Run};
-use crate::stats::{self, Role, Table};
-use crate::{report, store};
+use crate::formats::run::Run;
+use crate::report;
+use crate::workflow::compare::{candidate, cells, digests, stored};
 
 /// Compare two runs cell by cell: bit for bit, or within bounds
 #[derive(clap::Args)]
@@ -76,7 +75,7 @@ impl Args {
                     !self.reading.is_given(),
                     "a table or baseline says itself how runs are read; leave those options out"
                 );
-                self.digests(tables)?
+                digests(tables, |side, reading| Run::open([&self.a, &self.b][side], reading))?
             }
         };
         if self.fortran {
@@ -88,57 +87,17 @@ impl Args {
 
     fn cells(&self, allowances: &Allowances) -> Result<Diff> {
         let mut a = Run::open(&self.a, &self.reading.reading())?;
-        let mut b = candidate(&self.b, &a.reading)?;
+        let mut b = candidate(Run::open(&self.b, &a.reading), &a.reading)?;
         if let Some(records) = self.records {
             let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
             ensure!(retyped > 0, "--records is for Fortran unformatted files, and these are none");
         }
-        let mut diff = diff::runs(&a, &b, allowances)?;
-        diff.add_files(OtherFiles::of_runs([&a, &b], !allowances.is_empty())?);
+        let diff = cells(&a, &b, allowances)?;
         if let Some(path) = &self.output {
             diff::write_differences([&a, &b], &diff, path)?;
         }
         Ok(diff)
     }
-
-    /// A side that is not a table yet is reduced as the other one was.
-    fn digests(&self, [a, b]: [Option<Table>; 2]) -> Result<Diff> {
-        let reading =
-            a.iter().chain(&b).next().map(|table| table.reading.clone()).unwrap_or_default();
-        let mut a = a.map_or_else(|| stats::reduce(&self.a, &reading), Ok)?;
-        let mut b = b.map_or_else(|| stats::reduce_run(&candidate(&self.b, &reading)?), Ok)?;
-        narrow(&mut b, &a)?;
-        narrow(&mut a, &b)?;
-        diff::tables(&a, &b)
-    }
-}
-
-/// Takes out of a run's table what `other` cannot be compared in.
-fn narrow(table: &mut Table, other: &Table) -> Result<()> {
-    if table.is_newer_than(other) {
-        table.narrow_to_format_1(other);
-    } else if other.inventory.is_settled() && !table.inventory.is_settled() {
-        table.omit_like(other)?;
-    } else if table.inventory.basis == Basis::OneRun {
-        // The digests of free text stand for its numbers.
-        table.series.retain(|series| series.role != Role::Printed);
-    }
-    Ok(())
-}
-
-fn stored(path: &Path) -> Result<Option<Table>> {
-    if store::baseline::is_baseline(path) {
-        return Ok(Some(store::baseline::read(path)?.reference));
-    }
-    store::is_table(path).then(|| store::table::read(path)).transpose()
-}
-
-/// A candidate that wrote nothing differs from its reference; that is no error.
-fn candidate(path: &Path, reading: &Reading) -> Result<Run> {
-    Run::open(path, reading).or_else(|error| match error.is::<NoOutput>() {
-        true => Ok(Run { reading: reading.clone(), ..Run::default() }),
-        false => Err(error),
-    })
 }
 
 impl Records {

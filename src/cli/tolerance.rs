@@ -56,16 +56,19 @@ impl Args {
             (Some(output), _) => {
                 baseline::write(&output, &derived).map(|()| (output, Kept::Written))?
             }
-            (None, Some(experiment)) => match derive::keep(experiment, &derived, None)? {
-                Kept::Proposed => (proposal::folder(experiment), Kept::Proposed),
-                kept => (experiment.baseline_folder(), kept),
-            },
+            (None, Some(experiment)) => {
+                match derive::keep(&experiment.baseline_folder(), &derived, None)? {
+                    Kept::Proposed => (proposal::folder(experiment), Kept::Proposed),
+                    kept => (experiment.baseline_folder(), kept),
+                }
+            }
             (None, None) => bail!(NO_PLACE),
         };
         let proposed = experiment.as_ref().filter(|_| kept == Kept::Proposed);
         let summary = ToleranceReport {
-            changes: proposed
-                .map(|experiment| proposal::against_accepted(experiment, &derived.baseline)),
+            changes: proposed.map(|experiment| {
+                proposal::against_accepted(&experiment.baseline_folder(), &derived.baseline)
+            }),
             baseline: shown(&place).to_owned(),
             kept,
             assessment: derived.baseline.assessment(),

@@ -3,13 +3,21 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use anyhow::{Result, ensure};
-use ndarray::{ArrayView, ArrayViewD, ArrayViewMutD, Slice};
+use anyhow::{Result, anyhow, ensure};
+use ndarray::{ArrayView, ArrayViewD};
 
+use super::error::OrKind;
+use super::values::{Bytes, Masked, Values};
+use super::{Error, ErrorKind};
+use crate::formats::run::{self, Run};
 use crate::formats::{
     Attribute, Dataset, Dimension, Encoding, MAX_RANK, Number, Reader, Region, Scalar, Source,
     Variable,
 };
+use crate::with_scalar;
+
+/// The stream that arrays in memory make. It stands where a file's name would.
+const ARRAYS: &str = "arrays";
 
 /// A type that an [`Array`] can hold: `f32`, `f64`, or an integer of up to 64 bits.
 pub trait Element: Stored {}
@@ -53,6 +61,37 @@ impl<'a> Array<'a> {
         dimensions: &[&str],
         values: ArrayView<'a, T, D>,
     ) -> Self {
+        let shape = values.shape().to_vec();
+        Self::of(name, dimensions, &shape, T::SCALAR, Box::new(values.into_dyn()))
+    }
+
+    /// Like [`new`](Self::new), for values that no view of `T` can hold, because they are not
+    /// aligned or are big-endian. `bytes` has one more axis, which runs over the bytes of a value.
+    /// Reverse that axis for big-endian values.
+    pub fn from_bytes<T: Element>(
+        name: &str,
+        dimensions: &[&str],
+        bytes: ArrayViewD<'a, u8>,
+    ) -> Result<Self, Error> {
+        match bytes.shape().to_vec().split_last() {
+            Some((&size, shape)) if size == size_of::<T>() => {
+                Ok(Self::of(name, dimensions, shape, T::SCALAR, Box::new(Bytes(bytes))))
+            }
+            _ => Err(anyhow!(
+                "the last axis of {name} must have the {} bytes of one value",
+                size_of::<T>()
+            ))
+            .or_kind(ErrorKind::InvalidArray),
+        }
+    }
+
+    fn of(
+        name: &str,
+        dimensions: &[&str],
+        shape: &[usize],
+        scalar: Scalar,
+        values: Box<dyn Values + 'a>,
+    ) -> Self {
         let dimension = |(d, &len): (usize, &usize)| Dimension {
             name: dimensions.get(d).copied().unwrap_or_default().to_owned(),
             len,
@@ -61,17 +100,39 @@ impl<'a> Array<'a> {
         };
         let variable = Variable {
             name: name.to_owned(),
-            scalar: T::SCALAR,
-            dimensions: values.shape().iter().enumerate().map(dimension).collect(),
+            scalar,
+            dimensions: shape.iter().enumerate().map(dimension).collect(),
             attributes: Vec::new(),
             encoding: Encoding::Binary,
         };
-        Self { variable, named_dimensions: dimensions.len(), values: Box::new(values.into_dyn()) }
+        Self { variable, named_dimensions: dimensions.len(), values }
+    }
+
+    /// Marks as missing the cells where `mask` is not 0. It must have the array's shape.
+    /// Set any fill value first.
+    pub fn mask(mut self, mask: ArrayViewD<'a, u8>) -> Result<Self, Error> {
+        let Variable { name, scalar, .. } = &self.variable;
+        if mask.shape() != self.variable.shape() {
+            return Err(anyhow!("the mask of {name} has another shape than its values"))
+                .or_kind(ErrorKind::InvalidArray);
+        }
+        let fill = self.variable.number("_FillValue");
+        let marker = with_scalar!(*scalar, T => {
+            bytemuck::bytes_of(&fill.map_or(T::DEFAULT_FILL, T::narrow)).to_vec()
+        });
+        self.values = Box::new(Masked { values: self.values, marker, mask });
+        Ok(self)
+    }
+
+    /// Sets an attribute of the CF conventions, such as `calendar`, `axis` or `scale_factor`.
+    /// Give a number as text.
+    pub fn attribute(self, name: &str, value: &str) -> Self {
+        self.with_attribute(name, Attribute::Text(value.to_owned()))
     }
 
     /// Sets the units. A candidate must have the same units as the reference.
     pub fn units(self, units: &str) -> Self {
-        self.with_attribute("units", Attribute::Text(units.to_owned()))
+        self.attribute("units", units)
     }
 
     /// Sets the value that marks a missing cell, like `_FillValue` in a file. It may be NaN.
@@ -89,25 +150,6 @@ impl<'a> Array<'a> {
 impl fmt::Debug for Array<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Array").field(&self.variable).finish()
-    }
-}
-
-/// A view of any element type.
-trait Values: Send + Sync {
-    /// As [`Reader::read`].
-    fn read(&self, region: &Region, bytes: &mut [u8]) -> Result<()>;
-}
-
-impl<T: Element> Values for ArrayViewD<'_, T> {
-    fn read(&self, region: &Region, bytes: &mut [u8]) -> Result<()> {
-        if region.cells() > 0 {
-            let part = self.slice_each_axis(|along| {
-                Slice::from(region.start[along.axis.0]..region.end(along.axis.0))
-            });
-            ArrayViewMutD::from_shape(part.raw_dim(), bytemuck::cast_slice_mut(bytes))?
-                .assign(&part);
-        }
-        Ok(())
     }
 }
 
@@ -150,18 +192,18 @@ impl<'a> Arrays<'a> {
         self.0.iter().map(|array| &array.variable).collect()
     }
 
-    /// The arrays as a file called `name`.
+    /// The arrays as a run of one file.
     ///
     /// # Safety
     ///
-    /// The dataset borrows the arrays, although its type does not say so. Drop it before `'a` ends.
-    pub unsafe fn into_dataset(self, name: &str) -> Dataset {
+    /// The run borrows the arrays, although its type does not say so. Drop it before `'a` ends.
+    pub unsafe fn into_run(self, reading: &run::Reading) -> Result<Run> {
         let variables = self.variables().into_iter().cloned().collect();
         let source: Box<dyn Source + 'a> = Box::new(self);
         // SAFETY: only the lifetime changes, and the caller keeps to the real one.
         let source =
             unsafe { std::mem::transmute::<Box<dyn Source + 'a>, Box<dyn Source>>(source) };
-        Dataset { path: name.into(), variables, source }
+        Run::of_dataset(Dataset { path: ARRAYS.into(), variables, source }, reading)
     }
 }
 
@@ -172,8 +214,8 @@ impl Source for Arrays<'_> {
 }
 
 impl Reader for Arrays<'_> {
-    fn unit(&self, _: usize) -> Option<Vec<usize>> {
-        None
+    fn unit(&self, variable: usize) -> Option<Vec<usize>> {
+        self.0[variable].values.unit()
     }
 
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {

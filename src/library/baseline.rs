@@ -1,11 +1,14 @@
 //! From the tables of an ensemble to a baseline, and from that to verdicts.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::error::OrKind;
 use super::{Acceptance, Error, ErrorKind, Reading, Table, Verdict};
+use crate::experiment::Fingerprint;
 use crate::tolerance::{self, Derived, Member, Provenance};
+use crate::workflow::derive::{self, Kept};
+use crate::workflow::{judge, proposal};
 use crate::{check, report, store};
 
 /// A reference run and its perturbed members, from which a [`Baseline`] is derived.
@@ -46,6 +49,14 @@ impl Ensemble {
         self
     }
 
+    /// Records how the runs were made, in any text. Compare it with [`Baseline::settings`] later, to
+    /// tell whether the baseline is out of date.
+    pub fn settings(mut self, settings: &str) -> Self {
+        let settings = settings.to_owned();
+        self.provenance.fingerprint = Some(Fingerprint { settings, ..Fingerprint::default() });
+        self
+    }
+
     /// Derives the baseline, as `probe tolerance` does. An ensemble that could not catch a wrong
     /// build is an error.
     pub fn derive(self) -> Result<Baseline, Error> {
@@ -64,7 +75,7 @@ impl Ensemble {
 ///
 /// Printed with `{}`, it says how reliable and how sharp its limits are.
 #[derive(Clone, Debug)]
-pub struct Baseline(Derived);
+pub struct Baseline(pub(super) Derived);
 
 impl Baseline {
     /// Reads a folder that [`save`](Self::save) or `probe tolerance` wrote.
@@ -76,6 +87,45 @@ impl Baseline {
     /// refuses a folder that holds anything else.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         store::baseline::write(folder.as_ref(), &self.0).or_kind(ErrorKind::Write)
+    }
+
+    /// Like [`save`](Self::save), but never changes the numbers of a baseline that is there. If they
+    /// differ, this one waits in [`proposal_folder`](Self::proposal_folder) for [`bless`](Self::bless).
+    pub fn propose(&self, folder: impl AsRef<Path>) -> Result<Kept, Error> {
+        derive::keep(folder.as_ref(), &self.0, None).or_kind(ErrorKind::Write)
+    }
+
+    /// Where a proposal for the baseline in `folder` waits.
+    pub fn proposal_folder(folder: impl AsRef<Path>) -> PathBuf {
+        proposal::beside(folder.as_ref())
+    }
+
+    /// Accepts the proposal for the baseline in `folder`, as `probe bless` does. Returns the file
+    /// that records the reason and the changes.
+    pub fn bless(folder: impl AsRef<Path>, reason: &str) -> Result<PathBuf, Error> {
+        let place = folder.as_ref();
+        let reason = proposal::explained(reason).or_kind(ErrorKind::Write)?;
+        store::proposal::accept(&proposal::beside(place), place, reason, |proposed| {
+            report::changes::render(&proposal::against_accepted(place, proposed), usize::MAX)
+        })
+        .map(|record| place.join(record))
+        .or_kind(ErrorKind::Write)
+    }
+
+    /// A copy of the reference's table.
+    pub fn reference(&self) -> Table {
+        Table(self.0.baseline.reference.clone())
+    }
+
+    /// What was given to [`Ensemble::settings`].
+    pub fn settings(&self) -> Option<&str> {
+        Some(&self.0.baseline.provenance.fingerprint.as_ref()?.settings)
+    }
+
+    /// The variables that are not judged, because they behaved like clocks or timers.
+    pub fn volatile(&self) -> impl Iterator<Item = &str> {
+        let left_out = self.0.baseline.reference.inventory.variables.iter();
+        left_out.filter(|own| own.omission.is_volatile()).map(|own| &*own.variable)
     }
 
     /// How the reference was read. Use it to read a candidate.
@@ -95,8 +145,23 @@ impl Baseline {
         candidate: &Table,
         acceptance: &Acceptance,
     ) -> Result<Verdict, Error> {
-        check::judge(&self.0.baseline, name, &candidate.0, &acceptance.0)
+        let acceptance = acceptance.for_build(name).or_kind(ErrorKind::Judge)?;
+        check::judge(&self.0.baseline, name, &candidate.0, &acceptance)
             .map(Verdict)
+            .or_kind(ErrorKind::Judge)
+    }
+
+    /// Reads and judges a folder, a file or a saved table, and returns its table too. A folder with
+    /// no output gets a verdict that fails.
+    pub fn judge_run(
+        &self,
+        name: &str,
+        candidate: impl AsRef<Path>,
+        acceptance: &Acceptance,
+    ) -> Result<(Verdict, Table), Error> {
+        let acceptance = acceptance.for_build(name).or_kind(ErrorKind::Judge)?;
+        judge::files(&self.0.baseline, name, candidate.as_ref(), &acceptance)
+            .map(|judged| (Verdict(judged.verdict), Table(judged.table)))
             .or_kind(ErrorKind::Judge)
     }
 }

@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Write,
     /// The candidate cannot be judged. For example, every field is waived.
     Judge,
+    /// Two runs cannot be compared. For example, a table is given a bound for its cells.
+    Compare,
 }
 
 impl Error {

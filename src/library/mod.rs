@@ -2,16 +2,21 @@
 
 mod array;
 mod baseline;
+mod comparison;
 mod error;
+mod layout;
 mod perturbation;
 mod reading;
 mod table;
+mod values;
 mod verdict;
 
 pub use array::{Array, Element};
 pub use baseline::{Baseline, Ensemble};
+pub use comparison::{Comparison, Difference, Side};
 pub use error::{Error, ErrorKind};
+pub use layout::Layout;
 pub use perturbation::{Perturbation, Perturbed};
 pub use reading::Reading;
 pub use table::{Row, Table};
-pub use verdict::{Acceptance, Failure, Mismatch, Verdict};
+pub use verdict::{Acceptance, Failure, Mismatch, Override, Verdict};

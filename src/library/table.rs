@@ -1,16 +1,15 @@
 //! A run's statistics, from files or from memory.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
+use anyhow::{Context, bail, ensure};
+
 use super::array::Arrays;
 use super::error::OrKind;
-use super::{Array, Error, ErrorKind, Reading};
-use crate::formats::run::Run;
+use super::{Array, Error, ErrorKind, Layout, Reading};
 use crate::{report, stats, store};
-
-/// The stream that arrays in memory make. It stands where a file's name would.
-const ARRAYS: &str = "arrays";
 
 /// One run, reduced to a row of statistics for each variable, step and level.
 ///
@@ -51,10 +50,29 @@ impl Table {
     /// Reduces arrays where they lie in memory. A NetCDF file of them gives the same table.
     pub fn from_arrays(arrays: &[Array<'_>], reading: &Reading) -> Result<Self, Error> {
         let arrays = Arrays::new(arrays).or_kind(ErrorKind::InvalidArray)?;
-        // SAFETY: the dataset moves into `run`, which is dropped here. A table holds no dataset.
-        let dataset = unsafe { arrays.into_dataset(ARRAYS) };
-        let run = Run::of_dataset(dataset, &reading.0).or_kind(ErrorKind::Read)?;
+        // SAFETY: the run is dropped here, and a table holds no part of it.
+        let run = unsafe { arrays.into_run(&reading.0) }.or_kind(ErrorKind::Read)?;
         stats::reduce_run(&run).map(Self).or_kind(ErrorKind::Read)
+    }
+
+    /// Adds the steps of `next`, which must have the same variables. So a model can reduce its
+    /// state after each step, and need not keep it.
+    pub fn append(&mut self, next: Self) -> Result<(), Error> {
+        let steps = self.0.series.iter().map(|series| series.steps.len()).max().unwrap_or(0);
+        ensure_continues(&self.0, &next.0)
+            .with_context(|| format!("step {steps} is unlike the first"))
+            .or_kind(ErrorKind::InvalidArray)?;
+        for (series, next) in self.0.series.iter_mut().zip(next.0.series) {
+            series.steps.extend(next.steps);
+            series.rows.extend(next.rows);
+        }
+        Ok(())
+    }
+
+    /// The ways in which an [`Array`] can stand for each variable. Use it to name the dimensions of
+    /// a candidate's arrays, if they come without names.
+    pub fn layouts(&self) -> Vec<Layout<'_>> {
+        self.0.series.iter().flat_map(|series| Layout::all_of(series, &self.0.reading)).collect()
     }
 
     /// Writes the table to a file whose name ends in `.csv` or `.parquet`.
@@ -84,6 +102,26 @@ impl Table {
             })
         })
     }
+}
+
+fn ensure_continues(first: &stats::Table, next: &stats::Table) -> anyhow::Result<()> {
+    let [ours, theirs] = [first, next].map(|table| {
+        BTreeSet::from_iter(table.series.iter().map(|series| (&series.stream, &series.variable)))
+    });
+    if let Some((_, name)) = ours.symmetric_difference(&theirs).next() {
+        bail!("only one of them has {name}; give every field at every step");
+    }
+    for (ours, theirs) in first.series.iter().zip(&next.series) {
+        if let Some((_, detail)) = ours.unlike(theirs) {
+            bail!("{} {detail}", ours.variable);
+        }
+        ensure!(
+            (&ours.timing, ours.storage) == (&theirs.timing, theirs.storage),
+            "{} has another type, or counts time in other units",
+            ours.variable
+        );
+    }
+    Ok(())
 }
 
 impl fmt::Display for Table {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::error::OrKind;
+use super::{Baseline, Error, ErrorKind, Table};
 use crate::experiment::Precision;
 use crate::experiment::acceptance::{self, Waiver};
 use crate::{check, report};
@@ -9,7 +11,45 @@ use crate::{check, report};
 /// What a candidate is allowed. The default is the baseline's factor, with no exceptions.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Acceptance(pub(super) acceptance::Acceptance);
+pub struct Acceptance(acceptance::Acceptance);
+
+/// A wider limit for some variables. The limit becomes the largest of the usual one and those given
+/// here, so an override never tightens it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Override(acceptance::Override);
+
+impl Override {
+    /// For the variables that match. The report shows the reason.
+    pub fn new(pattern: &str, reason: &str) -> Self {
+        let (variable, reason) = (pattern.to_owned(), reason.to_owned());
+        Self(acceptance::Override { variable, reason, ..Default::default() })
+    }
+
+    /// Allows so many times the spread.
+    pub fn factor(mut self, factor: f64) -> Self {
+        self.0.factor = Some(factor);
+        self
+    }
+
+    /// Allows so much, in the variable's units.
+    pub fn absolute(mut self, limit: f64) -> Self {
+        self.0.absolute = Some(limit);
+        self
+    }
+
+    /// Allows this fraction of the variable's largest magnitude.
+    pub fn relative(mut self, fraction: f64) -> Self {
+        self.0.relative = Some(fraction);
+        self
+    }
+
+    /// Applies only to a candidate that is judged under this name. Call it once for each build.
+    pub fn build(mut self, name: &str) -> Self {
+        self.0.builds.push(name.to_owned());
+        self
+    }
+}
 
 impl Acceptance {
     /// Sets how many times the spread a deviation may be.
@@ -23,6 +63,18 @@ impl Acceptance {
         let (variable, reason) = (pattern.to_owned(), reason.to_owned());
         self.0.waive.push(Waiver { variable, reason, builds: Vec::new() });
         self
+    }
+
+    /// Adds an override.
+    pub fn loosen(mut self, wider: Override) -> Self {
+        self.0.overrides.push(wider.0);
+        self
+    }
+
+    /// What applies to one candidate. A fault in another build's override is an error too.
+    pub(super) fn for_build(&self, name: &str) -> anyhow::Result<acceptance::Acceptance> {
+        self.0.validate()?;
+        Ok(self.0.for_build(Some(name)))
     }
 
     /// Says that the model computes the variables that match in single precision.
@@ -104,6 +156,12 @@ impl Verdict {
             variable: &own.variable,
             detail: &own.detail,
         })
+    }
+
+    /// The page of `probe check --html`, with its plots. Give what was judged, and by what.
+    pub fn html(&self, baseline: &Baseline, candidate: &Table) -> Result<String, Error> {
+        report::html::check_page(&self.0, Some(&baseline.0.baseline), &candidate.0)
+            .or_kind(ErrorKind::Judge)
     }
 
     /// What only the candidate has. It is not judged, and does not fail the candidate.

@@ -42,7 +42,9 @@ pub fn is_stamp(file: &File, reader: &dyn Reader, field: &Field, series: &Series
         Role::Field | Role::Printed
             if series.cells() == 1 && series.rows.iter().all(|row| row.mean > 1e9) =>
         {
-            let written = written()?.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64();
+            // Arrays in memory have no file, and so no date.
+            let Ok(written) = written() else { return Ok(false) };
+            let written = written.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64();
             let is_near = |seconds: f64| (seconds - written).abs() < DAY.as_secs_f64();
             Ok([1.0, 1e3, 1e6, 1e9]
                 .iter()

@@ -105,7 +105,7 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
     })
 }
 
-/// What became of a newly derived baseline of an experiment.
+/// What became of a newly derived baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kept {
@@ -117,18 +117,18 @@ pub enum Kept {
     Proposed,
 }
 
-/// Stores the baseline of an experiment, without ever changing the numbers of an accepted one.
-/// `lost` is the identity of a baseline that it is known to have had.
-pub fn keep(experiment: &Experiment, derived: &Derived, lost: Option<&str>) -> Result<Kept> {
-    let (place, proposal) = (experiment.baseline_folder(), proposal::folder(experiment));
+/// Stores a baseline in `place`, without ever changing the numbers of an accepted one.
+/// `lost` is the identity of a baseline that is known to have been there.
+pub fn keep(place: &Path, derived: &Derived, lost: Option<&str>) -> Result<Kept> {
+    let proposal = proposal::beside(place);
     ensure!(
-        baseline::is_baseline(&place)
+        baseline::is_baseline(place)
             || place.read_dir().map_or(true, |mut own| own.next().is_none()),
         "{} holds files, but no whole baseline; restore it from version control, or move it away \
          to derive a first one",
-        shown(&place).display()
+        shown(place).display()
     );
-    let kept = match baseline::is_baseline(&place).then(|| baseline::read(&place)) {
+    let kept = match baseline::is_baseline(place).then(|| baseline::read(place)) {
         None if lost.is_some_and(|lost| lost != baseline::identity(&derived.baseline)) => {
             Kept::Proposed
         }
@@ -137,12 +137,12 @@ pub fn keep(experiment: &Experiment, derived: &Derived, lost: Option<&str>) -> R
         Some(_) => Kept::Proposed,
     };
     if kept == Kept::Proposed {
-        let summary = changes::render(&against_accepted(experiment, &derived.baseline), usize::MAX);
+        let summary = changes::render(&against_accepted(place, &derived.baseline), usize::MAX);
         store::proposal::write(&proposal, derived, &summary)?;
     } else {
         // First, or a crash would leave a proposal that the experiment has gone back on.
         store::proposal::discard(&proposal)?;
-        baseline::write(&place, derived)?;
+        baseline::write(place, derived)?;
     }
     Ok(kept)
 }

@@ -4,6 +4,8 @@
 
 pub mod runs;
 
+pub mod compare;
+
 pub mod draft;
 
 pub mod freshness;

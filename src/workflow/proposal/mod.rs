@@ -2,7 +2,7 @@
 
 mod compare;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -28,7 +28,13 @@ pub struct Blessed {
 
 /// Where a different baseline waits until it is blessed.
 pub fn folder(experiment: &Experiment) -> PathBuf {
-    let mut name = experiment.baseline_folder().into_os_string();
+    beside(&experiment.baseline_folder())
+}
+
+/// The folder for a proposal to the baseline in `place`.
+pub fn beside(place: &Path) -> PathBuf {
+    // Without a closing slash, which would put the proposal inside.
+    let mut name = place.components().as_path().as_os_str().to_owned();
     name.push(".proposed");
     name.into()
 }
@@ -74,7 +80,7 @@ pub(super) fn argument(experiment: &Experiment) -> String {
 
 /// Accepts the proposal, and records why. One that is outdated is taken only by `force`.
 pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Blessed> {
-    ensure!(!reason.trim().is_empty(), "the reason is empty; say why the new numbers are right");
+    let reason = explained(reason)?;
     let changed = overtaken(experiment);
     ensure!(
         force || changed.is_empty(),
@@ -84,12 +90,18 @@ pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Bless
     );
     let place = experiment.baseline_folder();
     let (mut changes, mut stale) = (None, Vec::new());
-    let record = proposal::accept(&waiting(experiment)?, &place, reason.trim(), |proposed| {
-        let changes = changes.insert(against_accepted(experiment, proposed));
+    let record = proposal::accept(&waiting(experiment)?, &place, reason, |proposed| {
+        let changes = changes.insert(against_accepted(&place, proposed));
         stale = outdated(experiment, &proposed.provenance).unwrap_or_default();
         changes::render(changes, usize::MAX)
     })?;
     Ok(Blessed { record: shown(&place).join(record), changes, stale })
+}
+
+/// The reason for a blessing, as it is recorded.
+pub fn explained(reason: &str) -> Result<&str> {
+    ensure!(!reason.trim().is_empty(), "the reason is empty; say why the new numbers are right");
+    Ok(reason.trim())
 }
 
 /// Removes the proposal.
@@ -106,10 +118,9 @@ fn waiting(experiment: &Experiment) -> Result<PathBuf> {
     Ok(folder(experiment))
 }
 
-/// What `proposed` would change. An accepted baseline that is damaged has to be replaceable too.
-pub fn against_accepted(experiment: &Experiment, proposed: &Baseline) -> Changes {
-    let accepted =
-        baseline::read(&experiment.baseline_folder()).ok().context("it is missing or damaged");
+/// What `proposed` would change in `place`. A damaged baseline has to be replaceable too.
+pub fn against_accepted(place: &Path, proposed: &Baseline) -> Changes {
+    let accepted = baseline::read(place).ok().context("it is missing or damaged");
     accepted.and_then(|accepted| compare::between(&accepted, proposed)).unwrap_or_else(|error| {
         Changes {
             causes: vec![format!("cannot compare with the accepted baseline: {error:#}")],

@@ -209,7 +209,7 @@ fn derive(
 ) -> Result<Item> {
     let derived = measure_runs(experiment, runs)?.derive()?;
     let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
-    Ok(match (keep(experiment, &derived, lost)?, before) {
+    Ok(match (keep(&experiment.baseline_folder(), &derived, lost)?, before) {
         (Kept::Written, _) => Item {
             next: Some(format!(
                 "git add {}",
@@ -237,7 +237,7 @@ fn derive(
             )
         },
         (Kept::Proposed, _) => {
-            let changes = against_accepted(experiment, &derived.baseline);
+            let changes = against_accepted(&experiment.baseline_folder(), &derived.baseline);
             let summary =
                 format!("a different baseline waits for a blessing: {}", changes.headline());
             Item {
