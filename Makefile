@@ -4,7 +4,7 @@ export CARGO_TARGET_DIR
 PROBE := $(CARGO_TARGET_DIR)/release/probe
 BUILD := scripts/with-packages build
 
-.PHONY: demo test test-all build lint bench static
+.PHONY: demo test test-all build lint bench static wheel
 
 demo: build
 	"$(PROBE)" demo
@@ -12,17 +12,23 @@ demo: build
 build:
 	$(BUILD) cargo build --release --locked
 
+# The first line builds the Python module, which `cargo test` leaves out.
 test:
-	scripts/with-packages test cargo test --release --locked --no-fail-fast
+	scripts/with-packages test cargo build --release --locked --workspace --lib --tests
+	scripts/with-packages test cargo test --release --locked --workspace --no-fail-fast
+	scripts/with-python pytest --quiet
 
 # Also the tests that `make test` skips. They need a browser, NVRTC and, as root, a private Slurm.
 test-all: test
-	scripts/with-packages test-all scripts/with-slurm cargo test --release --locked --no-fail-fast -- --ignored
+	scripts/with-packages test-all scripts/with-slurm cargo test --release --locked --workspace --no-fail-fast -- --ignored
 
 lint:
-	cargo fmt --check
-	scripts/with-packages lint cargo clippy --release --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	scripts/with-packages lint cargo clippy --release --locked --workspace --all-targets -- -D warnings
 	scripts/with-packages lint shellcheck .ci/run scripts/* src/runner/trap.bash
+	scripts/with-packages lint scripts/with-python ruff check
+	scripts/with-python ruff format --check
+	scripts/with-python mypy
 
 # For example: make bench ONLY="scoreboard" or ONLY="speed --scale 10".
 bench:
@@ -31,3 +37,7 @@ bench:
 # One file to copy to a cluster, with NetCDF and HDF5 inside.
 static:
 	scripts/build-static
+
+# That file and the Python module, for `pip install dist/*.whl`.
+wheel:
+	python3 -m pip wheel --verbose --no-deps --wheel-dir dist .
