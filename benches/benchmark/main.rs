@@ -2,6 +2,7 @@
 
 mod commands;
 mod peers;
+mod readers;
 mod scoreboard;
 mod timing;
 mod workload;
@@ -31,6 +32,11 @@ enum Part {
     /// `probe stats` on each shape of output, beside a bare read, cdo, and probtest if $PROBTEST starts it
     Speed {
         /// The workloads [default: all]
+        names: Vec<String>,
+    },
+    /// `probe stats` on the other formats, beside their libraries in $PYTHON or else python3
+    Readers {
+        /// The formats [default: all]
         names: Vec<String>,
     },
     #[command(hide = true)]
@@ -63,6 +69,7 @@ fn main() -> Result<()> {
     };
     match part {
         Some(Part::Speed { names }) => peers::stats(&names, scale),
+        Some(Part::Readers { names }) => readers::stats(&names, scale),
         Some(Part::Commands { names }) => commands::on_output(&names, scale),
         Some(Part::Workflow) => workflow(),
         Some(Part::Diff) => peers::diff(scale),
@@ -72,6 +79,7 @@ fn main() -> Result<()> {
         }
         None => {
             peers::stats(&[], scale)?;
+            readers::stats(&[], scale)?;
             peers::diff(scale)?;
             commands::on_output(&[], scale)?;
             workflow()?;

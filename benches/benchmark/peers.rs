@@ -11,12 +11,9 @@ fn each_file(command: &str) -> String {
     format!("ls run/out_* | xargs -P{} -I@ {command}", rayon::current_num_threads())
 }
 
-fn megabytes(folder: &Path) -> Result<u64> {
-    folder
-        .read_dir()?
-        .map(|file| Ok(file?.metadata()?.len()))
-        .sum::<Result<u64>>()
-        .map(|bytes| bytes / 1_000_000)
+pub fn megabytes(folder: &Path) -> Result<u64> {
+    let sizes = walkdir::WalkDir::new(folder).into_iter().map(|entry| Ok(entry?.metadata()?.len()));
+    Ok(sizes.sum::<Result<u64>>()? / 1_000_000)
 }
 
 /// Our cost, and the cells of a table's row for the peers that are there.
