@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Exit, output};
+use crate::formats::arrays::{mitgcm, raw::Raw};
 use crate::perturb::{Changed, Noise, Perturbation, perturb_file};
 
 /// Copy an input, with noise in the last digits of some variables
@@ -33,17 +34,21 @@ pub struct Args {
     /// Values that mark a missing cell although the file does not say so
     #[arg(long, value_name = "VALUE", value_delimiter = ',', allow_hyphen_values = true)]
     missing: Vec<f64>,
+    /// The type of a file of bare values, such as 'big-endian float32'; its variable is `values`
+    #[arg(long, value_name = "TYPE")]
+    raw: Option<Raw>,
 }
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let Self { input, mut output, variables, amplitude, noise, seed, missing } = self;
+        let Self { input, mut output, variables, amplitude, noise, seed, missing, raw } = self;
         let is_folder = output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
         if is_folder && !input.is_dir() {
             output.extend(input.file_name());
         }
-        let perturbation = Perturbation { variables, amplitude, noise, seed, missing };
+        let perturbation = Perturbation { variables, amplitude, noise, seed, missing, raw };
         let applied = perturb_file(&input, &output, &perturbation)?;
+        mitgcm::copy_meta(&input, &output)?;
         let size = match (noise, applied.amplitude.value) {
             (Noise::Uniform, value) => format!("uniform noise of {value:e}"),
             (Noise::Normal, value) => format!("normal noise of {value:e}"),

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::formats::arrays::raw::Raw;
 use crate::formats::run::{Output, Reading};
 use crate::store;
 
@@ -17,6 +18,9 @@ pub struct ReadingArgs {
     /// Leave out the files, or FILE:VARIABLE, that match; reports show the reason (repeatable)
     #[arg(long, value_name = "PATTERN=REASON", value_parser = ignored)]
     ignore: Vec<(String, String)>,
+    /// Read the files that match as bare values, such as '*.bin=big-endian float32 40x30' (repeatable)
+    #[arg(long, value_name = "PATTERN=TYPE", value_parser = raw)]
+    raw: Vec<(String, Raw)>,
     /// The time dimension, or "none"
     #[arg(long, value_name = "DIM")]
     time: Option<String>,
@@ -59,12 +63,13 @@ impl ReadingArgs {
     }
 
     pub fn reading(&self) -> Reading {
-        let Self { files, ignore, time, horizontal, include, exclude, halo, missing } =
+        let Self { files, ignore, raw, time, horizontal, include, exclude, halo, missing } =
             self.clone();
         let halo = BTreeMap::from_iter(halo);
         Reading {
             inferred: Output { files, time, horizontal, include, exclude, halo, missing },
             ignored: ignore.into_iter().collect(),
+            raw: raw.into_iter().collect(),
             ..Reading::default()
         }
     }
@@ -74,6 +79,11 @@ fn ignored(text: &str) -> Result<(String, String)> {
     let parts = text.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
     let (pattern, reason) = parts.context("give the reason too: PATTERN=REASON")?;
     Ok((pattern.trim().to_owned(), reason.trim().to_owned()))
+}
+
+fn raw(text: &str) -> Result<(String, Raw)> {
+    let (pattern, raw) = text.rsplit_once('=').context("give the type too: PATTERN=TYPE")?;
+    Ok((pattern.trim().to_owned(), raw.parse()?))
 }
 
 fn halo(text: &str) -> Result<(String, [usize; 2])> {

@@ -37,6 +37,9 @@ pub struct Definition {
     pub output: BTreeMap<String, Output>,
     /// Patterns for files, or FILE:VARIABLE, that are not judged, each with the reason.
     pub ignore: BTreeMap<String, String>,
+    /// Patterns for files of bare values, each with their type and shape: "big-endian float32 50x40x30".
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub raw: BTreeMap<String, crate::formats::arrays::raw::Raw>,
     /// How to perturb the model.
     pub ensemble: EnsembleSettings,
     /// Builds to test, each as its changes to `model`.
@@ -139,7 +142,7 @@ pub struct EnsembleSettings {
     /// The relative size of the noise for the builds with `precision = "single"`. The default is 1e-6.
     pub single_amplitude: Option<f64>,
     pub noise: Noise,
-    /// The variables to perturb, by staged NetCDF file.
+    /// The variables to perturb, by staged file or folder.
     pub fields: BTreeMap<String, Vec<String>>,
     /// Namelist keys that take `{seed}`, `{amplitude}` or `{pertlim}`, for a model that perturbs itself.
     pub namelist: Namelists,

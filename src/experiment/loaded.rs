@@ -47,6 +47,7 @@ impl Experiment {
         Reading {
             streams: self.definition.output.clone(),
             ignored: self.definition.ignore.clone(),
+            raw: self.definition.raw.clone(),
             ..Reading::default()
         }
     }

@@ -82,7 +82,12 @@ impl<'a> Resolver<'a> {
         }
         let mut fields = BTreeMap::new();
         for (file, variables) in ensemble.fields.iter().filter(|_| member > 0) {
-            fields.insert(staged(file)?, variables.clone());
+            let plain = inside_run(Path::new(file))?;
+            let is_folder = plain.is_empty()
+                || inputs
+                    .keys()
+                    .any(|own| Path::new(own).parent().is_some_and(|own| own.starts_with(&plain)));
+            fields.insert(if is_folder { plain } else { staged(file)? }, variables.clone());
         }
         let commands = layers.iter().filter_map(|layer| layer.command.as_ref());
         let is_staged = |name: &str| staged(name).is_ok();

@@ -31,6 +31,11 @@ impl Dataset {
 /// Whatever a format has to remember of a header in order to find the values.
 pub trait Source: Send + Sync {
     fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>>;
+
+    /// For a format that needs its source back in order to edit a copy.
+    fn as_any(&self) -> Option<&dyn std::any::Any> {
+        None
+    }
 }
 
 /// An open file. Variables are given by their position in [`Dataset::variables`].
@@ -97,6 +102,9 @@ impl Variable {
         matches!(&self.dimensions[..], [only] if only.name == self.short_name())
     }
 }
+
+/// The attribute in which a format gives the cells of halo at both ends of each dimension.
+pub const HALO: &str = "probe_halo";
 
 /// The value of a variable's attribute.
 #[derive(Clone, Debug, PartialEq)]

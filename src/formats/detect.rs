@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use parquet::file::metadata::ParquetMetaDataReader;
 
+use super::arrays::{mitgcm, numpy, serialbox, zarr};
 use super::{Dataset, files, grib, netcdf, text, unformatted, yuprtest};
 
 /// Where in Parquet's metadata a table of probe's has its label.
@@ -30,6 +31,16 @@ pub enum Format {
     Yuprtest,
     Text,
     Unformatted,
+    /// `.npy` or `.npz`.
+    Numpy,
+    /// The folder of a group or an array.
+    Zarr,
+    /// The `MetaData` file of an archive.
+    Serialbox,
+    /// Either file of a pair.
+    Mitgcm,
+    /// Bare values. Only the user can tell.
+    Raw,
     /// One of probe's own CSV files, or any Parquet file.
     Table,
     /// What git leaves in place of a file that git-LFS has not fetched. Opening it is an error.
@@ -47,6 +58,9 @@ impl<'a> Sniffed<'a> {
     pub fn new(path: &'a Path) -> Result<Self> {
         let mut head = Vec::with_capacity(HEAD);
         let unreadable = || format!("cannot read {}", path.display());
+        if let Some(format) = store_at(path) {
+            return Ok(Self { path, head, format: Some(format) });
+        }
         // Opening a pipe would wait for a writer.
         ensure!(
             path.metadata().with_context(unreadable)?.is_file(),
@@ -58,6 +72,7 @@ impl<'a> Sniffed<'a> {
             .with_context(unreadable)?;
         let format = match () {
             () if netcdf::recognise(&head) => Some(Format::Netcdf),
+            () if numpy::recognise(&head) => Some(Format::Numpy),
             () if files::is_lfs_pointer(&head) => Some(Format::LfsPointer),
             () if is_table(&head) => Some(Format::Table),
             () if grib::recognise(&head) => Some(Format::Grib),
@@ -83,9 +98,13 @@ impl<'a> Sniffed<'a> {
 
     pub fn open(&self) -> Result<Dataset> {
         let path = self.path;
+        let unreadable = || format!("cannot read {}", path.display());
         let dataset = match self.format {
-            Some(Format::Netcdf) => netcdf::open(path, &self.head)
-                .with_context(|| format!("cannot read {}", path.display())),
+            Some(Format::Netcdf) => netcdf::open(path, &self.head).with_context(unreadable),
+            Some(Format::Numpy) => numpy::open(path, &self.head).with_context(unreadable),
+            Some(Format::Zarr) => zarr::open(path).with_context(unreadable),
+            Some(Format::Serialbox) => serialbox::open(path).with_context(unreadable),
+            Some(Format::Mitgcm) => mitgcm::open(path),
             Some(Format::Grib) => grib::open(path),
             Some(Format::Yuprtest) => yuprtest::open(path),
             Some(Format::Text) => text::open(path),
@@ -97,16 +116,28 @@ impl<'a> Sniffed<'a> {
             None if self.head.is_empty() => {
                 bail!("{} is empty; did the run or the copy finish?", path.display())
             }
-            None => bail!(
+            None | Some(Format::Raw) => bail!(
                 "{} is corrupt, or in a format that probe does not read. It reads NetCDF, HDF5, GRIB, \
                  UTF-8 text tables of numbers, text with real numbers in lines that repeat, \
-                 YUPRTEST and Fortran unformatted sequential files; \
-                 convert any other to NetCDF",
+                 YUPRTEST, Fortran unformatted sequential files, Zarr, NumPy, Serialbox and MITgcm's pairs; \
+                 give the type of raw binary with --raw, and convert any other to NetCDF",
                 path.display()
             ),
         }?;
-        plausible(&dataset).with_context(|| format!("cannot read {}", path.display()))?;
+        // Serialbox has been held to the sizes of its files, and its savepoints share records.
+        if self.format != Some(Format::Serialbox) {
+            plausible(&dataset).with_context(unreadable)?;
+        }
         Ok(dataset)
+    }
+}
+
+/// The formats that are made of several files, which their names tell.
+fn store_at(path: &Path) -> Option<Format> {
+    match () {
+        () if path.is_dir() => zarr::is_node(path).then_some(Format::Zarr),
+        () if mitgcm::pair(path).is_some() => Some(Format::Mitgcm),
+        () => serialbox::Archive::at(path).map(|_| Format::Serialbox),
     }
 }
 
@@ -134,7 +165,8 @@ fn has_label(path: &Path) -> Result<bool> {
 }
 
 fn plausible(dataset: &Dataset) -> Result<()> {
-    let len = dataset.path.metadata()?.len();
+    let files = walkdir::WalkDir::new(&dataset.path).follow_links(true).into_iter().flatten();
+    let len: u64 = files.flat_map(|file| file.metadata()).map(|file| file.len()).sum();
     let mut room = len.saturating_mul(VALUES_PER_BYTE).max(FREE_VALUES);
     for variable in &dataset.variables {
         let (name, rank) = (&variable.name, variable.dimensions.len());

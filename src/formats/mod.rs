@@ -1,5 +1,6 @@
 //! File formats: model output behind one reader interface, and Fortran namelists.
 
+pub mod arrays;
 mod cells;
 mod dataset;
 mod detect;
@@ -23,7 +24,7 @@ pub(crate) mod watch;
 pub mod yuprtest;
 
 pub use cells::{Missing, Packing};
-pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, Reader, Source, Variable};
+pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, HALO, Reader, Source, Variable};
 pub use detect::{Format, LABEL_KEY, MAX_RANK, Sniffed, open};
 pub use library_panic::catch_library_panic;
 pub use placement::Placement;

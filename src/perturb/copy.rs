@@ -11,14 +11,18 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::cells::{Change, Changed, NewValues, changeable};
-use super::hdf5;
+use super::{arrays, hdf5};
+use crate::formats::arrays::raw::Raw;
 use crate::formats::{self, Dataset, Format, Sniffed, Variable, files};
 
 /// Fills a draft of the copy: an empty file, or an empty folder if the input is a folder.
-type Writer = fn(&NewValues, draft: &Path) -> Result<()>;
+pub(super) type Writer = fn(&NewValues, draft: &Path) -> Result<()>;
 
-fn open(input: &Path) -> Result<(Dataset, Writer)> {
+fn open(input: &Path, raw: Option<&Raw>) -> Result<(Dataset, Writer)> {
     files::refuse_lfs_pointer(input)?;
+    if let Some(opened) = arrays::open(input, raw)? {
+        return Ok(opened);
+    }
     let sniffed = Sniffed::new(input)?;
     Ok(match sniffed.format {
         Some(Format::Netcdf) => (sniffed.open()?, hdf5::write),
@@ -40,15 +44,26 @@ pub struct Targets {
 
 impl Targets {
     /// `missing` are stored values that mark a missing cell although the file does not say so.
-    pub fn find(input: &Path, names: &[String], missing: &[f64]) -> Result<Self> {
-        let (dataset, writer) = open(input)?;
+    pub fn find(
+        input: &Path,
+        raw: Option<&Raw>,
+        names: &[String],
+        missing: &[f64],
+    ) -> Result<Self> {
+        let (dataset, writer) = open(input, raw)?;
         let mut chosen = Vec::new();
         for name in names.iter().map(|name| name.trim().trim_start_matches('/')) {
-            let position = dataset.position(name).with_context(|| absent(&dataset, name))?;
-            changeable(&dataset.variables[position])
-                .with_context(|| format!("cannot perturb {name} in {}", input.display()))?;
-            if !chosen.contains(&position) {
-                chosen.push(position);
+            let positions = match dataset.position(name) {
+                Some(position) => vec![position],
+                None => arrays::at_all_savepoints(&dataset, name),
+            };
+            ensure!(!positions.is_empty(), absent(&dataset, name));
+            for position in positions {
+                changeable(&dataset.variables[position])
+                    .with_context(|| format!("cannot perturb {name} in {}", input.display()))?;
+                if !chosen.contains(&position) {
+                    chosen.push(position);
+                }
             }
         }
         Ok(Self { dataset, writer, chosen, missing: missing.to_vec() })

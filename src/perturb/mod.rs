@@ -5,6 +5,7 @@
 //! through [`Targets::write`]. [`InMemory`] gives arrays the same noise.
 
 mod amplitude;
+mod arrays;
 mod cells;
 mod copy;
 mod hdf5;
@@ -17,6 +18,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use crate::experiment::Noise;
+use crate::formats::arrays::raw::Raw;
 pub use amplitude::Amplitude;
 pub use cells::Changed;
 pub use copy::Targets;
@@ -33,6 +35,8 @@ pub struct Perturbation {
     pub seed: u64,
     /// Stored values that mark a missing cell although the file does not say so.
     pub missing: Vec<f64>,
+    /// Set if the file holds bare values.
+    pub raw: Option<Raw>,
 }
 
 /// What [`perturb_file`] did.
@@ -49,7 +53,7 @@ impl Perturbation {
     }
 
     fn prepare(&self, input: &Path) -> Result<(Targets, Amplitude)> {
-        let targets = Targets::find(input, &self.variables, &self.missing)?;
+        let targets = Targets::find(input, self.raw.as_ref(), &self.variables, &self.missing)?;
         let amplitude = Amplitude::resolve(self.amplitude, self.noise, &targets.variables())
             .with_context(|| format!("cannot perturb {}", input.display()))?;
         Ok((targets, amplitude))

@@ -22,7 +22,7 @@ use anyhow::Result;
 
 use super::watch::Watch;
 use super::{Dataset, Scalar, Variable, catch_library_panic, hdf5};
-use attributes::matters;
+pub(super) use attributes::matters;
 use direct::Direct;
 pub use filters::swap_bytes;
 pub use library::quiet_hdf5;

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-const WORDS: &str = "restart restarts rst wrfrst checkpoint init initial input inputs wrfinput \
+const WORDS: &str = "restart restarts rst wrfrst checkpoint pickup init initial input inputs wrfinput \
                      wrfbdy wrflowinp extpar lrff laf lbff lbfd";
 /// FMS's and CESM's marks, which count only between dots.
 const MARKS: [&str; 6] = [".res.", ".r.", ".rs.", ".rh0.", ".rh1.", ".i."];

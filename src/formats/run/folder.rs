@@ -9,12 +9,14 @@ use super::auxiliary::is_auxiliary;
 use super::inventory::{Class, Omission};
 use super::listing::{self, Listed};
 use super::streams::template;
-use super::{Patterns, Reading};
+use super::{Patterns, RawFiles, Reading};
+use crate::formats::arrays::raw::Raw;
 use crate::formats::text::free;
 use crate::formats::{Dataset, Format, Sniffed, files, parallel};
 
 /// A file with one of these endings that cannot be read is damaged, and so an error.
-const DATA_EXTENSIONS: [&str; 7] = ["nc", "nc4", "cdf", "grb", "grb2", "grib", "grib2"];
+const DATA_EXTENSIONS: [&str; 9] =
+    ["npy", "npz", "nc", "nc4", "cdf", "grb", "grb2", "grib", "grib2"];
 
 /// A run's files, with the headers of those that hold variables.
 #[derive(Default)]
@@ -31,14 +33,15 @@ pub struct Found {
 
 pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     let full = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+    let raw = RawFiles::new(&reading.raw)?;
     if !full.is_dir() {
-        return single(file_name(path), open_named(path)?, reading);
+        return single(file_name(path), open_named(path, raw.of(&file_name(path)))?, reading);
     }
     let declared = declared_streams(reading)?;
     let mut found = Found { run_name: file_name(&full), ..Found::default() };
     let (mut named, mut unnamed) = (BTreeMap::<_, Vec<(String, PathBuf)>>::new(), Vec::new());
     for mut file in listing::list(path, &full, reading)? {
-        let streams = declared.iter().filter(|(_, patterns)| patterns.matches(&file.name));
+        let streams = declared.iter().filter(|(_, patterns)| file.matches(patterns));
         let streams: Vec<_> = streams.filter(|_| file.class.is_none()).collect();
         for (stream, _) in &streams {
             named.entry(*stream).or_default().push((file.name.clone(), file.path.clone()));
@@ -55,10 +58,12 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
         if file.class.is_some() { &mut found.others } else { &mut unnamed }.push(file);
     }
     for (stream, files) in named {
-        let opened = parallel::each(&files, |(name, path)| Ok((name.clone(), open_named(path)?)))?;
+        let opened = parallel::each(&files, |(name, path)| {
+            Ok((name.clone(), open_named(path, raw.of(name))?))
+        })?;
         found.groups.insert(stream.to_owned(), opened);
     }
-    found.add_unnamed(unnamed, reading)?;
+    found.add_unnamed(unnamed, reading, &raw)?;
     Ok(found)
 }
 
@@ -85,7 +90,10 @@ fn declared_streams(reading: &Reading) -> Result<Vec<(&str, Patterns)>> {
 }
 
 /// The user says that this file is output, so it has to hold numbers.
-fn open_named(path: &Path) -> Result<Dataset> {
+fn open_named(path: &Path, raw: Option<&Raw>) -> Result<Dataset> {
+    if let Some(raw) = raw {
+        return raw.open(path);
+    }
     let sniffed = Sniffed::new(path)?;
     if sniffed.format.is_none()
         && !has_data_extension(&file_name(path))
@@ -110,7 +118,10 @@ enum Content {
 }
 
 impl Content {
-    fn of(path: &Path) -> Result<Self> {
+    fn of(path: &Path, raw: Option<&Raw>) -> Result<Self> {
+        if let Some(raw) = raw {
+            return Ok(Self::Variables(Format::Raw, raw.open(path)?));
+        }
         let sniffed = match Sniffed::new(path) {
             Err(error) if !path.exists() => return Ok(Self::Unread(None, error)),
             sniffed => sniffed?,
@@ -118,6 +129,10 @@ impl Content {
         Ok(match sniffed.format {
             None if sniffed.is_program() => Self::LeftOut(Omission::Program),
             Some(Format::LfsPointer) => return Err(files::lfs_error(path)),
+            // No digest could stand in for a damaged store, which is more than this one file.
+            Some(store @ (Format::Zarr | Format::Serialbox | Format::Mitgcm)) => {
+                Self::Variables(store, sniffed.open()?)
+            }
             _ if sniffed.is_own_table() => Self::LeftOut(Omission::Table),
             format => match (format, sniffed.open()) {
                 (Some(format), Ok(dataset)) => Self::Variables(format, dataset),
@@ -139,8 +154,8 @@ impl Content {
 impl Found {
     /// Reads the files that no pattern names. A damaged file of output is an error. Whatever else
     /// cannot be read is still judged, as free text or by its digest.
-    fn add_unnamed(&mut self, files: Vec<Listed>, reading: &Reading) -> Result<()> {
-        let contents = parallel::each(&files, |file| Content::of(&file.path))?;
+    fn add_unnamed(&mut self, files: Vec<Listed>, reading: &Reading, raw: &RawFiles) -> Result<()> {
+        let contents = parallel::each(&files, |file| Content::of(&file.path, raw.of(&file.name)))?;
         let pairs = || files.iter().zip(&contents);
         let is_data = |(file, content): &(&Listed, &Content)| {
             content.has_signature() || has_data_extension(&file.name)

@@ -133,6 +133,8 @@ pub enum Omission {
     NotNamed,
     /// `include` or `exclude` leaves it out.
     Excluded,
+    /// The cells that a file declares to be the halo of a variable.
+    Halo,
     /// An executable, an object file or a library, by its first bytes.
     Program,
     /// A table that probe wrote.
@@ -158,6 +160,7 @@ impl fmt::Display for Omission {
             Self::Ignored { reason, .. } | Self::Format1(reason) => reason,
             Self::NotNamed => "--files does not match it",
             Self::Excluded => "left out by include or exclude",
+            Self::Halo => "the halo that the file declares",
             Self::Program => "a program",
             Self::Table => "a table of probe's",
             Self::NoValues => "holds no values",

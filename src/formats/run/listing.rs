@@ -7,18 +7,32 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::inventory::{Class, Digest, Ignores, Omission};
-use super::{Reading, auxiliary};
+use super::{Patterns, Reading, auxiliary, stores};
+use crate::formats::arrays::zarr;
 
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 1_000_000;
 
-/// A file, or a folder that is not entered.
+/// A file, a store of several files, or a folder that is not entered.
 pub struct Listed {
     /// Relative to the run.
     pub name: String,
     pub path: PathBuf,
     /// Set if there is no need to look inside.
     pub class: Option<Class>,
+    /// The other names that a store goes by.
+    pub parts: Vec<String>,
+}
+
+impl Listed {
+    fn zarr(name: &str, path: &Path) -> Self {
+        let parts = vec![format!("{name}/"), format!("{name}/zarr.json")];
+        Self { name: name.to_owned(), path: path.to_owned(), class: None, parts }
+    }
+
+    pub fn matches(&self, patterns: &Patterns) -> bool {
+        [&self.name].into_iter().chain(&self.parts).any(|name| patterns.matches(name))
+    }
 }
 
 /// All that the run may have written, in natural order. `full` is `folder` with links resolved.
@@ -27,7 +41,11 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
         reading.not_written.iter().map(|name| Path::new(name.trim_start_matches("./"))).collect();
     let ignores = Ignores::new(&reading.ignored)?;
     let patterns = reading.file_patterns();
-    let mut found = Vec::new();
+    // As elsewhere in the inventory, a star stands for the name of the run's own folder.
+    let mut found = Vec::from_iter(zarr::is_node(folder).then(|| Listed::zarr("*", folder)));
+    if zarr::is_array(folder) {
+        return Ok(found);
+    }
     let mut entries = WalkDir::new(folder).follow_links(true).min_depth(1).into_iter();
     while let Some(entry) = entries.next() {
         let (path, kind) = match entry {
@@ -50,6 +68,16 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
         if is_folder && class.is_none() && !patterns.iter().any(|own| may_enter(own, relative)) {
             class = unnamed_folder(&name, target.as_deref(), reading);
         }
+        // A store accounts for its own files. Any others in its groups are listed as usual.
+        let is_part = zarr::is_part(&path, is_folder);
+        let is_read = matches!(class, None | Some(Class::LeftOut(Omission::NotNamed)));
+        if is_part || (is_folder && is_read && !is_foreign && zarr::is_node(&path)) {
+            found.extend((!is_part).then(|| Listed::zarr(&name, &path)));
+            if is_folder && (is_foreign || zarr::is_array(&path)) {
+                entries.skip_current_dir();
+            }
+            continue;
+        }
         if is_folder && (is_foreign || class.is_some()) {
             entries.skip_current_dir();
         } else if is_folder {
@@ -61,7 +89,8 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
             continue;
         }
         if !is_foreign {
-            found.push(Listed { name: if is_folder { name + "/" } else { name }, path, class });
+            let name = if is_folder { name + "/" } else { name };
+            found.push(Listed { name, path, class, parts: Vec::new() });
         }
         ensure!(
             found.len() <= MAX_FILES,
@@ -69,6 +98,7 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
             folder.display()
         );
     }
+    stores::gather(&mut found);
     found.sort_by(|a, b| natord::compare(&a.name, &b.name).then(a.name.cmp(&b.name)));
     Ok(found)
 }

@@ -12,6 +12,7 @@ mod folder;
 pub mod inventory;
 mod listing;
 mod reading;
+mod stores;
 mod streams;
 mod time_units;
 
@@ -20,14 +21,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Axis, Dataset, Region};
+use super::{Attribute, Axis, Dataset, HALO, Region, Variable};
 use crate::formats::parallel;
 use crate::formats::text::free;
 use crate::formats::{Scalar, unformatted};
 pub use clock::Clock;
 use inventory::{Class, FileEntry, Ignores, Inventory, Omission, VariableEntry};
 use listing::Listed;
-pub use reading::{Output, Patterns, Reading};
+pub use reading::{Output, Patterns, RawFiles, Reading};
 pub use time_units::{Conversion, measures_time, same_units, split_calendar, with_calendar};
 
 /// A run's output, with headers and times read.
@@ -119,6 +120,19 @@ impl Field {
     pub fn dimensions(&self, axis: Axis) -> impl DoubleEndedIterator<Item = usize> + '_ {
         (0..self.axes.len()).filter(move |&d| self.axes[d] == axis)
     }
+}
+
+/// Takes the halo that the file declares off the horizontal dimensions. Tells if there was any.
+fn cut_own_halo(variable: &Variable, axes: &[Axis], region: &mut Region) -> bool {
+    let Some(Attribute::Integers(widths)) = variable.attribute(HALO) else { return false };
+    let cells = region.cells();
+    for (d, &[start, end]) in widths.as_chunks().0.iter().enumerate() {
+        if axes[d] == Axis::Horizontal && start + end < region.count[d] as i128 {
+            region.start[d] = start as usize;
+            region.count[d] -= (start + end) as usize;
+        }
+    }
+    region.cells() < cells
 }
 
 /// The error for a folder with nothing to read, which for a candidate is a verdict.
@@ -233,7 +247,7 @@ impl Run {
         }
         variables.sort();
         variables.dedup();
-        for Listed { name, path, class } in others {
+        for Listed { name, path, class, .. } in others {
             let auxiliary = auxiliary.contains(&name);
             let name = streams::without_run_name(&name, run_name);
             match class {
@@ -271,7 +285,10 @@ impl Run {
                     omitted.push((own.clone(), omission));
                     continue;
                 }
-                let region = axes::without_halo(variable, axes, output)?;
+                let mut region = axes::without_halo(variable, axes, output)?;
+                if output.halo.is_empty() && cut_own_halo(variable, axes, &mut region) {
+                    omitted.push((format!("{own}.halo"), Omission::Halo));
+                }
                 fields.push(Field { variable: position, axes: axes.clone(), region, clock: None });
             }
             let has_steps = all.iter().any(|axes| axes.contains(&Axis::Time));

@@ -7,6 +7,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::formats::Axis;
+use crate::formats::arrays::raw::Raw;
 
 /// Stored with every table, so that a candidate is read as its reference was.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,9 @@ pub struct Reading {
     /// The user's patterns for what is not to be judged, each with the reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ignored: BTreeMap<String, String>,
+    /// Patterns for files of bare values, each with their type and shape.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub raw: BTreeMap<String, Raw>,
     /// What was inferred: by declared stream (or ""), then by a variable's dimensions joined by
     /// commas, the meaning of each.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -57,6 +61,23 @@ impl Reading {
         } else {
             Vec::from_iter(parts).join(", ")
         }
+    }
+}
+
+/// [`Reading::raw`], ready to be asked.
+pub struct RawFiles<'a>(Vec<(Patterns, &'a Raw)>);
+
+impl<'a> RawFiles<'a> {
+    pub fn new(raw: &'a BTreeMap<String, Raw>) -> Result<Self> {
+        let mut all = Vec::from_iter(raw);
+        all.sort_by_key(|(pattern, _)| pattern.len());
+        let compiled = all.into_iter().map(|(own, raw)| Ok((Patterns::paths(&[own])?, raw)));
+        compiled.collect::<Result<_>>().map(Self)
+    }
+
+    /// The longest pattern that matches decides.
+    pub fn of(&self, name: &str) -> Option<&'a Raw> {
+        self.0.iter().rfind(|(patterns, _)| patterns.matches(name)).map(|(_, raw)| *raw)
     }
 }
 

@@ -44,7 +44,7 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         let wanted =
             Perturbation { variables, amplitude: Some(amplitude), ..Perturbation::default() };
         wanted.resolve(source)?;
-        let targets = Targets::find(source, &wanted.variables, &[])?;
+        let targets = Targets::find(source, None, &wanted.variables, &[])?;
         for (folder, generator) in folders.iter().zip(&mut generators) {
             let output = folder.join(name);
             ensure!(
@@ -73,7 +73,7 @@ fn widened(
     folder: &Path,
     log: &mut dyn Log,
 ) -> Result<Option<tempfile::NamedTempFile>> {
-    let targets = Targets::find(input, variables, &[])?;
+    let targets = Targets::find(input, None, variables, &[])?;
     let is_coarse = |v: &&Variable| v.scalar == Scalar::F32 && amplitude < v.scalar.epsilon() / 2.0;
     let names: Vec<_> =
         targets.variables().into_iter().filter(is_coarse).map(|v| v.name.as_str()).collect();

@@ -11,7 +11,7 @@ use super::slot::{Outcome, Record, Slot};
 use super::stage::{Stage, ensure_space};
 use crate::experiment::{Recipe, digest_of, find_program, misplaced};
 use crate::formats::files;
-use crate::formats::run::{NoOutput, Patterns, Reading};
+use crate::formats::run::{NoOutput, Patterns, RawFiles, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
 use crate::runner::{Ending, Process, Watch, files_matching, interrupt, log};
 use crate::{stats, store};
@@ -125,7 +125,8 @@ impl Job {
             // Two files, such as a domain's and its nest's, must not get the same noise.
             let seed = u64::from(self.seed) + (place << 32);
             let (variables, missing) = (variables.clone(), missing.clone());
-            (name, Perturbation { variables, amplitude: self.amplitude, noise, seed, missing })
+            let raw = RawFiles::new(&self.reading.raw).ok().and_then(|all| all.of(name).cloned());
+            (name, Perturbation { variables, amplitude: self.amplitude, noise, seed, missing, raw })
         })
     }
 
@@ -238,6 +239,12 @@ impl Job {
             };
             staged.with_context(|| format!("cannot stage {}", source.display()))?;
             input.verify()?;
+        }
+        for (name, noise) in
+            perturbations.iter().filter(|(name, _)| !recipe.inputs.contains_key(*name))
+        {
+            let applied = stage.replace_folder(name, |old, new| perturb_file(old, new, noise))?;
+            amplitude = applied.amplitude.relative.max(amplitude);
         }
         Ok(amplitude)
     }

@@ -227,7 +227,10 @@ impl<'a> Plan<'a> {
         if variant.member == 0 || !self.tasks.iter().rev().any(same_kind) {
             job.recipe.namelists()?;
             for (name, perturbation) in job.perturbations() {
-                perturbation.resolve(&job.recipe.inputs[name].source)?;
+                // A folder may be put together from several sources, so only staging can open it.
+                if let Some(input) = job.recipe.inputs.get(name) {
+                    perturbation.resolve(&input.source)?;
+                }
             }
         }
         task.job = Some(job);

@@ -92,6 +92,26 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
+    /// Has `make(old, new)` write a changed copy of a staged folder, and stages that in its place.
+    pub fn replace_folder<T>(
+        &mut self,
+        name: &str,
+        make: impl FnOnce(&Path, &Path) -> Result<T>,
+    ) -> Result<T> {
+        let beside = files::folder_of(self.folder);
+        let new = tempfile::Builder::new().prefix(".probe-").tempdir_in(beside)?;
+        let made = make(&self.folder.join(name), new.path())?;
+        for entry in walkdir::WalkDir::new(new.path()).sort_by_file_name() {
+            let file = entry?.into_path();
+            if file.is_file() {
+                let name = Path::new(name).join(file.strip_prefix(new.path())?);
+                let (name, staged) = (name.to_string_lossy(), self.folder.join(&name));
+                self.put(&name, &staged, |target| Ok(fs::rename(&file, target)?))?;
+            }
+        }
+        Ok(made)
+    }
+
     fn vacate(&self, name: &str) -> Result<PathBuf> {
         let target = self.folder.join(name);
         fs::create_dir_all(files::folder_of(&target))?;

@@ -1,0 +1,47 @@
+//! Files that make one dataset together, and so one entry of the inventory.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::listing::Listed;
+use crate::formats::arrays::{mitgcm, serialbox::Archive};
+
+/// Puts one entry in place of the files of each Serialbox archive and each pair of MITgcm's.
+///
+/// A store is found from any of its files, since the list lacks those that equal a staged input.
+pub fn gather(files: &mut Vec<Listed>) {
+    let stores = find(files);
+    let places: HashMap<_, _> = files.iter().map(|file| file.path.clone()).zip(0..).collect();
+    let mut listed: Vec<_> = files.drain(..).map(Some).collect();
+    for store in stores {
+        let own: Vec<usize> = store.iter().filter_map(|path| places.get(path).copied()).collect();
+        // Whoever ignores the file that names a store means all of it.
+        let ignored = places.get(&store[0]).and_then(|&at| listed[at].as_ref()?.class.clone());
+        let mut parts = Vec::new();
+        for &at in &own {
+            if let Some(file) = listed[at].as_mut().filter(|file| file.class.is_none()) {
+                file.class = ignored.clone();
+                parts.extend(ignored.is_none().then(|| (at, file.name.clone())));
+            }
+        }
+        parts.iter().for_each(|(at, _)| listed[*at] = None);
+        if let Some((at, part)) = parts.first().cloned() {
+            let name = Path::new(&part).with_file_name(store[0].file_name().unwrap_or_default());
+            let (name, path) = (name.to_string_lossy().into_owned(), store[0].clone());
+            let parts = parts.into_iter().map(|(_, name)| name).collect();
+            listed[at] = Some(Listed { name, path, class: None, parts });
+        }
+    }
+    files.extend(listed.into_iter().flatten());
+}
+
+/// The files of each store, starting with the one that names it.
+fn find(files: &[Listed]) -> Vec<Vec<PathBuf>> {
+    let paths = || files.iter().map(|file| &file.path);
+    let pairs: BTreeSet<_> = paths().filter_map(|path| mitgcm::pair(path)).collect();
+    let may_be_serialbox =
+        |path: &&PathBuf| path.extension().is_some_and(|end| end == "dat" || end == "json");
+    let folders: BTreeSet<_> = paths().filter(may_be_serialbox).flat_map(|p| p.parent()).collect();
+    let archives = folders.into_iter().flat_map(Archive::all_in);
+    archives.map(|archive| archive.files()).chain(pairs.into_iter().map(Vec::from)).collect()
+}
