@@ -20,7 +20,7 @@ static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mock-cuda");
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir_all(&folder).unwrap();
-    for (source, library) in [("driver.cpp", "libcuda.so"), ("nvrtc.cpp", "libnvrtc.so")] {
+    for (source, library) in [("driver.cpp", "libcuda.so"), ("nvrtc.cpp", "libnvrtc.so.13")] {
         let mut compiler = Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
         compiler.args(["-std=c++17", "-shared", "-fPIC", source, "-ldl", "-o"]);
         Ended::of(compiler.arg(folder.join(library)).current_dir(SOURCES)).exits(0);

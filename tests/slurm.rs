@@ -157,3 +157,112 @@ fn identity_modes_run_as_jobs() {
     case.probe("identity").exits(1).says("passed restart").says("FAILED mpi");
     assert_eq!(case.take_calls(), ["mpi", "reference", "restart", "twin-a", "twin-b"]);
 }
+
+/// A model that `srun` starts, and whose answer `$GAIN` changes.
+fn through_srun(extra: &str) -> Case {
+    let case = on_slurm("srun {dir}/model {seed}", extra);
+    case.script(
+        "experiments/model",
+        r#"printf 'time,t\n0,1.5\n1,%s.5000000000000%s\n' "${GAIN:-2}" "$1" > out.csv"#,
+    );
+    case
+}
+
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn env_reaches_the_model_at_a_site_that_exports_nothing() {
+    for options in ["", "slurm.options = ['--export=NONE']\n"] {
+        let case = through_srun(&format!("{options}[modes.gain]\nenv.GAIN = 3"));
+        let report =
+            Ended::of(case.command(["identity", "--format=json"]).env("SBATCH_EXPORT", "NONE"));
+        assert_eq!(report.exits(1).json()["modes"][0]["status"], "failed");
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn a_job_can_submit_the_runs_and_hand_on_its_functions() {
+    let case = through_srun("");
+    case.edit("srun", "module load netcdf; test -z \"${SLURM_NTASKS:-}\"; srun");
+    let wrap = format!("exec {} ensemble -n1", common::PROBE);
+    let mut sbatch = Command::new("sbatch");
+    sbatch.args(["--wait", "--ntasks=2", "--mem-per-cpu=0", "job.sh"]).current_dir(case.root());
+    case.write("job.sh", format!("#!/bin/bash\nmodule() {{ :; }}; export -f module\n{wrap}\n"));
+    Ended::of(&mut sbatch).exits(0);
+    assert_eq!(case.steps("member-001"), 2);
+}
+
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn a_run_that_needs_a_gpu_gets_one_on_each_node() {
+    let command = format!("test $(srun printenv SLURM_STEP_GPUS | wc -l) = 2; {SOLVE}");
+    let case = on_slurm(&command, "needs = ['gpu']\nslurm = { partition = 'gpu', nodes = 2 }");
+    case.probe("ensemble -n1").exits(0);
+}
+
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn preemption_with_a_grace_time_is_no_verdict_on_the_build() {
+    // One model dies of Slurm's signal, and the other stops early and reports success.
+    for trap in ["", "trap 'exit 0' TERM"] {
+        let case = on_slurm(
+            SOLVE,
+            "[modes.slow]\ncommand = ['{command}', 'srun {dir}/hang']\nslurm.partition = 'spare'",
+        );
+        case.script(
+            "experiments/hang",
+            &format!("{trap}\necho $$ > \"$(dirname \"$0\")/pid-0\"; sleep 300 & wait"),
+        );
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| case.probe("identity"));
+            eventually("the mode runs", || !case.pids().is_empty());
+            Ended::of(Command::new("sbatch").args([
+                "-p",
+                "urgent",
+                "-o",
+                "/dev/null",
+                "--wrap",
+                "true",
+            ]))
+            .exits(0);
+            waiting.join().unwrap().exits(2).says("was preempted");
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn a_job_fits_its_partition_or_ends_with_the_reason() {
+    let case = on_slurm(SOLVE, "timeout = '2min'\nslurm.partition = 'short'");
+    case.probe("ensemble -n1").exits(0);
+    case.edit("2min", "3min");
+    case.probe("ensemble -n1 --fresh").exits(2).says("`timeout` is longer than Slurm allows");
+    case.edit("[slurm]", "[slurm]\ntime = '3min'\npatience = '20s'\npreflight = false");
+    case.probe("ensemble -n1 --fresh").exits(2).says("can never start (PartitionTimeLimit)");
+    eventually("nothing is left", || jobs(&case).iter().all(|(_, state)| state != "PENDING"));
+}
+
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn all_runs_can_take_turns_in_one_allocation() {
+    let case = on_slurm(&format!("{SOLVE}; test {{member}} != 2"), "timeout = '1min'");
+    case.edit("[slurm]", "[slurm]\none_allocation = true");
+    case.probe("ensemble").exits(2).says("member-002 exited with status 1").says("4 of 5 runs");
+    assert_eq!(jobs(&case).len(), 1);
+    assert_eq!(
+        case.read("experiments/calls"),
+        "reference\nmember-001\nmember-002\nmember-003\ntwin\n"
+    );
+}
+
+#[test]
+#[ignore = "needs Slurm; see make test-all"]
+fn the_nodes_can_have_a_probe_of_their_own() {
+    let case = on_slurm(SOLVE, "slurm.probe = 'arm/probe'");
+    case.script(
+        "experiments/arm/probe",
+        &format!("echo \"$1\" >> \"$0.calls\"; exec {} \"$@\"", common::PROBE),
+    );
+    case.probe("ensemble -n1").exits(0);
+    assert_eq!(case.read("experiments/arm/probe.calls"), "--version\nwork\nwork\nwork\n");
+}

@@ -15,7 +15,7 @@ for flag; do case $flag in
     --job-name=*) name=${flag#*=} ;;
     --array=*) last=${flag#*=0-} last=${last%\%*} ;;
 esac; done
-run() { sh script; }
+run() { bash script; }
 [ ! -e before ] || . ./before
 for task in $([ -n "$last" ] && seq 0 "$last" || echo N/A); do
     SLURM_ARRAY_TASK_ID=$task run >> output 2>&1
@@ -59,7 +59,8 @@ fn resources_become_flags_and_long_arrays_are_split_under_one_cap() {
     case.edit("[slurm]", "needs = ['gpu']\ntimeout = '90s'\n[slurm]");
     probe(&case, "ensemble -n6 -j2").exits(0);
     let [first, second, twin] = &submitted(&case)[..] else { panic!("{:?}", submitted(&case)) };
-    let resources = "--qos=x --account=a b --partition=p --nodes=2 --ntasks=8 --cpus-per-task=3 --gpus=1 --time=7 ";
+    let resources = "--parsable --export=ALL --qos=x --gpus-per-node=1 --account=a b --partition=p --nodes=2 \
+                     --ntasks=8 --cpus-per-task=3 --time=7 --time-min=2 ";
     assert!(first.starts_with(resources) && first.contains("--array=0-4%2"), "{first}");
     assert!(second.contains("--array=0-1%2 --dependency=afterany:1 "), "{second}");
     assert!(
@@ -100,7 +101,7 @@ fn a_job_that_slurm_cut_short_is_not_trusted_whatever_it_recorded() {
 #[test]
 fn finished_tasks_are_kept_when_the_rest_of_their_array_was_cancelled() {
     let case = cluster("");
-    case.write("mock/before", "run() { [ $task = 3 ] || sh script; }");
+    case.write("mock/before", "run() { [ $task = 3 ] || bash script; }");
     case.write("mock/after", "[ $id != 1 ] || echo \"$id|N/A|CANCELLED|$name\" > queue");
     probe(&case, "ensemble").exits(2).says("job 1_3 was cancelled").says("4 of 5 runs are done");
 }
@@ -110,7 +111,7 @@ fn a_state_of_a_later_slurm_is_waited_out() {
     let case = cluster("file_delay = '1ms'");
     case.write("mock/before", "run() { :; }; state=SOMETHING_NEW");
     let finish =
-        "for task in 0 1; do SLURM_ARRAY_TASK_ID=$task sh script1; done; sh script2; rm queue";
+        "for task in 0 1; do SLURM_ARRAY_TASK_ID=$task bash script1; done; bash script2; rm queue";
     case.write("mock/asking", format!("[ $(wc -l < asked) != 4 ] || {{ {finish}; }}"));
     probe(&case, "ensemble -n1").exits(0);
 }
@@ -189,7 +190,7 @@ fn jobs_of_an_outdated_experiment_are_cancelled() {
     // Should the old job start all the same, it finds that its place is taken.
     let outdated = outdated.replace("--file-delay 90", "");
     Ended::of(
-        std::process::Command::new("sh").args(["-c", &outdated]).env("SLURM_ARRAY_TASK_ID", "1"),
+        std::process::Command::new("bash").args(["-c", &outdated]).env("SLURM_ARRAY_TASK_ID", "1"),
     )
     .exits(2);
     assert_eq!(case.take_calls(), ["member-001", "twin"]);
@@ -209,4 +210,38 @@ fn what_was_left_with_slurm_is_not_taken_for_a_local_or_fresh_run() {
     Ended::of(local.env("PATH", case.search_path("mock"))).exits(0).says("3 run now");
     assert_eq!(case.read("mock/cancelled"), "1_0 1_1 2\n3_0 3_1 4\n");
     assert_eq!((submitted(&case).len(), case.take_calls().len()), (4, 3));
+}
+
+#[test]
+fn runs_go_out_in_waves_where_the_user_may_have_few_jobs() {
+    let case = cluster("patience = '100ms'");
+    // Room for three jobs, which are over by the next look at the queue.
+    let limit = "[ $(( $(cat room) - ${last:-0} - 1 )) -ge 0 ] || { echo 'sbatch: error: AssocMaxSubmitJobLimit' >&2; exit 1; }\n\
+                 echo $(( $(cat room) - ${last:-0} - 1 )) > left; mv left room";
+    case.write("mock/before", limit);
+    case.write("mock/room", "3");
+    let hook = case.write("mock/asking", "echo 3 > room");
+    probe(&case, "ensemble -n9").exits(0).says("the rest follow as jobs end");
+    let calls = case.read("experiments/calls");
+    assert!(calls.ends_with("member-009\ntwin\n") && calls.lines().count() == 11, "{calls}");
+
+    std::fs::remove_file(hook).unwrap();
+    case.write("mock/room", "0");
+    probe(&case, "ensemble -n1 --fresh").exits(2).says("no job ended to make room");
+}
+
+#[test]
+fn no_run_is_blamed_when_their_allocation_runs_out_of_time() {
+    let case = cluster("one_allocation = true\n[modes.other]\nenv.OTHER = 1");
+    case.write("mock/before", "state=TIMEOUT");
+    probe(&case, "identity").exits(2).says("timed out at Slurm's limit");
+    assert_eq!(submitted(&case).len(), 1);
+}
+
+#[test]
+fn a_node_with_another_version_of_probe_makes_no_run() {
+    let case = cluster("file_delay = '1ms'");
+    case.write("mock/before", r#"sed -i 's/"version":"/&0./' ../ensembles/case/*/job.json"#);
+    probe(&case, "ensemble -n1").exits(2);
+    assert!(case.read("mock/output").contains("use one version") && case.take_calls().is_empty());
 }

@@ -186,7 +186,7 @@ impl EnsembleReport<'_> {
     /// `named` is how the user named the experiment, for the next command.
     fn outcome(&self, experiment: &Experiment, named: &str) -> String {
         let (name, total) = (self.experiment, self.runs.len());
-        let done = self.count(|state| matches!(state, State::Done(_)));
+        let done = self.count(State::is_done);
         let queued = self.count(|state| matches!(state, State::Queued { .. }));
         if queued > 0 {
             return format!(

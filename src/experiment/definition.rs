@@ -1,6 +1,7 @@
 //! What an experiment file may hold. The comments on fields are the JSON Schema's descriptions.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -220,12 +221,14 @@ macro_rules! with_resources {
             pub tasks: Option<u32>,
             /// Cores per task.
             pub cpus_per_task: Option<u32>,
-            /// GPUs per run. The default is 1 for a run that needs "gpu".
+            /// GPUs per run. The default is one on each node for a run that needs "gpu".
             pub gpus: Option<u32>,
             /// The job's time limit: "30min" or "00:30:00". The default follows from `timeout`.
             pub time: Option<Span>,
             /// Any other options of sbatch, one each: ["--qos=debug", "--mem=8G"].
             pub options: Vec<String>,
+            /// The probe binary for the nodes, where they cannot run this one. It has to be of the same version.
+            pub probe: Option<PathBuf>,
             $($(#[$field_doc])* pub $field: $kind,)*
         }
     };
@@ -241,6 +244,8 @@ with_resources! {
     Slurm {
         /// Run one short job first, to see that a node can start probe and the model. Default: true.
         preflight: Option<bool>,
+        /// Runs that ask for the same resources take turns in one job, and so wait in the queue once.
+        one_allocation: bool,
         /// The time between two looks at the queue. By default it grows from 1 s to 60 s.
         poll: Option<Span>,
         /// How late the shared file system may show a file. Default: 90 s.
@@ -252,9 +257,19 @@ with_resources! {
 
 impl Slurm {
     pub(super) fn resources(&self) -> Resources {
-        let Self { account, partition, nodes, tasks, cpus_per_task, gpus, time, options, .. } =
-            self.clone();
-        Resources { account, partition, nodes, tasks, cpus_per_task, gpus, time, options }
+        let Self {
+            account,
+            partition,
+            nodes,
+            tasks,
+            cpus_per_task,
+            gpus,
+            time,
+            options,
+            probe,
+            ..
+        } = self.clone();
+        Resources { account, partition, nodes, tasks, cpus_per_task, gpus, time, options, probe }
     }
 }
 
@@ -270,6 +285,7 @@ impl Resources {
             gpus: top.gpus.or(self.gpus),
             time: top.time.or(self.time),
             options: [self.options, top.options].concat(),
+            probe: top.probe.or(self.probe),
         }
     }
 }

@@ -136,6 +136,7 @@ impl Process {
                     .args(BASH_OPTIONS)
                     .arg(command)
                     .current_dir(&self.folder)
+                    .envs(super::slurm::exporting_all())
                     .envs(&self.env)
                     .envs(log_monitor.map(|log_monitor| ("BASH_ENV", log_monitor.trap.bash_env())))
                     .stdin(Stdio::null())

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::derive::measure_runs;
-use super::runs::{Run, Runner, State};
+use super::runs::{Run, Runner};
 use super::twin::run_ensemble;
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
@@ -54,7 +54,7 @@ pub fn grow(
         }) {
             run.state = before.state.clone();
         }
-        if !runs.iter().all(|run| matches!(run.state, State::Done(_))) {
+        if !runs.iter().all(|run| run.state.is_done()) {
             return Ok((runs, None));
         }
         let ensemble = measure_runs(experiment, &runs)?;

@@ -25,7 +25,7 @@ pub fn run_ensemble(experiment: &Experiment, members: usize, runner: &Runner) ->
 /// `runs` answer `requests`, which are those of [`Request::ensemble`]. If the twin does not vouch
 /// for them, they are made again or the twin's state says why.
 pub fn confirm(requests: &[Request], mut runs: Vec<Run>, runner: &Runner) -> Result<Vec<Run>> {
-    if !runs.iter().all(|run| matches!(run.state, State::Done(_))) {
+    if !runs.iter().all(|run| run.state.is_done()) {
         return Ok(runs);
     }
     let last = runs.len() - 1;

@@ -5,13 +5,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::plan::{Plan, Task};
+use super::plan::Plan;
 use super::slot::remove_file;
+use super::task::Task;
 use super::ticket::{PREFLIGHT_PASSED, Ticket, job_folder};
 use super::{Crash, Runner, State};
 use crate::experiment::{Executor, Experiment};
 use crate::runner::slurm::{self, End, Queue, output_name};
 use crate::runner::{interrupt, log};
+
+/// A job's first reason to wait may be revised by the scheduler, which by default runs each minute.
+const SETTLING: Duration = Duration::from_secs(150);
 
 /// How long the controller may be away.
 pub(super) fn patience(experiment: &Experiment) -> Duration {
@@ -19,7 +23,7 @@ pub(super) fn patience(experiment: &Experiment) -> Duration {
 }
 
 /// A tenth of the time waited so far: short jobs are seen soon, and long ones cost few queries.
-fn interval(experiment: &Experiment, waited: Duration) -> Duration {
+pub(super) fn interval(experiment: &Experiment, waited: Duration) -> Duration {
     let growing = (waited / 10).clamp(Duration::from_secs(1), Duration::from_secs(60));
     experiment.definition.slurm.poll.map_or(growing, |span| span.0)
 }
@@ -86,11 +90,13 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
                 return fail(plan, &open, &error, runner);
             }
         };
-        let (mut settled, mut running, mut waiting, mut late) = (Vec::new(), 0, 0, false);
+        let (mut settled, mut live, mut late) = (Vec::new(), Vec::new(), false);
         let mut doomed = BTreeSet::new();
         for (place, task, ticket) in tickets(plan) {
-            if let Some(message) = preflight_failure(task, ticket, &queue) {
-                doomed.insert(ticket.name.clone());
+            if let Some(message) =
+                hindrance(task, ticket, &queue).or_else(|| preflight_failure(task, ticket, &queue))
+            {
+                doomed.extend(names([ticket].into_iter()));
                 settled.push((place, State::Error { message }));
                 continue;
             }
@@ -100,7 +106,7 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
             let job = own.or_else(|| queue.rest_of(&ticket.name).filter(|_| result.is_none()));
             if let Some(job) = job.filter(|job| job.end().is_none()) {
                 ended_at.remove(&place);
-                *(if job.state == "PENDING" { &mut waiting } else { &mut running }) += 1;
+                live.push(job);
                 continue;
             }
             let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
@@ -132,14 +138,38 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
             return Ok(());
         }
         // After a minute, and then whenever the wait has doubled.
-        if start.elapsed() > next_note && running + waiting > 0 {
-            runner.progress.note(&format!("Slurm has {running} running and {waiting} waiting"));
+        if start.elapsed() > next_note && !live.is_empty() {
+            runner.progress.note(&standing(&live));
             next_note *= 2;
         }
         interrupt::pause(interval(task.request.experiment, start.elapsed()))?;
     }
     followed.iter().for_each(|&place| tidy(&plan.tasks[place]));
     Ok(())
+}
+
+/// How many runs are running and waiting, and what for.
+fn standing(live: &[&slurm::Job]) -> String {
+    let waiting: Vec<_> =
+        live.iter().filter(|job| job.is_waiting()).map(|job| &*job.reason).collect();
+    let line =
+        format!("Slurm has {} running and {} waiting", live.len() - waiting.len(), waiting.len());
+    let reasons = Vec::from_iter(BTreeSet::from_iter(waiting)).join(", ");
+    if reasons.is_empty() { line } else { format!("{line} ({reasons})") }
+}
+
+/// Why the job, or its preflight, would wait for ever.
+fn hindrance(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<String> {
+    let preflight = ticket.preflight.as_ref().and_then(|name| queue.job(name, None));
+    let mut jobs = preflight.into_iter().chain(queue.job(&ticket.name, ticket.task));
+    let slurm::Job { id, reason, .. } = jobs.find(|job| job.can_never_start())?;
+    let age =
+        ticket.job.slot.ticket_file().metadata().and_then(|file| file.modified()).ok()?.elapsed();
+    age.ok().filter(|&age| age > SETTLING.min(patience(task.request.experiment)))?;
+    Some(format!(
+        "job {id} can never start ({reason}), so it was cancelled; change `timeout` or [slurm] to \
+         what the partition and the account allow"
+    ))
 }
 
 fn preflight_failure(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<String> {
@@ -170,7 +200,9 @@ fn without_record(task: &Task, ticket: &Ticket, end: Option<End>) -> State {
     let (slot, tail) = (&ticket.job.slot, ticket.output_tail(task.request.experiment));
     let id = ticket.job_id().unwrap_or_default();
     let cause = match end {
-        Some(End::Exceeded(cause)) => return slot.crash(format!("{cause} (job {id})"), slot.log()),
+        // Any of the runs may have used up the time or the memory.
+        Some(End::Exceeded(cause)) if ticket.takes_turns => cause,
+        Some(End::Exceeded(cause)) => return slot.crash(format!("{cause} (job {id})")),
         Some(End::Lost(cause)) => cause,
         Some(End::Returned) => "ended without a result",
         None => "vanished from the queue without a result",

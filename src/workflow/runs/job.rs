@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::slot::{Outcome, Record, Slot};
+use super::slot::{Record, Slot};
 use super::stage::{Stage, ensure_space};
-use crate::experiment::{Recipe, digest_of, find_program, misplaced};
+use super::{Done, State};
+use crate::experiment::{Recipe, find_program, misplaced};
 use crate::formats::files;
 use crate::formats::run::{NoOutput, Patterns, RawFiles, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
@@ -87,18 +88,18 @@ impl Job {
     /// An interrupted run leaves no record.
     pub fn perform(&self, device: Option<(&str, &str)>) -> Result<Record> {
         self.slot.clear()?;
-        let outcome = self.attempt(device);
+        let state = self.attempt(device).unwrap_or_else(|error| State::error(&error));
         interrupt::check()?;
-        let outcome = outcome.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")));
+        let is_done = state.is_done();
         let record = Record {
             key: self.recipe.key.clone(),
             attempt: self.attempt.clone(),
             call: self.call.clone(),
             confirmed: false,
             ignored: self.reading.ignored.keys().cloned().collect(),
-            outcome,
+            tables: self.slot.digests(),
+            state,
         };
-        let is_done = matches!(record.outcome, Outcome::Done { .. });
         if is_done && !self.keep_output {
             self.slot.drop_output();
         }
@@ -109,11 +110,36 @@ impl Job {
         }
     }
 
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        self.recipe.key == other.recipe.key && self.reading == other.reading
+    }
+
     /// Why this machine cannot make the run, if it lacks a program.
     pub fn lacking(&self) -> Option<String> {
         let search_path = self.recipe.env.get("PATH").map(String::as_str);
         let program = self.needs.iter().find(|name| find_program(name, search_path).is_none())?;
         Some(format!("it needs {program}, which is not on the search path"))
+    }
+
+    /// Refuses a command whose program is not there. `file` is the experiment's.
+    pub fn ensure_program(&self, file: &Path) -> Result<()> {
+        let (Some(path), file) = (&self.recipe.absent, file.display()) else { return Ok(()) };
+        if Path::new(path).is_relative() {
+            return Err(misplaced(path).context(format!("{file}: there is no program {path}")));
+        }
+        bail!("there is no program {path}; build it, or correct its path in {file}")
+    }
+
+    /// Tries its namelist keys and its noise on the inputs, and writes nothing.
+    pub fn ensure_inputs_take_changes(&self) -> Result<()> {
+        self.recipe.namelists()?;
+        for (name, perturbation) in self.perturbations() {
+            // A folder may be put together from several sources, so only staging can open it.
+            if let Some(input) = self.recipe.inputs.get(name) {
+                perturbation.resolve(&input.source)?;
+            }
+        }
+        Ok(())
     }
 
     /// The perturbation of each staged file.
@@ -130,9 +156,9 @@ impl Job {
         })
     }
 
-    fn attempt(&self, device: Option<(&str, &str)>) -> Result<Outcome> {
+    fn attempt(&self, device: Option<(&str, &str)>) -> Result<State> {
         if let Some(reason) = self.lacking() {
-            return Ok(Outcome::Skipped(reason));
+            return Ok(State::Skipped { reason });
         }
         let (recipe, folder) = (&self.recipe, self.slot.run_folder(&self.attempt));
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
@@ -144,24 +170,7 @@ impl Job {
         let from_base =
             self.base.as_ref().map(|base| self.stage_from(base, &mut stage)).transpose()?;
 
-        let mut env = recipe.env.clone();
-        if let Some((variable, id)) = device {
-            env.entry(variable.to_owned()).or_insert_with(|| id.to_owned());
-        }
-        let (ending, took) = Process {
-            commands: recipe.commands.clone(),
-            folder: folder.clone(),
-            env,
-            log: self.slot.log(),
-            timeout: recipe.timeout.map(|span| span.0),
-            watch: Some(Watch {
-                finished: recipe.finished.clone(),
-                failed: recipe.failed.clone(),
-                harmless: recipe.harmless.clone(),
-                outer_paths: recipe.outer_paths.clone(),
-            }),
-        }
-        .run()?;
+        let (ending, took) = self.process(&folder, device).run()?;
         ensure_space(&folder)?;
         // The command did not make it, so it cannot have run it either.
         if let Some(path) = recipe.beside.iter().find(|path| !folder.join(path).exists()) {
@@ -170,18 +179,9 @@ impl Job {
         recipe.programs.iter().try_for_each(|program| program.verify())?;
         let (untouched, copies) = stage.untouched(&recipe.inputs)?;
         if ending != Ending::Succeeded {
-            let tail = log::tail(&self.slot.log());
-            // That is no verdict on the build.
-            let no_room = |line: &&String| {
-                line.contains("No space left on device") || line.contains("Disk quota exceeded")
-            };
-            if let Some(line) = tail.iter().find(no_room) {
-                bail!("the model ran out of disk space; make room and run again ({line})");
-            }
-            return Ok(Outcome::Crashed(format!("{ending}{}", stage.hint(&tail))));
+            return self.crash(&ending, &stage);
         }
-
-        let (reading, patterns) = (&self.reading, self.reading.file_patterns());
+        let patterns = self.reading.file_patterns();
         let outputs = Patterns::paths(&patterns)?;
         for name in from_base.iter().flat_map(|taken| &taken.names) {
             ensure!(
@@ -192,25 +192,44 @@ impl Job {
                  which steps this run wrote itself; take it out of from_base or out of [output]"
             );
         }
-        let copy = copies.iter().find(|(name, _)| outputs.matches(name)).or(copies.first());
-        let hint = copy.map(|(name, input)| {
-            format!("; {name} counts as a copy of the input {input}, so stage no old output")
-        });
-        let mut tables = match self.reduce(&folder, reading, untouched, &self.slot.table()) {
+        match self.reduce(&folder, untouched, &self.slot.table()) {
             Err(error) if error.is::<NoOutput>() => {
-                let cause = match patterns.is_empty() {
-                    true => "ended without output".to_owned(),
-                    false => format!("ended without output: no new file matches {patterns:?}"),
-                };
-                return Ok(Outcome::Crashed(cause + &hint.unwrap_or_default()));
+                let copy = copies.iter().find(|(name, _)| outputs.matches(name)).or(copies.first());
+                return Ok(self.slot.crash(no_output(&patterns, copy)));
             }
-            table => vec![table?],
-        };
-        if let Some(Taken { folder, untouched, .. }) = from_base {
-            let table = self.reduce(&folder, reading, untouched, &self.slot.base_table());
-            tables.push(table.context("cannot read the base run without the files in from_base")?);
+            reduced => reduced?,
         }
-        Ok(Outcome::Done { seconds: took.as_secs_f64(), amplitude, tables })
+        if let Some(Taken { folder, untouched, .. }) = from_base {
+            self.reduce(&folder, untouched, &self.slot.base_table())
+                .context("cannot read the base run without the files in from_base")?;
+        }
+        Ok(State::Done(Done { seconds: took.as_secs_f64(), amplitude, ..Done::default() }))
+    }
+
+    fn process(&self, folder: &Path, device: Option<(&str, &str)>) -> Process {
+        let Recipe { commands, mut env, timeout, finished, failed, harmless, outer_paths, .. } =
+            self.recipe.clone();
+        if let Some((variable, id)) = device {
+            env.entry(variable.to_owned()).or_insert_with(|| id.to_owned());
+        }
+        Process {
+            commands,
+            folder: folder.to_owned(),
+            env,
+            log: self.slot.log(),
+            timeout: timeout.map(|span| span.0),
+            watch: Some(Watch { finished, failed, harmless, outer_paths }),
+        }
+    }
+
+    /// A full disk is an error, since it is no verdict on the build.
+    fn crash(&self, ending: &Ending, stage: &Stage) -> Result<State> {
+        let tail = log::tail(&self.slot.log());
+        let full = ["No space left on device", "Disk quota exceeded"];
+        if let Some(line) = tail.iter().find(|line| full.iter().any(|words| line.contains(words))) {
+            bail!("the model ran out of disk space; make room and run again ({line})");
+        }
+        Ok(self.slot.crash(format!("{ending}{}", stage.hint(&tail))))
     }
 
     /// Returns the perturbation's relative amplitude.
@@ -254,7 +273,7 @@ impl Job {
             base.slot.record().filter(|record| record.attempt == base.attempt)
         })?;
         ensure!(
-            record.is_some_and(|record| matches!(record.outcome, Outcome::Done { .. })),
+            record.is_some_and(|record| record.state.is_done()),
             "the base run did not end well"
         );
         let untouched = store::table::read(&base.slot.table())?.reading.not_written;
@@ -278,14 +297,8 @@ impl Job {
         Ok(Taken { names: taken, folder, untouched })
     }
 
-    /// Returns the table's name and hash.
-    fn reduce(
-        &self,
-        folder: &Path,
-        reading: &Reading,
-        mut ignore: Vec<String>,
-        table: &Path,
-    ) -> Result<(String, u64)> {
+    fn reduce(&self, folder: &Path, mut ignore: Vec<String>, table: &Path) -> Result<()> {
+        let reading = &self.reading;
         if let Some(base) = &self.base {
             // Restart files are no answer of the model's, unless the experiment declares them so.
             let declared = Patterns::paths(&reading.file_patterns())?;
@@ -300,10 +313,18 @@ impl Job {
         if self.in_ensemble {
             ensure_streams(&reduced)?;
         }
-        store::table::write(table, &reduced)?;
-        Ok((
-            table.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            digest_of(table)?,
-        ))
+        store::table::write(table, &reduced)
     }
+}
+
+/// The cause of a run without output. `copy` is a file that equals an input, and that input.
+fn no_output(patterns: &[&String], copy: Option<&(String, String)>) -> String {
+    let mut cause = "ended without output".to_owned();
+    if !patterns.is_empty() {
+        cause += &format!(": no new file matches {patterns:?}");
+    }
+    if let Some((name, input)) = copy {
+        cause += &format!("; {name} counts as a copy of the input {input}, so stage no old output");
+    }
+    cause
 }

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::plan::{Plan, Task};
+use super::plan::Plan;
+use super::task::Task;
 use super::{Runner, State};
 use crate::experiment::Executor;
 use crate::runner::devices::Devices;

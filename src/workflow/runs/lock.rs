@@ -95,12 +95,12 @@ fn wait_for((path, byte): &Place, folder: &Path, progress: &dyn Progress) -> Res
                 progress.note(&format!("waiting for another probe that is working in {folder}"));
                 set(file, *byte, libc::F_WRLCK as _, libc::F_SETLKW)?;
             }
-            // Lustre may be mounted without locks. Runs never share a folder, and a record names its
-            // table's hash, so the worst that a second probe can do is to make this one fail.
-            libc::ENOSYS | libc::ENOLCK | libc::EOPNOTSUPP => {
-                progress.note(&format!("{folder} cannot be locked; run one probe at a time there"));
+            // Lustre may be mounted without locks, and Cray's DVS has an error number of its own. Runs
+            // never share a folder, and a record names its table's hash, so the worst that a second
+            // probe can do is to make this one fail.
+            _ => {
+                progress.note(&format!("{folder} cannot be locked; run one probe at a time there"))
             }
-            _ => return Err(error.into()),
         }
     }
     *counts.entry(*byte).or_default() += 1;

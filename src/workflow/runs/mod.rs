@@ -8,6 +8,8 @@
 //! Members are kept and taken again for as long as their recipe and their reference stay the same.
 //! A build or mode under test is run afresh every time.
 
+mod adopt;
+mod batch;
 mod follow;
 mod job;
 mod local;
@@ -20,6 +22,7 @@ mod slot;
 mod stage;
 mod state;
 mod submit;
+mod task;
 mod ticket;
 
 use anyhow::Result;
@@ -51,7 +54,7 @@ impl Runner {
         }
         self.progress.begin(plan.open().count());
         // Slurm gets its jobs first, so that they wait in the queue while the local ones run.
-        let result = submit::abandon(&mut plan, self)
+        let result = adopt::abandon(&mut plan, self)
             .and_then(|()| submit::submit(&mut plan, self))
             .and_then(|()| local::execute(&mut plan, self))
             .and_then(|()| follow::follow(&mut plan, self));

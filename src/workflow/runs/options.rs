@@ -1,7 +1,7 @@
 //! What a caller decides about its runs, and how it hears of them.
 
 use super::State;
-use crate::experiment::Executor;
+use crate::experiment::{Executor, Experiment};
 
 /// Whatever is left open, the experiment decides.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,12 @@ pub struct Options {
     pub keep_output: bool,
     /// Run the members again although they are stored.
     pub fresh: bool,
+}
+
+impl Options {
+    pub fn executor_of(&self, experiment: &Experiment) -> Executor {
+        self.executor.unwrap_or(experiment.definition.executor)
+    }
 }
 
 /// Hears how a batch is getting on. `()` hears nothing.

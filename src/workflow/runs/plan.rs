@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::job::{Base, Job};
 use super::lock::Lock;
 use super::slot::{Slot, unique};
-use super::ticket::Ticket;
+use super::task::Task;
 use super::{Options, Request, Run, Runner, State};
-use crate::experiment::{Executor, Experiment, Recipe, Resolver, Span, Variant, misplaced, quote};
+use crate::experiment::{Executor, Experiment, Resolver, quote};
 use crate::formats::run::Reading;
 use crate::runner::devices::Devices;
 use crate::store::baseline;
@@ -21,8 +21,6 @@ use crate::store::baseline;
 const GPU: &str = "gpu";
 /// NFS caches what it knows of a folder for 60 s by default.
 const FILE_DELAY: Duration = Duration::from_secs(90);
-/// What a Slurm job gets beyond the model's timeout, to stage and to reduce.
-const MARGIN: Duration = Duration::from_secs(300);
 
 pub(super) struct Plan<'a> {
     pub tasks: Vec<Task<'a>>,
@@ -32,24 +30,6 @@ pub(super) struct Plan<'a> {
     /// The experiments whose reference is to be made anew, which makes their stored runs stale.
     renewed: HashSet<&'a Path>,
     call: String,
-}
-
-pub(super) struct Task<'a> {
-    pub request: Request<'a>,
-    pub executor: Executor,
-    pub needs_gpu: bool,
-    /// The task whose files it takes.
-    pub after: Option<usize>,
-    /// `None` if it was settled when it was planned.
-    pub job: Option<Job>,
-    /// What Slurm has for this run, from an earlier call or from this one.
-    pub ticket: Option<Ticket>,
-    /// What an earlier call left with Slurm, and this one was told not to take.
-    pub abandoned: Option<Ticket>,
-    /// What a report on the run should say.
-    pub notes: Vec<String>,
-    /// `None` while it is open.
-    pub state: Option<State>,
 }
 
 impl<'a> Plan<'a> {
@@ -71,22 +51,8 @@ impl<'a> Plan<'a> {
                 continue;
             }
             let experiment = request.experiment;
-            let takes_files = request
-                .variant
-                .mode
-                .as_ref()
-                .is_some_and(|mode| !mode.settings.from_base.is_empty());
-            let mut task = Task {
-                request: request.clone(),
-                executor: options.executor_of(experiment),
-                needs_gpu: false,
-                after: by_slot.get(&request.base_slot()).copied().filter(|_| takes_files),
-                job: None,
-                ticket: None,
-                abandoned: None,
-                notes: Vec::new(),
-                state: None,
-            };
+            let base = by_slot.get(&request.base_slot()).copied();
+            let mut task = Task::new(request, options, base);
             let resolver =
                 resolvers.entry(&experiment.path).or_insert_with(|| Resolver::new(experiment));
             task.state = plan
@@ -108,38 +74,23 @@ impl<'a> Plan<'a> {
         resolver: &mut Resolver,
         options: &Options,
     ) -> Result<Option<State>> {
-        let Request { experiment, variant, name, in_ensemble, .. } = &task.request;
-        let (slot, ensemble) = (task.request.slot(), &experiment.definition.ensemble);
+        let Request { experiment, variant, name, in_ensemble, .. } = task.request.clone();
         if let Some(reason) = variant.skip(experiment)? {
             return Ok(Some(State::Skipped { reason }));
         }
-        task.ticket = slot.ticket();
         let is_fresh = (options.fresh && !task.request.is_twin())
             || task.request.fresh
-            || (*in_ensemble && self.renewed.contains(&*experiment.path));
-        if is_fresh || options.executor == Some(Executor::Local) {
-            task.abandoned = task.ticket.take();
-        }
-        // What an earlier call submitted is collected, whatever the experiment says.
-        if task.ticket.is_some()
-            || task.after.is_some_and(|base| self.tasks[base].executor == Executor::Slurm)
-        {
-            task.executor = Executor::Slurm;
-        }
+            || (in_ensemble && self.renewed.contains(&*experiment.path));
+        task.choose_executor(is_fresh, task.after.map(|base| self.tasks[base].executor), options)?;
+        let (gpus, needs): (Vec<_>, _) =
+            variant.needs(experiment)?.into_iter().partition(|need| need.eq_ignore_ascii_case(GPU));
+        task.needs_gpu = !gpus.is_empty();
         let is_local = task.executor == Executor::Local;
-        ensure!(
-            !(options.detach && is_local),
-            "only Slurm can be left with runs; add --executor slurm"
-        );
-        let mut needs = variant.needs(experiment)?;
-        task.needs_gpu = needs.iter().any(|need| need.eq_ignore_ascii_case(GPU));
-        needs.retain(|need| !need.eq_ignore_ascii_case(GPU));
-        let no_gpu = is_local && task.needs_gpu && self.devices.ids.is_empty();
-        let no_gpu = no_gpu
+        let no_gpu = (is_local && task.needs_gpu && self.devices.ids.is_empty())
             .then(|| State::Skipped { reason: "it needs a GPU, and this machine has none".into() });
 
-        let attempt = unique();
-        let mut recipe = match resolver.resolve(variant, name, &slot.run_folder(&attempt)) {
+        let (slot, attempt) = (task.request.slot(), unique());
+        let recipe = match resolver.resolve(&variant, &name, &slot.run_folder(&attempt)) {
             // A machine without a GPU has no GPU build either.
             Err(_) if no_gpu.is_some() => return Ok(no_gpu),
             recipe => recipe?,
@@ -150,43 +101,15 @@ impl<'a> Plan<'a> {
              or pass {{seed}} in the command, env or a namelist",
             experiment.path.display()
         );
-        if *in_ensemble && variant.member == 0 && !task.request.is_twin() {
-            task.notes.extend(recipe.unseen_model().map(str::to_owned));
-        }
+        let is_trusted = variant.member == 0 && !task.request.is_twin();
+        task.notes
+            .extend(recipe.unseen_model().filter(|_| in_ensemble && is_trusted).map(Into::into));
         let is_due = task.request.is_twin() && self.open_siblings(&task.request).next().is_some();
-        if *in_ensemble && !is_fresh && !is_due && task.ticket.is_none() && task.abandoned.is_none()
-        {
-            // More can be left out of a stored table, but nothing can be put back.
-            let ignored = &experiment.definition.ignore;
-            let stored = slot.record().filter(|record| {
-                record.key == recipe.key
-                    && record.ignored.iter().all(|own| ignored.contains_key(own))
-            });
-            if let Some(done @ State::Done(_)) = stored.and_then(|record| slot.state(record, true))
-            {
-                return Ok(Some(done));
-            }
+        let stored = (!is_fresh && !is_due).then(|| task.stored(&recipe)).flatten();
+        if let Some(settled) = stored.or(no_gpu) {
+            return Ok(Some(settled));
         }
-        if no_gpu.is_some() {
-            return Ok(no_gpu);
-        }
-        let resources = &mut recipe.resources;
-        resources.time = resources.time.or(recipe.timeout.map(|limit| Span(limit.0 + MARGIN)));
-        if task.needs_gpu
-            && !resources.options.iter().any(|option| {
-                ["--gres", "--gpus", "-G"].iter().any(|flag| option.starts_with(flag))
-            })
-        {
-            resources.gpus.get_or_insert(1);
-        }
-        let mut base = None;
-        if let Some(mode) = variant.mode.as_ref().filter(|mode| !mode.settings.from_base.is_empty())
-        {
-            let planned = task.after.and_then(|base| self.tasks[base].job.as_ref());
-            let Job { slot, attempt, .. } =
-                planned.cloned().context("the base run cannot be made")?;
-            base = Some(Base { slot, attempt, patterns: mode.settings.from_base.clone() });
-        }
+        let ensemble = &experiment.definition.ensemble;
         let file_delay = experiment.definition.slurm.file_delay.map_or(FILE_DELAY, |span| span.0);
         let job = Job {
             slot,
@@ -199,11 +122,9 @@ impl<'a> Plan<'a> {
             noise: ensemble.noise,
             amplitude: ensemble.amplitude,
             own_amplitude: if variant.member == 0 { 0.0 } else { ensemble.nominal_amplitude() },
-            base,
-            keep_output: (variant.member == 0 && !task.request.is_twin())
-                || ensemble.keep_output
-                || options.keep_output,
-            in_ensemble: *in_ensemble,
+            base: self.base_of(task)?,
+            keep_output: is_trusted || ensemble.keep_output || options.keep_output,
+            in_ensemble,
             shared: experiment.ensemble_folder().join(".inputs"),
             file_delay: if is_local { Duration::ZERO } else { file_delay },
         };
@@ -211,30 +132,31 @@ impl<'a> Plan<'a> {
             return Ok(Some(State::Skipped { reason }));
         }
         // Slurm's preflight looks on the nodes, and a base run may hand over anything.
-        if let Some(path) = job.recipe.absent.as_ref().filter(|_| is_local && job.base.is_none()) {
-            let file = experiment.path.display();
-            if Path::new(path).is_relative() {
-                return Err(misplaced(path).context(format!("{file}: there is no program {path}")));
-            }
-            bail!("there is no program {path}; build it, or correct its path in {file}");
+        if is_local && job.base.is_none() {
+            job.ensure_program(&experiment.path)?;
         }
         // Members differ only in their numbers, so the first one's files speak for all.
-        let same_kind = |other: &Task| {
-            other.job.is_some()
-                && other.request.variant.member > 0
-                && other.request.experiment.path == experiment.path
-        };
-        if variant.member == 0 || !self.tasks.iter().rev().any(same_kind) {
-            job.recipe.namelists()?;
-            for (name, perturbation) in job.perturbations() {
-                // A folder may be put together from several sources, so only staging can open it.
-                if let Some(input) = job.recipe.inputs.get(name) {
-                    perturbation.resolve(&input.source)?;
-                }
-            }
+        if variant.member == 0 || !self.has_member_of(experiment) {
+            job.ensure_inputs_take_changes()?;
         }
         task.job = Some(job);
         Ok(None)
+    }
+
+    fn has_member_of(&self, experiment: &Experiment) -> bool {
+        let planned = self.tasks.iter().rev().filter(|task| task.job.is_some());
+        let mut members = planned.map(|task| &task.request).filter(|own| own.variant.member > 0);
+        members.any(|member| member.experiment.path == experiment.path)
+    }
+
+    fn base_of(&self, task: &Task) -> Result<Option<Base>> {
+        let patterns = task.request.taken_from_base().to_vec();
+        if patterns.is_empty() {
+            return Ok(None);
+        }
+        let base = task.after.and_then(|base| self.tasks[base].job.clone());
+        let Job { slot, attempt, .. } = base.context("the base run cannot be made")?;
+        Ok(Some(Base { slot, attempt, patterns }))
     }
 
     /// A run under test takes its dimensions from a baseline of format 1, as a given folder does.
@@ -275,21 +197,10 @@ impl<'a> Plan<'a> {
 
     /// Marks the builds under test that would run just what `[model]` does. Their pass says nothing.
     pub fn note_copies_of_model(&mut self) {
-        let is_copy = |Request { experiment, variant, in_ensemble, .. }: &Request| {
-            if *in_ensemble || variant.mode.is_some() || variant.build.is_none() {
-                return false;
-            }
-            let (mut resolver, folder) = (Resolver::new(experiment), experiment.ensemble_folder());
-            let trusted = Variant::default();
-            let mut recipe =
-                |variant| resolver.resolve(variant, "run", &folder).map(Recipe::by_content);
-            let (Ok(own), Ok(model)) = (recipe(variant), recipe(&trusted)) else { return false };
-            own.fingerprint.executable == model.fingerprint.executable
-                && own.fingerprint.inputs == model.fingerprint.inputs
-                && own.differs_from(&model).is_ok_and(|differs| !differs)
-        };
-        for task in
-            self.tasks.iter_mut().filter(|task| task.job.is_some() && is_copy(&task.request))
+        for task in self
+            .tasks
+            .iter_mut()
+            .filter(|task| task.job.is_some() && task.request.is_copy_of_model())
         {
             task.notes.push(format!(
                 "{} has the program, inputs and settings of [model]; is it the build you meant?",
@@ -382,29 +293,5 @@ impl<'a> Plan<'a> {
             }
         });
         runs.collect()
-    }
-}
-
-impl Task<'_> {
-    pub fn missing(&self) -> State {
-        let command = self.job.as_ref().map(|job| job.recipe.command_shown()).unwrap_or_default();
-        State::Missing { command }
-    }
-
-    /// The state of an open task whose job Slurm has, as far as the files tell.
-    fn submitted(&self) -> Option<State> {
-        let (ticket, job) = self.ticket.as_ref().zip(self.job.as_ref())?;
-        let id = ticket.job_id().filter(|_| ticket.job.recipe.key == job.recipe.key)?;
-        let finished =
-            ticket.result().filter(|state| self.request.in_ensemble && !state.is_failure());
-        finished
-            .filter(|_| ticket.end_in_output(self.request.experiment).is_none())
-            .or(Some(State::Queued { job: id }))
-    }
-}
-
-impl Options {
-    pub fn executor_of(&self, experiment: &Experiment) -> Executor {
-        self.executor.unwrap_or(experiment.definition.executor)
     }
 }

@@ -8,7 +8,7 @@
 //! ```
 
 use super::slot::Slot;
-use crate::experiment::{Experiment, Mode, Variant};
+use crate::experiment::{Experiment, Mode, Recipe, Resolver, Variant};
 use crate::tolerance::TWIN;
 
 const REFERENCE: &str = "reference";
@@ -120,6 +120,26 @@ impl<'a> Request<'a> {
     pub fn mode(experiment: &'a Experiment, build: Option<&str>, mode: &Mode) -> Self {
         let variant = Variant { mode: Some(mode.clone()), ..Variant::build(build) };
         Self { variant, name: mode.name.clone(), ..Self::build(experiment, build) }
+    }
+
+    /// Patterns for the files that it takes from its build's own run.
+    pub(super) fn taken_from_base(&self) -> &[String] {
+        self.variant.mode.as_ref().map_or(&[], |mode| &mode.settings.from_base)
+    }
+
+    /// Whether it is a build under test that would run just what `[model]` does.
+    pub(super) fn is_copy_of_model(&self) -> bool {
+        if self.in_ensemble || self.variant.mode.is_some() || self.variant.build.is_none() {
+            return false;
+        }
+        let (mut resolver, folder) =
+            (Resolver::new(self.experiment), self.experiment.ensemble_folder());
+        let recipes = [&self.variant, &Variant::default()]
+            .map(|variant| resolver.resolve(variant, "run", &folder).map(Recipe::by_content));
+        let [Ok(own), Ok(model)] = recipes else { return false };
+        own.fingerprint.executable == model.fingerprint.executable
+            && own.fingerprint.inputs == model.fingerprint.inputs
+            && own.differs_from(&model).is_ok_and(|differs| !differs)
     }
 
     fn build_name(&self) -> &str {

@@ -31,21 +31,9 @@ pub(super) struct Record {
     pub confirmed: bool,
     /// The patterns for what its table leaves out.
     pub ignored: Vec<String>,
-    pub outcome: Outcome,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Outcome {
-    /// `tables` has the name and hash of each table.
-    Done {
-        seconds: f64,
-        amplitude: f64,
-        tables: Vec<(String, u64)>,
-    },
-    Crashed(String),
-    Error(String),
-    Skipped(String),
+    /// See [`Slot::digests`].
+    pub tables: [Option<u64>; 2],
+    pub state: State,
 }
 
 /// Sixteen hexadecimal digits that no other call gets.
@@ -114,26 +102,26 @@ impl Slot {
         if is_its { self.forget() } else { Ok(()) }
     }
 
-    /// What `record` says, unless a table that it names is not there in full.
-    pub fn state(&self, record: Record, reused: bool) -> Option<State> {
-        Some(match record.outcome {
-            Outcome::Done { seconds, amplitude, tables } => {
-                let whole = |(name, digest): &(String, u64)| {
-                    digest_of(&self.0.join(name)).ok() == Some(*digest)
-                };
-                let Record { call, confirmed, .. } = record;
-                let done =
-                    Done { table: self.table(), seconds, amplitude, reused, call, confirmed };
-                tables.iter().all(whole).then_some(State::Done(done))?
-            }
-            Outcome::Crashed(cause) => self.crash(cause, self.log()),
-            Outcome::Error(message) => State::Error { message },
-            Outcome::Skipped(reason) => State::Skipped { reason },
-        })
+    /// The hashes of its table and of the base run's, where they are there.
+    pub fn digests(&self) -> [Option<u64>; 2] {
+        [self.table(), self.base_table()].map(|table| digest_of(&table).ok())
     }
 
-    pub fn crash(&self, cause: String, log: PathBuf) -> State {
-        State::Crashed(Crash { cause, tail: log::tail(&log), log })
+    /// What `record` says, unless a table of a finished run is not there in full.
+    pub fn state(&self, record: Record, reused: bool) -> Option<State> {
+        let Record { call, confirmed, tables, state, .. } = record;
+        match state {
+            State::Done(done) => (tables[0].is_some() && tables == self.digests()).then(|| {
+                State::Done(Done { table: self.table(), reused, call, confirmed, ..done })
+            }),
+            // A node's last lines may have shown only now.
+            State::Crashed(crash) => Some(self.crash(crash.cause)),
+            other => Some(other),
+        }
+    }
+
+    pub fn crash(&self, cause: String) -> State {
+        State::Crashed(Crash { cause, tail: log::tail(&self.log()), log: self.log() })
     }
 
     /// Removes what earlier attempts left, the record first. Anything else here is the user's.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// How far a requested run has come.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
 pub enum State {
     Done(Done),
@@ -29,7 +29,7 @@ pub enum State {
 }
 
 /// A run that ended well.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Done {
     pub table: PathBuf,
     /// The model's wall time.
@@ -47,7 +47,7 @@ pub struct Done {
 }
 
 /// A run that the model did not finish.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Crash {
     /// Reads on from the run's name: "exited with status 2".
     pub cause: String,
@@ -74,6 +74,10 @@ pub fn shown(path: &Path) -> &Path {
 impl State {
     pub(super) fn error(error: &anyhow::Error) -> Self {
         Self::Error { message: format!("{error:#}") }
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Done(_))
     }
 
     pub fn is_failure(&self) -> bool {

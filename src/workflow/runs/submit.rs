@@ -4,25 +4,24 @@
 //! name to ask the queue for.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::fmt::Write;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use super::Runner;
-use super::follow::{fail, look, patience};
-use super::job::Job;
-use super::plan::{Plan, Task};
+use super::adopt::adopt;
+use super::batch::{self, Batch, Shape};
+use super::follow::{fail, interval, look, patience};
+use super::plan::Plan;
 use super::slot::{remove_file, unique};
-use super::ticket::{PREFLIGHT_PASSED, Ticket, job_folder};
-use crate::experiment::{Executor, Experiment, Resources, Span, quote};
+use super::task::Task;
+use super::ticket::{Ticket, VERSION, job_folder};
+use crate::experiment::{Executor, Experiment, Resources, Span};
 use crate::runner::interrupt;
-use crate::runner::slurm::{self, Queue, Refused, Submission};
+use crate::runner::slurm::{Refused, Submission};
 
 const PREFLIGHT_TIME: Duration = Duration::from_secs(300);
-/// A script has a line for each task, and Slurm takes none over 4 MB.
-const LONGEST_ARRAY: usize = 5000;
 
 pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
     let open: Vec<_> = plan.open_on(Executor::Slurm).map(|(place, ..)| place).collect();
@@ -54,126 +53,28 @@ pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
         lanes: vec![live.clone(); cap.map_or(0, |cap| cap.min(open.len()))].into(),
         live,
         preflights: Vec::new(),
+        full_since: None,
     };
-    for (group, is_array) in groups(plan) {
+    let mut batches = VecDeque::from(batch::batches(plan));
+    while let Some(mut batch) = batches.pop_front() {
         interrupt::check()?;
-        if plan.tasks[group[0]].state.is_some() {
+        batch.places.retain(|&place| plan.tasks[place].state.is_none());
+        if batch.places.is_empty() {
             continue;
         }
-        if let Err(error) = submitter.send(plan, &group, is_array) {
+        if let Err(error) = submitter.send_in_waves(plan, &mut batch, &mut batches) {
             // A twin would not wait for these, so it is not submitted either.
-            let is_held_back =
-                |task: &Task| task.request.is_twin() && plan.before(task).contains(&group[0]);
+            let is_held_back = |task: &Task| {
+                task.request.is_twin()
+                    && plan.before(task).iter().any(|other| batch.places.contains(other))
+            };
             let twins = plan.open().filter(|(_, task, _)| is_held_back(task));
-            let failed: Vec<_> =
-                group.iter().copied().chain(twins.map(|(place, ..)| place)).collect();
-            fail(plan, &failed, &error, runner)?;
+            let failed: BTreeSet<_> =
+                twins.map(|(place, ..)| place).chain(batch.places.clone()).collect();
+            fail(plan, &Vec::from_iter(failed), &error, runner)?;
         }
     }
     Ok(())
-}
-
-/// Cancels and forgets the jobs that this call replaces, which would write where its own runs do.
-pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
-    let old = plan.open().filter_map(|(place, task, _)| {
-        Some((place, (task.abandoned.as_ref()?, job_folder(task.request.experiment))))
-    });
-    let (places, old): (Vec<_>, Vec<_>) = old.unzip();
-    let Some((first, _)) = old.first() else { return Ok(()) };
-    let forget = || {
-        let names: BTreeSet<_> = old.iter().map(|(ticket, _)| ticket.name.as_str()).collect();
-        let queue = Queue::of(&Vec::from_iter(names))?;
-        let live = old.iter().filter_map(|(ticket, _)| {
-            let job = queue.job(&ticket.name, ticket.task).filter(|job| job.end().is_none())?;
-            Ticket { id: Some(job.id.clone()), ..(*ticket).clone() }.job_id()
-        });
-        slurm::cancel_jobs(&live.collect::<Vec<_>>())?;
-        old.iter().try_for_each(|(ticket, folder)| {
-            remove_file(&folder.join(ticket.output_name()))
-                .and(remove_file(&ticket.job.slot.ticket_file()))
-        })
-    };
-    let forgotten = forget().with_context(|| {
-        format!(
-            "cannot cancel what an earlier call left with Slurm; once that has ended, remove the files like {}",
-            super::shown(&first.job.slot.ticket_file()).display()
-        )
-    });
-    forgotten.or_else(|error| fail(plan, &places, &error, runner))
-}
-
-/// Keeps the tickets that answer this call's requests, and cancels the rest. Returns the ids of
-/// the kept jobs that have not ended.
-fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> {
-    let (mut live, mut outdated, mut dropped) = (BTreeSet::new(), Vec::new(), Vec::new());
-    for &place in open {
-        let base = plan.tasks[place].after.and_then(|base| plan.tasks[base].job.as_ref());
-        let base_attempt = base.map(|base| base.attempt.clone());
-        // A twin has to run after all others, also after those that are submitted again.
-        let is_early = plan.tasks[place].request.is_twin()
-            && plan
-                .before(&plan.tasks[place])
-                .iter()
-                .any(|&other| plan.tasks[other].ticket.is_none());
-        let Task { request, job: Some(job), ticket, .. } = &mut plan.tasks[place] else { continue };
-        if let Some((base, attempt)) = job.base.as_mut().zip(base_attempt) {
-            base.attempt = attempt;
-        }
-        let Some(mut old) = ticket.take() else { continue };
-        let queued = queue.job(&old.name, old.task);
-        old.id = old.id.or(queued.map(|job| job.id.clone()));
-        let is_live = queued.is_some_and(|job| job.end().is_none());
-        let same = old.job.recipe.key == job.recipe.key
-            && old.job.base == job.base
-            && old.job.reading == job.reading;
-        let has_result = old.result().is_some();
-        // A build under test is taken only from a call that said it would come back for it. If
-        // nobody waits for a member that was lost, it is simply submitted again.
-        let wanted = old.detached || (request.in_ensemble && (is_live || has_result));
-        if same && wanted && !is_early && (old.id.is_some() || has_result) {
-            live.extend(old.id.clone().filter(|_| is_live));
-            *job = old.job.clone();
-            *ticket = Some(old);
-        } else {
-            outdated.extend(old.job_id().filter(|_| is_live));
-            dropped.push((
-                job_folder(request.experiment).join(old.output_name()),
-                job.slot.ticket_file(),
-            ));
-        }
-    }
-    slurm::cancel_jobs(&outdated)?;
-    plan.forget_outdated()?;
-    dropped.iter().try_for_each(|(output, ticket)| remove_file(output).and(remove_file(ticket)))?;
-    Ok(live.into_iter().collect())
-}
-
-/// The tasks that need a submission, by submission, each with whether it is an array.
-fn groups(plan: &Plan) -> Vec<(Vec<usize>, bool)> {
-    let longest = std::cell::LazyCell::new(|| slurm::longest_array().min(LONGEST_ARRAY));
-    let mut groups: Vec<(Vec<usize>, bool)> = Vec::new();
-    for (place, task, job) in
-        plan.open_on(Executor::Slurm).filter(|(_, task, _)| task.ticket.is_none())
-    {
-        // A cluster may have arrays turned off.
-        let is_array = task.request.in_ensemble && !task.request.is_twin() && *longest > 0;
-        let fits = |(group, other_is_array): &&mut (Vec<usize>, bool)| {
-            let first = &plan.tasks[group[0]];
-            is_array
-                && *other_is_array
-                && group.len() < *longest
-                && first.request.experiment.path == task.request.experiment.path
-                && first
-                    .job
-                    .as_ref()
-                    .is_some_and(|first| first.recipe.resources == job.recipe.resources)
-        };
-        match groups.iter_mut().rev().find(fits) {
-            Some((group, _)) => group.push(place),
-            None => groups.push((vec![place], is_array)),
-        }
-    }
-    groups
 }
 
 struct Submitter<'a> {
@@ -186,13 +87,57 @@ struct Submitter<'a> {
     live: Vec<String>,
     /// Each preflight's folder and resources, and its name and id.
     preflights: Vec<((PathBuf, Resources), (String, String))>,
+    /// When Slurm first had no room for a job.
+    full_since: Option<Instant>,
 }
 
 impl Submitter<'_> {
-    fn send(&mut self, plan: &mut Plan, group: &[usize], is_array: bool) -> Result<()> {
+    /// Where the user may have no more jobs, an array is halved, and its rest goes to the front of
+    /// `later`. A single job waits for room.
+    fn send_in_waves(
+        &mut self,
+        plan: &mut Plan,
+        batch: &mut Batch,
+        later: &mut VecDeque<Batch>,
+    ) -> Result<()> {
+        let experiment = plan.tasks[batch.places[0]].request.experiment;
+        let mut last_progress = Instant::now();
+        loop {
+            let error = match self.send(plan, batch) {
+                Err(error) if error.downcast_ref().is_some_and(|no: &Refused| no.is_queue_full) => {
+                    error
+                }
+                sent => return sent,
+            };
+            if let Some(rest) = batch.split() {
+                later.push_front(rest);
+                continue;
+            }
+            if self.full_since.is_none() {
+                self.runner
+                    .progress
+                    .note("Slurm allows no more jobs for now; the rest follow as jobs end");
+            }
+            let waited = self.full_since.get_or_insert_with(Instant::now).elapsed();
+            interrupt::pause(interval(experiment, waited))?;
+            let queue = look(plan, self.runner)?;
+            let live = || queue.jobs().filter(|job| job.end().is_none());
+            self.live = live().map(|job| job.id.clone()).collect();
+            if !self.live.is_empty() && !live().any(|job| job.can_never_start()) {
+                last_progress = Instant::now();
+            } else if last_progress.elapsed() > patience(experiment) {
+                return Err(
+                    error.context("no job ended to make room; call again once you have fewer jobs")
+                );
+            }
+        }
+    }
+
+    fn send(&mut self, plan: &mut Plan, batch: &Batch) -> Result<()> {
+        let (group, is_array) = (&batch.places[..], batch.shape == Shape::Array);
         let first = &plan.tasks[group[0]];
         let (experiment, label) = (first.request.experiment, first.request.label());
-        let before = plan.before(first).into_iter();
+        let before = group.iter().flat_map(|&place| plan.before(&plan.tasks[place]));
         let before: Vec<_> =
             before.filter_map(|other| plan.tasks[other].ticket.as_ref()?.id.clone()).collect();
         let jobs: Vec<_> =
@@ -200,19 +145,21 @@ impl Submitter<'_> {
         let folder = job_folder(experiment);
         std::fs::create_dir_all(&folder)
             .with_context(|| format!("cannot make {}", folder.display()))?;
-        let preflight = self.preflight(experiment, &jobs[0])?;
+        let preflight = self.preflight(first)?;
 
         let lanes = if is_array { self.lanes.len() } else { self.lanes.len().min(1) };
         let earlier = self.lanes.iter().take(lanes).flatten().cloned();
         let after: BTreeSet<_> =
-            earlier.chain(before.into_iter().filter(|id| self.live.contains(id))).collect();
+            earlier.chain(before).filter(|id| self.live.contains(id)).collect();
+        let (resources, least_time) = batch.resources(plan);
         let submission = Submission {
             name: submission_name(experiment),
             folder,
-            script: script(&jobs)?,
-            resources: jobs[0].recipe.resources.clone(),
+            script: batch.script(experiment, &jobs)?,
+            resources,
+            least_time,
             array: is_array.then_some((jobs.len(), self.cap)),
-            after_success: preflight.as_ref().map(|(_, id)| id.clone()),
+            after_success: preflight.clone().map(|(_, id)| id).filter(|id| self.live.contains(id)),
             after: after.into_iter().collect(),
         };
         for (n, (job, &place)) in jobs.into_iter().zip(group).enumerate() {
@@ -220,6 +167,8 @@ impl Submitter<'_> {
                 job,
                 name: submission.name.clone(),
                 task: is_array.then_some(n),
+                takes_turns: batch.shape == Shape::Turns && group.len() > 1,
+                version: VERSION.to_owned(),
                 id: None,
                 preflight: preflight.as_ref().map(|(name, _)| name.clone()),
                 detached: self.runner.options.detach,
@@ -229,6 +178,7 @@ impl Submitter<'_> {
         }
         let id = submission.submit(patience(experiment)).inspect_err(|error| {
             for &place in group.iter().filter(|_| error.is::<Refused>()) {
+                plan.tasks[place].ticket = None;
                 let _ = remove_file(&plan.tasks[place].request.slot().ticket_file());
             }
         })?;
@@ -238,8 +188,11 @@ impl Submitter<'_> {
                 ticket.job.slot.write_ticket(ticket)?;
             }
         }
-        let what =
-            if is_array { format!("{} runs of {}", group.len(), experiment.name) } else { label };
+        let what = if is_array || group.len() > 1 {
+            format!("{} runs of {}", group.len(), experiment.name)
+        } else {
+            label
+        };
         self.runner.progress.note(&format!("submitted {what} as job {id}"));
         self.lanes.drain(..lanes);
         self.lanes.extend(vec![vec![id.clone()]; lanes]);
@@ -248,33 +201,33 @@ impl Submitter<'_> {
     }
 
     /// The name and id of the short job that goes before all that ask for these resources.
-    fn preflight(
-        &mut self,
-        experiment: &Experiment,
-        job: &Job,
-    ) -> Result<Option<(String, String)>> {
-        if experiment.definition.slurm.preflight == Some(false) {
-            return Ok(None);
-        }
-        let key = (job_folder(experiment), job.recipe.resources.clone());
+    fn preflight(&mut self, task: &Task) -> Result<Option<(String, String)>> {
+        let (experiment, settings) =
+            (task.request.experiment, &task.request.experiment.definition.slurm);
+        // One allocation is for those who want to wait in the queue only once.
+        let is_wanted = settings.preflight.unwrap_or(!settings.one_allocation);
+        let Some(job) = task.job.as_ref().filter(|_| is_wanted) else { return Ok(None) };
+        let key = (job_folder(experiment), batch::resources(task).0);
         if let Some((_, known)) = self.preflights.iter().find(|(other, _)| *other == key) {
             return Ok(Some(known.clone()));
         }
         let (folder, mut resources) = key.clone();
-        resources.time =
-            Some(Span(resources.time.map_or(PREFLIGHT_TIME, |time| time.0.min(PREFLIGHT_TIME))));
+        let limits = [resources.time, job.recipe.timeout].into_iter().flatten().take(1);
+        resources.time = Some(Span(limits.fold(PREFLIGHT_TIME, |least, time| least.min(time.0))));
         let name = submission_name(experiment) + "-preflight";
-        let script = preflight_script(job, &folder.to_string_lossy())?;
+        let script = batch::preflight_script(experiment, job)?;
         let submission = Submission {
             name: name.clone(),
             folder,
             script,
             resources,
+            least_time: None,
             array: None,
             after_success: None,
             after: Vec::new(),
         };
         let known = (name, submission.submit(patience(experiment))?);
+        self.live.push(known.1.clone());
         self.preflights.push((key, known.clone()));
         Ok(Some(known))
     }
@@ -285,46 +238,4 @@ fn submission_name(experiment: &Experiment) -> String {
     let plain =
         experiment.name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
     format!("probe-{}-{}", plain.collect::<String>(), &unique()[..12])
-}
-
-fn own_path() -> Result<String> {
-    Ok(quote(
-        &std::env::current_exe().context("cannot tell where probe itself lies")?.to_string_lossy(),
-    ))
-}
-
-fn script(jobs: &[Job]) -> Result<String> {
-    let arguments =
-        |job: &Job| format!("set -- {} {}", quote(&job.slot.0.to_string_lossy()), job.attempt);
-    let mut script = "#!/bin/sh\n".to_owned();
-    if let [only] = jobs {
-        writeln!(script, "{}", arguments(only))?;
-    } else {
-        script += "case $SLURM_ARRAY_TASK_ID in\n";
-        for (task, job) in jobs.iter().enumerate() {
-            writeln!(script, "{task}) {} ;;", arguments(job))?;
-        }
-        script += "esac\n";
-    }
-    writeln!(
-        script,
-        "exec {} work --file-delay {} \"$@\"",
-        own_path()?,
-        jobs[0].file_delay.as_secs()
-    )?;
-    Ok(script)
-}
-
-fn preflight_script(job: &Job, folder: &str) -> Result<String> {
-    let mut script =
-        "#!/bin/sh\nfail() { printf 'this node cannot %s %s\\n' \"$1\" \"$2\"; exit 1; }\n"
-            .to_owned();
-    writeln!(script, "{0} --version || fail start {0}", own_path()?)?;
-    writeln!(script, "command -v bash > /dev/null || fail start bash")?;
-    writeln!(script, "[ -w {0} ] || fail 'write to' {0}", quote(folder))?;
-    for file in job.recipe.programs.iter().chain(job.recipe.inputs.values()).take(100) {
-        writeln!(script, "[ -r {0} ] || fail read {0}", quote(&file.source.to_string_lossy()))?;
-    }
-    writeln!(script, "echo {PREFLIGHT_PASSED}")?;
-    Ok(script)
 }

@@ -3,19 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::State;
 use super::job::{Job, appearing};
-use super::slot::{Outcome, Slot, read};
+use super::slot::{Slot, read};
 use crate::experiment::Experiment;
 use crate::formats::files;
-use crate::runner::slurm::{End, output_name};
+use crate::runner::slurm::{self, End, output_name};
 use crate::runner::{interrupt, log};
 
 /// The last line of a preflight that found nothing wrong.
 pub(super) const PREFLIGHT_PASSED: &str = "the preflight passed";
+
+pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A job that Slurm has been given, or is about to be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +26,12 @@ pub(super) struct Ticket {
     /// The submission's name, and the place in it if it is an array.
     pub name: String,
     pub task: Option<usize>,
+    /// Other runs have the same job.
+    #[serde(default)]
+    pub takes_turns: bool,
+    /// Of the probe that submitted it.
+    #[serde(default)]
+    pub version: String,
     /// Set once sbatch has answered.
     pub id: Option<String>,
     /// The name of the job that has to succeed first.
@@ -59,7 +67,8 @@ impl Ticket {
         let tail = self.output_tail(experiment);
         let line =
             tail.iter().rfind(|line| line.contains("CANCELLED AT") && !line.contains("REQUEUE"))?;
-        End::of_state(if line.contains("TIME LIMIT") { "TIMEOUT" } else { "CANCELLED" })
+        let causes = [("TIME LIMIT", "TIMEOUT"), ("PREEMPTION", "PREEMPTED"), ("", "CANCELLED")];
+        End::of_state(causes.iter().find(|(words, _)| line.contains(words))?.1)
     }
 }
 
@@ -90,5 +99,19 @@ pub fn work(folder: &Path, attempt: &str, file_delay: Duration) -> Result<bool> 
             slot.ticket_file().display()
         )
     })?;
-    Ok(matches!(ticket.job.perform(None)?.outcome, Outcome::Done { .. }))
+    ensure!(
+        ticket.version == VERSION,
+        "the nodes have probe {VERSION}, but probe {} submitted the job; use one version for both",
+        ticket.version
+    );
+    let is_done = ticket.job.perform(None)?.state.is_done();
+    // In the grace time Slurm signals only the model, which then dies or stops early. That is no
+    // result. To wait for the end makes Slurm count the job as preempted, and requeue it if it may.
+    if slurm::is_being_preempted() {
+        slot.disown(attempt)?;
+        loop {
+            interrupt::pause(Duration::MAX)?;
+        }
+    }
+    Ok(is_done)
 }

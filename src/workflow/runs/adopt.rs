@@ -1,0 +1,93 @@
+//! What an earlier call left with Slurm is taken over, or else cancelled.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+
+use super::Runner;
+use super::follow::fail;
+use super::plan::Plan;
+use super::slot::remove_file;
+use super::task::Task;
+use super::ticket::{Ticket, job_folder};
+use crate::runner::slurm::{self, Queue};
+
+/// Cancels and forgets the jobs that this call replaces, which would write where its own runs do.
+pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
+    let old = plan.open().filter_map(|(place, task, _)| {
+        Some((place, (task.abandoned.as_ref()?, job_folder(task.request.experiment))))
+    });
+    let (places, old): (Vec<_>, Vec<_>) = old.unzip();
+    let Some((first, _)) = old.first() else { return Ok(()) };
+    let forget = || {
+        let names: BTreeSet<_> = old.iter().map(|(ticket, _)| ticket.name.as_str()).collect();
+        let queue = Queue::of(&Vec::from_iter(names))?;
+        let live = old.iter().filter_map(|(ticket, _)| {
+            let job = queue.job(&ticket.name, ticket.task).filter(|job| job.end().is_none())?;
+            Ticket { id: Some(job.id.clone()), ..(*ticket).clone() }.job_id()
+        });
+        slurm::cancel_jobs(&live.collect::<Vec<_>>())?;
+        old.iter().try_for_each(|(ticket, folder)| {
+            remove_file(&folder.join(ticket.output_name()))
+                .and(remove_file(&ticket.job.slot.ticket_file()))
+        })
+    };
+    let forgotten = forget().with_context(|| {
+        format!(
+            "cannot cancel what an earlier call left with Slurm; once that has ended, remove the files like {}",
+            super::shown(&first.job.slot.ticket_file()).display()
+        )
+    });
+    forgotten.or_else(|error| fail(plan, &places, &error, runner))
+}
+
+/// Keeps the tickets that answer this call's requests, and cancels the rest. Returns the ids of
+/// the kept jobs that have not ended.
+pub(super) fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> {
+    let (mut live, mut outdated, mut dropped) = (BTreeSet::new(), Vec::new(), Vec::new());
+    // To cancel one run of an allocation is to cancel them all.
+    let broken: BTreeSet<_> = (open.iter().map(|&place| &plan.tasks[place]))
+        .filter_map(|task| task.ticket.as_ref().zip(task.job.as_ref()))
+        .filter(|(old, job)| old.takes_turns && !old.job.is_same_run(job))
+        .map(|(old, _)| old.name.clone())
+        .collect();
+    for &place in open {
+        let base = plan.tasks[place].after.and_then(|base| plan.tasks[base].job.as_ref());
+        let base_attempt = base.map(|base| base.attempt.clone());
+        // A twin has to run after all others, also after those that are submitted again.
+        let is_early = plan.tasks[place].request.is_twin()
+            && plan
+                .before(&plan.tasks[place])
+                .iter()
+                .any(|&other| plan.tasks[other].ticket.is_none());
+        let Task { request, job: Some(job), ticket, .. } = &mut plan.tasks[place] else { continue };
+        if let Some((base, attempt)) = job.base.as_mut().zip(base_attempt) {
+            base.attempt = attempt;
+        }
+        let Some(mut old) = ticket.take() else { continue };
+        let queued = queue.job(&old.name, old.task);
+        old.id = old.id.or(queued.map(|job| job.id.clone()));
+        let is_live = queued.is_some_and(|job| job.end().is_none());
+        let same =
+            old.job.is_same_run(job) && old.job.base == job.base && !broken.contains(&old.name);
+        let has_result = old.result().is_some();
+        // A build under test is taken only from a call that said it would come back for it. If
+        // nobody waits for a member that was lost, it is simply submitted again.
+        let wanted = old.detached || (request.in_ensemble && (is_live || has_result));
+        if same && wanted && !is_early && (old.id.is_some() || has_result) {
+            live.extend(old.id.clone().filter(|_| is_live));
+            *job = old.job.clone();
+            *ticket = Some(old);
+        } else {
+            outdated.extend(old.job_id().filter(|_| is_live));
+            dropped.push((
+                job_folder(request.experiment).join(old.output_name()),
+                job.slot.ticket_file(),
+            ));
+        }
+    }
+    slurm::cancel_jobs(&outdated)?;
+    plan.forget_outdated()?;
+    dropped.iter().try_for_each(|(output, ticket)| remove_file(output).and(remove_file(ticket)))?;
+    Ok(live.into_iter().collect())
+}
