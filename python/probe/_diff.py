@@ -43,23 +43,21 @@ def diff(
     are the same.
     """
     how, dims = reading(options, is_path(a) and is_path(b)), options.get("dims")
-    like: Layouts = {}
-    if has_steps(a) or isinstance(a, Table) or (is_path(a) and not is_path(b)):
-        table = reduce(a, how, {}, dims)
-        a, like = a if is_path(a) else table, layouts_of(table)
-        how = how if is_path(a) and not has_steps(b) else table.reading()
-    elif not is_path(a):
-        from ._fields import fields, layouts
+    sides, like = [a, b], Layouts()
+    # Plain arrays take the names of their dimensions from the other side, so they come last.
+    for side in sorted((0, 1), key=lambda at: not (is_path(sides[at]) or isinstance(sides[at], Table))):
+        run = sides[side]
+        if has_steps(run) or isinstance(run, Table):
+            sides[side] = table = reduce(run, how, like, dims)
+            how, like = table.reading(), like or layouts_of(table)
+        elif not is_path(run):
+            from ._fields import fields, layouts
 
-        a = fields(a, dims, {})
-        like = layouts(a)
-    if has_steps(b) or isinstance(b, Table):
-        b = reduce(b, how, like, dims)
-    elif not is_path(b):
-        from ._fields import fields
-
-        b = fields(b, dims, like)
-    return Difference(*_native.diff(a, b, how, atol, rtol, ulps))
+            sides[side] = fields(run, dims, like)
+            like = like or layouts(sides[side])
+        elif not is_path(sides[1 - side]):
+            like = like or layouts_of(reduce(run, how, {}))
+    return Difference(*_native.diff(sides[0], sides[1], how, atol, rtol, ulps))
 
 
 def assert_identical(a: Any, b: Any, **options: Unpack[Reading]) -> None:

@@ -43,12 +43,13 @@ class Field(NamedTuple):
 
 def fields(result: Any, dims: Dims | None, like: Layouts) -> list[Field]:
     """Arrays without names for their dimensions get those of `dims`, or else of `like`."""
-    found = []
+    found, ranks = [], {}
     for leaf in _without_repeats(leaves(result)):
         if leaf.is_coordinate and leaf.name not in like and like and _is_unnamed(like):
             # The reference was plain arrays, so it has no coordinates to hold these against.
             continue
         own, array, attrs = _described(leaf.value)
+        ranks[leaf.name] = array.ndim
         for name, part, more in _numbers(leaf.name, array):
             known = like.get(name, [])
             names = own if part.shape == array.shape else None
@@ -61,6 +62,11 @@ def fields(result: Any, dims: Dims | None, like: Layouts) -> list[Field]:
         raise Error(
             "the result holds no array. If the kernel only writes into its arguments, return them"
         )
+    if isinstance(dims, Mapping):
+        for name in dims.keys() - ranks.keys():
+            raise Error(f"dims: there is no field {name}; choose from {', '.join(ranks)}")
+    elif dims is not None and len(dims) not in ranks.values():
+        raise Error(f"dims: no field has {len(dims)} dimensions")
     return found
 
 

@@ -21,13 +21,18 @@ class Inputs:
 
     def __init__(self, arguments: Mapping[str, Any], perturb: Sequence[str] | None) -> None:
         self.arguments = dict(arguments)
-        named = [leaf for leaf in leaves(self.arguments) if not leaf.is_coordinate]
+        # Equal numbers may be one object, so only an argument's name can tell a number's place.
+        named = [
+            leaf
+            for leaf in leaves(self.arguments)
+            if not leaf.is_coordinate and (leaf.name in arguments or not np.isscalar(leaf.value))
+        ]
         if perturb is None:
             reals = _widest(_reals(named))
         else:
             reals = [real for name in perturb for real in _chosen(named, name)]
         # An array that is given twice stays one array.
-        self._reals = list({id(leaf.value): (leaf, array) for leaf, array in reals}.values())
+        self._reals = list({_place(leaf): (leaf, array) for leaf, array in reals}.values())
         if not self._reals:
             raise Error("there is no floating-point array to perturb; name an input in `perturb`")
 
@@ -47,12 +52,13 @@ class Inputs:
             new = np.frombuffer(values, part.dtype.newbyteorder("=")).reshape(part.shape)
             np.copyto(np.asarray(part), new, where=~np.ma.getmask(part))
         pairs = zip(self._reals, copies, strict=True)
-        replacements = {id(leaf.value): _like(leaf, own) for (leaf, _), own in pairs}
-        return copied(self.arguments, replacements), relative
+        noisy = {_place(leaf): _like(leaf, own) for (leaf, _), own in pairs}
+        numbers = {name: own for name, own in noisy.items() if isinstance(name, str)}
+        return copied(self.arguments, noisy) | numbers, relative
 
 
 def copied(
-    arguments: Mapping[str, Any], replacements: dict[int, Any] | None = None
+    arguments: Mapping[str, Any], replacements: dict[Any, Any] | None = None
 ) -> dict[str, Any]:
     """Every run gets a deep copy, since kernels write into their arguments."""
     try:
@@ -61,6 +67,11 @@ def copied(
         raise Error(
             f"cannot copy the inputs ({error}); bind that argument with functools.partial"
         ) from error
+
+
+def _place(leaf: Leaf) -> int | str:
+    """An array's key is its identity, by which `deepcopy` replaces it wherever it lies."""
+    return leaf.name if np.isscalar(leaf.value) else id(leaf.value)
 
 
 def _reals(named: list[Leaf]) -> list[_Real]:

@@ -47,7 +47,7 @@ def leaves(tree: Any, path: tuple[str, ...] = ()) -> Iterator[Leaf]:
 
 def _children(tree: Any) -> Mapping[Any, Any] | None:
     if is_xarray(tree, "DataTree"):
-        return {**tree.to_dataset(inherit=False).data_vars, **tree.children}
+        return {**tree.to_dataset(inherit=False).variables, **tree.children}
     if isinstance(tree, Mapping):
         return tree
     if isinstance(tree, tuple | list):
