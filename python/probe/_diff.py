@@ -45,7 +45,9 @@ def diff(
     how, dims = reading(options, is_path(a) and is_path(b)), options.get("dims")
     sides, like = [a, b], Layouts()
     # Plain arrays take the names of their dimensions from the other side, so they come last.
-    for side in sorted((0, 1), key=lambda at: not (is_path(sides[at]) or isinstance(sides[at], Table))):
+    for side in sorted(
+        (0, 1), key=lambda at: not (is_path(sides[at]) or isinstance(sides[at], Table))
+    ):
         run = sides[side]
         if has_steps(run) or isinstance(run, Table):
             sides[side] = table = reduce(run, how, like, dims)

@@ -112,3 +112,12 @@ def test_the_import_is_light_and_paths_need_no_numpy(good):
     write("out.nc", good)
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "pytest", "dataclasses"} & set(loaded)
+
+
+def test_the_example_of_the_docs_passes_the_port_and_catches_the_bug():
+    example = Path(__file__).parents[2] / "examples/jax_port.py"
+    said = subprocess.check_output([sys.executable, example], text=True)
+    assert [line[:4] for line in said.splitlines() if line[:4] in ("PASS", "FAIL")] == [
+        "PASS",
+        "FAIL",
+    ]
