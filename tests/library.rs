@@ -7,7 +7,8 @@ use std::path::Path;
 use common::Scratch;
 use probe::ndarray::{self, Array2, ArrayD, ArrayViewD, Axis, Ix1, Ix2, IxDyn, Slice};
 use probe::{
-    Acceptance, Array, Baseline, Element, Ensemble, ErrorKind, Noise, Perturbation, Reading, Table,
+    Acceptance, Array, Baseline, Comparison, Element, Ensemble, ErrorKind, Kept, Noise, Override,
+    Perturbation, Reading, Side, Table,
 };
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -268,6 +269,62 @@ fn an_acceptance_loosens_only_what_it_names() {
     assert!(!passes(Acceptance::default().waive("T0", "a known change")));
     assert!(passes(Acceptance::default().factor(1e4)));
     assert!(passes(Acceptance::default().single_precision_variables("T")));
+    let wider = |build| Override::new("T", "atomics").absolute(1e-8).build(build);
+    assert!(passes(Acceptance::default().loosen(wider("warm"))));
+    assert!(!passes(Acceptance::default().loosen(wider("cold"))));
+}
+
+#[test]
+fn a_changed_baseline_waits_for_a_blessing() {
+    let scratch = Scratch::new();
+    let (folder, warm) = (scratch.root().join("kept/"), table(&(input() + 1e-9), 2.0));
+    let passes = || Baseline::load(&folder).unwrap().judge("warm", &warm).unwrap().passed();
+    let propose = |factor| ensemble().factor(factor).derive().unwrap().propose(&folder).unwrap();
+    assert!(Baseline::bless(&folder, "nothing waits").is_err());
+    assert_eq!([5.0, 5.0, 1e4].map(propose), [Kept::Written, Kept::Unchanged, Kept::Proposed]);
+    assert!(Baseline::bless(&folder, " ").is_err() && !passes());
+    assert!(scratch.path("kept.proposed").is_dir());
+    let record = std::fs::read_to_string(Baseline::bless(&folder, "Wider").unwrap()).unwrap();
+    assert!(record.starts_with("Wider") && passes());
+    assert!(!Baseline::proposal_folder(&folder).exists());
+}
+
+#[test]
+fn appended_steps_give_the_rows_of_a_time_dimension() {
+    // Energies are large enough to be taken for a date, which arrays do not have.
+    let (energy, reading) = (ndarray::array![3e18, 4e18], Reading::default());
+    let step = |at: usize| {
+        let value = energy.index_axis(Axis(0), at);
+        Table::from_arrays(&[Array::new("E", &[], value)], &reading).unwrap()
+    };
+    let mut steps = step(0);
+    steps.append(step(1)).unwrap();
+    let whole = Table::from_arrays(&[Array::new("E", &["time"], energy.view())], &reading).unwrap();
+    assert!(steps.rows().eq(whole.rows()));
+    assert_eq!(whole.layouts()[0].dimensions, [("time", None)]);
+    assert_eq!(steps.append(member(1)).unwrap_err().kind(), ErrorKind::InvalidArray);
+}
+
+#[test]
+fn bytes_and_masks_compare_as_the_values_they_stand_for() {
+    let bytes = Vec::from_iter([1.5f64, 7.0, -2.0].iter().flat_map(|value| value.to_be_bytes()));
+    let mut bytes = ArrayViewD::from_shape(vec![3, 8], &bytes).unwrap();
+    bytes.invert_axis(Axis(1));
+    let plain = ndarray::array![1.5, 8.0, -2.0];
+    let compare = |comparison: Comparison, mask: [u8; 3]| {
+        let arrays = [
+            Array::new("x", &["cell"], plain.view()),
+            Array::from_bytes::<f64>("x", &["cell"], bytes.view()).unwrap(),
+        ];
+        let mask = ndarray::aview1(&mask).into_dyn();
+        let [a, b] = arrays.map(|array| [array.mask(mask.clone()).unwrap()]);
+        let found = comparison.compare(Side::Arrays(&a), Side::Arrays(&b)).unwrap();
+        (found.passed(), found.is_identical())
+    };
+    assert_eq!(compare(Comparison::default(), [0, 1, 0]), (true, true));
+    assert_eq!(compare(Comparison::default(), [1, 0, 1]), (false, false));
+    assert_eq!(compare(Comparison::default().bounds(Some(1.0), None), [0; 3]), (true, false));
+    assert!(Array::from_bytes::<f32>("x", &["cell"], bytes.view()).is_err());
 }
 
 #[test]
