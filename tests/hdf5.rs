@@ -54,10 +54,6 @@ alias: int8 [3] [1, 0, 1]
 blob: an opaque type
 dangling: a link that leads nowhere
 elsewhere: a link that leads nowhere
-group/particles.name: char [3, 4] H___H___H___
-group/particles.tags.id: int16 [3, 2] [7, -1, 8, -1, 9, -1]
-group/particles.x: float32 [3] [0.5, 1.5, 2.5]
-group/up: a link to a group around it
 half: float32 [2] [1, -2.5]
 lists: a variable-length type
 long: float64 [2] [0.1, -3e200]
@@ -68,7 +64,11 @@ psi.i: float64 [2] [-1, -2]
 psi.r: float64 [2] [1, 2]
 rho: float64 [2, 3] [1, 2, 3, 4, 5, 6]
 stress: float64 [2, 2, 3] [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
-wet: int8 [3] [1, 0, 1]";
+wet: int8 [3] [1, 0, 1]
+group/particles.name: char [3, 4] H___H___H___
+group/particles.tags.id: int16 [3, 2] [7, -1, 8, -1, 9, -1]
+group/particles.x: float32 [3] [0.5, 1.5, 2.5]
+group/up: a link to a group around it";
     assert_eq!(listing(&scratch.path("out.h5")), expected);
     scratch.probe("stats out.h5").exits(0);
 }
@@ -221,9 +221,9 @@ cell.v: float32 [2, 2] [2, 3, 5, 6]
 key: an opaque type
 label: char [2, 2] ab__
 late: float32 [2, 2] [1, 2, 3, 4]
-ocean/salt: int8 [1, 3] [1, 2, 3]
 x: int32 [2, 3] [1, 2, 3, 4, 5, 6]
-y: int32 [2] [7, 8]";
+y: int32 [2] [7, 8]
+ocean/salt: int8 [1, 3] [1, 2, 3]";
     assert_eq!(listing(&scratch.path("out.nc")), expected);
 }
 
@@ -246,4 +246,76 @@ fn a_link_to_another_file_is_followed() {
     Writer::create(&scratch.path("data.h5")).doubles("x", &[2], Storage::Contiguous, &[1.0, 2.0]);
     Writer::create(&scratch.path("out.h5")).external_link("y", "data.h5", "/x");
     assert_eq!(listing(&scratch.path("out.h5")), "y: float64 [2] [1, 2]");
+}
+
+#[test]
+fn numeric_attributes_are_values() {
+    let scratch = Scratch::new();
+    for (name, time) in [("a.h5", 0.5), ("b.h5", 0.75)] {
+        let file = Writer::create(&scratch.path(name));
+        file.doubles("step/u", &[1], Storage::Contiguous, &[1.0]);
+        file.attribute("/", "bounds", &[0.0, 8.0]);
+        file.attribute("step", "scale_factor", &[time]);
+        file.attribute("step/u", "_FillValue", &[-9.0]);
+        file.attribute("step/u", "gain", &[2.0]);
+    }
+    let expected = "\
+@bounds: float64 [2] [0, 8]
+step/@scale_factor: float64 [] [0.5]
+step/u: float64 [1] [1]
+step/u@gain: float64 [] [2]";
+    assert_eq!(listing(&scratch.path("a.h5")), expected);
+    scratch.probe("diff a.h5 b.h5").exits(1).says("step/@scale_factor");
+}
+
+#[test]
+fn thousands_of_attributes_and_datasets() {
+    let scratch = Scratch::new();
+    let file = Writer::create(&scratch.path("out.h5"));
+    for number in 0..2000 {
+        file.doubles(&format!(".{number}/u"), &[1], Storage::Contiguous, &[1.0]);
+        file.attribute("/", &format!("a{number}"), &[1.0]);
+    }
+    drop(file);
+    scratch.probe("stats out.h5").exits(0).says("4000 variables");
+}
+
+#[test]
+fn noise_reaches_any_layout_and_leaves_all_else() {
+    let scratch = Scratch::new();
+    menagerie(&scratch.path("in.h5"), 0x55);
+    scratch
+        .probe("perturb in.h5 -o out.h5 --variables rho,psi.i,stress,group/particles.x --seed 1")
+        .exits(0);
+    let [old, new] = ["in.h5", "out.h5"].map(|name| contents(&scratch.path(name)));
+    let changed = old.iter().zip(&new).filter(|(old, new)| old != new).map(|(old, _)| &*old.0);
+    assert_eq!(Vec::from_iter(changed), ["psi.i", "rho", "stress", "group/particles.x"]);
+
+    // More than one slab, with chunks that hang over the edge.
+    let values = Vec::from_iter((1..=300_000).map(f64::from));
+    let storages =
+        [Storage::Contiguous, Storage::Chunks(&[70, 300]), Storage::Deflated(&[70, 300])];
+    let [plain, chunked, deflated] = storages.map(|storage| {
+        Writer::create(&scratch.path("in.h5")).doubles("x", &[300, 1000], storage, &values);
+        scratch.probe("perturb in.h5 -o out.h5 --variables x --seed 1 --amplitude 1e-6").exits(0);
+        contents(&scratch.path("out.h5")).remove(0).1
+    });
+    assert!(plain == chunked && plain == deflated);
+    let moves = plain
+        .as_chunks()
+        .0
+        .iter()
+        .zip(&values)
+        .map(|(new, old)| f64::from_le_bytes(*new) / old - 1.0);
+    assert!(moves.into_iter().all(|moved| moved != 0.0 && moved.abs() < 1.01e-6));
+}
+
+#[test]
+fn noise_never_goes_through_a_link_to_another_file() {
+    let scratch = Scratch::new();
+    Writer::create(&scratch.path("data.h5")).doubles("x", &[2], Storage::Contiguous, &[1.0, 2.0]);
+    Writer::create(&scratch.path("in.h5")).external_link("y", "data.h5", "/x");
+    let before = std::fs::read(scratch.path("data.h5")).unwrap();
+    scratch.probe("perturb in.h5 -o out.h5 --variables y --seed 1").exits(2).says("another file");
+    assert_eq!(std::fs::read(scratch.path("data.h5")).unwrap(), before);
 }

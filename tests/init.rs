@@ -120,3 +120,27 @@ fn patterns_leave_room_for_other_dates_but_keep_tiles_apart() {
         ["STOP NORMAL END", "STOP 0", "STOP ABNORMAL END", "STOP NO CONVERGENCE", "STOP NaN"];
     assert_eq!(lines.map(|line| failed.is_match(line)), [false, false, true, true, true]);
 }
+
+#[test]
+fn an_input_that_cannot_be_read_is_staged_but_damaged_output_is_an_error() {
+    let case = by_hand();
+    case.write("run/soil.nc", "CDF\x01 cut short");
+    case.write("run/tables/clouds.grb", "GRIB cut short");
+    ["run/soil.nc", "run/tables/clouds.grb"].iter().for_each(|name| age(&case, name, 20));
+    let draft = drafted(&case, "");
+    let inputs = draft["model"]["inputs"].as_array().unwrap();
+    assert!(["../run/soil.nc", "../run/tables"].iter().all(|&name| inputs.contains(&name.into())));
+    assert_eq!(outputs(&draft), ["[0-9]*.nc"]);
+    case.write("run/1983.nc", "CDF\x01 cut short");
+    case.probe("init run --name other").exits(2);
+}
+
+#[test]
+fn a_model_that_refuses_the_seed_0_can_be_given_another() {
+    let case = by_hand();
+    drafted(&case, "");
+    case.edit("command = \"{exe}\"", "command = \"test {seed} -gt 0 && {exe}\"");
+    assert_ne!(case.probe("ensemble -n 2").status, 0);
+    case.edit("members = 10", "members = 10\nreference_seed = 1");
+    case.probe("ensemble -n 2").exits(0);
+}

@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use crate::experiment::acceptance::Acceptance;
-use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, align_at};
+use crate::stats::{Mismatch, MismatchKind, Role, Series, Table, Timeline, align_at};
 use crate::tolerance::{
     Baseline, Breach, Measures, Safeguard, Scale, deviations, is_exact, sensitivity,
 };
@@ -47,12 +47,13 @@ pub fn judge(
     verdict.notes.extend(precision::note(baseline, acceptance.precision, &alignment));
     let safeguards: HashMap<_, _> =
         baseline.safeguards.iter().map(|guard| ((&guard.stream, &guard.variable), guard)).collect();
+    let timeline = Timeline::of(reference);
     let pairs = reference.series.par_iter().zip(&baseline.spread).zip(&alignment.partners);
     let judged: Vec<_> = pairs
         .filter(|((ours, _), _)| !allowances.waives(&ours.stream, &ours.variable))
         .filter_map(|((ours, spread), theirs)| {
             let safeguard = safeguards.get(&(&ours.stream, &ours.variable)).copied();
-            Some(judge_variable(ours, spread, safeguard, (*theirs)?, &allowances))
+            Some(judge_variable(ours, spread, safeguard, (*theirs)?, &allowances, &timeline))
         })
         .collect();
 
@@ -69,6 +70,14 @@ pub fn judge(
         candidate,
     )?);
     verdict.variables.sort_by(VariableVerdict::by_urgency);
+    let start = |own: &VariableVerdict| {
+        Some((reference.find(&own.stream, &own.variable)?, own.first?.step))
+    };
+    verdict.savepoint =
+        timeline.first_savepoint(verdict.failures().filter_map(start), &verdict.mismatches);
+    if verdict.savepoint.is_some() {
+        verdict.variables.sort_by_key(|own| (own.first.is_none(), own.onset));
+    }
     verdict.footprint = Footprint::at_start(&verdict.variables);
     if let [(ours, theirs), rest @ ..] = &alignment.renamed[..] {
         let more = if rest.is_empty() {
@@ -110,6 +119,7 @@ fn judge_variable(
     safeguard: Option<&Safeguard>,
     theirs: &Series,
     allowances: &Allowances,
+    timeline: &Timeline,
 ) -> (Option<VariableVerdict>, Option<Mismatch>) {
     if ours.role.is_digest() {
         return (None, other_digest(ours, theirs));
@@ -175,6 +185,7 @@ fn judge_variable(
             Footprint::of(ours, theirs, step, &scales[step], &limits[step])
         }),
         sensitivity: sensitivity(ours, &limits),
+        onset: first.map(|first| timeline.onset(ours, first.step)).unwrap_or_default(),
         first,
         worst,
         steps,

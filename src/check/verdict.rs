@@ -9,7 +9,7 @@ use super::Footprint;
 use super::limits::Selector;
 use crate::experiment::Precision;
 use crate::experiment::acceptance::Acceptance;
-use crate::stats::{Account, Mismatch};
+use crate::stats::{Account, Mismatch, Onset};
 use crate::tolerance::{Baseline, Measures, Reliability, Sensitivity, Statistic};
 
 /// Whether a candidate passed, with the evidence and all that was not compared.
@@ -23,8 +23,11 @@ pub struct Verdict {
     /// Set if the candidate gave no output to judge.
     pub crash: Option<Crash>,
     /// Every variable that was compared: dense failures, those like a flip, then the rest; each
-    /// group worst first.
+    /// group worst first. With savepoints, the failures are in the order of the run.
     pub variables: Vec<VariableVerdict>,
+    /// The first savepoint that failed, if the output has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub savepoint: Option<String>,
     /// Where the failure starts, if a variable has left its limit.
     pub footprint: Option<Footprint>,
     /// What running the candidate again has shown, if that was asked for.
@@ -92,6 +95,9 @@ pub struct VariableVerdict {
     pub units: String,
     /// Where it first left its limit, if it did.
     pub first: Option<Finding>,
+    /// The place of `first` in the run.
+    #[serde(skip)]
+    pub onset: Onset,
     /// Where it is furthest over its limit, or closest to it.
     pub worst: Finding,
     /// What `first` rests on.
@@ -164,6 +170,7 @@ impl Verdict {
             precision: Precision::default(),
             crash: None,
             variables: Vec::new(),
+            savepoint: None,
             footprint: None,
             rerun: None,
             mismatches: Vec::new(),
@@ -217,6 +224,12 @@ impl Verdict {
     /// Whether all that is wrong starts in a few cells, as a threshold that flipped does.
     pub fn is_like_flip(&self) -> bool {
         self.mismatches.is_empty() && self.footprint.is_some_and(|footprint| footprint.like_flip)
+    }
+
+    /// The variable that left its limit earliest in the run: by time, then by savepoint. Of
+    /// several at once, it is the most urgent. Its `first` is set.
+    pub fn first_failure(&self) -> Option<&VariableVerdict> {
+        self.failures().min_by_key(|own| (own.onset, own.first.map(|first| first.step)))
     }
 
     /// The variables that left their limits, in the order of `variables`.

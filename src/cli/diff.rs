@@ -11,7 +11,7 @@ use crate::diff::{self, Allowances, Bound, Diff};
 use crate::formats::Scalar;
 use crate::formats::run::Run;
 use crate::report;
-use crate::workflow::compare::{candidate, cells, digests, stored};
+use crate::workflow::compare::{candidate, cells, comparable, stored};
 
 /// Compare two runs cell by cell: bit for bit, or within bounds
 #[derive(clap::Args)]
@@ -44,6 +44,9 @@ pub struct Args {
     /// List every variable that differs, not only the first few
     #[arg(long)]
     all: bool,
+    /// List only the differences at this step; the verdict still covers all steps
+    #[arg(long, value_name = "N", conflicts_with = "format")]
+    step: Option<usize>,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -63,8 +66,12 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let Self { atol, rtol, ulps, .. } = &self;
         let allowances = Allowances { atol: atol.clone(), rtol: rtol.clone(), ulps: ulps.clone() };
-        let mut diff = match [stored(&self.a)?, stored(&self.b)?] {
-            [None, None] => self.cells(&allowances)?,
+        let from_zero = |step: usize| {
+            step.checked_sub(self.fortran.into()).context("with --fortran, steps count from 1")
+        };
+        let step = self.step.map(from_zero).transpose()?;
+        let (mut diff, mut at_step) = match [stored(&self.a)?, stored(&self.b)?] {
+            [None, None] => self.cells(&allowances, step)?,
             tables => {
                 ensure!(
                     allowances.is_empty() && self.output.is_none() && self.records.is_none(),
@@ -75,28 +82,36 @@ impl Args {
                     !self.reading.is_given(),
                     "a table or baseline says itself how runs are read; leave those options out"
                 );
-                digests(tables, |side, reading| Run::open([&self.a, &self.b][side], reading))?
+                let open = |side: usize, reading: &_| Run::open([&self.a, &self.b][side], reading);
+                let [a, b] = comparable(tables, open)?;
+                (diff::tables(&a, &b)?, step.map(|_| diff::tables_at(&a, &b, step)).transpose()?)
             }
         };
         if self.fortran {
             diff.add_fortran_indices();
+            at_step.iter_mut().for_each(Diff::add_fortran_indices);
         }
-        self.format.print(&diff, |diff| report::diff::text(diff, self.all))?;
+        self.format.print(&diff, |diff| match self.step.zip(at_step.as_ref()) {
+            Some((step, part)) => report::diff::text_at(diff, part, step, self.all),
+            None => report::diff::text(diff, self.all),
+        })?;
         Ok(Exit::passed_if(diff.passed()))
     }
 
-    fn cells(&self, allowances: &Allowances) -> Result<Diff> {
+    /// The differences at all steps, and those at `step`.
+    fn cells(&self, allowances: &Allowances, step: Option<usize>) -> Result<(Diff, Option<Diff>)> {
         let mut a = Run::open(&self.a, &self.reading.reading())?;
         let mut b = candidate(Run::open(&self.b, &a.reading), &a.reading)?;
         if let Some(records) = self.records {
             let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
             ensure!(retyped > 0, "--records is for Fortran unformatted files, and these are none");
         }
+        let at_step = step.map(|_| diff::runs_at(&a, &b, allowances, step)).transpose()?;
         let diff = cells(&a, &b, allowances)?;
         if let Some(path) = &self.output {
             diff::write_differences([&a, &b], &diff, path)?;
         }
-        Ok(diff)
+        Ok((diff, at_step))
     }
 }
 

@@ -22,10 +22,10 @@ pub struct ReadingArgs {
     #[arg(long, value_name = "PATTERN=TYPE", value_parser = raw)]
     raw: Vec<(String, Raw)>,
     /// The time dimension, or "none"
-    #[arg(long, value_name = "DIM")]
+    #[arg(long, value_name = "DIM", allow_hyphen_values = true)]
     time: Option<String>,
-    /// The horizontal grids, such as lat:lon,ncells
-    #[arg(long, value_name = "DIMS", value_delimiter = ',')]
+    /// The horizontal grids, such as lat:lon,ncells, or positions such as -2:-1
+    #[arg(long, value_name = "DIMS", value_delimiter = ',', allow_hyphen_values = true)]
     horizontal: Vec<String>,
     /// Read only the variables that match
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
@@ -34,7 +34,7 @@ pub struct ReadingArgs {
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     exclude: Vec<String>,
     /// Leave out cells at the edges: 3 for every horizontal dimension, lat=3, or ncells=500:0
-    #[arg(long, value_name = "CELLS", value_delimiter = ',', value_parser = halo)]
+    #[arg(long, value_name = "CELLS", value_delimiter = ',', value_parser = halo, allow_hyphen_values = true)]
     halo: Vec<(String, [usize; 2])>,
     /// Values that mark a missing cell although the files do not say so
     #[arg(long, value_name = "VALUE", value_delimiter = ',', allow_hyphen_values = true)]

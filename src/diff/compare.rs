@@ -36,8 +36,15 @@ struct Work<'a> {
 
 /// Compares all values of two runs that were opened with the same reading.
 pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
+    runs_at(a, b, allowances, None)
+}
+
+/// With a `step` of run A, only the values at that step are compared.
+pub fn runs_at(a: &Run, b: &Run, allowances: &Allowances, step: Option<usize>) -> Result<Diff> {
     let outlines = [Outline::of(a), Outline::of(b)];
     let tables = [&outlines[0].table, &outlines[1].table];
+    super::ensure_step(tables[0], step)?;
+    let is_wanted = |own: usize| step.is_none_or(|step| own == step);
     let names: Vec<_> = tables[0].series.iter().map(|series| &*series.variable).collect();
     if let Some(pattern) = allowances.unused(&names) {
         bail!("a bound is given for '{pattern}', but no variable of run A has that name");
@@ -47,7 +54,10 @@ pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
     for (pair, series) in pairs.iter().enumerate() {
         let pieces = [0, 1].map(|side| outlines[side].pieces(series[side]));
         let allowance = allowance(&pieces[0][0], allowances);
-        for file_pair in FilePair::all(pieces, series[0].step_pairs(series[1])) {
+        let steps = series[0].step_pairs(series[1]).filter(|&(own, _)| is_wanted(own));
+        for file_pair in
+            FilePair::all(pieces, steps).into_iter().filter(|own| is_wanted(own.first_step))
+        {
             let mismatch = file_pair.mismatch();
             if mismatch.as_ref().is_none_or(|mismatch| mismatch.kind != MismatchKind::Shape) {
                 works.push(Work { pair, file_pair, allowance });

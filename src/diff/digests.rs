@@ -22,27 +22,34 @@ pub struct DigestFigures {
 
 /// Compares each step's digest, which every bit of its values goes into.
 pub fn tables(a: &Table, b: &Table) -> Result<Diff> {
+    tables_at(a, b, None)
+}
+
+/// With a `step` of table A, only that step's digests are compared.
+pub fn tables_at(a: &Table, b: &Table, step: Option<usize>) -> Result<Diff> {
+    super::ensure_step(a, step)?;
     let structure = structure::of(a, b)?;
-    let differing = structure.pairs.iter().filter_map(|&[a, b]| series(a, b)).collect();
+    let differing = structure.pairs.iter().filter_map(|&[a, b]| series(a, b, step)).collect();
     let mut diff = Diff::new([a, b], structure.pairs.len(), structure.mismatches, differing)?;
     diff.add_files(OtherFiles::of_inventories(&a.inventory, &b.inventory));
     Ok(Diff { by_digest: true, ..diff })
 }
 
-fn series(a: &Series, b: &Series) -> Option<Differing> {
+fn series(a: &Series, b: &Series, step: Option<usize>) -> Option<Differing> {
+    let steps = || a.step_pairs(b).filter(|&(own, _)| step.is_none_or(|step| own == step));
     let rows = |&(i, j): &(usize, usize)| a.at(i).iter().zip(b.at(j));
     // The same bits are other values if the files declare other markers.
     let differs = |steps: &(usize, usize)| {
         a.steps[steps.0].digest != b.steps[steps.1].digest
             || rows(steps).any(|(x, y)| x.valid != y.valid)
     };
-    let differing: Vec<_> = a.step_pairs(b).filter(differs).collect();
+    let differing: Vec<_> = steps().filter(differs).collect();
     let first = differing.first()?;
     let moved = |(x, y): (&Row, &Row)| bytemuck::bytes_of(x) != bytemuck::bytes_of(y);
     let distances = |(x, y): (&Row, &Row)| [x.mean - y.mean, x.min - y.min, x.max - y.max];
     let all = || differing.iter().flat_map(rows);
     let figures = DigestFigures {
-        steps: a.step_pairs(b).count(),
+        steps: steps().count(),
         differing_steps: differing.len(),
         first_level: rows(first).position(moved).filter(|_| a.levels() > 1),
         max_statistic_difference: all().flat_map(distances).map(f64::abs).fold(0.0, f64::max),

@@ -6,7 +6,7 @@ use super::cells::Meaning;
 use super::outline::Piece;
 use super::{Cell, Value, structure};
 use crate::formats::{Buffer, Number, Reader, Region, unravel};
-use crate::stats::{Mismatch, MismatchKind, Timing};
+use crate::stats::{Extent, Mismatch, MismatchKind, Timing};
 use crate::with_scalar;
 
 /// Two slabs of this size stay in a core's cache.
@@ -72,12 +72,12 @@ impl<'a> FilePair<'a> {
     /// How the two files describe the variable differently. With another shape it cannot be read.
     pub fn mismatch(&self) -> Option<Mismatch> {
         let [a, b] = self.pieces.map(|piece| &piece.header);
-        let [ours, theirs] = self.pieces.map(Piece::space_names);
+        let [ours, theirs] = self.pieces.map(Piece::space_extents);
         let other_shape = |detail| Some(Mismatch::of(a, MismatchKind::Shape, detail));
         if a.dimensions != b.dimensions {
             other_shape(format!("has {} instead of {}", b.shape(), a.shape()))
         } else if ours != theirs {
-            other_shape(format!("has ({}) instead of ({})", theirs.join(", "), ours.join(", ")))
+            other_shape(format!("has {} instead of {}", Extent::list(&theirs), Extent::list(&ours)))
         } else {
             let unlike = a.unlike(b).filter(|(kind, _)| *kind != MismatchKind::Shape);
             let unlike = unlike.map(|(kind, detail)| Mismatch::of(a, kind, detail));

@@ -21,10 +21,10 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use crate::stats::{Mismatch, Table};
+use crate::stats::{Mismatch, Table, Timeline};
 pub use allowance::{Allowance, Allowances, Bound};
-pub use compare::runs;
-pub use digests::{DigestFigures, tables};
+pub use compare::{runs, runs_at};
+pub use digests::{DigestFigures, tables, tables_at};
 pub use figures::{Cell, Figures, Value};
 pub use files::{OtherFiles, is_log};
 pub use write::write_differences;
@@ -39,6 +39,9 @@ pub struct Diff {
     pub streams: usize,
     /// How many variables had their values compared.
     pub compared: usize,
+    /// The first savepoint that differs, if the runs have several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub savepoint: Option<String>,
     /// Other variables, shapes, types, times or units, each told of B.
     pub mismatches: Vec<Mismatch>,
     /// The variables whose values differ, in the order in which they began to. Those that stay
@@ -89,6 +92,16 @@ pub enum Evidence {
     Digests(DigestFigures),
 }
 
+/// Refuses a step that no variable of the table has.
+fn ensure_step(table: &Table, step: Option<usize>) -> Result<()> {
+    let steps = table.series.iter().map(|series| series.steps.len()).max().unwrap_or(0);
+    ensure!(
+        step.is_none_or(|step| step < steps),
+        "run A has only {steps} steps; choose one of them"
+    );
+    Ok(())
+}
+
 impl Diff {
     fn new(
         sides: [&Table; 2],
@@ -100,7 +113,14 @@ impl Diff {
             compared > 0 || !mismatches.is_empty(),
             "the runs hold no values to compare; see whether the model wrote any"
         );
-        variables.sort_by_key(|variable| variable.first_step.unwrap_or(usize::MAX));
+        let timeline = Timeline::of(sides[0]);
+        let start =
+            |own: &Differing| Some((sides[0].find(&own.stream, &own.variable)?, own.first_step?));
+        variables.sort_by_cached_key(|own| {
+            let onset = start(own).map(|(series, step)| timeline.onset(series, step));
+            (onset.is_none(), onset)
+        });
+        let savepoint = timeline.first_savepoint(variables.iter().filter_map(start), &mismatches);
         let verdict = match variables.first() {
             _ if !mismatches.is_empty() => Outcome::Different,
             Some(Differing { first_step: Some(_), .. }) => Outcome::Different,
@@ -112,6 +132,7 @@ impl Diff {
             verdict,
             by_digest: false,
             streams: sides[0].streams().len(),
+            savepoint,
             compared,
             mismatches,
             variables,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::formats::run::{Field, File, Run, Stream};
 use crate::formats::{Axis, Variable};
-use crate::stats::{Role, Series, Table};
+use crate::stats::{Extent, Role, Series, Table};
 
 pub struct Outline<'a> {
     pub table: Table,
@@ -47,6 +47,17 @@ impl<'a> Piece<'a> {
 
     pub fn space_names(&self) -> Vec<String> {
         self.space().map(|d| self.variable().dimensions[d].name.clone()).collect()
+    }
+
+    /// Those dimensions in the file's order.
+    pub fn space_extents(&self) -> Vec<Extent> {
+        let (dimensions, Field { region, axes, .. }) = (&self.variable().dimensions, self.field);
+        let extent = |d: usize| Extent {
+            name: dimensions[d].name.clone(),
+            len: region.count[d],
+            axis: axes[d],
+        };
+        self.space().map(extent).collect()
     }
 
     /// Whether it holds the times, or the values along a level dimension.

@@ -153,6 +153,8 @@ pub struct EnsembleSettings {
     pub env: BTreeMap<String, Value>,
     /// Another number gives the members other seeds.
     pub seed: u32,
+    /// What `{seed}` is in the runs without noise, for a model that refuses a seed of 0.
+    pub reference_seed: u32,
     /// Builds known to be sound, whose runs count as members.
     pub builds: Vec<String>,
     /// Those of them that count only at single precision.
@@ -182,6 +184,7 @@ impl Default for EnsembleSettings {
             namelist_add: BTreeMap::new(),
             env: BTreeMap::new(),
             seed: 0,
+            reference_seed: 0,
             builds: Vec::new(),
             single_builds: Vec::new(),
             keep_output: false,

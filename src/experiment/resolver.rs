@@ -277,7 +277,7 @@ fn scope<'a>(
     let real = |text: String| Text::plain(if member == 0 { "0".to_owned() } else { text });
     let probe = std::env::current_exe().context("cannot tell where probe itself lies")?;
     let built_in = [
-        Text::plain(ensemble.seed_of(member)),
+        Text::plain(if member == 0 { ensemble.reference_seed } else { ensemble.seed_of(member) }),
         real(format!("{:e}", ensemble.nominal_amplitude())),
         real(format!("{:.9e}", ensemble.pertlim_of(member))),
         Text::plain(member),

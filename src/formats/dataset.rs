@@ -14,6 +14,7 @@ use super::{Placement, Region, Scalar};
 /// The header of one file.
 pub struct Dataset {
     pub path: PathBuf,
+    /// Groups come in the order of their creation, where the format tells it.
     pub variables: Vec<Variable>,
     pub source: Box<dyn Source>,
 }
@@ -97,6 +98,11 @@ impl Variable {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The path of its group with a final slash, or nothing.
+    pub fn group(&self) -> &str {
+        &self.name[..self.name.len() - self.short_name().len()]
+    }
+
     /// Whether this holds the labels of its own, single dimension, as `lev(lev)` does.
     pub fn is_coordinate(&self) -> bool {
         matches!(&self.dimensions[..], [only] if only.name == self.short_name())
@@ -142,7 +148,14 @@ pub struct Dimension {
     pub axis: Option<Axis>,
 }
 
+/// How the name of a dimension starts if the file gives it none. The rest of it means nothing.
+pub const UNNAMED: &str = "phony_dim_";
+
 impl Dimension {
+    pub fn is_unnamed(&self) -> bool {
+        self.name.starts_with(UNNAMED)
+    }
+
     pub fn along(axis: Axis, name: &str, len: usize) -> Self {
         Self { name: name.to_owned(), len, unlimited: false, axis: Some(axis) }
     }

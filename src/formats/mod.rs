@@ -24,7 +24,9 @@ pub(crate) mod watch;
 pub mod yuprtest;
 
 pub use cells::{Missing, Packing};
-pub use dataset::{Attribute, Axis, Dataset, Dimension, Encoding, HALO, Reader, Source, Variable};
+pub use dataset::{
+    Attribute, Axis, Dataset, Dimension, Encoding, HALO, Reader, Source, UNNAMED, Variable,
+};
 pub use detect::{Format, LABEL_KEY, MAX_RANK, Sniffed, open};
 pub use library_panic::catch_library_panic;
 pub use placement::Placement;

@@ -8,9 +8,9 @@ use anyhow::{Result, bail, ensure};
 use super::array::Arrays;
 use super::error::OrKind;
 use super::{Array, Error, ErrorKind, Reading, Table};
-use crate::diff::{Allowances, Bound, Diff, Outcome};
+use crate::diff::{self, Allowances, Bound, Diff, Outcome};
 use crate::formats::run::{self, Run};
-use crate::workflow::compare::{candidate, cells, digests, stored};
+use crate::workflow::compare::{candidate, cells, comparable, stored};
 use crate::{report, stats};
 
 /// How to compare two runs, as `probe diff` does. The default asks for the same bits.
@@ -68,7 +68,8 @@ impl Comparison {
                 allowances.is_empty(),
                 "a table or baseline holds no cells, so it only tells identity; give no bounds"
             );
-            return digests(tables, open);
+            let [a, b] = comparable(tables, open)?;
+            return diff::tables(&a, &b);
         }
         let a = open(0, &self.reading.0)?;
         cells(&a, &candidate(open(1, &a.reading), &a.reading)?, &allowances)

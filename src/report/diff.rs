@@ -13,9 +13,20 @@ const MOST_LISTED: usize = 10;
 
 /// With `all`, no list is cut short.
 pub fn text(diff: &Diff, all: bool) -> String {
+    details(diff, &diff.variables, all) + &summary(diff)
+}
+
+/// With the variables of `part`, which holds one `step`. The verdict is that on all steps.
+pub fn text_at(diff: &Diff, part: &Diff, step: usize, all: bool) -> String {
+    let count = counted(part.variables.len(), "variable");
+    let details = details(diff, &part.variables, all);
+    format!("{details}step {step} has differences in {count}; over all steps:\n{}", summary(diff))
+}
+
+fn details(diff: &Diff, variables: &[Differing], all: bool) -> String {
     let most = if all { usize::MAX } else { MOST_LISTED };
     let mut lines = mismatches(&diff.mismatches, most);
-    for variable in diff.variables.iter().take(most) {
+    for variable in variables.iter().take(most) {
         let mut title = variable.variable.clone();
         if !variable.units.is_empty() {
             let _ = write!(title, " [{}]", variable.units);
@@ -30,11 +41,8 @@ pub fn text(diff: &Diff, all: bool) -> String {
             Evidence::Digests(figures) => lines.extend(digests(&title, variable, figures)),
         }
     }
-    if diff.variables.len() > most {
-        lines.push(format!(
-            "and {} more variables; --all lists them\n",
-            diff.variables.len() - most
-        ));
+    if variables.len() > most {
+        lines.push(format!("and {} more variables; --all lists them\n", variables.len() - most));
     }
     let OtherFiles { other_bytes, only_in_a, only_in_b, logs, numbers_only } = &diff.files;
     let kinds = [
@@ -59,7 +67,6 @@ pub fn text(diff: &Diff, all: bool) -> String {
     if !lines.is_empty() {
         lines.push("\n".into());
     }
-    lines.push(summary(diff));
     lines.concat()
 }
 
@@ -188,7 +195,11 @@ fn summary(diff: &Diff) -> String {
             if diff.files.differ() {
                 parts.push("in files that hold no variables".into());
             }
-            hanging("DIFFERENT  ", &parts.join(", and "))
+            let savepoint = diff
+                .savepoint
+                .as_ref()
+                .map(|name| format!("; the first savepoint that differs is {name}"));
+            hanging("DIFFERENT  ", &(parts.join(", and ") + &savepoint.unwrap_or_default()))
         }
     }
 }

@@ -52,7 +52,16 @@ pub fn times<'a>(table: &'a Table, stream: &[Series]) -> Vec<&'a str> {
             .contains(&others.into_iter().map(|(name, _)| name).collect())
             .then_some(time.first()?.0)
     };
-    Vec::from_iter(known.into_iter().flatten().filter_map(time).collect::<BTreeSet<_>>())
+    // Unnamed dimensions are known by their variable, as in `u[*,30]`. Only the first is inferred to be time.
+    let unnamed = |(key, axes): (&String, &Vec<Axis>)| {
+        let (variable, _) = key.rsplit_once('[').filter(|_| axes.first() == Some(&Axis::Time))?;
+        table.find(&stream[0].stream, variable).map(|_| "0")
+    };
+    let all = known
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| if entry.0.ends_with(']') { unnamed(entry) } else { time(entry) });
+    Vec::from_iter(all.collect::<BTreeSet<_>>())
 }
 
 fn describe(table: &Table, stream: &[Series]) -> String {

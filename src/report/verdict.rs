@@ -47,7 +47,8 @@ pub fn render(verdict: &Verdict) -> String {
 pub fn headline(verdict: &Verdict) -> String {
     let (all, factor) = (counted(verdict.variables.len(), "variable"), verdict.factor);
     let at = if verdict.precision == Precision::Single { ", at single precision" } else { "" };
-    match (&verdict.crash, verdict.failures().count()) {
+    let from = verdict.savepoint.as_ref().map(|name| format!(", first at savepoint {name}"));
+    let words = match (&verdict.crash, verdict.failures().count()) {
         (Some(crash), _) => crash.cause.clone(),
         (None, 0) if verdict.passed => {
             let sensitivities = verdict.variables.iter().map(|variable| &variable.sensitivity);
@@ -63,7 +64,8 @@ pub fn headline(verdict: &Verdict) -> String {
         }
         (None, 0) => "incomplete, or unlike the reference".to_owned(),
         (None, failed) => format!("{failed} of {all} beyond {factor} × spread{at}"),
-    }
+    };
+    words + &from.unwrap_or_default()
 }
 
 pub fn margin(closest: &VariableVerdict) -> String {

@@ -221,15 +221,9 @@ impl Series {
 
     /// Other dimensions or units.
     fn unlike_in_layout(&self, other: &Self) -> Option<(MismatchKind, String)> {
-        let lengths = |series: &Self| {
-            series.dimensions.iter().map(|extent| (extent.axis, extent.len)).collect::<Vec<_>>()
-        };
-        let names = |series: &Self| {
-            series.dimensions.iter().map(|extent| extent.name.clone()).collect::<Vec<_>>()
-        };
         let is_static = |series: &Self| series.timing == Timing::Static;
         match () {
-            () if lengths(self) != lengths(other) || names(self) != names(other) => {
+            () if self.dimensions != other.dimensions => {
                 let levels = if self.extents(Axis::Level).eq(other.extents(Axis::Level)) {
                     ""
                 } else {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::{Role, Series, Storage, Table, pair_streams};
+use crate::formats::hdf5;
 use crate::formats::run::inventory::{Basis, Class, Ignores, Omission, VariableEntry};
 
 impl Table {
@@ -131,6 +132,11 @@ impl Table {
         added.retain(|stream| !known.contains(stream.as_str()));
         self.series.retain(|series| {
             !added.contains(&series.stream) && !matches!(series.role, Role::Text | Role::Printed)
+        });
+        let names: HashSet<_> = reference.series.iter().map(|own| &own.variable).collect();
+        self.omit(|_, Series { variable, .. }| {
+            let is_new = hdf5::is_attribute(variable) && !names.contains(variable);
+            is_new.then(|| Omission::Format1("the baseline has format 1".into()))
         });
         for file in &mut self.inventory.files {
             if file.has_digest() || file.stream().is_some_and(|stream| added.contains(stream)) {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::formats::run::Reading;
 use crate::formats::run::inventory::Inventory;
-use crate::formats::{Axis, Scalar};
+use crate::formats::{Axis, Scalar, UNNAMED};
 
 /// How many weighted sums a row's sketch has.
 pub const SKETCH: usize = 8;
@@ -27,6 +27,11 @@ impl Table {
                 .variables
                 .iter()
                 .any(|own| own.stream == name && own.omission.is_volatile())
+    }
+
+    pub fn find(&self, stream: &str, variable: &str) -> Option<&Series> {
+        let by_name = |own: &Series| (&*own.stream, &*own.variable).cmp(&(stream, variable));
+        self.series.binary_search_by(by_name).ok().map(|at| &self.series[at])
     }
 
     /// The series of each stream.
@@ -74,12 +79,7 @@ impl Series {
 
     /// Such as `(lev=3, lat=12, lon=16)`.
     pub fn shape(&self) -> String {
-        let extents: Vec<_> = self
-            .dimensions
-            .iter()
-            .map(|extent| format!("{}={}", extent.name, extent.len))
-            .collect();
-        format!("({})", extents.join(", "))
+        Extent::list(&self.dimensions)
     }
 
     /// The rows of one step, by level.
@@ -133,11 +133,26 @@ impl Series {
 }
 
 /// A dimension of a series.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Extent {
     pub name: String,
     pub len: usize,
     pub axis: Axis,
+}
+
+impl Extent {
+    pub fn list(extents: &[Self]) -> String {
+        let extents = extents.iter().map(|extent| format!("{}={}", extent.name, extent.len));
+        format!("({})", Vec::from_iter(extents).join(", "))
+    }
+}
+
+/// Unnamed dimensions match whatever their numbers, and so by position.
+impl PartialEq for Extent {
+    fn eq(&self, other: &Self) -> bool {
+        let are_unnamed = self.name.starts_with(UNNAMED) && other.name.starts_with(UNNAMED);
+        (self.len, self.axis) == (other.len, other.axis) && (self.name == other.name || are_unnamed)
+    }
 }
 
 /// What a variable is to the model.

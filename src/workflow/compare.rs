@@ -17,19 +17,19 @@ pub fn cells(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
     Ok(diff)
 }
 
-/// Compares tables. `open` gives the run of a side, 0 or 1, that is not a table yet. It is reduced
+/// Two tables that can be compared. `open` gives the run of a side, 0 or 1, that is not a table yet. It is reduced
 /// as the other side was.
-pub fn digests(
+pub fn comparable(
     [a, b]: [Option<Table>; 2],
     open: impl Fn(usize, &Reading) -> Result<Run>,
-) -> Result<Diff> {
+) -> Result<[Table; 2]> {
     let reading = a.iter().chain(&b).next().map(|table| table.reading.clone()).unwrap_or_default();
     let mut a = a.map_or_else(|| stats::reduce_run(&open(0, &reading)?), Ok)?;
     let mut b =
         b.map_or_else(|| stats::reduce_run(&candidate(open(1, &reading), &reading)?), Ok)?;
     narrow(&mut b, &a)?;
     narrow(&mut a, &b)?;
-    diff::tables(&a, &b)
+    Ok([a, b])
 }
 
 /// Takes out of a run's table what `other` cannot be compared in.

@@ -10,7 +10,7 @@ use std::ptr::null;
 use hdf5_sys::h5i::{H5Idec_ref, hid_t};
 use hdf5_sys::h5p::*;
 use hdf5_sys::h5t::*;
-use hdf5_sys::{h5, h5d, h5f, h5l, h5r, h5s};
+use hdf5_sys::{h5, h5a, h5d, h5f, h5l, h5r, h5s};
 
 /// A file that is being written. It holds the library's lock, and is closed when dropped.
 pub struct Writer {
@@ -24,6 +24,8 @@ pub enum Storage<'a> {
     Contiguous,
     Chunks(&'a [u64]),
     Deflated(&'a [u64]),
+    /// In chunks, with no limit on the first dimension.
+    Growing(&'a [u64]),
 }
 
 fn c(text: &str) -> CString {
@@ -62,11 +64,18 @@ impl Writer {
     ) {
         unsafe {
             assert_eq!(bytes.len(), H5Tget_size(datatype) * shape.iter().product::<u64>() as usize);
-            let space = ok(h5s::H5Screate_simple(shape.len() as _, shape.as_ptr(), null()));
+            let mut limits = shape.to_vec();
+            if let Storage::Growing(_) = storage {
+                limits[0] = h5s::H5S_UNLIMITED;
+            }
+            let space =
+                ok(h5s::H5Screate_simple(shape.len() as _, shape.as_ptr(), limits.as_ptr()));
             let (links, creation) =
                 (H5Pcreate(*H5P_CLS_LINK_CREATE), H5Pcreate(*H5P_CLS_DATASET_CREATE));
             ok(H5Pset_create_intermediate_group(links, 1));
-            if let Storage::Chunks(chunk) | Storage::Deflated(chunk) = storage {
+            if let Storage::Chunks(chunk) | Storage::Deflated(chunk) | Storage::Growing(chunk) =
+                storage
+            {
                 ok(H5Pset_chunk(creation, chunk.len() as _, chunk.as_ptr()));
             }
             if let Storage::Deflated(_) = storage {
@@ -104,6 +113,27 @@ impl Writer {
 
     pub fn doubles(&self, name: &str, shape: &[u64], storage: Storage, values: &[f64]) {
         self.dataset(name, *H5T_NATIVE_DOUBLE, shape, storage, bytemuck::cast_slice(values));
+    }
+
+    pub fn attribute(&self, object: &str, name: &str, values: &[f64]) {
+        let (object, name, double) = (c(object), c(name), *H5T_NATIVE_DOUBLE);
+        unsafe {
+            let space = ok(h5s::H5Screate_simple(1, &(values.len() as _), null()));
+            let attribute = ok(h5a::H5Acreate_by_name(
+                self.file,
+                object.as_ptr(),
+                name.as_ptr(),
+                double,
+                space,
+                0,
+                0,
+                0,
+            ));
+            ok(h5a::H5Awrite(attribute, double, values.as_ptr().cast()));
+            for id in [attribute, space] {
+                H5Idec_ref(id);
+            }
+        }
     }
 
     pub fn strings(&self, name: &str, texts: &[&str]) {

@@ -1,4 +1,4 @@
-//! The attributes of a dataset.
+//! The attributes of a dataset or a group.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
@@ -8,13 +8,16 @@ use hdf5_sys::h5a::*;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::H5P_DEFAULT;
 use hdf5_sys::h5s::H5Sget_simple_extent_npoints;
-use hdf5_sys::h5t::{H5T_ENUM, H5Tget_class, hvl_t};
+use hdf5_sys::h5t::{
+    H5T_ENUM, H5T_REFERENCE, H5T_STRING, H5T_VLEN, H5Tdetect_class, H5Tget_class, hvl_t,
+};
 
 use super::digest::variable_text;
 use super::handle::{Id, ask, call};
+use super::leaves::{self, Value};
 use super::read::Records;
 use super::types::{Kind, Type};
-use crate::formats::Attribute;
+use crate::formats::{Attribute, Scalar};
 
 const LARGEST: usize = 1 << 28;
 
@@ -77,6 +80,39 @@ pub(super) fn value(object: &Id, name: &CStr) -> Result<Option<Attribute>> {
         }
         _ => return Ok(None),
     }))
+}
+
+/// The values of a numeric attribute, or of one member of it.
+pub(super) struct Numbers {
+    pub name: String,
+    pub scalar: Scalar,
+    /// In the host's byte order.
+    pub bytes: Vec<u8>,
+}
+
+/// Nothing for text, which holds dates and versions, or for links to other objects.
+pub(super) fn numbers(object: &Id, name: &CStr, shown: &str) -> Result<Vec<Numbers>> {
+    // SAFETY: the name is a C string.
+    let attribute = Id(unsafe { call!(H5Aopen(object.0, name.as_ptr(), H5P_DEFAULT))? });
+    let type_id = Id(ask!(H5Aget_type(attribute.0))?);
+    if [H5T_STRING, H5T_VLEN].contains(&ask!(H5Tget_class(type_id.0))?)
+        || ask!(H5Tdetect_class(type_id.0, H5T_REFERENCE))? > 0
+    {
+        return Ok(Vec::new());
+    }
+    let (datatype, records) = records(object, name)?;
+    let numbers = |leaf: leaves::Leaf| {
+        let (scalar, offsets) = (leaf.value.scalar()?, leaf.offsets());
+        let mut bytes =
+            vec![0; records.bytes.len() / datatype.size * offsets.len() * scalar.size()];
+        let values = leaf.values(&records.bytes, datatype.size, &offsets);
+        for (value, cell) in values.zip(bytes.chunks_exact_mut(scalar.size())) {
+            leaf.value.decode(value, cell);
+        }
+        let is_kept = !bytes.is_empty() && !matches!(leaf.value, Value::Remainder(_));
+        is_kept.then(|| Numbers { name: format!("{shown}{}", leaf.suffix), scalar, bytes })
+    };
+    Ok(leaves::of(&datatype).into_iter().filter_map(numbers).collect())
 }
 
 /// From a `DIMENSION_LIST`: for each dimension, the address of its last scale.

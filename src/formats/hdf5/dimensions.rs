@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use super::walk::{Content, Object, Stored};
-use crate::formats::Dimension;
+use crate::formats::{Dimension, UNNAMED};
 
 /// The dimensions of a file. Everything else refers to them by position.
 #[derive(Default)]
@@ -21,7 +21,7 @@ struct Known {
 }
 
 /// The dimensions of each object.
-pub(super) fn name(objects: &[Object]) -> Vec<Vec<Dimension>> {
+pub(super) fn name(objects: &[Object], is_netcdf: bool) -> Vec<Vec<Dimension>> {
     let mut datasets = Vec::new();
     for (at, object) in objects.iter().enumerate() {
         if let Content::Dataset(stored) = &object.content {
@@ -51,8 +51,29 @@ pub(super) fn name(objects: &[Object]) -> Vec<Vec<Dimension>> {
             furthest[dimension] = len.max(furthest[dimension]);
         }
     }
-    let dimension = |&at: &usize| Dimension { len: furthest[at], ..known.all[at].clone() };
+    // Plain HDF5 lets any table grow, so more is needed to mark a dimension as one of records.
+    let mut has_records = vec![is_netcdf; known.all.len()];
+    for &(at, ..) in datasets.iter().filter(|(_, object, stored)| grows_in_time(object, stored)) {
+        has_records[chosen[at][0]] = true;
+    }
+    let dimension = |&at: &usize| Dimension {
+        len: furthest[at],
+        unlimited: known.all[at].unlimited && has_records[at],
+        ..known.all[at].clone()
+    };
     chosen.iter().map(|positions| positions.iter().map(dimension).collect()).collect()
+}
+
+/// Whether a dataset holds times, or is laid out to grow by one whole field at a time.
+fn grows_in_time(object: &Object, stored: &Stored) -> bool {
+    let name = object.name.rsplit('/').next().unwrap_or_default().to_lowercase();
+    match &stored.unlimited[..] {
+        [true] => ["time", "times"].contains(&&*name),
+        [true, others @ ..] => {
+            !others.contains(&true) && stored.chunk.as_ref().is_some_and(|chunk| chunk[0] == 1)
+        }
+        _ => false,
+    }
 }
 
 impl Known {
@@ -90,7 +111,7 @@ impl Known {
         let mut alike = self.by_size.get(&(group, len, unlimited)).into_iter().flatten().copied();
         alike.find(|at| !earlier.contains(at)).unwrap_or_else(|| {
             self.next_id += 1;
-            self.add(group, format!("phony_dim_{}", self.next_id - 1), len, unlimited)
+            self.add(group, format!("{UNNAMED}{}", self.next_id - 1), len, unlimited)
         })
     }
 }

@@ -3,6 +3,10 @@
 
 use super::numbers::{Integer, Real};
 use super::types::{Kind, Padding, Type};
+use crate::formats::Scalar;
+
+/// How the name of a long double's second variable ends.
+pub const REMAINDER: &str = ".beyond_float64";
 
 /// The part of each record that makes one variable.
 #[derive(Clone, Debug)]
@@ -36,7 +40,52 @@ pub enum Value {
     Digest(Type),
 }
 
+impl Value {
+    /// The type that a number is read as. `None` for all that is no number.
+    pub fn scalar(&self) -> Option<Scalar> {
+        match self {
+            Self::Integer(integer) => Some(integer.scalar()),
+            Self::Real(real) => Some(real.scalar()),
+            Self::Remainder(_) => Some(Scalar::F64),
+            _ => None,
+        }
+    }
+
+    /// Puts a `stored` number into `cell`, which has the size of [`Self::scalar`].
+    pub fn decode(&self, stored: &[u8], cell: &mut [u8]) {
+        match self {
+            Self::Integer(integer) => {
+                cell.copy_from_slice(&integer.value(stored).to_le_bytes()[..cell.len()])
+            }
+            // Copied, since a NaN has to keep its bits.
+            Self::Real(real) if real.is_standard(stored.len()) => {
+                cell.copy_from_slice(stored);
+                if real.big_endian {
+                    cell.reverse();
+                }
+            }
+            Self::Real(real) if cell.len() == size_of::<f32>() => {
+                cell.copy_from_slice(&(real.value(stored) as f32).to_le_bytes())
+            }
+            Self::Real(real) => cell.copy_from_slice(&real.value(stored).to_le_bytes()),
+            Self::Remainder(real) => cell.copy_from_slice(&real.remainder(stored).to_le_bytes()),
+            _ => {}
+        }
+    }
+}
+
 impl Leaf {
+    /// The stored bytes of each of its values, in row-major order. A record has `size` bytes.
+    pub fn values<'a>(
+        &'a self,
+        records: &'a [u8],
+        size: usize,
+        offsets: &'a [usize],
+    ) -> impl Iterator<Item = &'a [u8]> {
+        let records = records.chunks_exact(size);
+        records.flat_map(move |record| offsets.iter().map(move |&at| &record[at..][..self.size]))
+    }
+
     /// Where each of its values starts within a record, in row-major order.
     pub fn offsets(&self) -> Vec<usize> {
         self.arrays.iter().fold(vec![self.offset], |starts, &ArrayAxis { len, stride }| {
@@ -58,7 +107,7 @@ pub fn of(record: &Type) -> Vec<Leaf> {
         Kind::Integer(integer) => vec![leaf("", Value::Integer(integer.clone()))],
         Kind::Real(real) if real.is_beyond_float64() => vec![
             leaf("", Value::Real(real.clone())),
-            leaf(".beyond_float64", Value::Remainder(real.clone())),
+            leaf(REMAINDER, Value::Remainder(real.clone())),
         ],
         Kind::Real(real) => vec![leaf("", Value::Real(real.clone()))],
         Kind::Text(padding) => vec![leaf("", Value::Text { padding: *padding })],

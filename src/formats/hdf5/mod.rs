@@ -3,7 +3,7 @@
 //!
 //! `walk` lists the objects, and `dimensions` names their dimensions. `types` says what a record
 //! holds, and `leaves` cuts that into variables. `read` gets records from the library, and
-//! `numbers` and `digest` turn them into a variable's values.
+//! `numbers` and `digest` turn them into a variable's values. `write` stores new ones in a copy.
 
 mod attributes;
 mod digest;
@@ -11,6 +11,7 @@ mod dimensions;
 mod handle;
 mod leaves;
 mod numbers;
+mod order;
 mod read;
 mod types;
 mod walk;
@@ -23,11 +24,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::watch::Watch;
-use super::{Attribute, Dimension, Encoding, Scalar, Variable};
+use super::{Attribute, Axis, Dimension, Encoding, Scalar, Variable};
+use attributes::Numbers;
 pub use handle::prepare;
+pub use leaves::REMAINDER;
 use leaves::{Leaf, Value};
+pub use order::Groups;
 pub use read::File;
-pub use walk::{MAX_DEPTH, MAX_GROUPS};
+pub use walk::{MAX_DEPTH, MAX_GROUPS, is_netcdf_mark};
 use walk::{Object, Stored};
 pub use write::Editor;
 
@@ -35,6 +39,8 @@ pub use write::Editor;
 const STRING_LENGTH: &str = "string_length";
 /// Likewise for the bytes of anything else that has no numbers.
 const BYTES: &str = "byte_count";
+/// A longer attribute is taken for a field, and not for a list of unrelated numbers.
+const MOST_UNRELATED: usize = 512;
 const LARGEST_RECORD: usize = 1 << 28;
 
 /// Where the values of a file's variables are.
@@ -49,7 +55,7 @@ enum Place {
         stored: Arc<Stored>,
         leaf: Leaf,
     },
-    /// All that there is to say of an object without records, such as a link's target.
+    /// All that there is to say of an object without records, such as a link's target or an attribute.
     Bytes(Vec<u8>),
 }
 
@@ -69,14 +75,14 @@ impl Contents {
     }
 }
 
-/// A file's variables in order of name, with those attributes that are `wanted`.
+/// A file's variables with those attributes that are `wanted`.
 pub fn list(path: &Path, wanted: fn(&str) -> bool) -> Result<(Vec<Variable>, Contents)> {
     let file = File::open(path)?;
     let tree = {
         let _lock = prepare();
         walk::tree(&file.id, wanted, &Watch::start(path, file.heap_work()))?
     };
-    let dimensions = dimensions::name(&tree.objects);
+    let dimensions = dimensions::name(&tree.objects, tree.is_netcdf);
     let mut found = Vec::new();
     for (Object { name, content, .. }, dimensions) in tree.objects.into_iter().zip(dimensions) {
         match content {
@@ -101,8 +107,11 @@ pub fn list(path: &Path, wanted: fn(&str) -> bool) -> Result<(Vec<Variable>, Con
             }
         }
     }
+    if !tree.is_netcdf {
+        found.extend(tree.numbers.into_iter().map(of_attribute));
+    }
     make_unique(found.iter_mut().map(|(variable, _)| &mut variable.name));
-    found.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+    tree.groups.sort(&mut found);
     let (variables, places) = found.into_iter().unzip();
     Ok((variables, Contents { places, paths: tree.paths }))
 }
@@ -158,6 +167,20 @@ fn describe(
         attributes,
         encoding,
     })
+}
+
+fn of_attribute(Numbers { name, scalar, bytes }: Numbers) -> (Variable, Place) {
+    let len = bytes.len() / scalar.size();
+    let axis = if len > MOST_UNRELATED { Axis::Horizontal } else { Axis::Level };
+    let dimensions = Vec::from_iter((len > 1).then(|| Dimension::along(axis, "index", len)));
+    let variable =
+        Variable { name, scalar, dimensions, attributes: Vec::new(), encoding: Encoding::Binary };
+    (variable, Place::Bytes(bytes))
+}
+
+/// Whether a variable of this name stands for an attribute, unless a dataset is named so.
+pub fn is_attribute(variable: &str) -> bool {
+    variable.rsplit('/').next().is_some_and(|name| name.contains('@'))
 }
 
 fn fixed(name: &str, len: usize) -> Dimension {

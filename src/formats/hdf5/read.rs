@@ -17,7 +17,7 @@ use super::types::Type;
 use super::walk::Stored;
 use super::{Contents, Place};
 use crate::formats::watch::{Watch, work_of};
-use crate::formats::{Region, Scalar, Variable};
+use crate::formats::{Region, Variable};
 
 /// How many bytes of records are held at a time, unless one chunk has more.
 const SLAB: usize = 1 << 21;
@@ -98,7 +98,8 @@ impl File {
         let (stored, leaf) = match &contents.places[position] {
             Place::Dataset { stored, leaf } => (stored, leaf),
             Place::Bytes(all) => {
-                bytes.copy_from_slice(&all[region.start[0]..region.end(0)]);
+                let whole = Region::whole(&variable.shape());
+                region.copy(variable.scalar.size(), (&whole, all), (region, bytes));
                 return Ok(());
             }
         };
@@ -118,9 +119,9 @@ impl File {
             values.clear();
             values.resize(slab.cells() * per_record, 0);
             let cells = values.chunks_exact_mut(per_record / offsets.len());
-            for (value, cell) in values_of(records, stored, leaf, &offsets).zip(cells) {
+            for (value, cell) in leaf.values(records, stored.datatype.size, &offsets).zip(cells) {
                 // SAFETY: the library has just read these records, and frees them after this.
-                unsafe { convert(&leaf.value, value, variable.scalar, &targets, cell)? };
+                unsafe { convert(&leaf.value, value, &targets, cell)? };
             }
             let mut held = Region::whole(&shape);
             held.start[..rank].copy_from_slice(&slab.start);
@@ -143,7 +144,10 @@ impl File {
         self.each_slab(stored, &whole, 0, |_, _, _, records| {
             // SAFETY: the library has just read these records, and frees them after this.
             let len = |value| unsafe { variable_text(value) }.len();
-            longest = values_of(records, stored, leaf, &offsets).map(len).fold(longest, usize::max);
+            longest = leaf
+                .values(records, stored.datatype.size, &offsets)
+                .map(len)
+                .fold(longest, usize::max);
             Ok(())
         })?;
         Ok(longest)
@@ -234,47 +238,20 @@ impl Contents {
     }
 }
 
-/// The stored bytes of each of the leaf's values, in row-major order.
-fn values_of<'a>(
-    records: &'a [u8],
-    stored: &Stored,
-    leaf: &'a Leaf,
-    offsets: &'a [usize],
-) -> impl Iterator<Item = &'a [u8]> {
-    let records = records.chunks_exact(stored.datatype.size);
-    records.flat_map(move |record| offsets.iter().map(move |&at| &record[at..][..leaf.size]))
-}
-
 /// Puts one stored value into `cell`, which holds zeros.
 ///
 /// # Safety
 ///
 /// The library read `value` as that kind, and has not yet freed what it points to.
-unsafe fn convert(
-    kind: &Value,
-    value: &[u8],
-    scalar: Scalar,
-    targets: &Targets,
-    cell: &mut [u8],
-) -> Result<()> {
+unsafe fn convert(kind: &Value, value: &[u8], targets: &Targets, cell: &mut [u8]) -> Result<()> {
     let mut put = |bytes: &[u8]| {
         cell.get_mut(..bytes.len()).map(|cell| cell.copy_from_slice(bytes)).context(CHANGED)
     };
     match kind {
-        Value::Integer(integer) => put(&integer.value(value).to_le_bytes()[..scalar.size()]),
-        // Copied, since a NaN has to keep its bits.
-        Value::Real(real) if real.is_standard(value.len()) => {
-            cell.copy_from_slice(value);
-            if real.big_endian {
-                cell.reverse();
-            }
+        Value::Integer(_) | Value::Real(_) | Value::Remainder(_) => {
+            kind.decode(value, cell);
             Ok(())
         }
-        Value::Real(real) if scalar == Scalar::F32 => {
-            put(&(real.value(value) as f32).to_le_bytes())
-        }
-        Value::Real(real) => put(&real.value(value).to_le_bytes()),
-        Value::Remainder(real) => put(&real.remainder(value).to_le_bytes()),
         Value::Text { padding } => put(padding.strip(value)),
         // SAFETY: the caller's promise.
         Value::VariableText => put(unsafe { variable_text(value) }),

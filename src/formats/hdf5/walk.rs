@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 
 use anyhow::{Context, Result, ensure};
 use hdf5_sys::h5::{H5_INDEX_CRT_ORDER, H5_INDEX_NAME, H5_ITER_INC};
-use hdf5_sys::h5d::{H5D_layout_t, H5Dget_create_plist, H5Dget_space, H5Dget_type};
+use hdf5_sys::h5d::{H5D_layout_t, H5Dget_create_plist, H5Dget_offset, H5Dget_space, H5Dget_type};
 use hdf5_sys::h5g::H5Gget_create_plist;
 use hdf5_sys::h5i::{H5I_DATASET, H5I_GROUP, H5Iget_type, hid_t};
 use hdf5_sys::h5l::{H5L_TYPE_HARD, H5L_info_t, H5Lget_val, H5Literate};
@@ -14,8 +14,9 @@ use hdf5_sys::h5p::*;
 use hdf5_sys::h5s::{H5S_NULL, H5Sget_simple_extent_type};
 use hdf5_sys::h5t::{H5T_FLOAT, H5T_INTEGER, H5T_STRING, H5Tcommitted, H5Tget_class};
 
-use super::attributes;
+use super::attributes::{self, Numbers};
 use super::handle::{Id, Identity, ask, call, text_of};
+use super::order::Groups;
 use super::types::{Kind, Type};
 use crate::formats::Attribute;
 use crate::formats::watch::Watch;
@@ -33,6 +34,11 @@ pub(super) struct Tree {
     pub objects: Vec<Object>,
     /// For each address in the file itself, the first of its paths in the alphabet.
     pub paths: HashMap<u64, Vec<u8>>,
+    pub groups: Groups,
+    /// The numeric attributes, each named `object@attribute`.
+    pub numbers: Vec<Numbers>,
+    /// Whether a NetCDF library has left its marks.
+    pub is_netcdf: bool,
 }
 
 pub(super) struct Object {
@@ -59,6 +65,8 @@ pub(super) struct Stored {
     pub is_filtered: bool,
     pub is_virtual: bool,
     pub attributes: Vec<(String, Attribute)>,
+    /// Where its values start, if they lie in one piece.
+    pub offset: Option<u64>,
     /// Whether it lies in another file, behind a link.
     pub is_external: bool,
     /// Whether libnetcdf lists it: it has integers, floats, strings or a named type.
@@ -102,6 +110,9 @@ pub(super) fn tree(file: &Id, wanted: fn(&str) -> bool, watch: &Watch) -> Result
     let mut walk = Walk { tree: Tree::default(), wanted, watch, ancestors, groups: 0 };
     walk.tree.paths.insert(identity.address, b"/".to_vec());
     walk.group(&root, "", &[])?;
+    let stands_in =
+        |own: &Object| matches!(&own.content, Content::Dataset(own) if own.is_dimension_only);
+    walk.tree.is_netcdf |= walk.tree.objects.iter().any(stands_in);
     Ok(walk.tree)
 }
 
@@ -113,15 +124,22 @@ impl Walk<'_> {
         );
         ensure!(self.groups <= MAX_GROUPS, "it has more groups than the limit of {MAX_GROUPS}");
         let (first, mut children) = (self.tree.objects.len(), Vec::new());
-        for (link, is_hard) in links(group)? {
+        let (links, is_tracked) = links(group)?;
+        let mut highest = group.identity()?.address;
+        self.add_numbers(group, prefix).with_context(|| format!("in the group /{prefix}"))?;
+        for (link, is_hard) in links {
             self.watch.renew();
             let text = text_of(&link);
             let name = format!("{prefix}{}", text.trim_start_matches("_nc4_non_coord_"));
             let path = [within, b"/", link.to_bytes()].concat();
-            let found = self.follow(group, &link, is_hard, &path);
+            let found = self.follow(group, &link, is_hard, &path, &name);
             match found.with_context(|| format!("in the object {name}"))? {
                 Target::Group(identity) => children.push((link, text, path, identity)),
                 Target::Content(content) => {
+                    if let Content::Dataset(stored) = &content {
+                        highest =
+                            highest.max(stored.identity.address).max(stored.offset.unwrap_or(0));
+                    }
                     self.tree.objects.push(Object { name, group: 0, content })
                 }
                 Target::Type => {}
@@ -131,6 +149,8 @@ impl Walk<'_> {
                 "it has more datasets than the limit of {MAX_LINKS}"
             );
         }
+        self.tree.groups.add(prefix, highest);
+        self.tree.groups.is_untracked |= !is_tracked && children.len() > 1;
         let own = first..self.tree.objects.len();
         for (link, text, path, identity) in children {
             self.ancestors.push((identity, path.clone()));
@@ -142,7 +162,34 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn follow(&mut self, group: &Id, link: &CStr, is_hard: bool, path: &[u8]) -> Result<Target> {
+    fn add_numbers(&mut self, object: &Id, owner: &str) -> Result<()> {
+        let is_dataset = ask!(H5Iget_type(object.0))? == H5I_DATASET;
+        for name in attributes::names(object)? {
+            self.watch.renew();
+            let text = text_of(&name);
+            self.tree.is_netcdf |= is_netcdf_mark(&text);
+            // A dataset's values are read through these, so they are compared with them.
+            let is_applied = is_dataset
+                && ["_FillValue", "missing_value", "scale_factor", "add_offset"].contains(&&*text);
+            if !self.tree.is_netcdf && !is_applied {
+                self.tree.numbers.extend(attributes::numbers(
+                    object,
+                    &name,
+                    &format!("{owner}@{text}"),
+                )?);
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(
+        &mut self,
+        group: &Id,
+        link: &CStr,
+        is_hard: bool,
+        path: &[u8],
+        name: &str,
+    ) -> Result<Target> {
         let other = |kind, bytes| Ok(Target::Content(Content::Other { kind, bytes }));
         let object = match open(group, link) {
             Err(_) if !is_hard => return other("a link that leads nowhere", target(group, link)?),
@@ -156,7 +203,11 @@ impl Walk<'_> {
                 *known = path.to_vec();
             }
         }
-        match ask!(H5Iget_type(object.0))? {
+        let kind = ask!(H5Iget_type(object.0))?;
+        if kind == H5I_DATASET {
+            self.add_numbers(&object, name)?;
+        }
+        match kind {
             H5I_GROUP => match self.ancestors.iter().find(|(outer, _)| *outer == identity) {
                 Some((_, outer)) => {
                     other("a link to a group around it", [outer, &b"/"[..]].concat())
@@ -175,6 +226,11 @@ impl Walk<'_> {
     }
 }
 
+/// Whether only NetCDF libraries write an attribute of this name.
+pub fn is_netcdf_mark(attribute: &str) -> bool {
+    ["_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"].contains(&attribute)
+}
+
 enum Target {
     Group(Identity),
     Content(Content),
@@ -187,8 +243,8 @@ fn open(group: &Id, link: &CStr) -> Result<Id> {
     unsafe { call!(H5Oopen(group.0, link.as_ptr(), H5P_DEFAULT)).map(Id) }
 }
 
-/// Each link's name and whether it is a hard one, in the order of creation if the file keeps that.
-fn links(group: &Id) -> Result<Vec<(CString, bool)>> {
+/// Each link's name and whether it is a hard one; and whether they are in the order of creation.
+fn links(group: &Id) -> Result<(Vec<(CString, bool)>, bool)> {
     unsafe extern "C" fn note(
         _: hid_t,
         name: *const c_char,
@@ -220,7 +276,7 @@ fn links(group: &Id) -> Result<Vec<(CString, bool)>> {
             (&raw mut links).cast()
         ))?;
     }
-    Ok(links)
+    Ok((links, flags & H5P_CRT_ORDER_TRACKED != 0))
 }
 
 /// What a soft or external link holds, up to a final zero.
@@ -259,6 +315,7 @@ fn dataset(
         shape,
         unlimited,
         attributes: Vec::new(),
+        offset: ask!(H5Dget_offset(id.0)).ok(),
         is_external: false,
         has_netcdf_type: [H5T_INTEGER, H5T_FLOAT, H5T_STRING]
             .contains(&ask!(H5Tget_class(type_id.0))?)

@@ -42,7 +42,7 @@ impl Editor {
         let position = self.variables.iter().position(|variable| variable.name == name);
         let position = position.context("the HDF5 library does not find it")?;
         let Place::Dataset { stored, leaf } = &self.contents.places[position] else {
-            bail!("it holds no numbers")
+            bail!("it is an attribute, and probe writes only datasets")
         };
         ensure!(!stored.is_external && !stored.is_virtual, ELSEWHERE);
         let _lock = prepare();

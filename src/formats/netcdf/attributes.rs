@@ -5,7 +5,7 @@ use crate::formats::{Attribute, Number, Scalar, Variable};
 
 /// Whether an attribute bears on the values or their axes. The rest would only cost memory.
 pub fn matters(attribute: &str) -> bool {
-    const NAMES: [&str; 14] = [
+    const NAMES: [&str; 15] = [
         "units",
         "_FillValue",
         "missing_value",
@@ -20,6 +20,7 @@ pub fn matters(attribute: &str) -> bool {
         "bounds",
         "climatology",
         "cf_role",
+        "elem_type",
     ];
     NAMES.contains(&attribute)
         || attribute == "least_significant_digit"

@@ -14,7 +14,7 @@ use crate::formats::{
 };
 
 /// Call this on a thread before libnetcdf, which turns HDF5's messages off only on the first.
-pub fn quiet_hdf5() {
+fn quiet_hdf5() {
     drop(hdf5::prepare());
 }
 

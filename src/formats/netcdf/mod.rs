@@ -4,8 +4,8 @@
 //! any number of threads read and inflate by themselves (`direct`). A variable whose layout it does
 //! not know goes through libnetcdf (`library`), which has one lock for the whole process.
 //!
-//! A file that has anything but NetCDF's own numbers and characters is listed by [`hdf5`] instead,
-//! which then also stands in for libnetcdf.
+//! Plain HDF5, and a file that has anything but NetCDF's own numbers and characters, is listed by
+//! [`hdf5`] instead, which then also stands in for libnetcdf.
 
 mod attributes;
 mod btree;
@@ -20,12 +20,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::watch::Watch;
 use super::{Dataset, Scalar, Variable, catch_library_panic, hdf5};
 pub(super) use attributes::matters;
 use direct::Direct;
 pub use filters::swap_bytes;
-pub use library::quiet_hdf5;
 
 pub fn recognise(head: &[u8]) -> bool {
     is_classic(head) || netcdf4::recognise(head)
@@ -38,21 +36,23 @@ fn is_classic(head: &[u8]) -> bool {
 /// Reads the header of a file that starts with `head`.
 pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
     // Parsed even when a library is to do the reading, since libnetcdf takes a cut file for zeros.
-    let header =
-        if is_classic(head) { Some(classic::header(path)?) } else { netcdf4::header(path)? };
+    let header = if is_classic(head) {
+        Some((classic::header(path)?, hdf5::Groups::default()))
+    } else {
+        netcdf4::header(path)?
+    };
     let is_slow = std::env::var_os("PROBE_READER").is_some_and(|reader| reader == "libnetcdf");
     let (mut variables, layouts, contents) = match header {
-        Some(mut header) => {
+        Some((mut header, groups)) => {
             if is_slow {
                 header = library::variables(path)?.into_iter().map(|found| (found, None)).collect();
             }
-            header.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+            groups.sort(&mut header);
             let (variables, layouts) = header.into_iter().unzip();
             (variables, layouts, None)
         }
         None => {
             let (variables, contents) = hdf5::list(path, matters)?;
-            let _watch = Watch::header(path);
             let fast = (!is_slow)
                 .then(|| catch_library_panic(|| netcdf4::layouts(path, &variables, &contents)));
             let none = || variables.iter().map(|_| None).collect();

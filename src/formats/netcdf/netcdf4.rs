@@ -19,7 +19,7 @@ use hdf5_reader::{ByteOrder, Datatype, FileStorage, Hdf5File, StringSize};
 use super::attributes::{decode_attribute, fill_bytes, matters};
 use super::direct::{Header, Index, Layout, cut_short};
 use super::filters::{Filter, swap_bytes};
-use crate::formats::hdf5::{Contents, MAX_DEPTH, MAX_GROUPS};
+use crate::formats::hdf5::{Contents, Groups, MAX_DEPTH, MAX_GROUPS, is_netcdf_mark};
 use crate::formats::watch::Watch;
 use crate::formats::{Attribute, Dimension, Encoding, Scalar, Variable, catch_library_panic};
 
@@ -32,20 +32,29 @@ pub fn recognise(head: &[u8]) -> bool {
         .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(SIGNATURE)))
 }
 
-/// `None` unless every link in the file leads to a group, a dimension, or a variable of NetCDF's
-/// own numbers or characters. The HDF5 library lists any other file, or says how it is damaged.
-pub fn header(path: &Path) -> Result<Option<Header>> {
-    let _watch = Watch::header(path);
+/// `None` unless a NetCDF library wrote the file, and every link leads to a group, a dimension, or
+/// a variable of numbers or characters. The HDF5 library lists any other file, or says how it is damaged.
+pub fn header(path: &Path) -> Result<Option<(Header, Groups)>> {
+    let watch = Watch::header(path);
     let Ok(file) = catch_library_panic(|| open(path)) else { return Ok(None) };
     let (len, promised) = (path.metadata()?.len(), file.superblock().eof_address);
     if promised > len {
         return Err(cut_short(len, promised));
     }
-    let mut objects = Vec::new();
-    match catch_library_panic(|| collect(&file, &file.root_group()?, "", 0, &mut 0, &mut objects)) {
-        Ok(()) if has_usual_addresses(&file) => catch_library_panic(|| assemble(&file, &objects)),
-        _ => Ok(None),
+    let mut walk = Walk {
+        file: &file,
+        watch: &watch,
+        objects: Vec::new(),
+        groups: Groups::default(),
+        entered: 0,
+    };
+    let listed = catch_library_panic(|| walk.collect(&file.root_group()?, "", 0));
+    if listed.is_err() || !has_usual_addresses(&file) || !walk.objects.iter().any(Object::is_netcdf)
+    {
+        return Ok(None);
     }
+    let header = catch_library_panic(|| assemble(&file, &walk.objects, &watch))?;
+    Ok(header.map(|header| (header, walk.groups)))
 }
 
 /// The layouts of variables that the HDF5 library has listed.
@@ -54,8 +63,10 @@ pub fn layouts(
     variables: &[Variable],
     contents: &Contents,
 ) -> Result<Vec<Option<Layout>>> {
+    let watch = Watch::header(path);
     let file = open(path)?;
     let find = |(position, variable): (usize, &Variable)| {
+        watch.renew();
         let (path, address) =
             contents.plain_dataset(position).filter(|_| has_usual_addresses(&file))?;
         let dataset = file.dataset(path).ok().filter(|dataset| dataset.address() == address)?;
@@ -117,6 +128,10 @@ impl Object {
             || !self.starts_with("NAME", "This is a netCDF dimension but not a netCDF variable")
     }
 
+    fn is_netcdf(&self) -> bool {
+        !self.is_variable() || self.attributes.iter().any(|own| is_netcdf_mark(&own.name))
+    }
+
     /// The address of the scale of each dimension.
     fn scales(&self) -> Option<Vec<u64>> {
         let rank = self.dataset.ndim();
@@ -136,34 +151,38 @@ impl Object {
     }
 }
 
-/// An error means only that the file is left to the HDF5 library.
-fn collect(
-    file: &Hdf5File,
-    group: &Group,
-    prefix: &str,
-    depth: usize,
-    groups: &mut usize,
-    objects: &mut Vec<Object>,
-) -> Result<()> {
-    *groups += 1;
-    ensure!(depth <= MAX_DEPTH && *groups <= MAX_GROUPS);
-    let links = count_links(file, group)?;
-    // This passes over named types, and links that lead nowhere or to another file.
-    let (children, datasets) = group.members()?;
-    ensure!((children.len() + datasets.len()) as u64 == links);
-    let object = |dataset: hdf5_reader::Dataset| Object {
-        prefix: prefix.to_owned(),
-        attributes: dataset.attributes(),
-        dataset,
-    };
-    objects.extend(datasets.into_iter().map(object));
-    for child in children {
-        collect(file, &child, &format!("{prefix}{}/", child.name()), depth + 1, groups, objects)?;
-    }
-    Ok(())
+struct Walk<'a> {
+    file: &'a Hdf5File,
+    watch: &'a Watch<'a>,
+    objects: Vec<Object>,
+    groups: Groups,
+    entered: usize,
 }
 
-fn assemble(file: &Hdf5File, objects: &[Object]) -> Result<Option<Header>> {
+impl Walk<'_> {
+    /// An error means only that the file is left to the HDF5 library.
+    fn collect(&mut self, group: &Group, prefix: &str, depth: usize) -> Result<()> {
+        self.entered += 1;
+        ensure!(depth <= MAX_DEPTH && self.entered <= MAX_GROUPS);
+        self.watch.renew();
+        self.groups.add(prefix, group.address());
+        let links = count_links(self.file, group)?;
+        // This passes over named types, and links that lead nowhere or to another file.
+        let (children, datasets) = group.members()?;
+        ensure!((children.len() + datasets.len()) as u64 == links);
+        self.objects.extend(datasets.into_iter().map(|dataset| Object {
+            prefix: prefix.to_owned(),
+            attributes: dataset.attributes(),
+            dataset,
+        }));
+        for child in children {
+            self.collect(&child, &format!("{prefix}{}/", child.name()), depth + 1)?;
+        }
+        Ok(())
+    }
+}
+
+fn assemble(file: &Hdf5File, objects: &[Object], watch: &Watch) -> Result<Option<Header>> {
     let mut dimensions = HashMap::new();
     for scale in objects.iter().filter(|object| object.is_scale()).map(|object| &object.dataset) {
         let unlimited = scale.max_dims().is_some_and(|limits| limits.first() == Some(&UNLIMITED));
@@ -190,6 +209,7 @@ fn assemble(file: &Hdf5File, objects: &[Object]) -> Result<Option<Header>> {
     }
     let mut header = Header::new();
     for (object, scales) in variables {
+        watch.renew();
         // These references lie in the one part of the header that has no checksum.
         let is_lost = scales
             .as_ref()

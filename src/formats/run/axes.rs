@@ -1,102 +1,17 @@
 //! Which dimensions are time, which are horizontal, and which make levels.
 //!
-//! The format's own word comes first, then the user's, then CF and UGRID metadata, then the names
-//! that models use. A level that is taken for cells would share the limit of larger ones, so in
-//! doubt a dimension makes levels, until the table would grow too long.
+//! The format's own word comes first, then the user's, then CF and UGRID metadata, then the
+//! structure (`mesh`), then the `names` that models use. A level that is taken for cells would share
+//! the limit of larger ones, so in doubt a dimension makes levels, until the table grows too long.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::Output;
+use super::names::{by_name, is_curvilinear, is_lone_horizontal};
+use super::{Output, mesh};
 use crate::formats::{Axis, Dataset, Dimension, Region, Scalar, Variable};
 
-const TIME_NAMES: [&str; 9] = ["time", "times", "t", "mt", "step", "nt", "ntime", "date", "record"];
-const HORIZONTAL_NAMES: [&str; 45] = [
-    "lat",
-    "lon",
-    "latitude",
-    "longitude",
-    "rlat",
-    "rlon",
-    "srlat",
-    "srlon",
-    "slat",
-    "slon",
-    "nlat",
-    "nlon",
-    "x",
-    "y",
-    "nx",
-    "ny",
-    "ni",
-    "nj",
-    "xh",
-    "yh",
-    "xq",
-    "yq",
-    "xt",
-    "yt",
-    "xu",
-    "yu",
-    "xv",
-    "yv",
-    "xdim",
-    "ydim",
-    "cell",
-    "cells",
-    "ncells",
-    "nedges",
-    "ncol",
-    "column",
-    "columns",
-    "nod2",
-    "elem",
-    "gridcell",
-    "lndgrid",
-    "npoints",
-    "ngrid",
-    "lats",
-    "lons",
-];
-const HORIZONTAL_PREFIXES: [&str; 6] =
-    ["south_north", "west_east", "grid_x", "grid_y", "xaxis", "yaxis"];
-/// ROMS's grid. Alone, either is more often a vertical coordinate.
-const CURVILINEAR_NAMES: [&str; 2] = ["eta", "xi"];
-/// Horizontal only where nothing else is, and rows are many: beside cells, `vertex` counts their corners.
-const LONE_HORIZONTAL_NAMES: [&str; 15] = [
-    "vertex",
-    "nvertices",
-    "edge",
-    "edges",
-    "node",
-    "nodes",
-    "nnodes",
-    "face",
-    "faces",
-    "values",
-    "points",
-    "station",
-    "pft",
-    "i",
-    "j",
-];
-const LEVEL_NAMES: [&str; 14] = [
-    "lev",
-    "ilev",
-    "level",
-    "levels",
-    "nlev",
-    "plev",
-    "height",
-    "depth",
-    "z",
-    "nz",
-    "k",
-    "layer",
-    "bottom",
-    "nvertlevels",
-];
 /// A surface has two dimensions. If more have horizontal names, the first ones make levels.
 const SURFACE: usize = 2;
 /// No model has more levels than this, so a longer dimension counts cells.
@@ -118,11 +33,12 @@ pub fn assign(
         if let Some(fixed) = dimensions.iter().map(|dimension| dimension.axis).collect() {
             return fixed;
         }
-        let key = dimensions
-            .iter()
-            .map(|dimension| dimension.name.as_str())
-            .collect::<Vec<_>>()
-            .join(",");
+        let names = dimensions.iter().map(|dimension| dimension.name.as_str());
+        // Earlier versions stored their answers for unnamed dimensions under those names too.
+        let mut key = Vec::from_iter(names).join(",");
+        if dimensions.iter().any(Dimension::is_unnamed) && !known.contains_key(&key) {
+            key = own_key(variable);
+        }
         let given = given_horizontal(dimensions, output);
         let valid = |axes: &&Vec<Axis>| {
             axes.len() == dimensions.len()
@@ -151,57 +67,69 @@ pub fn assign(
     dataset.variables.iter().map(assign).collect()
 }
 
+/// Such as `u[*,30]`. The number of an unnamed dimension changes when another dataset is added.
+fn own_key(variable: &Variable) -> String {
+    let len = |d: &Dimension| if d.unlimited { "*".to_owned() } else { d.len.to_string() };
+    format!("{}[{}]", variable.name, Vec::from_iter(variable.dimensions.iter().map(len)).join(","))
+}
+
+/// The dimension that the user means: by its name, or by its position from 0, or from -1 for the last.
+fn find(dimensions: &[Dimension], word: &str) -> Option<usize> {
+    dimensions.iter().position(|dimension| dimension.name == word).or_else(|| {
+        let position: isize = word.parse().ok()?;
+        let start = if position < 0 { dimensions.len() } else { 0 };
+        start.checked_add_signed(position).filter(|&d| d < dimensions.len())
+    })
+}
+
 /// The first of the user's grids that the variable has whole, or else its parts of any of them.
-fn given_horizontal<'a>(dimensions: &[Dimension], output: &'a Output) -> Vec<&'a str> {
-    let has = |name: &&str| dimensions.iter().any(|dimension| dimension.name == *name);
-    let grids = || {
-        output
-            .horizontal
-            .iter()
-            .flat_map(|grids| grids.split(','))
-            .map(|grid| grid.split(':').map(str::trim))
+fn given_horizontal(dimensions: &[Dimension], output: &Output) -> Vec<usize> {
+    let is_time = |d: usize| match &output.time {
+        Some(time) => find(dimensions, time) == Some(d),
+        None => dimensions[d].unlimited || by_name(&dimensions[d].name) == Some(Axis::Time),
     };
-    match grids().find(|grid| grid.clone().all(|name| has(&name))) {
-        Some(grid) => grid.collect(),
-        None => grids().flatten().filter(has).collect(),
-    }
+    // "The last dimension" is meant for the fields, and not for their times.
+    let place = |word: &str| {
+        find(dimensions, word.trim()).filter(|&d| dimensions[d].name == word.trim() || !is_time(d))
+    };
+    let grids =
+        || output.horizontal.iter().flat_map(|grids| grids.split(',')).map(|grid| grid.split(':'));
+    let whole = grids().find_map(|grid| grid.map(place).collect());
+    whole.unwrap_or_else(|| grids().flatten().filter_map(place).collect())
 }
 
 fn infer(
     dimensions: &[Dimension],
     output: &Output,
-    given: &[&str],
+    given: &[usize],
     evidence: &HashMap<String, Axis>,
 ) -> Vec<Axis> {
     let guess = |dimension: &Dimension| {
         evidence.get(&dimension.name).copied().or_else(|| by_name(&dimension.name))
     };
-    let free = |dimension: &Dimension| !given.contains(&dimension.name.as_str());
+    let free = || dimensions.iter().enumerate().filter(|(d, _)| !given.contains(d));
     let time = match &output.time {
-        Some(name) => dimensions.iter().position(|dimension| dimension.name == *name),
-        None => dimensions
-            .iter()
-            .position(|dimension| free(dimension) && guess(dimension) == Some(Axis::Time))
+        Some(word) => find(dimensions, word),
+        None => (free().find(|(_, d)| guess(d) == Some(Axis::Time)))
             .or_else(|| {
-                dimensions.iter().position(|d| {
-                    free(d) && d.unlimited && guess(d).is_none() && !is_lone_horizontal(d)
-                })
-            }),
+                free().find(|(_, d)| d.unlimited && guess(d).is_none() && !is_lone_horizontal(d))
+            })
+            .map(|(position, _)| position),
     };
-    let assign = |is_horizontal: &dyn Fn(&Dimension) -> bool| {
-        let axis = |(d, dimension)| match () {
+    let assign = |is_horizontal: &dyn Fn(usize) -> bool| {
+        let axis = |d| match () {
             () if Some(d) == time => Axis::Time,
-            () if is_horizontal(dimension) => Axis::Horizontal,
+            () if is_horizontal(d) => Axis::Horizontal,
             () => Axis::Level,
         };
-        dimensions.iter().enumerate().map(axis).collect::<Vec<_>>()
+        (0..dimensions.len()).map(axis).collect::<Vec<_>>()
     };
     if !given.is_empty() {
-        return assign(&|dimension| !free(dimension));
+        return assign(&|d| given.contains(&d));
     }
-    let mut axes = assign(&|dimension| {
-        guess(dimension)
-            .map_or(is_curvilinear(dimension, dimensions), |axis| axis == Axis::Horizontal)
+    let mut axes = assign(&|d| {
+        guess(&dimensions[d])
+            .map_or(is_curvilinear(&dimensions[d], dimensions), |axis| axis == Axis::Horizontal)
     });
     let horizontal: Vec<_> = (0..axes.len()).filter(|&d| axes[d] == Axis::Horizontal).collect();
     let named = horizontal.iter().filter(|&&d| !evidence.contains_key(&dimensions[d].name));
@@ -231,16 +159,6 @@ fn choose_cells(dimensions: &[Dimension], axes: &mut [Axis], unknown: &[bool]) {
     limit_levels(dimensions, axes, DOUBTFUL_LEVELS, |d| unknown[d]);
 }
 
-fn is_curvilinear(dimension: &Dimension, all: &[Dimension]) -> bool {
-    CURVILINEAR_NAMES.contains(&&*stem(&dimension.name))
-        && CURVILINEAR_NAMES.iter().all(|name| all.iter().any(|other| stem(&other.name) == *name))
-}
-
-/// Models number or qualify their second grid: ncells_2, x_grid_T, time_counter.
-fn stem(name: &str) -> String {
-    name.split('_').next().unwrap_or_default().to_lowercase()
-}
-
 /// Makes the longest level dimensions horizontal until at most `most` levels are left.
 fn limit_levels(
     dimensions: &[Dimension],
@@ -258,28 +176,7 @@ fn limit_levels(
     }
 }
 
-fn is_lone_horizontal(dimension: &Dimension) -> bool {
-    LONE_HORIZONTAL_NAMES.contains(&dimension.name.to_lowercase().as_str())
-}
-
-fn by_name(name: &str) -> Option<Axis> {
-    let name = name.to_lowercase();
-    let stem = &*stem(&name);
-    match () {
-        () if TIME_NAMES.contains(&name.as_str()) || name.ends_with("_time") => Some(Axis::Time),
-        () if name.contains("bnd") || name.contains("bound") => None,
-        () if stem == "time" => Some(Axis::Time),
-        () if HORIZONTAL_NAMES.contains(&stem)
-            || HORIZONTAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) =>
-        {
-            Some(Axis::Horizontal)
-        }
-        () if LEVEL_NAMES.contains(&stem) => Some(Axis::Level),
-        () => None,
-    }
-}
-
-/// What CF and UGRID attributes say of dimensions, by name.
+/// What CF and UGRID attributes, or else the file's structure, say of dimensions, by name.
 fn metadata(dataset: &Dataset) -> HashMap<String, Axis> {
     let mut found = HashMap::new();
     for variable in dataset.variables.iter().filter(|variable| variable.is_coordinate()) {
@@ -314,18 +211,10 @@ fn metadata(dataset: &Dataset) -> HashMap<String, Axis> {
         }
     }
     // Only what fields name as their coordinates: bounds have degrees too, and a dimension more.
-    positions.extend(
-        dataset
-            .variables
-            .iter()
-            .flat_map(|v| v.text("coordinates").unwrap_or_default().split_whitespace())
-            .filter(|name| {
-                dataset
-                    .variables
-                    .binary_search_by(|v| v.name.as_str().cmp(name))
-                    .is_ok_and(|at| is_position(&dataset.variables[at]))
-            }),
-    );
+    let located = dataset.variables.iter().filter(|own| is_position(own));
+    let located: HashSet<_> = located.map(|own| own.name.as_str()).collect();
+    let named = dataset.variables.iter().filter_map(|own| own.text("coordinates"));
+    positions.extend(named.flat_map(str::split_whitespace).filter(|name| located.contains(name)));
     positions.sort_unstable();
     for variable in &dataset.variables {
         if positions.binary_search(&variable.name.as_str()).is_ok()
@@ -338,8 +227,9 @@ fn metadata(dataset: &Dataset) -> HashMap<String, Axis> {
             horizontal.extend(spatial.map(|dimension| dimension.name.as_str()));
         }
     }
-    for name in horizontal {
-        found.entry(name.to_owned()).or_insert(Axis::Horizontal);
+    let horizontal = horizontal.into_iter().map(|name| (name, Axis::Horizontal));
+    for (name, axis) in horizontal.chain(mesh::axes(dataset)) {
+        found.entry(name.to_owned()).or_insert(axis);
     }
     found
 }
@@ -362,20 +252,21 @@ pub fn check_names<'a>(output: &Output, datasets: impl Iterator<Item = &'a Datas
     if given.is_empty() && output.horizontal.is_empty() {
         return Ok(());
     }
-    let dimensions =
-        datasets.flat_map(|dataset| &dataset.variables).flat_map(|variable| &variable.dimensions);
+    let variables: Vec<_> = datasets.flat_map(|dataset| &dataset.variables).collect();
+    let is_there = |word: &str| variables.iter().any(|own| find(&own.dimensions, word).is_some());
+    let dimensions = variables.iter().flat_map(|variable| &variable.dimensions);
     let present: std::collections::BTreeSet<_> =
         dimensions.map(|dimension| dimension.name.as_str()).collect();
     // One list of grids may serve several models, so it is enough that one of them is there.
     let horizontal: Vec<_> =
         output.horizontal.iter().flat_map(|grids| grids.split([',', ':'])).map(str::trim).collect();
-    if !horizontal.iter().any(|name| present.contains(name)) {
+    if !horizontal.iter().any(|name| is_there(name)) {
         given.extend(horizontal.first());
     }
     for name in given {
         ensure!(
-            present.contains(name),
-            "no file has a dimension '{name}'; choose from {}",
+            is_there(name),
+            "no file has a dimension '{name}'; choose from {}, or give its position",
             Vec::from_iter(present).join(", ")
         );
     }
@@ -391,7 +282,9 @@ pub fn without_halo(variable: &Variable, axes: &[Axis], output: &Output) -> Resu
             .halo
             .get("*")
             .filter(|_| !matches!(variable.encoding, crate::formats::Encoding::Summary(_)));
-        if let Some(&[start, end]) = output.halo.get(&dimension.name).or(everywhere) {
+        let given =
+            output.halo.iter().find(|(word, _)| find(&variable.dimensions, word) == Some(d));
+        if let Some(&[start, end]) = given.map(|(_, halo)| halo).or(everywhere) {
             let (name, len) = (&dimension.name, dimension.len);
             ensure!(
                 start.saturating_add(end) < len,

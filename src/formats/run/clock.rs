@@ -1,8 +1,11 @@
 //! The times of a file's steps.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use anyhow::{Result, ensure};
 
-use super::{Conversion, File, calendar, with_calendar};
+use super::{Conversion, File, calendar, mesh, with_calendar};
 use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
 
 const MAX_STEPS: usize = 10_000_000;
@@ -29,77 +32,93 @@ impl Clock {
 /// Finds and reads the clock of each field.
 pub fn attach(file: &mut File) -> Result<()> {
     let dataset = &file.dataset;
-    let mut reader = None;
-    // By group and time dimension.
-    let mut known: Vec<(_, Option<usize>)> = Vec::new();
+    let (sources, mut reader) = (Sources::of(dataset), None);
+    // The position of each source's clock.
+    let mut known = HashMap::new();
     for field in &mut file.fields {
         let variable = &dataset.variables[field.variable];
         let dimension = field.dimensions(Axis::Time).next().map(|d| &variable.dimensions[d]);
         if dimension.is_none() && file.has_steps {
             continue;
         }
-        let key = (group(variable), dimension.map(|dimension| dimension.name.as_str()));
-        if !known.iter().any(|(other, _)| *other == key) {
-            let mut position = None;
-            if let Some(source) = source(dataset, key.0, key.1) {
-                let reader = match &reader {
-                    Some(reader) => reader,
-                    None => reader.insert(dataset.open()?),
-                };
-                if let Some(clock) = read(dataset, reader.as_ref(), source)? {
-                    position = Some(file.clocks.len());
-                    file.clocks.push(clock);
-                }
-            }
-            known.push((key, position));
+        let Some(source) = sources.best(variable.group(), dimension.map(|d| &*d.name)) else {
+            continue;
+        };
+        if let Entry::Vacant(unread) = known.entry(source) {
+            let reader = match &reader {
+                Some(reader) => reader,
+                None => reader.insert(dataset.open()?),
+            };
+            let clock = read(dataset, reader.as_ref(), source)?;
+            unread.insert(clock.is_some().then_some(file.clocks.len()));
+            file.clocks.extend(clock);
         }
-        let found =
-            known.iter().find(|(other, _)| *other == key).and_then(|(_, position)| *position);
-        field.clock = found
+        field.clock = known[&source]
             .filter(|&clock| file.clocks[clock].values.len() == dimension.map_or(1, |d| d.len));
     }
     Ok(())
 }
 
-fn group(variable: &Variable) -> &str {
-    &variable.name[..variable.name.len() - variable.short_name().len()]
+/// By group and dimension, the sureness and position of the surest variable that may hold times.
+struct Sources<'a>(HashMap<(&'a str, Option<&'a str>), (u8, usize)>);
+
+impl<'a> Sources<'a> {
+    fn of(dataset: &'a Dataset) -> Self {
+        let mut sources = HashMap::new();
+        for (position, variable) in dataset.variables.iter().enumerate() {
+            let dimension = match (&variable.dimensions[..], variable.scalar == Scalar::Char) {
+                ([], false) | ([_], true) => None,
+                ([along], false) | ([along, _], true) => Some(&*along.name),
+                ([along, ..], _) if mesh::is_ioapi_clock(variable) => Some(&*along.name),
+                _ => continue,
+            };
+            let Some(sureness) = sureness(variable) else { continue };
+            let best = sources.entry((variable.group(), dimension)).or_insert((sureness, position));
+            if sureness > best.0 {
+                *best = (sureness, position);
+            }
+        }
+        Self(sources)
+    }
+
+    /// The variable with the times along `dimension`: the surest kind, in the nearest group.
+    fn best(&self, group: &'a str, dimension: Option<&'a str>) -> Option<usize> {
+        let ends = std::iter::once(0).chain(group.match_indices('/').map(|(at, _)| at + 1));
+        let around = ends.filter_map(|end| self.0.get(&(&group[..end], dimension)));
+        around.max_by_key(|(sureness, _)| sureness).map(|&(_, position)| position)
+    }
 }
 
-/// The variable with the times along `dimension`: the surest kind, in the nearest group.
-fn source(dataset: &Dataset, within: &str, dimension: Option<&str>) -> Option<usize> {
-    let sureness = |variable: &Variable| {
-        let is_text = variable.scalar == Scalar::Char;
-        let along =
-            &variable.dimensions[..variable.dimensions.len().checked_sub(is_text.into())?];
-        if !along.iter().map(|d| d.name.as_str()).eq(dimension)
-            || !within.starts_with(group(variable))
-        {
-            return None;
+fn sureness(variable: &Variable) -> Option<u8> {
+    let name = variable.short_name().to_lowercase();
+    match name.as_str() {
+        _ if variable.scalar == Scalar::Char => {
+            (name == "times" || name == "time" || name.starts_with("xtime")).then_some(2)
         }
-        let name = variable.short_name().to_lowercase();
-        match name.as_str() {
-            _ if is_text => {
-                (name == "times" || name == "time" || name.starts_with("xtime")).then_some(1)
-            }
-            _ if variable.is_coordinate() => Some(5),
-            "valid_time" => Some(4),
-            "time" => Some(3),
-            _ if variable.text("standard_name") == Some("time") => Some(2),
-            _ => (dimension.is_some() && variable.text("units")?.contains(" since ")).then_some(0),
-        }
-    };
-    let ranked = dataset
-        .variables
-        .iter()
-        .enumerate()
-        .rev()
-        .filter_map(|(position, v)| Some(((sureness(v)?, group(v).len()), position)));
-    ranked.max_by_key(|(rank, _)| *rank).map(|(_, position)| position)
+        _ if variable.is_coordinate() || mesh::is_ioapi_clock(variable) => Some(6),
+        "valid_time" => Some(5),
+        "time" => Some(4),
+        _ if variable.text("standard_name") == Some("time") => Some(3),
+        _ => (!variable.dimensions.is_empty() && variable.text("units")?.contains(" since "))
+            .then_some(1),
+    }
+}
+
+/// Seconds from 0001-01-01 to IOAPI's YYYYDDD and HHMMSS. A file without times has zeros.
+fn ioapi_seconds(date: f64, time: f64) -> Option<f64> {
+    let (date, time) = (i64::from(date as i32), i64::from(time as i32));
+    let days = calendar::days([date / 1000, 1, 1]) + date % 1000 - 1;
+    let seconds = 3600 * (time / 10_000) + 60 * (time / 100 % 100) + time % 100;
+    (date > 1000).then_some((86_400 * days + seconds) as f64)
 }
 
 fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Option<Clock>> {
     let variable = &dataset.variables[position];
-    let region = Region::whole(&variable.shape());
+    let mut region = Region::whole(&variable.shape());
+    let is_ioapi = mesh::is_ioapi_clock(variable);
+    if is_ioapi {
+        region.count[1] = 1;
+    }
     let width = if variable.scalar == Scalar::Char {
         region.count.last().map_or(1, |&len| len.clamp(1, 128))
     } else {
@@ -110,16 +129,16 @@ fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Optio
     let bytes = buffer.bytes(region.cells() * variable.scalar.size());
     reader.read(position, &region, bytes)?;
     let name = variable.name.clone();
-    if variable.scalar == Scalar::Char {
-        let dates = bytes.chunks(region.count.last().map_or(1, |&len| len.max(1)));
-        let values: Option<_> =
-            dates.map(|date| calendar::seconds(&String::from_utf8_lossy(date))).collect();
-        return Ok(values.map(|values| Clock {
-            name,
-            units: "seconds since 0001-01-01".into(),
-            scalar: Scalar::I64,
-            values,
-        }));
+    if variable.scalar == Scalar::Char || is_ioapi {
+        let values: Option<_> = if is_ioapi {
+            let stamps = variable.scalar.widen_all(bytes);
+            stamps.chunks(2).map(|stamp| ioapi_seconds(stamp[0], stamp[1])).collect()
+        } else {
+            let dates = bytes.chunks(region.count.last().map_or(1, |&len| len.max(1)));
+            dates.map(|date| calendar::seconds(&String::from_utf8_lossy(date))).collect()
+        };
+        let units = "seconds since 0001-01-01".into();
+        return Ok(values.map(|values| Clock { name, units, scalar: Scalar::I64, values }));
     }
     let mut values = variable.scalar.widen_all(bytes);
     if let Some(packing) = Packing::of(variable) {

@@ -104,7 +104,7 @@ fn open_named(path: &Path, raw: Option<&Raw>) -> Result<Dataset> {
     sniffed.open()
 }
 
-fn has_data_extension(name: &str) -> bool {
+pub fn has_data_extension(name: &str) -> bool {
     let extension = name.rsplit_once('.').map(|(_, end)| end.to_lowercase());
     extension.is_some_and(|end| DATA_EXTENSIONS.contains(&end.as_str()))
 }

@@ -25,6 +25,9 @@ pub struct Inventory {
     /// By stream and name, what a table of format 1 calls a GRIB variable, if not the same.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub format_1_names: BTreeSet<(String, String, String)>,
+    /// For each stream that has several groups, those in the order in which they were written.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub savepoints: BTreeMap<String, Vec<String>>,
     /// How far it has been measured.
     pub basis: Basis,
 }

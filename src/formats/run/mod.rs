@@ -11,6 +11,8 @@ mod clock;
 mod folder;
 pub mod inventory;
 mod listing;
+mod mesh;
+mod names;
 mod reading;
 mod stores;
 mod streams;
@@ -25,7 +27,9 @@ use super::{Attribute, Axis, Dataset, HALO, Region, Variable};
 use crate::formats::parallel;
 use crate::formats::text::free;
 use crate::formats::{Scalar, unformatted};
+pub use auxiliary::is_named_so;
 pub use clock::Clock;
+pub use folder::has_data_extension;
 use inventory::{Class, FileEntry, Ignores, Inventory, Omission, VariableEntry};
 use listing::Listed;
 pub use reading::{Output, Patterns, RawFiles, Reading};
@@ -61,6 +65,19 @@ pub struct Stream {
     pub files: Vec<File>,
     /// The user's markers for missing cells.
     pub missing: Vec<f64>,
+}
+
+impl Stream {
+    /// Its groups in the order in which they were written, if it has several.
+    fn savepoints(&self) -> Option<Vec<String>> {
+        let variables = self.files.iter().flat_map(|file| &file.dataset.variables);
+        // The columns of a text may have a slash in their names.
+        let binary = variables.filter(|own| own.encoding == super::Encoding::Binary);
+        let groups = binary.filter_map(|own| own.group().strip_suffix('/'));
+        let mut seen = HashSet::new();
+        let names: Vec<_> = groups.filter(|name| seen.insert(*name)).map(str::to_owned).collect();
+        (names.len() > 1).then_some(names)
+    }
 }
 
 /// One file of a stream.
@@ -224,7 +241,7 @@ impl Run {
             |stream: &Stream| stream.files.iter().all(|file| auxiliary.contains(&file.name));
         // Files that are the run's only output are no inputs, whatever their names.
         let has_other_output = !self.streams.iter().all(is_auxiliary);
-        let Inventory { files, variables, .. } = &mut self.inventory;
+        let Inventory { files, variables, savepoints, .. } = &mut self.inventory;
         for stream in &self.streams {
             let fields = || stream.files.iter().flat_map(|file| &file.fields);
             let class = match fields().any(|field| field.len(Axis::Time) > 0) {
@@ -232,6 +249,7 @@ impl Run {
                 false => Class::LeftOut(Omission::NoValues),
             };
             let auxiliary = has_other_output && is_auxiliary(stream);
+            savepoints.extend(stream.savepoints().map(|names| (stream.name.clone(), names)));
             for file in &stream.files {
                 let name = streams::without_run_name(&file.name, run_name);
                 if file.dataset.variables.first().and_then(free::lines_of).is_some() {

@@ -178,6 +178,7 @@ fn judge(profile: &Profile, gaps: &[Gap], limits: &[Triple]) -> Option<VariableV
         units: String::new(),
         first: findings().find(|finding| finding.ratio > 1.0),
         worst: findings().reduce(|worst, new| if new.ratio > worst.ratio { new } else { worst })?,
+        onset: Default::default(),
         footprint: None,
         within_single_precision: false,
         sensitivity: Sensitivity { blind_from: blind.last(), ..Sensitivity::default() },

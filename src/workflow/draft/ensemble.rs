@@ -14,10 +14,11 @@ const SWITCHES: [(&str, &str); 3] =
     [("pinit_seed", "{seed}"), ("pinit_amplitude", "{amplitude}"), ("pertlim", "{pertlim}")];
 
 const ADVICE: &str = "# EDIT: what gets the noise: every prognostic field that the model reads, but no grid or mask\n";
-const NO_WAY: &str = "# EDIT: give noise to a NetCDF input, or let the model perturb itself:\n\
+const NO_WAY: &str = "# EDIT: give noise to an input, or let the model perturb itself:\n\
     # fields = { \"init.nc\" = [\"T\"] }\n\
     # namelist = { \"model.nml\" = { seed = \"{seed}\", size = \"{amplitude}\" } }\n\
-    # Or start the command with a script of yours that takes {seed} and {amplitude}.\n";
+    # Or start the command with a script of yours that takes {seed} and {amplitude}.\n\
+    # reference_seed = 1  # if the model refuses the seed 0, which runs without noise get\n";
 
 pub(super) fn table(setup: &Setup, inputs: &[&str], output: &Table) -> String {
     let (states, others): (Vec<&str>, Vec<_>) = inputs.iter().partition(|name| is_state(name));

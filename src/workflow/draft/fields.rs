@@ -7,7 +7,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crate::formats::run::{Reading, Run};
-use crate::formats::{self, Axis, Encoding, Format, Scalar, Sniffed, Variable};
+use crate::formats::{self, Axis, Encoding, Scalar, Variable, hdf5};
+use crate::perturb::Targets;
 use crate::stats::{self, Role, Series, Storage, Table, Timing};
 
 /// Categories of land and indices of levels stay below this. Kelvins and pascals do not.
@@ -24,7 +25,7 @@ impl Fields {
     /// `output` is what the run wrote. A file that cannot be read or perturbed has no fields.
     pub fn of(path: &Path, output: &Table) -> Self {
         let read = || {
-            Sniffed::new(path).ok().filter(|found| found.format == Some(Format::Netcdf))?;
+            Targets::find(path, &[], &[]).ok()?;
             let run = Run::open(path, &Reading::default()).ok()?;
             let table = stats::reduce_run(&run).ok()?;
             let variables = &run.streams.first()?.files.first()?.dataset.variables;
@@ -73,6 +74,7 @@ fn prefer(fields: &mut Vec<&Series>, test: impl Fn(&Series) -> bool) {
 
 fn is_real_field(series: &Series) -> bool {
     series.role == Role::Field
+        && !hdf5::is_attribute(&series.variable)
         && matches!(series.storage, Storage::Plain(scalar) if scalar.is_float())
 }
 
@@ -88,7 +90,8 @@ fn unfit(variables: &[Variable]) -> HashSet<&str> {
             || is_grid_name(own.short_name())
     };
     let named = variables.iter().filter(is_unfit).map(|own| own.name.as_str());
-    describing.flat_map(str::split_whitespace).chain(named).collect()
+    let long_doubles = variables.iter().filter_map(|own| own.name.strip_suffix(hdf5::REMAINDER));
+    describing.flat_map(str::split_whitespace).chain(named).chain(long_doubles).collect()
 }
 
 fn is_position_unit(units: &str) -> bool {

@@ -3,13 +3,14 @@
 mod ensemble;
 mod fields;
 mod setup;
+mod unreadable;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 use crate::experiment::quote;
@@ -44,16 +45,13 @@ fn list<S: AsRef<str>>(items: &[S]) -> String {
 /// The text of a file that is to lie in `home`, and the run's table.
 pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String, Table)> {
     let folder = if run.is_dir() { run } else { files::folder_of(run) };
-    let mut opened = main_output(run, reading)?;
-    let setup = Setup::of(folder, &opened.streams);
-    let is_given = |stream: &&Stream| stream.files.iter().all(|file| setup.was_given(&file.name));
-    let given = opened.streams.iter().filter(is_given).flat_map(|stream| &stream.files);
-    let not_written: Vec<_> = given.map(|file| file.name.clone()).collect();
-    // Files that the user named are output, whatever their dates.
-    if !not_written.is_empty() && run.is_dir() && reading.inferred.files.is_empty() {
-        opened = main_output(run, &Reading { not_written, ..reading.clone() })?;
-    }
-    let table = stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))?;
+    let (opened, setup, table) = match survey(run, folder, reading, Vec::new()) {
+        Err(error) if run.is_dir() => {
+            // If what is left is no run either, the first error says more.
+            survey(run, folder, reading, unreadable::files(run, reading)).map_err(|_| error)?
+        }
+        surveyed => surveyed?,
+    };
     let outputs: HashSet<_> = opened
         .streams
         .iter()
@@ -127,6 +125,29 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
     Ok((text, table))
 }
 
+/// Tells the output from what the run was given, which the `unreadable` files are taken to be.
+fn survey<'a>(
+    run: &Path,
+    folder: &'a Path,
+    reading: &Reading,
+    unreadable: Vec<String>,
+) -> Result<(Run, Setup<'a>, Table)> {
+    let mut reading = Reading { not_written: unreadable.clone(), ..reading.clone() };
+    let mut opened = main_output(run, &reading)?;
+    let setup = Setup::of(folder, &opened.streams, unreadable);
+    ensure!(!setup.wrote_unreadable(), "the run wrote a file that probe cannot read");
+    let is_given = |stream: &&Stream| stream.files.iter().all(|file| setup.was_given(&file.name));
+    let given = opened.streams.iter().filter(is_given).flat_map(|stream| &stream.files);
+    let given: Vec<_> = given.map(|file| file.name.clone()).collect();
+    // Files that the user named are output, whatever their dates.
+    if !given.is_empty() && run.is_dir() && reading.inferred.files.is_empty() {
+        reading.not_written.extend(given);
+        opened = main_output(run, &reading)?;
+    }
+    let table = stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))?;
+    Ok((opened, setup, table))
+}
+
 /// The streams that a draft names. The rest is judged without a name, or drafted as input.
 fn main_output(run: &Path, reading: &Reading) -> Result<Run> {
     let mut opened = Run::open(run, reading)?;
@@ -156,6 +177,10 @@ fn model(setup: &Setup, inputs: &[&str], home: &Path) -> Result<String> {
                 writeln!(staged, "    {{ from = {from}, to = {} }},", toml::Value::from(*name))?
             }
         }
+    }
+    if !setup.unreadable.is_empty() {
+        let names = plain(&some_of(&setup.unreadable, 6));
+        writeln!(staged, "    # probe cannot read these, and takes them for inputs: {names}")?;
     }
     let exe = match setup.programs.first() {
         Some(name) => Path::new("{dir}").join(relative(&setup.source(name)?, &home)),

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use super::fields::holds_fields;
 use crate::formats::namelist::Namelist;
-use crate::formats::run::Stream;
+use crate::formats::run::{Stream, is_named_so};
 
 const LOG_ENDINGS: [&str; 4] = [".log", ".out", ".err", ".o"];
 
@@ -21,7 +21,9 @@ pub(super) struct Setup<'a> {
     pub namelists: Vec<(String, Namelist)>,
     /// The likeliest to be the model comes first.
     pub programs: Vec<String>,
-    /// When the last of those two kinds was changed, if any output is newer.
+    /// The files that probe cannot read.
+    pub unreadable: Vec<String>,
+    /// When the last of the namelists and programs was changed, if any output is newer.
     start: Option<SystemTime>,
     /// When the first output after that was written.
     first_output: Option<SystemTime>,
@@ -29,7 +31,7 @@ pub(super) struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     /// `streams` are all that could be output.
-    pub fn of(folder: &'a Path, streams: &[Stream]) -> Self {
+    pub fn of(folder: &'a Path, streams: &[Stream], unreadable: Vec<String>) -> Self {
         let data: HashSet<_> =
             streams.iter().flat_map(|stream| &stream.files).map(|file| &file.name).collect();
         let listed = folder.read_dir().into_iter().flatten().flatten();
@@ -66,7 +68,16 @@ impl<'a> Setup<'a> {
         // Otherwise a namelist was edited since, or the folder was copied.
         let start = start.filter(|&start| plain().any(|date| date > start));
         let first_output = plain().filter(|&date| Some(date) > start).min();
-        Self { folder, entries, namelists, programs, start, first_output }
+        Self { folder, entries, namelists, programs, unreadable, start, first_output }
+    }
+
+    /// Whether the dates show that some unreadable file is the run's own, and so damaged output.
+    pub fn wrote_unreadable(&self) -> bool {
+        let is_new = |name: &String| {
+            let path = self.folder.join(name);
+            !path.is_symlink() && modified(&path) >= self.first_output && !is_named_so(name, "")
+        };
+        self.start.is_some() && self.unreadable.iter().any(is_new)
     }
 
     /// Whether a file was there before the run.
@@ -104,6 +115,7 @@ impl<'a> Setup<'a> {
                     && holds_fields(&path)
             };
             self.was_given(name)
+                || self.unreadable.contains(name)
                 || self.namelists.iter().any(|(namelist, _)| namelist == *name)
                 || is_state()
         };
