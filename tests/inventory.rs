@@ -198,7 +198,7 @@ fn the_verdict_counts_each_class_and_names_what_is_left_out() {
     };
     assert_eq!(
         names("volatile"),
-        "profile.bin budget.txt:seconds out.nc:stamp out.nc:wall run.log:took"
+        "profile.bin budget.txt:seconds out.nc:stamp out.nc:wall run.log:and it took"
     );
     assert_eq!(names("ignored"), "scratch.bin model");
     check(&scratch, "")
@@ -330,7 +330,7 @@ fn timers_that_the_twin_almost_repeats_raise_no_alarm() {
         scratch.write(&format!("{folder}/run.log"), format!("the whole run took {fine:.6} s\n"));
     });
     let ended = tolerance(&scratch, "--twin twin").exits(0).says("from 4 members");
-    ended.says("timers.txt (differs between").says("run.log:took");
+    ended.says("timers.txt (differs between").says("run.log:whole run took");
     check(&scratch, "").exits(0);
 }
 
@@ -365,7 +365,7 @@ fn a_long_log_makes_a_small_table_that_still_shows_one_wrong_line() {
     assert!(scratch.read("baseline/spread.csv").lines().count() < 7000);
     check(&scratch, "").exits(0);
     scratch.write("sound/ocean.stats", log(9, 12_345));
-    check(&scratch, "").exits(1).says("En#");
+    check(&scratch, "").exits(1).says("En");
 }
 
 #[test]
@@ -380,7 +380,7 @@ fn free_text_is_the_output_where_it_is_named_or_alone() {
     tolerance(&scratch, "").exits(0);
     check(&scratch, "").exits(0).says("2 judged by numbers");
     scratch.write("sound/ocean.stats", scratch.read("sound/ocean.stats").replace("0.012", "0.912"));
-    check(&scratch, "").exits(1).says("CFL#");
+    check(&scratch, "").exits(1).says("CFL");
     scratch.write("twin/ocean.stats", scratch.read("ref/ocean.stats").replace("step 3", "step 4"));
     scratch.probe("diff ref twin").exits(1).says("other bytes: ocean.stats");
 }
@@ -454,6 +454,8 @@ fn text_that_only_starts_like_a_table_is_free_text_beside_other_output() {
     scratch.write("sound/dump", scratch.read("sound/dump").replacen("9 1.5", "9 1.6", 1));
     check(&scratch, "").exits(1);
     std::fs::remove_file(scratch.path("ref/log")).unwrap();
+    scratch.probe("stats ref").exits(0);
+    scratch.write("ref/dump", scratch.read("ref/dump").replace("\n7\n", "\n"));
     scratch.probe("stats ref").exits(2).says("dump").says("line 20");
 }
 
@@ -555,8 +557,11 @@ fn an_empty_file_may_get_a_warning_but_no_data() {
 #[test]
 fn a_number_in_free_text_can_be_ignored() {
     let scratch = runs();
-    tolerance(&scratch, "--twin twin --ignore scratch.bin=checkpoint --ignore run.log:is#*=noisy")
-        .exits(0);
+    tolerance(
+        &scratch,
+        "--twin twin --ignore scratch.bin=checkpoint --ignore run.log:*norm*=noisy",
+    )
+    .exits(0);
     check(&scratch, "").exits(0).says("7 judged by numbers").says("(noisy)");
 }
 

@@ -251,3 +251,45 @@ fn a_check_allows_the_last_digit_and_no_more() {
         assert_eq!(ended.status, status, "{content}{ended:?}");
     }
 }
+
+/// Its last column is a timer.
+fn long_table(rows: usize, factor: impl Fn(usize) -> f64, clock: usize) -> String {
+    let row = |at| {
+        format!("{at},Bern,{:.16e},{}.5\n", (2.0 + at as f64 / 9e4) * factor(at), clock + at % 7)
+    };
+    "step,site,energy,seconds\n".to_owned() + &String::from_iter((0..rows).map(row))
+}
+
+#[test]
+fn a_long_table_has_few_steps_and_still_shows_one_wrong_row() {
+    let scratch = Scratch::new();
+    for (run, by, clock) in [("ref", 0.0, 1), ("twin", 0.0, 2), ("m1", 1e-14, 4), ("m2", -1e-14, 8)]
+    {
+        scratch.write(&format!("{run}/t.csv"), long_table(50_001, |_| 1.0 + by, clock));
+    }
+    let dataset = open_text(&scratch.path("ref/t.csv")).unwrap();
+    assert_eq!(dataset.variables[0].shape(), [782, 64]);
+    assert!(
+        values::<f64>(&dataset, "step")[..50_001].iter().copied().eq((0..50_001).map(f64::from))
+    );
+    scratch.probe("tolerance --reference ref --twin twin --members m1 m2 -o base").exits(0);
+    for (rows, wrong, status) in [(50_001, usize::MAX, 0), (50_001, 31_234, 1), (50_002, 50_000, 1)]
+    {
+        let factor = |at| if at == wrong { 1.0 + 1e-10 } else { 1.0 + 1e-15 };
+        scratch.write("new/t.csv", long_table(rows, factor, 900));
+        scratch.probe("check --baseline base --candidate new").exits(status);
+    }
+    scratch.probe("stats ref --time step").exits(0).says("50001");
+    let flawed = scratch.read("ref/t.csv").replace("\n49998,Bern", "\n49998,Bern,1");
+    assert!(format!("{:#}", table(&flawed).err().unwrap()).contains("line 50000 has 5 columns"));
+}
+
+#[test]
+fn a_file_may_have_ten_million_steps_and_no_more() {
+    let scratch = Scratch::new();
+    let mut file = netcdf::create(scratch.path("long.nc")).unwrap();
+    file.add_dimension("time", 10_000_001).unwrap();
+    file.add_variable::<f32>("t", &["time"]).unwrap();
+    drop(file);
+    scratch.probe("stats long.nc").exits(2).says("limit of 10000000");
+}

@@ -8,7 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::known::{self, Known, coordinate, sorted_distinct};
-use super::text::{Cell, Dialect, Format, LARGEST_FILE, Printed, STARS, line_ending, shortened};
+use super::text::{
+    Cell, Dialect, Format, LARGEST_FILE, Printed, STARS, Tally, line_ending, shortened,
+};
 use super::{Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable, files};
 
 const COLUMNS: [&str; 10] =
@@ -76,7 +78,7 @@ fn row(line: &str) -> Result<(&str, (i64, i64), [Printed; 3])> {
 
 fn describe(variables: BTreeMap<&str, Lines>) -> Result<Vec<(Variable, Known)>> {
     let steps = sorted_distinct(variables.values().flat_map(Lines::keys).map(|place| place.0));
-    let free = Format::free(variables.values().flat_map(Lines::values).flatten());
+    let free = Format::free([Tally::of(variables.values().flat_map(Lines::values).flatten())]);
     let mut found = vec![coordinate(Axis::Time, "nt", steps.iter().map(|&step| step as f64))];
     let mut holes = 0;
     for (name, lines) in variables {
@@ -85,12 +87,12 @@ fn describe(variables: BTreeMap<&str, Lines>) -> Result<Vec<(Variable, Known)>> 
         ensure!(holes <= MOST_HOLES, "its variables share too few steps and levels");
         let level =
             coordinate(Axis::Level, &format!("{name}_level"), levels.iter().map(|&l| l as f64));
-        let format = Format::of(lines.values().flatten(), free).unwrap_or(free);
+        let format = Tally::of(lines.values().flatten()).format(free).unwrap_or(free);
         let (mut values, mut resolutions) = (Vec::new(), Vec::new());
         for place in steps.iter().flat_map(|&step| levels.iter().map(move |&level| (step, level))) {
             let line = lines.get(&place);
             values.extend(line.map_or([f64::DEFAULT_FILL; 3], |line| line.map(|n| n.value)));
-            let each = line.into_iter().flatten().map(|number| format.resolution(number));
+            let each = line.into_iter().flatten().map(|n| format.resolution(n.value, n.into()));
             resolutions.push(each.fold(0.0, f64::max));
         }
         let summary = Dimension::along(Axis::Horizontal, "mean_min_max", 3);

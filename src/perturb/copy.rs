@@ -26,6 +26,9 @@ fn open(input: &Path, raw: Option<&Raw>) -> Result<(Dataset, Writer)> {
     let sniffed = Sniffed::new(input)?;
     Ok(match sniffed.format {
         Some(Format::Netcdf) => (sniffed.open()?, hdf5::write),
+        Some(Format::Text) | None if formats::text::input::recognise(input) => {
+            (super::text::open(input)?, super::text::write)
+        }
         _ => bail!(
             "{} is in a format that probe cannot perturb; convert it to NetCDF or HDF5, or let the \
              model or a script of yours add the noise from {{seed}} and {{amplitude}}",

@@ -12,6 +12,7 @@ mod hdf5;
 mod memory;
 mod noise;
 mod ranges;
+mod text;
 
 use std::path::Path;
 

@@ -13,6 +13,7 @@ use super::tidy::Type::{Float, Integer, Text};
 use super::tidy::{Batch, Column, Schema};
 use crate::formats::run::Reading;
 use crate::formats::run::inventory::{Basis, Class, FileEntry, Inventory, Omission};
+use crate::formats::text::MOST_SINGLE_ROWS;
 use crate::formats::{Axis, Scalar};
 use crate::stats::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};
 
@@ -236,6 +237,9 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
                 table.series.push(Series { in_every_file, ..piece });
             }
         }
+    }
+    if label.format == 1 && table.series.iter().any(|own| own.steps.len() > MOST_SINGLE_ROWS) {
+        table.reading.keep_step_per_row();
     }
     let whole = |series: &Series| {
         !series.steps.is_empty()

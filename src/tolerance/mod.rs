@@ -9,6 +9,7 @@
 mod advice;
 mod deviation;
 mod floors;
+mod labels;
 #[cfg(test)]
 mod made_up;
 mod marker;

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::{Result, bail, ensure};
 
 use super::advice::how_to_ignore;
+use super::labels::pair_renamed;
 use super::twin::{self, ReferenceChanged, Twin, could_be_times, is_beyond_rounding};
 use crate::formats::Scalar;
 use crate::formats::run::inventory::{Basis, Digest, Omission};
@@ -18,6 +19,8 @@ const TELLING_DIGITS: f64 = 100.0;
 const FURTHEST_TWIN: f64 = 100.0;
 /// Without a twin, a series that the noise moves by mere rounding at one step in this many is no timer.
 const STEPS_PER_ANSWER: usize = 4;
+/// The twin does not repeat this many different values of a timer by chance.
+const TELLING_VALUES: usize = 10;
 
 /// What one member shows.
 #[derive(Default)]
@@ -52,7 +55,8 @@ pub(super) struct Survey {
     twin: Twin,
     /// The files of free text that differ in the twin, with the hash of its words.
     twin_texts: HashMap<String, Digest>,
-    /// The tables of text that stand beside gridded output.
+    /// The streams of text in which the members can show a timer: tables that stand beside gridded
+    /// output, and with a twin, free text that is the output.
     side_tables: HashSet<String>,
 }
 
@@ -76,10 +80,15 @@ impl Survey {
             reference.inventory.basis = Basis::Members;
         }
         let is_text = |series: &Series| series.storage == Storage::Text;
-        let is_gridded = |own: &Series| own.role == Role::Field && !is_text(own) && own.cells() > 1;
+        let is_gridded = |own: &Series| twin::is_gridded(own) && !is_text(own);
         if reference.inventory.is_settled() && reference.series.iter().any(is_gridded) {
             let tables = reference.series.iter().filter(|series| is_text(series));
             survey.side_tables = tables.map(|series| series.stream.clone()).collect();
+        }
+        if reference.inventory.basis == Basis::Twin {
+            survey
+                .side_tables
+                .extend(reference.inventory.free_text().into_iter().map(String::from));
         }
         Ok(survey)
     }
@@ -96,6 +105,7 @@ impl Survey {
         member: &'a Table,
         alignment: &mut Alignment<'a>,
     ) -> Evidence {
+        pair_renamed(reference, member, alignment);
         let drifts = twin::drifts(reference, &alignment.partners);
         let mut evidence = Evidence {
             texts: other_texts(reference, member),
@@ -153,6 +163,7 @@ impl Survey {
         let was_printed: Vec<_> =
             reference.series.iter().map(|own| own.role == Role::Printed).collect();
         let mut stays = reference.omit(|at, series| {
+            // Of the members that move it at all.
             let most_are = |kinds: &[Movement]| {
                 2 * movements[at].iter().filter(|own| kinds.contains(own)).count()
                     > movements[at].len()
@@ -161,7 +172,7 @@ impl Survey {
                 Role::Text => !has_twin && !movements[at].is_empty(),
                 Role::Printed if movements[at].contains(&Movement::Unlike) => true,
                 Role::Printed | Role::Field if has_twin && !self.wavers(series) => {
-                    most_are(&[Movement::Coarse])
+                    most_are(&[Movement::Coarse]) && !has_many_values(series)
                 }
                 Role::Printed | Role::Field => {
                     most_are(&[Movement::Coarse, Movement::Far]) && could_be_times(series)
@@ -277,6 +288,9 @@ impl Movement {
             }
             () if near.len() * STEPS_PER_ANSWER > near.len() + far.len() => Self::Rounding,
             () if !is_beyond_rounding(ours, theirs, drift) => Self::Rounding,
+            () if [ours, theirs].iter().all(|own| is_coarse(own) && could_be_times(own)) => {
+                Self::Coarse
+            }
             () if is_telling() => Self::Far,
             () => Self::Coarse,
         })
@@ -321,10 +335,16 @@ fn moves_repeated((ours, rows): &(Series, Vec<usize>), member: &Table) -> Option
 /// Whether all values have at most three digits, as those of a timer that counts ticks have.
 /// Many runs can then share two values by chance.
 fn is_coarse(series: &Series) -> bool {
-    series.rows.iter().all(|row| {
-        let rounded: f64 = format!("{:.2e}", row.mean).parse().unwrap_or(row.mean);
-        (rounded - row.mean).abs() <= f64::from(f32::EPSILON) * row.magnitude() || row.valid == 0
+    let mut extremes =
+        series.rows.iter().filter(|row| row.valid > 0).flat_map(|row| [row.min, row.max]);
+    extremes.all(|value| {
+        let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
+        (rounded - value).abs() <= f64::from(f32::EPSILON) * value.abs()
     })
+}
+
+fn has_many_values(series: &Series) -> bool {
+    HashSet::<_>::from_iter(series.steps.iter().map(|step| step.digest)).len() >= TELLING_VALUES
 }
 
 #[cfg(test)]

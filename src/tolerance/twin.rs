@@ -5,7 +5,9 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::labels::pair_renamed;
 use crate::formats::run::inventory::{Basis, Class, Omission};
+use crate::formats::text::LINES_OF_A_STEP;
 use crate::stats::{MismatchKind, Role, Row, Series, Table, align};
 
 /// Rounding in single precision stays below this share of a value, and no timer repeats so well.
@@ -61,7 +63,8 @@ impl Twin {
     /// Takes out of `reference` all that is volatile.
     pub fn compare(reference: &mut Table, twin: &Table) -> Result<Self> {
         reference.omit_stamps();
-        let alignment = align(reference, twin)?;
+        let mut alignment = align(reference, twin)?;
+        pair_renamed(reference, twin, &mut alignment);
         let drift = typical_drift(drifts(reference, &alignment.partners));
         let unlike = alignment.unlike_series();
         let mut found = Self::default();
@@ -95,8 +98,7 @@ impl Twin {
 
     /// The two differ in their bits.
     fn is_volatile(&mut self, ours: &Series, theirs: &Series, drift: f64) -> bool {
-        let is_scalar =
-            ours.role == Role::Printed || (ours.role == Role::Field && ours.cells() == 1);
+        let is_scalar = matches!(ours.role, Role::Printed | Role::Field) && !is_gridded(ours);
         if ours.role.is_digest() {
             return true;
         }
@@ -125,6 +127,13 @@ impl Twin {
         }
         false
     }
+}
+
+/// Whether it is a field of many cells. A long column of text is not, though its steps have many.
+pub(super) fn is_gridded(series: &Series) -> bool {
+    series.role == Role::Field
+        && series.cells() > 1
+        && series.dimensions.iter().all(|extent| extent.name != LINES_OF_A_STEP)
 }
 
 /// The rows of many digits that are the same in both, from the first step on that is far off.
@@ -188,7 +197,7 @@ pub(super) fn distance(a: &Row, b: &Row) -> f64 {
 /// How far each gridded field of another run ends from the reference's, as a share of its magnitude.
 pub(super) fn drifts(reference: &Table, partners: &[Option<&Series>]) -> Vec<f64> {
     let gridded = reference.series.iter().zip(partners);
-    let gridded = gridded.filter(|(ours, _)| ours.role == Role::Field && ours.cells() > 1);
+    let gridded = gridded.filter(|(ours, _)| is_gridded(ours));
     let drifts = gridded.filter_map(|(ours, theirs)| {
         let (step, their_step) = ours.step_pairs((*theirs)?).last()?;
         let rows = ours.at(step).iter().zip((*theirs)?.at(their_step));

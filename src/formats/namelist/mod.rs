@@ -23,6 +23,7 @@ mod target;
 
 use std::collections::HashSet;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -105,6 +106,25 @@ impl Namelist {
     /// Whether its assignments stand alone, as MOM6's do.
     pub fn has_no_groups(&self) -> bool {
         self.groups.iter().all(|group| group.name.is_empty())
+    }
+
+    /// Whether it is more than lines of `key = value`, which many other formats have too.
+    pub fn has_groups_or_overrides(&self) -> bool {
+        !self.has_no_groups() || self.entries().any(|entry| entry.form.overrides())
+    }
+
+    /// The group and the key of each assignment, and where its values lie, without repeat counts.
+    pub fn assignments(&self) -> impl Iterator<Item = (&str, String, Vec<Range<usize>>)> {
+        let entries = self.groups.iter().flat_map(|g| g.entries.iter().map(move |e| (g, e)));
+        entries.map(|(group, entry)| {
+            let values = entry.items.iter().filter_map(|item| {
+                Some(item.end - entry::repeated(&self.bytes[item.clone()])?.1.len()..item.end)
+            });
+            let written = String::from_utf8_lossy(&self.bytes[entry.start..entry.list_start]);
+            let mut words = written.split([' ', '\t', '=']);
+            let key = words.find(|word| word.eq_ignore_ascii_case(&entry.key));
+            (&*group.name, key.unwrap_or(&entry.key).to_owned(), values.collect())
+        })
     }
 
     /// Whether one of MOM6's `#override` lines sets `key`, so that other files cannot.

@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use super::{Conversion, File, calendar, mesh, with_calendar};
 use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
 
-const MAX_STEPS: usize = 10_000_000;
+/// In one file.
+pub const MAX_STEPS: usize = 10_000_000;
 
 /// The values along one time dimension, or the single time of a file that has none.
 #[derive(Clone, Debug, PartialEq)]

@@ -212,6 +212,11 @@ impl Inventory {
         self.files.iter().filter(|file| test(file)).filter_map(FileEntry::stream).collect()
     }
 
+    /// The streams of the files of free text.
+    pub fn free_text(&self) -> HashSet<&str> {
+        self.streams(|file| matches!(file.class, Class::FreeText { .. }))
+    }
+
     /// The files that are judged by their digests.
     pub fn digests(&self) -> impl Iterator<Item = &Class> {
         self.files.iter().filter(|file| file.has_digest()).map(|file| &file.class)

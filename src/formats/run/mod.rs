@@ -25,10 +25,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Attribute, Axis, Dataset, HALO, Region, Variable};
 use crate::formats::parallel;
-use crate::formats::text::free;
+use crate::formats::text::{self, free};
 use crate::formats::{Scalar, unformatted};
 pub use auxiliary::is_named_so;
-pub use clock::Clock;
+pub use clock::{Clock, MAX_STEPS};
 pub use folder::has_data_extension;
 use inventory::{Class, FileEntry, Ignores, Inventory, Omission, VariableEntry};
 use listing::Listed;
@@ -252,7 +252,7 @@ impl Run {
             savepoints.extend(stream.savepoints().map(|names| (stream.name.clone(), names)));
             for file in &stream.files {
                 let name = streams::without_run_name(&file.name, run_name);
-                if file.dataset.variables.first().and_then(free::lines_of).is_some() {
+                if free::is_free_text(&file.dataset) {
                     let (path, stream) = (file.dataset.path.clone(), Some(stream.name.clone()));
                     self.unscanned.push(Unscanned { name, path, auxiliary, stream });
                 } else {
@@ -279,8 +279,9 @@ impl Run {
         &mut self,
         stream: &str,
         output: &Output,
-        datasets: Vec<(String, Dataset)>,
+        mut datasets: Vec<(String, Dataset)>,
     ) -> Result<Vec<File>> {
+        text::split_steps(&mut datasets, output.time.is_some() || self.reading.has_step_per_row())?;
         let (include, exclude) =
             (Patterns::names(&output.include)?, Patterns::names(&output.exclude)?);
         // A misspelt name is caught on the reference. In a candidate it is a difference to report.
@@ -309,6 +310,10 @@ impl Run {
                 }
                 fields.push(Field { variable: position, axes: axes.clone(), region, clock: None });
             }
+            ensure!(
+                fields.iter().all(|field| field.len(Axis::Time) <= MAX_STEPS),
+                "{name} has more steps than the limit of {MAX_STEPS}; write shorter files"
+            );
             let has_steps = all.iter().any(|axes| axes.contains(&Axis::Time));
             described.push(File { name, dataset, fields, clocks: Vec::new(), has_steps, omitted });
         }
@@ -322,7 +327,9 @@ impl Run {
                 clock::attach(file)
                     .with_context(|| format!("cannot read the times of {}", file.name))
             };
-            parallel::each(&mut described, wind)?;
+            // In a log, `time` is as likely a timer.
+            let timed = described.iter_mut().filter(|file| !free::is_free_text(&file.dataset));
+            parallel::each(Vec::from_iter(timed), wind)?;
         }
         Ok(described)
     }

@@ -36,7 +36,19 @@ pub struct Reading {
     pub axes: BTreeMap<String, BTreeMap<String, Vec<Axis>>>,
 }
 
+/// An entry of [`Reading::axes`] that is no stream's.
+const STEP_PER_ROW: &str = "long text tables";
+
 impl Reading {
+    /// Has each row of a text table be a step however long the table is, as it is in format 1.
+    pub fn keep_step_per_row(&mut self) {
+        self.axes.insert(STEP_PER_ROW.into(), [("row".into(), vec![Axis::Time])].into());
+    }
+
+    pub fn has_step_per_row(&self) -> bool {
+        self.axes.contains_key(STEP_PER_ROW)
+    }
+
     /// The patterns of all declared streams, and of `--files`.
     pub fn file_patterns(&self) -> Vec<&String> {
         self.streams.values().chain([&self.inferred]).flat_map(|output| &output.files).collect()

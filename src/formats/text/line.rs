@@ -65,13 +65,31 @@ impl Dialect {
 
     /// The cells' texts, without blanks or quotes around them.
     pub fn split(self, line: &str) -> impl Iterator<Item = &str> {
+        let mut rest = Some(line);
+        std::iter::from_fn(move || {
+            let text = if self.separator.is_some() { rest? } else { rest?.trim_start() };
+            if text.is_empty() && self.separator.is_none() {
+                return None;
+            }
+            let (cell, after) = text.split_at(self.cell_len(text));
+            rest = after.chars().next().map(|separator| &after[separator.len_utf8()..]);
+            let is_bare = |end: Option<&u8>| end.is_some_and(|end| is_plain(*end));
+            Some(match is_bare(cell.as_bytes().first()) && is_bare(cell.as_bytes().last()) {
+                true => cell,
+                false => cell.trim().trim_matches('"').trim(),
+            })
+        })
+    }
+
+    fn cell_len(self, text: &str) -> usize {
+        let mark = self.separator.map_or(b' ', |separator| separator as u8);
+        let plain = text.bytes().take_while(|&byte| is_plain(byte) && byte != mark).count();
         let mut quoted = false;
-        line.split(move |c: char| {
+        let ends = |c: char| {
             quoted ^= c == '"';
             !quoted && self.separator.map_or(c.is_whitespace(), |separator| c == separator)
-        })
-        .filter(move |text| self.separator.is_some() || !text.is_empty())
-        .map(|text| text.trim().trim_matches('"').trim())
+        };
+        text[plain..].find(ends).map_or(text.len(), |len| plain + len)
     }
 
     pub fn cell(self, text: &str) -> Cell {
@@ -89,6 +107,11 @@ impl Dialect {
     }
 }
 
+/// Neither a blank nor a quote, nor a part of a wider character.
+fn is_plain(byte: u8) -> bool {
+    (b'#'..=b'~').contains(&byte)
+}
+
 /// The text of a comment line, after its mark.
 pub fn comment(line: &str) -> Option<&str> {
     let line = line.trim_start();
@@ -97,7 +120,8 @@ pub fn comment(line: &str) -> Option<&str> {
 
 /// Whether a line holds only blanks, separators or a ruler.
 pub fn is_blank(line: &str) -> bool {
-    line.chars().all(|c| c.is_whitespace() || ",;\"-=_+|\u{1a}".contains(c))
+    let is_ruler = |c| matches!(c, ',' | ';' | '"' | '-' | '=' | '_' | '+' | '|' | '\u{1a}');
+    line.chars().all(|c| c.is_whitespace() || is_ruler(c))
 }
 
 /// Made of nothing but what numbers are made of.

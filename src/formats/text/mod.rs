@@ -1,31 +1,48 @@
-//! Text tables of numbers, separated by blanks, commas, semicolons or tabs.
+//! Numbers in text: tables, [`free`] text such as logs, and the [`input`] of a model.
 //!
-//! Each column is a variable and each row a step, so every number is checked on its own. The whole
-//! file is parsed on opening, since only its digits tell how finely it was printed.
+//! A table's cells are separated by blanks, commas, semicolons or tabs. Each column is a variable and
+//! each row a step. The whole file is parsed on opening, since only its digits tell how finely it
+//! was printed.
 
 pub mod free;
+mod header;
+pub mod input;
+mod labels;
 mod line;
 mod number;
+mod numbers;
+mod rows;
+mod series;
 mod table;
+mod words;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Cursor, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 pub(super) use line::{Cell, Dialect};
-pub(super) use number::{Format, Printed};
+pub(super) use number::{Format, Printed, Tally};
 pub(super) use table::{STARS, line_ending, shortened};
 
 use super::known::{self, Known};
-use super::{Attribute, Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable, files};
+use super::{Attribute, Axis, Dataset, Dimension, Encoding, Scalar, Variable};
 pub use number::real;
+pub use numbers::LINES_OF_A_STEP;
+use numbers::{Numbers, padded};
 use table::Column;
 
 /// The attribute of a column of words that holds the first. The values are only checksums.
 pub const FIRST_WORD: &str = "first_word";
 pub(super) const LARGEST_FILE: u64 = 256 << 20;
+const LARGEST_TABLE: u64 = 4 << 30;
+
+/// A longer table has several rows in each step. The statistics of a step take 128 bytes, which is
+/// far more than the text of one number.
+pub const MOST_SINGLE_ROWS: usize = 50_000;
+const ROWS_PER_STEP: usize = 64;
 
 /// How much of a file is looked at first, and how much if that does not tell.
 const HEAD: usize = 4096;
@@ -69,57 +86,125 @@ pub fn recognise_file(path: &Path, head: &[u8]) -> bool {
     let mut long = Vec::new();
     let mut read_on = || File::open(path)?.take(LONG_HEAD).read_to_end(&mut long);
     let unclear = head.len() >= HEAD && !head.contains(&0) && content.count() < 8;
-    recognise(if unclear && read_on().is_ok() { &long } else { head })
+    let head = if unclear && read_on().is_ok() { &long } else { head };
+    recognise(head) && !both_ends(path, head).is_some_and(|ends| is_free_text(&ends))
+}
+
+/// The whole lines among the first and the last bytes of a file.
+fn both_ends(path: &Path, head: &[u8]) -> Option<String> {
+    let file = File::open(path).ok()?;
+    let len = file.metadata().ok()?.len();
+    let from = len.saturating_sub(HEAD as u64).max(head.len() as u64);
+    let mut tail = vec![0; len.saturating_sub(from) as usize];
+    file.read_exact_at(&mut tail, from).ok()?;
+    let (mut head, mut tail) = (head, &tail[..]);
+    if from > head.len() as u64 {
+        head = &head[..head.iter().rposition(|&byte| byte == b'\n')?];
+        tail = &tail[tail.iter().position(|&byte| byte == b'\n').unwrap_or(tail.len())..];
+    }
+    Some(String::from_utf8_lossy(&[head, tail].concat()).into_owned())
+}
+
+/// Whether rows of numbers were never meant as one table, unlike those of a damaged table: they have
+/// labels among the numbers, or come in sections of different widths.
+fn is_free_text(text: &str) -> bool {
+    let lines = table::lines(text);
+    let Some((start, dialect)) = table::first_row(&lines) else { return false };
+    let cells = |line| dialect.split(line).map(|text| dialect.cell(text));
+    let first = lines[start].1;
+    let is_label = |text: &str| {
+        text.starts_with(char::is_alphabetic)
+            && !matches!(dialect.cell(text), Cell::Number(_) | Cell::Empty)
+    };
+    let has_labels =
+        cells(first).any(|cell| cell == Cell::Garbled) && dialect.split(first).any(is_label);
+    let content = lines[start..].iter().filter(|line| line::comment(line.1).is_none());
+    let mut widths: Vec<_> =
+        content.map(|line| dialect.is_row(line.1).then(|| cells(line.1).count())).collect();
+    widths.dedup();
+    let has_sections = widths.windows(3).any(|three| three[1].is_none() && three[0] != three[2]);
+    let alternates = widths.iter().flatten().count() > 3;
+    (has_labels || has_sections || alternates)
+        && !lines[start..].iter().any(|line| cells(line.1).any(|cell| cell == Cell::Stars))
+        && table::columns(Cursor::new(text)).is_err()
 }
 
 pub fn open(path: &Path) -> Result<Dataset> {
-    let (columns, above) = table::columns(&files::read_text(path, LARGEST_FILE)?)
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    let free = Format::free(columns.iter().flat_map(|column| column.numbers.iter().flatten()));
-    let rows = columns.first().map_or(0, |column| column.numbers.len() + column.words.len());
+    open_with(path, MOST_SINGLE_ROWS)
+}
+
+/// Gives each row of the long tables a step of its own, if `always`. A table that goes on in a short
+/// file gets that in any case, since the files of a stream have one shape.
+pub fn split_steps(datasets: &mut [(String, Dataset)], always: bool) -> Result<()> {
+    let is_long = |dataset: &Dataset| {
+        let first = dataset.variables.first().filter(|_| !free::is_free_text(dataset));
+        first.is_some_and(|own| own.dimensions.iter().any(|d| d.name == LINES_OF_A_STEP))
+    };
+    let names =
+        |dataset: &Dataset| Vec::from_iter(dataset.variables.iter().map(|v| v.name.clone()));
+    let long: Vec<_> = (0..datasets.len()).filter(|&at| is_long(&datasets[at].1)).collect();
+    for at in long {
+        let own = names(&datasets[at].1);
+        if always || datasets.iter().any(|(_, other)| !is_long(other) && names(other) == own) {
+            datasets[at].1 = open_with(&datasets[at].1.path, usize::MAX)?;
+        }
+    }
+    Ok(())
+}
+
+fn open_with(path: &Path, most_single_rows: usize) -> Result<Dataset> {
+    let (columns, above) =
+        read_columns(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let free = Format::free(columns.iter().map(|column| column.numbers.tally));
+    let rows = columns.first().map_or(0, |column| column.numbers.values.len() + column.words.len());
     let mut name = columns.first().filter(|first| holds_time(first)).map(|time| time.name.clone());
     let name = name.get_or_insert_with(|| {
         let taken = columns.iter().any(|column| column.name == "row");
         if taken { "row number" } else { "row" }.into()
     });
-    let time = Dimension::along(Axis::Time, name, rows);
-    let mut parts: Vec<_> = columns.into_iter().map(|c| variable(c, &time, free)).collect();
+    let per_step = if rows > most_single_rows { ROWS_PER_STEP } else { 1 };
+    let along = numbers::dimensions(name, rows, per_step);
+    let mut parts: Vec<_> = columns.into_iter().map(|c| variable(c, &along, free)).collect();
     if !above.is_empty() {
-        let mut name = "above_table".to_owned();
-        while parts.iter().any(|(variable, _)| variable.name == name) {
-            name.push('#');
+        let mut column = Column { name: "above_table".into(), ..Column::default() };
+        while parts.iter().any(|(variable, _)| variable.name == column.name) {
+            column.name.push('#');
         }
-        let (each, free) = (
-            Dimension::along(Axis::Level, "number above", above.len()),
-            Format::free(above.iter()),
-        );
-        let numbers = above.into_iter().map(Some).collect();
-        parts.push(variable(Column { name, numbers, ..Column::default() }, &each, free));
+        above.iter().for_each(|number| column.numbers.push(number));
+        let free = Format::free([column.numbers.tally]);
+        parts.push(variable(
+            column,
+            &[Dimension::along(Axis::Level, "number above", above.len())],
+            free,
+        ));
     }
     Ok(known::dataset(path, parts))
 }
 
-fn holds_time(column: &Column) -> bool {
-    let times = || column.numbers.iter().map(|number| number.map_or(f64::NAN, |n| n.value));
-    TIME_NAMES.iter().any(|name| name.eq_ignore_ascii_case(&column.name))
-        && column.words.is_empty()
-        && times().all(f64::is_finite)
-        && times().is_sorted_by(|earlier, later| earlier < later)
+fn read_columns(path: &Path) -> Result<(Vec<Column>, Vec<Printed>)> {
+    let file = File::open(path)?;
+    let limit = LARGEST_TABLE >> 30;
+    ensure!(
+        file.metadata()?.len() <= LARGEST_TABLE,
+        "it is over the limit of {limit} GB for a table"
+    );
+    table::columns(BufReader::new(file))
 }
 
-fn variable(column: Column, along: &Dimension, free: Format) -> (Variable, Known) {
+fn holds_time(column: &Column) -> bool {
+    TIME_NAMES.iter().any(|name| name.eq_ignore_ascii_case(&column.name))
+        && column.words.is_empty()
+        && column.numbers.are_rising()
+}
+
+fn variable(column: Column, along: &[Dimension], free: Format) -> (Variable, Known) {
     let Column { name, units, numbers, words, first_word } = column;
-    let (scalar, encoding, values) = if words.is_empty() {
-        let format = Format::of(numbers.iter().flatten(), free);
-        let resolution = |number: &Option<Printed>| Some(format?.resolution(number.as_ref()?));
-        let resolutions = numbers.iter().map(|number| resolution(number).unwrap_or(0.0)).collect();
-        // NaN cannot be the fill, since it has to count as non-finite.
-        let values = numbers.iter().map(|number| number.map_or(f64::DEFAULT_FILL, |n| n.value));
-        (Scalar::F64, Encoding::Text(resolutions), Known::of(values))
-    } else {
-        (Scalar::U32, Encoding::Binary, Known::of(words))
+    let per_step = along.get(1).map_or(1, |lines| lines.len);
+    let (scalar, (encoding, values)) = match words.is_empty() {
+        true => (Scalar::F64, Numbers::in_steps(numbers, per_step, free)),
+        false => (Scalar::U32, (Encoding::Binary, padded(words, per_step))),
     };
     let mut attributes = vec![("units".into(), Attribute::Text(units))];
-    attributes.extend(first_word.map(|word| (FIRST_WORD.into(), Attribute::Text(word))));
-    (Variable { name, scalar, dimensions: vec![along.clone()], attributes, encoding }, values)
+    attributes.extend(first_word.map(|(_, word)| (FIRST_WORD.into(), Attribute::Text(word))));
+    (Variable { name, scalar, dimensions: along.to_vec(), attributes, encoding }, values)
 }

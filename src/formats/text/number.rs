@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 /// C's `%g` prints this many digits, and no writer that drops trailing zeros prints fewer.
 const FEWEST_FREE_DIGITS: i32 = 6;
+/// No power of ten in float64 is further from 0.
+const REACH: i32 = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Printed {
@@ -44,18 +46,19 @@ impl Printed {
             return Some(Self { value, last: 0, digits: 0, style: Style::Exact });
         }
         let exponent = match rest {
-            [] => &b"0"[..],
-            [b'e' | b'E' | b'd' | b'D' | b'q' | b'Q', exponent @ ..] => exponent,
+            [] => "0",
+            [b'e' | b'E' | b'd' | b'D' | b'q' | b'Q', ..] => &text[text.len() - rest.len() + 1..],
             // Fortran drops the letter to make room for a third digit.
-            [b'+' | b'-', _, _, _] if pointed => rest,
+            [b'+' | b'-', _, _, _] if pointed => &text[text.len() - 4..],
             _ => return None,
         };
-        let exponent = i32::from(str::from_utf8(exponent).ok()?.parse::<i16>().ok()?);
+        let exponent = i32::from(exponent.parse::<i16>().ok()?);
         let value = text.parse().ok().or_else(|| {
             let mantissa = text[..text.len() - rest.len()].replace(char::from(point), ".");
             format!("{mantissa}e{exponent}").parse().ok()
         })?;
-        let digits = whole.iter().chain(fraction).skip_while(|&&digit| digit == b'0').count();
+        let zeros = whole.iter().chain(fraction).take_while(|&&digit| digit == b'0').count();
+        let digits = whole.len() + fraction.len() - zeros;
         let style = match fraction {
             _ if rest.is_empty() && !pointed => Style::Exact,
             _ if !rest.is_empty() && digits == 0 => Style::Exact,
@@ -75,18 +78,67 @@ impl Printed {
     }
 }
 
-/// Whether C's `%g` printed the column, whatever printed its neighbours. That gives six digits to
-/// nine numbers in ten and never more, and no point to those from 100000 to 999999.
-fn is_general(column: &[&Printed]) -> bool {
-    let full = column.iter().filter(|number| number.digits == FEWEST_FREE_DIGITS).count();
-    2 * full > column.iter().filter(|number| number.digits > 0).count()
-        && column
-            .iter()
-            .all(|number| number.digits <= FEWEST_FREE_DIGITS && number.style != Style::Padded)
+/// What the storage step of a number depends on, beside its value and its column's [`Format`].
+/// A long table keeps one for each cell, so it is packed: the power of ten above the first digit,
+/// then one bit for having any digit, and one for showing the format.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Digits(i16);
+
+impl From<&Printed> for Digits {
+    fn from(number: &Printed) -> Self {
+        let first = (number.last + number.digits).clamp(-REACH, 2 * REACH) as i16;
+        Self(first << 2 | i16::from(number.digits > 0) << 1 | i16::from(number.shows_format()))
+    }
+}
+
+/// What the numbers of a column show of their format.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Of the numbers that show the format: the most digits, and the finest last digit.
+    shown: Option<(i32, i32)>,
+    is_padded: bool,
+    most_digits: i32,
+    nonzero: usize,
+    with_six_digits: usize,
+}
+
+impl Tally {
+    pub fn of<'a>(numbers: impl Iterator<Item = &'a Printed>) -> Self {
+        let mut tally = Self::default();
+        numbers.for_each(|number| tally.add(number));
+        tally
+    }
+
+    pub fn add(&mut self, number: &Printed) {
+        if number.shows_format() {
+            let (digits, last) = self.shown.unwrap_or((0, i32::MAX));
+            self.shown = Some((digits.max(number.digits), last.min(number.last)));
+        }
+        self.is_padded |= number.style == Style::Padded;
+        self.most_digits = self.most_digits.max(number.digits);
+        self.nonzero += usize::from(number.digits > 0);
+        self.with_six_digits += usize::from(number.digits == FEWEST_FREE_DIGITS);
+    }
+
+    /// `None` for a column of integers, which are exact.
+    pub fn format(&self, free: Format) -> Option<Format> {
+        if self.is_general() {
+            return Some(Format { digits: FEWEST_FREE_DIGITS, last: None });
+        }
+        let (digits, last) = self.shown?;
+        Some(if self.is_padded { Format { digits, last: Some(last) } } else { free })
+    }
+
+    /// Whether C's `%g` printed the column, whatever printed its neighbours. That gives six digits to
+    /// nine numbers in ten and never more, and no point to those from 100000 to 999999.
+    fn is_general(&self) -> bool {
+        2 * self.with_six_digits > self.nonzero
+            && self.most_digits <= FEWEST_FREE_DIGITS
+            && !self.is_padded
+    }
 }
 
 fn power_of_ten(power: i32) -> f64 {
-    const REACH: i32 = 400;
     static POWERS: LazyLock<Vec<f64>> =
         LazyLock::new(|| (-REACH..=REACH).map(|power| libm::exp10(power.into())).collect());
     POWERS[(power.clamp(-REACH, REACH) + REACH) as usize]
@@ -114,33 +166,19 @@ pub struct Format {
 }
 
 impl Format {
-    /// The most digits among `numbers`, to be assumed where a column's own do not tell.
-    pub fn free<'a>(numbers: impl Iterator<Item = &'a Printed>) -> Self {
-        let digits = numbers.filter(|number| number.shows_format()).map(|number| number.digits);
+    /// The most digits in these columns, to be assumed where a column's own do not tell.
+    pub fn free(columns: impl IntoIterator<Item = Tally>) -> Self {
+        let digits = columns.into_iter().filter_map(|column| Some(column.shown?.0));
         Self { digits: digits.fold(FEWEST_FREE_DIGITS, i32::max), last: None }
     }
 
-    /// `None` for a column of integers, which are exact.
-    pub fn of<'a>(column: impl Iterator<Item = &'a Printed>, free: Self) -> Option<Self> {
-        let column: Vec<_> = column.collect();
-        if is_general(&column) {
-            return Some(Self { digits: FEWEST_FREE_DIGITS, last: None });
-        }
-        let column = column.into_iter();
-        let shown = column.filter(|number| number.shows_format());
-        let (digits, last, padded) = shown
-            .map(|number| (number.digits, number.last, number.style == Style::Padded))
-            .reduce(|a, b| (a.0.max(b.0), a.1.min(b.1), a.2 || b.2))?;
-        Some(if padded { Self { digits, last: Some(last) } } else { free })
-    }
-
-    /// The distance from `number` to the next one that this format can print.
-    pub fn resolution(self, number: &Printed) -> f64 {
-        let by_digits = (number.digits > 0).then(|| number.last + number.digits - self.digits);
-        let by_place = self.last.filter(|_| number.shows_format());
+    /// The distance from `value` to the next number that this format can print.
+    pub fn resolution(self, value: f64, Digits(packed): Digits) -> f64 {
+        let by_digits = (packed & 2 != 0).then(|| i32::from(packed >> 2) - self.digits);
+        let by_place = self.last.filter(|_| packed & 1 != 0);
         let printed = by_digits.max(by_place).map_or(0.0, power_of_ten);
         // Digits beyond float64's are lost in parsing.
-        if number.value.is_finite() { printed.max(number.value.abs() * f64::EPSILON) } else { 0.0 }
+        if value.is_finite() { printed.max(value.abs() * f64::EPSILON) } else { 0.0 }
     }
 }
 
@@ -152,8 +190,8 @@ mod tests {
     fn resolution(column: &str) -> f64 {
         let column: Vec<_> =
             column.split(' ').flat_map(|text| Printed::parse(text, b'.')).collect();
-        let format = Format::of(column.iter(), Format { digits: 17, last: None });
-        format.map_or(0.0, |format| format.resolution(&column[0]))
+        let format = Tally::of(column.iter()).format(Format { digits: 17, last: None });
+        format.map_or(0.0, |format| format.resolution(column[0].value, (&column[0]).into()))
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use super::slot::{Record, Slot};
 use super::stage::{Stage, ensure_space};
@@ -16,6 +17,9 @@ use crate::formats::run::{NoOutput, Patterns, RawFiles, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
 use crate::runner::{Ending, Process, Watch, files_matching, interrupt, log};
 use crate::{stats, store};
+
+/// What the command printed gets this name in a run that has no other output.
+const PRINTED: &str = "printed.txt";
 
 /// A planned run. It holds all that it needs, so the experiment file may change meanwhile.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,6 +75,12 @@ pub(in crate::workflow) fn ensure_streams(table: &stats::Table) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn temporary_file(folder: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
+    let file = NamedTempFile::new_in(folder)?;
+    fs::write(&file, bytes)?;
+    Ok(file)
 }
 
 pub(super) fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
@@ -245,16 +255,19 @@ impl Job {
         for (name, input) in &recipe.inputs {
             let source = &input.source;
             files::refuse_lfs_pointer(source)?;
-            let staged = if let Some(bytes) = namelists.get(name.as_str()) {
-                stage.put(name, source, |target| Ok(fs::write(target, bytes)?))
-            } else if let Some((_, noise)) = perturbations.iter().find(|(file, _)| *file == name) {
-                stage.put(name, source, |target| {
+            let noise = perturbations.iter().find(|(file, _)| *file == name);
+            let staged = match (namelists.get(name.as_str()), noise) {
+                (None, None) => stage.input(name, input),
+                (Some(bytes), None) => {
+                    stage.put(name, source, |target| Ok(fs::write(target, bytes)?))
+                }
+                (edited, Some((_, noise))) => stage.put(name, source, |target| {
+                    let copy = edited.map(|bytes| temporary_file(folder, bytes)).transpose()?;
+                    let from = copy.as_ref().map_or(&**source, NamedTempFile::path);
                     amplitude =
-                        perturb_file(source, target, noise)?.amplitude.relative.max(amplitude);
+                        perturb_file(from, target, noise)?.amplitude.relative.max(amplitude);
                     Ok(())
-                })
-            } else {
-                stage.input(name, input)
+                }),
             };
             staged.with_context(|| format!("cannot stage {}", source.display()))?;
             input.verify()?;
@@ -309,7 +322,13 @@ impl Job {
             );
         }
         let reading = Reading { not_written: ignore, ..reading.clone() };
-        let reduced = stats::reduce(folder, &reading)?;
+        let reduced = match stats::reduce(folder, &reading) {
+            Err(error) if error.is::<NoOutput>() && reading.file_patterns().is_empty() => {
+                fs::copy(self.slot.log(), folder.join(PRINTED))?;
+                stats::reduce(folder, &reading)
+            }
+            reduced => reduced,
+        }?;
         if self.in_ensemble {
             ensure_streams(&reduced)?;
         }

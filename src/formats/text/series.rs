@@ -1,0 +1,231 @@
+//! The lines of free text as series, and their numbers as variables.
+//!
+//! Lines with the same words form a series. Rows, which have no words, form one if they are equally
+//! wide and stand below the same header. Integers count, number and date things, so they are
+//! variables only in rows.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use twox_hash::XxHash3_64;
+
+use super::free::FreeText;
+use super::number::Format;
+use super::numbers::{self, Numbers};
+use super::words::Split;
+use super::{header, labels};
+use crate::formats::known::{self, Known};
+use crate::formats::{Attribute, Scalar, Variable};
+
+/// The most numbers that the distinct lines of one file may have together.
+const MOST_PLACES: usize = 2_000_000;
+/// A longer series has several lines in each step, so that a long log makes a small table.
+const MOST_STEPS: usize = 1024;
+/// A header may be this many lines above its rows, with units or a ruler between.
+const HEADER_REACH: usize = 3;
+/// Marks the variables of free text. Its value is the number of such lines in the file.
+pub const LINES: &str = "free_text_lines";
+
+#[derive(Default)]
+pub struct AllSeries {
+    /// By a hash of the words, and for rows of the header too.
+    by_words: HashMap<u64, Series>,
+    places: usize,
+    split: Split,
+    above: Above,
+    /// The last header for each width of rows, and its hash. It outlasts a warning among the rows.
+    headers: HashMap<usize, (Vec<String>, u64)>,
+}
+
+#[derive(Default)]
+struct Series {
+    places: Vec<Place>,
+    lines: usize,
+    is_row: bool,
+    /// Follows a label that another series has too.
+    context: String,
+    /// The same for `q1 = 0.5` and `q2 = 0.7`, which count as a line that repeats.
+    family: u64,
+}
+
+struct Place {
+    label: String,
+    numbers: Numbers,
+    is_zero_padded: bool,
+}
+
+/// The lines since the last numbers, which may name the next ones.
+#[derive(Default)]
+struct Above {
+    lines: Vec<String>,
+    /// The quoted ends of the last lines, if they start alike, as the legends of a plot do.
+    legends: Vec<String>,
+    legend_start: String,
+}
+
+impl AllSeries {
+    pub fn add(&mut self, line: &[u8]) -> Result<()> {
+        let Self { by_words, places, split, above, headers } = self;
+        split.read(line);
+        let (width, is_row) = (split.apart().count(), split.is_row());
+        if let Some(names) = is_row.then(|| above.names(width)).flatten() {
+            let hash = XxHash3_64::oneshot(names.join("\n").as_bytes());
+            headers.insert(width, (names, hash));
+        }
+        let header = headers.get(&width).filter(|_| is_row);
+        let key = XxHash3_64::oneshot(&split.words) ^ header.map_or(0, |header| header.1);
+        let series = by_words.entry(key).or_insert_with(|| {
+            *places += split.numbers.len();
+            let names = header.map(|header| header.0.clone());
+            Series::new(line, split, &names.or_else(|| above.names(width)).unwrap_or_default())
+        });
+        series.lines += 1;
+        for (place, found) in series.places.iter_mut().zip(&split.numbers) {
+            place.numbers.push(&found.number);
+        }
+        above.follow(line, width > 0);
+        ensure!(
+            *places <= MOST_PLACES,
+            "its distinct lines hold more numbers than the limit of {MOST_PLACES}; ignore the file"
+        );
+        Ok(())
+    }
+
+    pub fn has_repeated_reals(&self) -> bool {
+        let lines = self.lines_by_family();
+        let mut repeated = self.by_words.values().filter(|series| lines[&series.family] > 1);
+        repeated.any(|series| series.places.iter().any(Place::holds_reals))
+    }
+
+    fn lines_by_family(&self) -> HashMap<u64, usize> {
+        let mut lines = HashMap::new();
+        self.by_words.values().for_each(|own| *lines.entry(own.family).or_default() += own.lines);
+        lines
+    }
+
+    pub fn into_text(self, path: &Path) -> FreeText {
+        let repeats = self.lines_by_family();
+        let mut all: Vec<_> = self.by_words.into_iter().collect();
+        all.sort_unstable_by_key(|(key, _)| *key);
+        let keys: Vec<_> = all.iter().map(|(key, _)| *key).collect();
+        for (_, series) in &mut all {
+            series.places.retain(|place| series.is_row || place.holds_reals());
+        }
+        let mut names = unique_names(&all).into_iter();
+        let mut parts = Vec::new();
+        for (_, Series { places, family, .. }) in all {
+            let named = places.into_iter().zip(&mut names);
+            parts.extend(named.map(|(own, name)| variable(name, own.numbers, repeats[&family])));
+        }
+        parts.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+        let words = XxHash3_64::oneshot(bytemuck::cast_slice(&keys));
+        FreeText { words, dataset: known::dataset(path, parts) }
+    }
+}
+
+impl Series {
+    fn new(line: &[u8], split: &Split, header: &[String]) -> Self {
+        if split.numbers.is_empty() {
+            return Self::default();
+        }
+        let labelled = labels::of_line(line, split, header).into_iter().zip(&split.numbers);
+        let places = labelled.map(|(label, found)| Place {
+            label,
+            numbers: Numbers::default(),
+            is_zero_padded: line[found.span.clone()].starts_with(b"000"),
+        });
+        let is_row = split.is_row();
+        let context = match header {
+            _ if !is_row => labels::first_words(&String::from_utf8_lossy(line)),
+            [] => format!("of {}", split.numbers.len()),
+            names => labels::clean(&names.join(" ")),
+        };
+        let mut family: Vec<_> =
+            split.words.iter().filter(|c| !c.is_ascii_digit()).copied().collect();
+        family.extend(context.bytes().filter(|_| is_row));
+        let family = XxHash3_64::oneshot(&family);
+        Self { places: places.collect(), lines: 0, is_row, context, family }
+    }
+}
+
+impl Place {
+    /// An unchanging `0000.0001` is two integers, such as a rank and a thread.
+    fn holds_reals(&self) -> bool {
+        let values = &self.numbers.values;
+        self.numbers.has_real()
+            && !(self.is_zero_padded && values.iter().all(|value| *value == values[0]))
+    }
+}
+
+impl Above {
+    fn follow(&mut self, line: &[u8], has_numbers: bool) {
+        let quoted = line.strip_suffix(b"\"").map(String::from_utf8_lossy);
+        match quoted.as_ref().and_then(|text| text.split_once('"')) {
+            Some((start, legend)) => {
+                let start = start.replace(|c: char| c.is_ascii_digit(), "");
+                if start != std::mem::replace(&mut self.legend_start, start.clone()) {
+                    self.legends.clear();
+                }
+                self.legends.push(labels::clean(legend));
+            }
+            None if line.is_empty() => return,
+            None => self.legends.clear(),
+        }
+        if has_numbers {
+            return self.lines.clear();
+        }
+        self.lines.drain(..(self.lines.len() + 1).saturating_sub(HEADER_REACH));
+        self.lines.push(String::from_utf8_lossy(line).into_owned());
+    }
+
+    /// A plot has no legend for its first column.
+    fn names(&self, width: usize) -> Option<Vec<String>> {
+        if width > 1 && self.legends.len() == width - 1 {
+            return Some([&[String::new()], &self.legends[..]].concat());
+        }
+        let mut nearest = self.lines.iter().rev().filter(|_| width > 0);
+        let names = nearest.find_map(|line| header::names_for(line, width))?;
+        Some(names.iter().map(|name| labels::clean(name)).collect())
+    }
+}
+
+/// A name for each place of each series. Where series share a label, the one with the most lines
+/// has it alone, so that one more warning in another run seldom changes a name.
+fn unique_names(all: &[(u64, Series)]) -> Vec<String> {
+    let places = || all.iter().flat_map(|own| own.1.places.iter().map(move |place| (own, place)));
+    // For each label, the most lines that a series has, and how many series have as many.
+    let mut longest = HashMap::<_, (usize, usize)>::new();
+    for ((_, series), place) in places() {
+        let (lines, count) = longest.entry(&place.label).or_default();
+        *count =
+            if series.lines > *lines { 1 } else { *count + usize::from(series.lines == *lines) };
+        *lines = series.lines.max(*lines);
+    }
+    let mut names: Vec<_> = places()
+        .map(|((_, series), Place { label, .. })| match longest[label] == (series.lines, 1) {
+            true => label.clone(),
+            false => format!("{label} ({})", series.context),
+        })
+        .collect();
+    let mut seen = HashSet::new();
+    let shared: HashSet<_> = names.iter().filter(|name| !seen.insert(*name)).cloned().collect();
+    let mut counts = HashMap::<_, usize>::new();
+    for (name, ((key, _), _)) in names.iter_mut().zip(places()) {
+        if shared.contains(name) {
+            let count = counts.entry((name.clone(), key)).and_modify(|n| *n += 1).or_insert(1);
+            *name = format!("{name}#{:08x}.{count}", *key as u32);
+        }
+    }
+    names
+}
+
+fn variable(name: String, numbers: Numbers, repeats: usize) -> (Variable, Known) {
+    let lines = numbers.values.len();
+    let per_step = lines.div_ceil(MOST_STEPS).next_power_of_two();
+    let dimensions = numbers::dimensions("line of text", lines, per_step);
+    let attributes = vec![(LINES.into(), Attribute::Integers(vec![repeats as i128]))];
+    let free = Format::free([numbers.tally]);
+    let (encoding, values) = numbers.in_steps(per_step, free);
+    (Variable { name, scalar: Scalar::F64, dimensions, attributes, encoding }, values)
+}
