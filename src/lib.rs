@@ -82,6 +82,8 @@ mod diff;
 mod ect;
 #[allow(missing_docs)]
 mod experiment;
+
+mod explain;
 #[allow(missing_docs)]
 mod formats;
 #[allow(missing_docs)]

@@ -190,7 +190,7 @@ fn a_verdict_alone_is_enough_for_a_page() {
         probe::internal::load_table(&case.scratch.path("warm"), &baseline.reference.reading)
             .unwrap();
     let verdict = probe::internal::judge(&baseline, "warm", &table, &Default::default()).unwrap();
-    let page = probe::internal::check_page(&verdict, None, &table).unwrap();
+    let page = probe::internal::check_page(&verdict, None, &table, None).unwrap();
     assert_eq!(page.matches("<figure>").count(), 3);
     assert!(
         page.contains("First over its limit at step 2") && !page.contains("spread of the members")

@@ -8,7 +8,7 @@ use regex::Regex;
 /// Lowest first. A module may use those in the layers before its own, and those before it in its own.
 const LAYERS: [&[&str]; 5] = [
     &["formats", "experiment", "runner"],
-    &["perturb", "stats", "tolerance", "check", "diff", "ect"],
+    &["perturb", "stats", "tolerance", "check", "explain", "diff", "ect"],
     &["store"],
     &["outcome", "report", "workflow"],
     &["model", "probtest", "library", "cli"],

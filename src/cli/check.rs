@@ -1,23 +1,24 @@
 //! `probe check`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use serde::Serialize;
 
 use super::Exit;
+use super::candidate::{CandidateArgs, Checked};
 use super::execution::ExecutionArgs;
 use super::output::{Format, painted};
-use crate::experiment::acceptance::{Acceptance, Waiver};
-use crate::experiment::{Experiment, Precision};
+use crate::check::Verdict;
+use crate::explain::{Depth, Explanation};
 use crate::formats::files;
 use crate::probtest;
 use crate::report;
 use crate::stats::Table;
-use crate::store::baseline;
 use crate::tolerance::Baseline;
-use crate::workflow::judge::{self, Judged};
+use crate::workflow::explain;
 use crate::workflow::rerun::Trial;
-use crate::workflow::runs::Request;
+use crate::workflow::runs::Runner;
 
 /// Judge a build or a run: does it stay within factor × spread of the reference?
 ///
@@ -27,17 +28,8 @@ use crate::workflow::runs::Request;
     after_help = "Examples:\n  probe check --factor 5 --build gpu\n  probe check --baseline baseline/ --candidate run/ --factor 5\n  probe check --reference ref.csv --tolerance tol.csv --candidate run/"
 )]
 pub struct Args {
-    /// The experiment's name or file [default: the only one, or the one with default = true]
-    experiment: Option<String>,
-    /// Run and judge this build of the experiment
-    #[arg(long, value_name = "NAME", conflicts_with = "candidate")]
-    build: Option<String>,
-    /// Judge this folder, file or stats table
-    #[arg(long, value_name = "RUN")]
-    candidate: Option<PathBuf>,
-    /// The baseline's folder [default: the experiment's]
-    #[arg(long)]
-    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    subject: CandidateArgs,
     /// In place of a baseline: probtest's stats file or COSMO's YUPRTEST, for their weaker rules
     #[arg(long, value_name = "FILE", requires_all = ["tolerance", "candidate"])]
     #[arg(conflicts_with_all = ["experiment", "baseline", "single_precision", "precision"])]
@@ -45,18 +37,6 @@ pub struct Args {
     /// What goes with --reference: probtest's tolerance file or COSMO's TOLERANCE
     #[arg(long, value_name = "FILE", requires = "reference")]
     tolerance: Option<PathBuf>,
-    /// How many times the spread a deviation may be [default: the experiment's, or the baseline's]
-    #[arg(long, allow_hyphen_values = true)]
-    factor: Option<f64>,
-    /// Do not judge the variables that match; every report shows the reason (repeatable)
-    #[arg(long, value_name = "PATTERN=REASON")]
-    waive: Vec<Waiver>,
-    /// Judge at this precision; single needs a baseline from noise of 1e-6 [default: the build's]
-    #[arg(long, value_enum)]
-    precision: Option<Precision>,
-    /// The variables that the model computes in single precision
-    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
-    single_precision: Vec<String>,
     /// If the build fails, run it again with last-digit noise and say whether the failure persists
     #[arg(long, conflicts_with_all = ["candidate", "detach"])]
     rerun: bool,
@@ -69,96 +49,72 @@ pub struct Args {
     execution: ExecutionArgs,
 }
 
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    verdict: &'a Verdict,
+    explanation: Option<Explanation>,
+}
+
 impl Args {
     pub fn run(self) -> Result<Exit> {
         self.html.as_deref().map(report::html::clear_place).transpose()?;
-        let (judged, baseline) = match (&self.reference, &self.tolerance, &self.candidate) {
-            (Some(reference), Some(tolerance), Some(candidate)) => {
-                let verdict =
-                    probtest::judge(reference, tolerance, candidate, &self.acceptance(None)?)?;
-                (Judged { verdict, table: Table::default() }, None)
-            }
-            _ => self.by_baseline().map(|(judged, baseline)| (judged, Some(baseline)))?,
-        };
-        self.format.print(&judged.verdict, |verdict| painted(report::verdict::render(verdict)))?;
-        if let Some(file) = &self.html {
-            let page = report::html::check_page(&judged.verdict, baseline.as_ref(), &judged.table)?;
-            files::write(file, page)?;
-        }
-        Ok(Exit::passed_if(judged.verdict.passed))
-    }
-
-    fn acceptance(&self, experiment: Option<&Experiment>) -> Result<Acceptance> {
-        let mut acceptance = experiment
-            .map(|experiment| experiment.definition.check.for_build(self.build.as_deref()))
-            .unwrap_or_default();
-        acceptance.factor = self.factor.or(acceptance.factor);
-        acceptance.precision = acceptance.precision.max(self.precision.unwrap_or_default());
-        acceptance.waive.extend_from_slice(&self.waive);
-        acceptance.single_precision.extend_from_slice(&self.single_precision);
-        acceptance.validate()?;
-        Ok(acceptance)
-    }
-
-    fn by_baseline(&self) -> Result<(Judged, Baseline)> {
-        if let Some(run) = self
-            .experiment
-            .as_deref()
-            .filter(|_| self.baseline.is_some() && self.candidate.is_none())
+        if let (Some(reference), Some(tolerance), Some(candidate)) =
+            (&self.reference, &self.tolerance, &self.subject.candidate)
         {
-            ensure!(
-                !Path::new(run).exists() || run.ends_with(".toml"),
-                "{run} is no experiment; to judge it, give it as --candidate {run}"
-            );
+            let acceptance = self.subject.acceptance(None)?;
+            let verdict = &probtest::judge(reference, tolerance, candidate, &acceptance)?;
+            return self.report(Report { verdict, explanation: None }, None, &Table::default());
         }
-        let files_alone =
-            self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some();
-        let experiment =
-            (!files_alone).then(|| Experiment::find(self.experiment.as_deref())).transpose()?;
-        let build = self.build.as_deref();
-        let experiment = experiment.map(|found| {
-            found.at(self.precision.unwrap_or(found.precision_of(build))).into_owned()
-        });
-        let acceptance = self.acceptance(experiment.as_ref())?;
-        let experiment_needed = || {
-            experiment.as_ref().context("give an experiment, or both --baseline and --candidate")
+        let runner = self.execution.runner();
+        let mut checked = self.subject.judge(&runner)?;
+        self.follow_up(&mut checked, &runner)?;
+        let depth = Depth { variables: 1, pictures: self.html.is_some() };
+        let experiment = checked.experiment.as_ref();
+        let explanation = experiment.and_then(|own| checked.failure().at_hand(own, depth));
+        let report = Report { verdict: &checked.judged.verdict, explanation };
+        self.report(report, Some(&checked.baseline), &checked.judged.table)
+    }
+
+    /// Runs a build that failed again if that was asked for, and says how to learn more.
+    fn follow_up(&self, checked: &mut Checked, runner: &Runner) -> Result<()> {
+        let has_cells = checked.failure().has_cells();
+        let Checked {
+            experiment: Some(experiment),
+            run: Some(_),
+            baseline,
+            acceptance,
+            judged,
+            ..
+        } = checked
+        else {
+            return Ok(());
         };
-        let baseline = match &self.baseline {
-            Some(folder) => baseline::read(folder)?,
-            None => judge::baseline_of(experiment_needed()?)?,
-        };
-        let mut judged = match &self.candidate {
-            Some(candidate) => {
-                judge::files(&baseline, &candidate.display().to_string(), candidate, &acceptance)?
-            }
-            None => {
-                let experiment = experiment_needed()?;
-                let runner = self.execution.runner();
-                let run = runner.run_one(Request::build(experiment, build))?;
-                let name = format!(
-                    "{}, {}",
-                    experiment.name,
-                    build.map_or("its [model] build".to_owned(), |build| format!("build {build}"))
-                );
-                let mut judged = judge::run(&baseline, &name, &run, &acceptance)?;
-                if self.rerun {
-                    let (baseline, acceptance, runner) = (&baseline, &acceptance, &runner);
-                    let trial = Trial { experiment, build, baseline, acceptance, runner };
-                    judged.verdict.rerun = trial.rerun(&judged.verdict)?;
-                } else if judged.verdict.is_like_flip() {
-                    let advice =
-                        "add --rerun to see whether the failure persists under other rounding";
-                    judged.verdict.notes.push(advice.to_owned());
-                }
-                if judged.verdict.failures().next().is_some() {
-                    judged.verdict.notes.extend(judge::where_to_look(experiment, &run));
-                }
-                judged
-            }
-        };
-        if let Some(experiment) = experiment.as_ref().filter(|_| self.baseline.is_none()) {
-            judged.verdict.notes.extend(judge::notes(experiment, &baseline));
+        let (build, verdict) = (self.subject.build.as_deref(), &mut judged.verdict);
+        if self.rerun {
+            verdict.rerun =
+                Trial { experiment, build, baseline, acceptance, runner }.rerun(verdict)?;
+        } else if verdict.is_like_flip() {
+            let advice = "add --rerun to see whether the failure persists under other rounding";
+            verdict.notes.push(advice.to_owned());
         }
-        Ok((judged, baseline))
+        if has_cells {
+            verdict
+                .notes
+                .push(format!("to look at the cells: {}", explain::command(experiment, build)));
+        }
+        Ok(())
+    }
+
+    fn report(&self, found: Report, baseline: Option<&Baseline>, table: &Table) -> Result<Exit> {
+        let (verdict, explanation) = (found.verdict, found.explanation.as_ref());
+        self.format.print(&found, |_| {
+            let finding = explanation.map(report::explain::brief).unwrap_or_default();
+            painted(report::verdict::render(verdict) + &finding)
+        })?;
+        if let Some(file) = &self.html {
+            files::write(file, report::html::check_page(verdict, baseline, table, explanation)?)?;
+        }
+        Ok(Exit::passed_if(verdict.passed))
     }
 }

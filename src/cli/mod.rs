@@ -6,6 +6,7 @@ mod demo;
 mod diff;
 mod ect;
 mod ensemble;
+mod explain;
 mod generate;
 mod history;
 mod identity;
@@ -20,6 +21,7 @@ mod tolerance;
 mod work;
 
 // What several commands share.
+mod candidate;
 mod execution;
 mod exit;
 mod fatal;
@@ -54,6 +56,7 @@ enum Command {
     Ensemble(ensemble::Args),
     Tolerance(tolerance::Args),
     Check(check::Args),
+    Explain(explain::Args),
     Identity(identity::Args),
     Suite(suite::Args),
     Bless(bless::Args),
@@ -95,6 +98,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Ensemble(args) => args.run(),
         Command::Tolerance(args) => args.run(),
         Command::Check(args) => args.run(),
+        Command::Explain(args) => args.run(),
         Command::Identity(args) => args.run(),
         Command::Suite(args) => args.run(),
         Command::Bless(args) => args.run(),

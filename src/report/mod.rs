@@ -4,6 +4,7 @@ pub mod baseline;
 pub mod changes;
 pub mod diff;
 pub mod ect;
+pub mod explain;
 pub mod failure;
 pub mod history;
 pub mod html;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::proposal;
-use super::runs::{Request, Run, Runner, State, shown};
+use super::runs::{Run, State, shown};
 use crate::check::{self, Crash, Verdict};
 use crate::experiment::acceptance::Acceptance;
 use crate::experiment::{Experiment, quote};
@@ -77,14 +77,6 @@ pub fn baseline_of(experiment: &Experiment) -> Result<Baseline> {
     baseline::read(&folder).with_context(|| {
         format!("cannot use the baseline of {name} (restore it, or derive and bless a new one)")
     })
-}
-
-/// How to find the cells behind a failure, if both runs' output is still there.
-pub fn where_to_look(experiment: &Experiment, run: &Run) -> Option<String> {
-    let reference = Runner::default().preview(&[Request::member(experiment, 0)]).pop()?;
-    let folder =
-        |run: &Run| run.output().is_dir().then(|| quote(&shown(&run.output()).to_string_lossy()));
-    Some(format!("to find the cells: probe diff {} {}", folder(&reference)?, folder(run)?))
 }
 
 /// What a verdict should say of the state of the experiment's baseline.

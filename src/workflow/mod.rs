@@ -20,6 +20,8 @@ pub mod stable;
 
 pub mod judge;
 
+pub mod explain;
+
 pub mod rerun;
 
 pub mod identity;

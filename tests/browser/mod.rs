@@ -85,7 +85,8 @@ impl Browser {
         for event in &self.events {
             assert_ne!(event["method"], "Log.entryAdded", "{event}");
             if event["method"] == "Network.requestWillBeSent" {
-                assert_eq!(event["params"]["request"]["url"], url);
+                let asked = event["params"]["request"]["url"].as_str().unwrap();
+                assert!(asked == url || asked.starts_with("data:"), "{asked}");
             }
         }
     }

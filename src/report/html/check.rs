@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::cells::CellsSection;
 use super::heat::{Cells, Columns, LEGEND};
 use super::variable::{Evidence, Section};
 use crate::check::{Allowed, Crash, VariableVerdict, Verdict};
 use crate::experiment::Precision;
+use crate::explain::Explanation;
 use crate::report::baseline::false_alarms;
 use crate::report::failure::extent;
 use crate::report::text::{counted, number};
@@ -30,6 +32,7 @@ struct Page<'a> {
     remarks: Vec<(&'static str, String)>,
     /// All that the mismatches and remarks shorten to "and 3 more".
     in_full: Vec<(&'static str, String)>,
+    cells: Option<CellsSection>,
     legend: [&'static str; LEGEND.len()],
     /// What to call each statistic.
     labels: Measures<&'static str>,
@@ -70,6 +73,7 @@ pub fn check_page(
     verdict: &Verdict,
     baseline: Option<&Baseline>,
     candidate: &Table,
+    explanation: Option<&Explanation>,
 ) -> Result<String> {
     let evidence =
         baseline.map(|baseline| evidence(baseline, candidate)).transpose()?.unwrap_or_default();
@@ -88,6 +92,7 @@ pub fn check_page(
         mismatches: mismatches(verdict),
         remarks: remarks(verdict),
         in_full: in_full(verdict),
+        cells: explanation.map(CellsSection::new).transpose()?,
         legend: LEGEND,
         labels: Measures(Statistic::ALL.map(Statistic::label)),
         maps: maps(&verdict.variables[..variables.len()], &evidence),

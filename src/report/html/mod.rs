@@ -3,8 +3,10 @@
 //! A page is plain data and a template that extends `base.html`. Drawings are laid out here
 //! ([`plot`], `heat`) and become SVG in templates, so that every piece of text is escaped.
 
+mod cells;
 mod check;
 mod heat;
+mod map;
 pub mod plot;
 pub mod suite;
 mod variable;
@@ -31,6 +33,7 @@ pub fn render(template: &str, page: &impl Serialize) -> Result<String> {
     templates.add_template("style.css", include_str!("style.css"))?;
     templates.add_template("base.html", include_str!("base.html"))?;
     templates.add_template("plot.html", include_str!("plot.html"))?;
+    templates.add_template("cells.html", include_str!("cells.html"))?;
     // The name's ending turns escaping on.
     templates.render_named_str("page.html", template, Serde(page)).context("cannot draw the page")
 }

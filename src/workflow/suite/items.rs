@@ -5,10 +5,12 @@ use anyhow::Result;
 use super::reports::Page;
 use crate::check::Verdict;
 use crate::experiment::{Experiment, quote};
+use crate::explain::Depth;
 use crate::outcome::Status;
 use crate::outcome::identity::{Finding, ModeResult};
 use crate::outcome::suite::{Evidence, Item, Margin};
 use crate::report::changes::BRIEF;
+use crate::report::explain::finding;
 use crate::report::failure::extent;
 use crate::report::html::check_page;
 use crate::report::text::{counted, number};
@@ -16,6 +18,7 @@ use crate::report::verdict::{headline, mismatches, remarks, sharpness};
 use crate::store::baseline;
 use crate::tolerance::Baseline;
 use crate::workflow::derive::{Kept, keep, measure_runs};
+use crate::workflow::explain::{self, Failure};
 use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
 use crate::workflow::proposal::{self, against_accepted, argument};
@@ -97,9 +100,15 @@ impl<'a> Checker<'a> {
             let trial = Trial { experiment, build, baseline, acceptance, runner };
             judged.verdict.rerun = trial.rerun(&judged.verdict)?;
         }
-        let item = checked(name, baseline, &judged.verdict);
+        let mut item = checked(name, baseline, &judged.verdict);
+        let failure =
+            Failure { baseline, acceptance: &acceptance, judged: &judged, output: &run.output() };
+        let explanation = failure.at_hand(self.experiment, Depth { variables: 1, pictures: true });
+        item.details.splice(..0, explanation.iter().map(finding));
+        item.next = failure.has_cells().then(|| explain::command(self.experiment, build));
         judged.verdict.notes.extend_from_slice(self.notes);
-        let html = check_page(&judged.verdict, Some(baseline), &judged.table)?;
+        let html =
+            check_page(&judged.verdict, Some(baseline), &judged.table, explanation.as_ref())?;
         pages.push(Page::new(&self.experiment.name, &run.name, html));
         Ok(Item { page: pages.last().map(|page| page.name.clone()), ..item })
     }

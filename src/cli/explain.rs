@@ -1,0 +1,110 @@
+//! `probe explain`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::Exit;
+use super::candidate::{CandidateArgs, Checked};
+use super::execution::ExecutionArgs;
+use super::output::{Format, painted};
+use crate::explain::{Depth, Explanation, Output};
+use crate::formats::files;
+use crate::report;
+use crate::runner::interrupt;
+use crate::workflow::runs::Runner;
+
+/// The others that fail at the same step mostly repeat these.
+const VARIABLES: usize = 4;
+
+/// Say which cells a failure starts in, what pattern they form, and what usually causes that
+///
+/// It judges as `probe check` does, and has the same exit status. It needs the reference's output,
+/// and runs the experiment's [model] again if that is not there.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  probe explain --build gpu --html gpu.html\n  probe explain --baseline baseline/ --reference ref/ --candidate run/"
+)]
+pub struct Args {
+    #[command(flatten)]
+    subject: CandidateArgs,
+    /// The output of the run that the baseline was derived from [default: the experiment's]
+    #[arg(long, value_name = "RUN")]
+    reference: Option<PathBuf>,
+    /// Also write the check's page, with maps of the cells
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    execution: ExecutionArgs,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    passed: bool,
+    candidate: &'a str,
+    #[serde(flatten)]
+    findings: Findings,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Findings {
+    Some(Box<Explanation>),
+    /// With the keys that a script looks for, and the reason if a failure has no explanation.
+    None {
+        first: (),
+        patterns: [(); 0],
+        unexplained: Option<String>,
+    },
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        ensure!(
+            self.reference.is_some() || !self.subject.is_files_alone(),
+            "a baseline holds no cells; give the output that it was derived from as --reference"
+        );
+        self.html.as_deref().map(report::html::clear_place).transpose()?;
+        let runner = self.execution.runner();
+        let checked = self.subject.judge(&runner)?;
+        let (verdict, findings) = (&checked.judged.verdict, self.findings(&checked, &runner)?);
+        let report = Report { passed: verdict.passed, candidate: &verdict.candidate, findings };
+        let (explanation, reason) = match &report.findings {
+            Findings::Some(explanation) => (Some(&**explanation), None),
+            Findings::None { unexplained, .. } => (None, unexplained.as_deref()),
+        };
+        self.format
+            .print(&report, |_| painted(report::explain::render(verdict, explanation, reason)))?;
+        if let Some(file) = &self.html {
+            let (baseline, table) = (Some(&checked.baseline), &checked.judged.table);
+            files::write(file, report::html::check_page(verdict, baseline, table, explanation)?)?;
+        }
+        Ok(Exit::passed_if(verdict.passed))
+    }
+
+    /// Only a wrong `--reference` and an interrupt are errors. All else leaves the verdict as it is.
+    fn findings(&self, checked: &Checked, runner: &Runner) -> Result<Findings> {
+        let (failure, pictures) = (checked.failure(), self.html.is_some());
+        let given = self.reference.as_deref().map(|path| Ok((path, failure.verify(path)?)));
+        let given = Option::<Result<_>>::transpose(given).context("cannot use --reference")?;
+        let depth = Depth { variables: VARIABLES, pictures };
+        let explanation = match (&given, &checked.experiment) {
+            _ if !failure.has_cells() => None,
+            (Some((path, table)), _) => Some(failure.explain(Output { path, table }, depth)),
+            (None, own) => own.as_ref().map(|own| failure.by_experiment(own, runner, depth)),
+        };
+        interrupt::check()?;
+        let unexplained = match explanation {
+            Some(Ok(explanation)) => return Ok(Findings::Some(Box::new(explanation))),
+            Some(Err(error)) => Some(format!("{error:#}")),
+            None if checked.judged.verdict.passed => None,
+            None => {
+                Some("no variable is beyond its limit, so there are no cells to look at".into())
+            }
+        };
+        Ok(Findings::None { first: (), patterns: [], unexplained })
+    }
+}

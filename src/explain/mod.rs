@@ -1,0 +1,133 @@
+//! From a failure to the cells behind it, and to what they suggest. It never shapes a verdict.
+//!
+//! An error spreads until it looks like any other, so only the first failing step is read. There, a
+//! `Survey` tells the cells that differ from rounding noise by the verdict's limits, and keeps a
+//! sample of them. `place` and `mask` ask where those cells lie, and `values` how they changed. Each
+//! gives a [`Pattern`] with its evidence, or nothing.
+
+mod comparison;
+mod edge;
+mod layer;
+#[cfg(test)]
+mod made_up;
+mod marked;
+mod mask;
+mod pattern;
+mod pictures;
+mod place;
+mod projection;
+mod stride;
+mod survey;
+mod values;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::check::{VariableVerdict, Verdict};
+use crate::stats::Table;
+use comparison::Runs;
+pub use pattern::{Among, Confinement, Pattern, Side};
+pub use pictures::{CLASSES, Pictures};
+pub use projection::MapAxis;
+pub use survey::Cell;
+
+/// What the cells of a failure show.
+#[derive(Clone, Debug, Serialize)]
+pub struct Explanation {
+    /// Of the variables that fail first, the one that is furthest over its limit.
+    #[serde(flatten)]
+    pub lead: Examined,
+    /// The next of them.
+    pub others: Vec<Examined>,
+    /// Whether the run that stood for the reference has the baseline's bits. If not, it is within
+    /// the baseline's limits.
+    pub exact_reference: bool,
+    #[serde(skip)]
+    pub pictures: Option<Pictures>,
+}
+
+/// One variable at its first failing step.
+#[derive(Clone, Debug, Serialize)]
+pub struct Examined {
+    pub first: Onset,
+    /// Best first, and never empty.
+    pub patterns: Vec<Pattern>,
+}
+
+/// The cells in which a variable first fails.
+#[derive(Clone, Debug, Serialize)]
+pub struct Onset {
+    pub stream: String,
+    pub variable: String,
+    pub units: String,
+    pub step: usize,
+    /// How many have a value, how many of those are beyond rounding, and how many of those form the
+    /// core: they are within a factor of ten of the furthest.
+    pub cells: usize,
+    pub differing: usize,
+    pub core: usize,
+    /// How many are missing, NaN or infinite in only one run.
+    pub invalid: usize,
+    pub furthest: Located,
+}
+
+/// A cell, with its index in each dimension of the file.
+#[derive(Clone, Debug, Serialize)]
+pub struct Located {
+    pub index: Vec<(String, usize)>,
+    pub reference: f64,
+    pub candidate: f64,
+    /// The largest difference that counts as rounding on its level.
+    pub limit: f64,
+}
+
+/// How much to read.
+#[derive(Clone, Copy)]
+pub struct Depth {
+    /// How many of the variables that fail first.
+    pub variables: usize,
+    pub pictures: bool,
+}
+
+/// A run's output, with its table.
+pub struct Output<'a> {
+    pub path: &'a Path,
+    pub table: &'a Table,
+}
+
+/// `verdict` is the candidate's under a baseline whose table is `expected`. The caller vouches for
+/// `reference`.
+pub fn explain(
+    verdict: &Verdict,
+    expected: &Table,
+    reference: Output,
+    candidate: Output,
+    depth: Depth,
+) -> Result<Explanation> {
+    let runs = Runs::open(expected, &reference, &candidate)?;
+    let comparisons = first_failures(verdict).into_iter().filter_map(|own| runs.comparison(own));
+    let mut comparisons = Vec::from_iter(comparisons);
+    // A single number has no pattern, and usually sums up a field that has one.
+    comparisons.sort_by_key(|own| own.expected.levels() * own.expected.cells() == 1);
+    let (lead, others) = comparisons.split_first().context("what fails first is not a field")?;
+    let (examined, level) = lead.examine()?;
+    let others = others.iter().take(depth.variables - 1).map(|own| Ok(own.examine()?.0));
+    Ok(Explanation {
+        lead: examined,
+        others: others.collect::<Result<_>>()?,
+        exact_reference: runs.is_exact(),
+        pictures: depth.pictures.then(|| Pictures::of(lead, level)).transpose()?,
+    })
+}
+
+/// The variables that fail at the earliest step, furthest over their limits first.
+fn first_failures(verdict: &Verdict) -> Vec<&VariableVerdict> {
+    let step = |own: &VariableVerdict| own.first.map(|first| first.step);
+    let ratio = |own: &VariableVerdict| own.first.map_or(0.0, |first| first.ratio);
+    let earliest = verdict.failures().map(step).min();
+    let mut first = Vec::from_iter(verdict.failures().filter(|own| Some(step(own)) == earliest));
+    first.sort_by(|a, b| ratio(b).total_cmp(&ratio(a)));
+    first
+}

@@ -1,0 +1,136 @@
+//! Where the cells lie: the patterns that need no values.
+
+use std::collections::HashSet;
+
+use super::edge::{self, Direction};
+use super::marked::Marked;
+use super::pattern::Pattern;
+use super::projection::Projection;
+use super::stride;
+use super::survey::quantile;
+use crate::formats::Axis;
+
+/// Few cells are at most one in so many. Scattered at random, 92% of them then have no neighbour.
+const FEW_ONE_IN: usize = 50;
+/// On a small grid, a single column may be one in so many.
+const SINGLE_ONE_IN: usize = 10;
+const ISOLATED: f64 = 2.0 / 3.0;
+/// If more than this many times as many cells are nearly out, the few are the peaks of a wide error.
+const PEAKS: usize = 3;
+/// An error of a level fills this much of it. Less may be a patch that happens to lie there.
+const LEVEL_FILLED: f64 = 0.25;
+
+/// At most one pattern within the levels, and one across them. `map` is for an unstructured grid.
+pub fn find(sets: &[Marked], map: Option<&Projection>) -> Vec<Pattern> {
+    let within = sets.iter().find_map(|marked| within_levels(marked, map));
+    within.into_iter().chain(sets.iter().find_map(level)).collect()
+}
+
+fn within_levels(marked: &Marked, map: Option<&Projection>) -> Option<Pattern> {
+    let horizontal = marked.survey.grid.along(Axis::Horizontal);
+    let by_index = Vec::from_iter(horizontal.into_iter().map(Direction::Index));
+    let by_map = map.map(|map| [0, 1].map(|axis| Direction::Coordinate(map, axis)));
+    let by_place = by_map.as_ref().map_or(&by_index[..], |own| own);
+    (edge::halo(marked, &by_index))
+        .or_else(|| edge::remainder(marked))
+        .or_else(|| edge::halo(marked, by_map.as_ref()?))
+        .or_else(|| stride::find(marked))
+        .or_else(|| edge::seams(marked))
+        .or_else(|| few_cells(marked, by_place))
+}
+
+fn few_cells(marked: &Marked, directions: &[Direction]) -> Option<Pattern> {
+    let (survey, columns) = (marked.survey, marked.columns.len());
+    let one_in = if columns == 1 { SINGLE_ONE_IN } else { FEW_ONE_IN };
+    let is_few = marked.sample.is_whole() && survey.differing.count * one_in <= survey.cells;
+    if !is_few || survey.nearly > PEAKS * survey.differing.count {
+        return None;
+    }
+    let places = marked.columns.iter().map(|&at| directions.iter().map(move |own| own.index(at)));
+    let places: HashSet<Vec<_>> = places.map(Iterator::collect).collect();
+    let alone = places.iter().filter(|place| !neighbours(place).any(|next| places.contains(&next)));
+    let isolated = alone.count() as f64 / columns as f64;
+    (isolated >= ISOLATED).then_some(Pattern::FewCells {
+        cells: marked.sample.count,
+        isolated,
+        among: marked.among,
+    })
+}
+
+fn neighbours(place: &[usize]) -> impl Iterator<Item = Vec<usize>> {
+    (0..place.len()).flat_map(move |d| {
+        [-1, 1].map(|by| {
+            let mut next = place.to_vec();
+            next[d] = next[d].wrapping_add_signed(by);
+            next
+        })
+    })
+}
+
+fn level(marked: &Marked) -> Option<Pattern> {
+    let (columns, of_levels) = (marked.survey.grid.columns(), marked.survey.grid.levels());
+    let levels = marked.sample.cells.iter().map(|cell| (cell.position / columns) as f64);
+    let level = quantile(levels, 0.5) as usize;
+    let evidence = marked.confined(of_levels, |position| position / columns == level)?;
+    (evidence.filled >= LEVEL_FILLED).then_some(Pattern::Level { level, of_levels, evidence })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::explain::made_up::{kinds, survey};
+
+    /// The patterns of an `error`, in limits, on a grid of 4 × 30 × 50.
+    fn found(error: impl Fn([usize; 3]) -> f64) -> String {
+        kinds(&find(&Marked::of(&survey([4, 30, 50], |at| (1.0, error(at)))), None))
+    }
+
+    fn at(cells: &[[usize; 3]], cell: [usize; 3]) -> f64 {
+        if cells.contains(&cell) { 5.0 } else { 0.0 }
+    }
+
+    #[test]
+    fn few_cells_are_mostly_isolated() {
+        let cells = [[0, 9, 9], [0, 9, 10], [1, 20, 13], [2, 7, 31], [3, 14, 22], [0, 23, 41]];
+        assert_eq!(found(|cell| at(&cells, cell)), "few-cells");
+        assert_eq!(found(|cell| at(&cells[..5], cell)), "");
+    }
+
+    #[test]
+    fn the_peaks_of_a_wide_error_are_not_few_cells() {
+        let beside = |others| {
+            move |cell: [usize; 3]| {
+                at(&[[1, 9, 9]], cell)
+                    + if cell[..2] == [0, 0] && cell[2] < others { 0.6 } else { 0.0 }
+            }
+        };
+        assert_eq!((found(beside(2)), found(beside(3))), ("few-cells".into(), String::new()));
+    }
+
+    #[test]
+    fn a_loud_cell_counts_as_few_while_its_error_has_not_spread_far() {
+        let spread = |levels| {
+            move |[z, y, x]: [usize; 3]| match (z, y, x) {
+                (0, 12, 20) => 1e3,
+                (_, 10..20, 10..30) if z < levels => 5.0,
+                _ => 0.0,
+            }
+        };
+        assert_eq!((found(spread(3)), found(spread(4))), ("few-cells".into(), String::new()));
+    }
+
+    #[test]
+    fn a_level_is_at_least_a_quarter_full() {
+        let patch = |rows: usize| {
+            move |[z, y, _]: [usize; 3]| {
+                if z == 3 && (10..10 + rows).contains(&y) { 5.0 } else { 0.0 }
+            }
+        };
+        assert_eq!((found(patch(8)), found(patch(7))), ("level".into(), String::new()));
+    }
+
+    #[test]
+    fn an_edge_shows_in_the_core_of_an_error_that_has_spread() {
+        assert_eq!(found(|[.., x]| if x == 0 { 1e3 } else { 5.0 }), "edge");
+    }
+}

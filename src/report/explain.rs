@@ -1,0 +1,255 @@
+//! What the cells of a failure show, and what usually causes that, in words.
+
+use super::text::{counted, hanging, number, some_of};
+use super::verdict::{self, headline, mismatches};
+use crate::check::Verdict;
+use crate::explain::{Among, Confinement, Examined, Explanation, Onset, Pattern, Side};
+
+const MOST_MISMATCHES: usize = 3;
+
+/// For `probe explain`. Without an explanation, it is the verdict and the `reason` for that.
+pub fn render(
+    verdict: &Verdict,
+    explanation: Option<&Explanation>,
+    reason: Option<&str>,
+) -> String {
+    let Some(explanation) = explanation else {
+        return verdict::render(verdict) + &lines(reason.map(|own| ("no cells", own.to_owned())));
+    };
+    let differs = mismatches(verdict).into_iter().take(MOST_MISMATCHES).map(|own| ("differs", own));
+    let notes = verdict.notes.iter().map(|note| ("note", note.clone()));
+    hanging("FAIL  ", &format!("{}: {}", verdict.candidate, headline(verdict)))
+        + "\n"
+        + &lines(facts(explanation).into_iter().chain(differs).chain(notes))
+}
+
+/// The first finding, to follow a check's report.
+pub fn brief(explanation: &Explanation) -> String {
+    let Examined { first, patterns } = &explanation.lead;
+    let seen = format!("{} at step {} {}", first.variable, first.step, seen(&patterns[0], first));
+    "\n".to_owned() + &lines([("pattern", seen), ("cause", cause(&patterns[0]))])
+}
+
+/// The same as one line.
+pub fn finding(explanation: &Explanation) -> String {
+    let Examined { first, patterns } = &explanation.lead;
+    let (seen, cause) = (seen(&patterns[0], first), cause(&patterns[0]));
+    format!("{} at step {} {seen}; the cause is {cause}", first.variable, first.step)
+}
+
+fn lines(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    facts.into_iter().map(|(kind, text)| hanging(&format!("{kind:>10}  "), &text)).collect()
+}
+
+/// All that was found, each with a word for its kind.
+pub fn facts(explanation: &Explanation) -> Vec<(&'static str, String)> {
+    let Examined { first, patterns } = &explanation.lead;
+    let mut facts = vec![("first", onset(first))];
+    facts.extend((first.differing > 0).then(|| ("furthest", furthest(first))));
+    for pattern in patterns {
+        facts.push(("pattern", format!("{} {}", first.variable, seen(pattern, first))));
+        facts.push(("cause", cause(pattern)));
+    }
+    for Examined { first, patterns } in &explanation.others {
+        facts.push(("also", format!("{} {}", first.variable, seen(&patterns[0], first))));
+    }
+    if !explanation.exact_reference {
+        let note = "the run that stands for the reference is within the baseline's limits, but has other bits";
+        facts.push(("note", note.to_owned()));
+    }
+    facts
+}
+
+fn onset(Onset { stream, variable, step, cells, differing, invalid, .. }: &Onset) -> String {
+    let invalid = match invalid {
+        0 => String::new(),
+        _ => format!(", of which {invalid} missing, NaN or infinite in only one run"),
+    };
+    let cells = counted(*cells, "cell");
+    format!(
+        "{variable} in {stream}, at step {step}: {differing} of {cells} beyond rounding{invalid}"
+    )
+}
+
+fn furthest(Onset { furthest: cell, units, .. }: &Onset) -> String {
+    let index = Vec::from_iter(cell.index.iter().map(|(name, index)| format!("{name}={index}")));
+    let place = if index.is_empty() { String::new() } else { format!("at {}, ", index.join(", ")) };
+    let (ours, theirs) = (cell.reference, cell.candidate);
+    if !(theirs - ours).is_finite() {
+        return format!("{place}{theirs:?} instead of {ours:?}");
+    }
+    let off = with_units(number(theirs - ours), units);
+    format!(
+        "{place}{theirs:?} instead of {ours:?}: off by {off}, where rounding explains {}",
+        number(cell.limit)
+    )
+}
+
+fn with_units(value: String, units: &str) -> String {
+    if matches!(units, "" | "1") { value } else { format!("{value} {units}") }
+}
+
+/// Reads on from the variable's name.
+fn seen(pattern: &Pattern, onset: &Onset) -> String {
+    let (claim, evidence) = match pattern {
+        Pattern::Edge { sides, seams, evidence } => {
+            let seams = seams.iter().map(|own| {
+                let indices = Vec::from_iter(own.indices.iter().map(usize::to_string));
+                format!("{} = {}", own.dimension, some_of(&indices, 8))
+            });
+            let how = if sides.is_empty() { "along the lines" } else { "at the edge, in" };
+            let places = Vec::from_iter(sides.iter().map(side).chain(seams));
+            (format!("differs {how} {}", places.join(" and ")), confined(evidence, onset))
+        }
+        Pattern::Stride { dimensions, period, first, width, evidence } => {
+            let (along, cells) = (dimensions.join(" × "), counted(*width, "cell"));
+            let claim = format!(
+                "differs in {cells} of every {period} along {along}, from index {first} on"
+            );
+            (claim, confined(evidence, onset))
+        }
+        Pattern::FewCells { cells, among, .. } => {
+            let how = if *among == Among::Core { "most in" } else { "in" };
+            (format!("differs {how} {}", counted(*cells, "isolated cell")), differing(onset))
+        }
+        Pattern::Level { level, of_levels, evidence } => {
+            let which = match level {
+                0 => "the first",
+                _ if level + 1 == *of_levels => "the last",
+                _ => "one",
+            };
+            (format!("differs on level {level}, {which} of {of_levels}"), confined(evidence, onset))
+        }
+        Pattern::Mask { variable, value, equal, evidence } => {
+            let value = value.map_or("missing".to_owned(), |value| {
+                format!("{value:?}").trim_end_matches(".0").to_owned()
+            });
+            let is = if *equal { "is" } else { "is not" };
+            let evidence = format!(
+                "{}, and they fill {} of it",
+                confined(evidence, onset),
+                percent(evidence.filled)
+            );
+            (format!("differs where {variable} {is} {value}"), evidence)
+        }
+        Pattern::Shift { dimension: Some(along), by, misfit } => {
+            let cells = counted(by.unsigned_abs(), "cell");
+            let way = if *by > 0 { "higher" } else { "lower" };
+            (
+                format!("is shifted by {cells} towards {way} indices of {along}"),
+                fits(*misfit, onset),
+            )
+        }
+        Pattern::Shift { dimension: None, by, misfit } => {
+            let step = if *by > 0 { "previous" } else { "next" };
+            (format!("has the values of the reference's {step} step"), fits(*misfit, onset))
+        }
+        Pattern::Flip { dimension, misfit } => {
+            (format!("is reversed along {dimension}"), fits(*misfit, onset))
+        }
+        Pattern::Scale { change, misfit, .. } => {
+            (format!("is the reference times {}", factor(*change)), fits(*misfit, onset))
+        }
+        Pattern::Tendency { change, misfit, .. } => {
+            let claim = format!(
+                "has changed {} times as much as the reference since the previous step",
+                factor(*change)
+            );
+            (claim, fits(*misfit, onset))
+        }
+        Pattern::Offset { offset, misfit } => {
+            let offset = with_units(format!("{offset:.3e}"), &onset.units);
+            (format!("is off by a constant {offset}"), fits(*misfit, onset))
+        }
+        Pattern::SinglePrecision { size, rounded } => {
+            let claim = match rounded {
+                true => "holds float32 numbers, and the reference does not",
+                false => "has an error of float32's size",
+            };
+            let size = format!("by up to {} of the field's magnitude", number(*size));
+            (claim.to_owned(), format!("{}, {size}", differing(onset)))
+        }
+        Pattern::Everywhere => ("differs widely, in no pattern".to_owned(), differing(onset)),
+        Pattern::None => ("shows no pattern".to_owned(), differing(onset)),
+    };
+    format!("{claim} ({evidence})")
+}
+
+fn cause(pattern: &Pattern) -> String {
+    let usual = match pattern {
+        Pattern::Edge { sides, .. } if sides.is_empty() => {
+            "a halo exchange or a loop bound at the edges of subdomains"
+        }
+        Pattern::Edge { .. } => "a halo that is not updated, a boundary condition or a loop bound",
+        Pattern::Stride { .. } => "a loop over blocks, vectors or subdomains of that length",
+        Pattern::FewCells { .. } => "a threshold that rounding flipped, or a race",
+        Pattern::Level { level, of_levels, .. } if *level == 0 || level + 1 == *of_levels => {
+            "a vertical loop's bound, or a process at the top or the surface"
+        }
+        Pattern::Level { .. } => "a wrong level index, or a process that acts on that level",
+        Pattern::Mask { .. } => "code that runs only in such cells, like a land or a cloud scheme",
+        Pattern::Shift { dimension: Some(_), .. } => "an index that is off, or a wrong staggering",
+        Pattern::Shift { .. } => "a wrong time level, a stale copy, or an update that is left out",
+        Pattern::Flip { .. } => "a loop or an output that runs the other way",
+        Pattern::Scale { change, digit, .. } | Pattern::Tendency { change, digit, .. } => {
+            let is_literal = (1e-9..f32::EPSILON.into()).contains(&change.abs());
+            let literal = if is_literal { ", as a single-precision literal is" } else { "" };
+            return format!("usually a constant that is wrong in about digit {digit}{literal}");
+        }
+        Pattern::Offset { .. } => "a wrong constant that is added, such as a reference value",
+        Pattern::SinglePrecision { rounded: true, .. } => {
+            "a variable or a file in single precision"
+        }
+        Pattern::SinglePrecision { .. } => {
+            "a single-precision literal, intrinsic or temporary; any other error of that size looks the same"
+        }
+        Pattern::Everywhere | Pattern::None => {
+            return "not clear from the cells; output from an earlier step may show more"
+                .to_owned();
+        }
+    };
+    format!("usually {usual}")
+}
+
+fn side(Side { dimension, last, width }: &Side) -> String {
+    let (end, extreme) = if *last { ("last", "highest") } else { ("first", "lowest") };
+    match width {
+        Some(1) => format!("the {end} cell of {dimension}"),
+        Some(width) => format!("the {end} {width} cells of {dimension}"),
+        None => format!("the cells of {extreme} {dimension}"),
+    }
+}
+
+fn differing(onset: &Onset) -> String {
+    format!("{} of {} beyond rounding", onset.differing, counted(onset.cells, "cell"))
+}
+
+fn confined(Confinement { among, inside, area, .. }: &Confinement, onset: &Onset) -> String {
+    let cells = match among {
+        Among::Differing => format!("{} cells that differ", onset.differing),
+        Among::Core => format!("{} cells that differ most", onset.core),
+    };
+    format!("{} of the {cells} lie in that {} of the field", percent(*inside), percent(*area))
+}
+
+fn fits(misfit: f64, onset: &Onset) -> String {
+    // Rounded down, so that 100% means it.
+    let explained = (1e3 * (1.0 - misfit)).floor() / 10.0;
+    format!(
+        "that explains {explained}% or more of the difference in 9 of 10 of the {} cells that differ",
+        onset.differing
+    )
+}
+
+fn percent(share: f64) -> String {
+    if share < 0.001 { "0.1% or less".to_owned() } else { format!("{}%", number(100.0 * share)) }
+}
+
+/// With the digits that matter: "1.50000" or "1 + 3.000e-6".
+fn factor(change: f64) -> String {
+    match change.abs() {
+        0.01.. if (1.0 + change).abs() < 0.01 => format!("{:.3e}", 1.0 + change),
+        0.01.. => format!("{:.5}", 1.0 + change),
+        size => format!("1 {} {size:.3e}", if change < 0.0 { '−' } else { '+' }),
+    }
+}
