@@ -144,10 +144,9 @@ impl<'a> Comparison<'a> {
         Ok(patterns)
     }
 
-    /// The reference's other fields on this grid: those of this step, and constant ones.
+    /// The reference's fields on this grid: those of this step, and constant ones.
     fn masks(&self, ours: &Layer) -> Vec<Layer<'a>> {
-        let others = self.runs.known().filter(|(own, _)| !std::ptr::eq(*own, self.expected));
-        let masks = others.filter_map(|(own, found)| {
+        let masks = self.runs.known().filter_map(|(own, found)| {
             let is_beside =
                 own.stream == self.expected.stream && own.steps.len() == self.expected.steps.len();
             let step = if is_beside { self.step } else { (own.steps.len() == 1).then_some(0)? };

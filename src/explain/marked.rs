@@ -10,6 +10,10 @@ const CONTRAST: f64 = 10.0;
 /// Cells that lie at random may give rise to a claim this often.
 const CHANCE: f64 = 1e-3;
 
+/// If this many times as many cells are nearly out, those that are out are only the peaks of a wider
+/// error, and their places mean little.
+const PEAKS: usize = 3;
+
 /// The cells in which a pattern is sought.
 pub struct Marked<'a> {
     pub survey: &'a Survey,
@@ -21,11 +25,11 @@ pub struct Marked<'a> {
 }
 
 impl<'a> Marked<'a> {
-    /// All cells that differ, and then their core if that is smaller.
+    /// All cells that differ, and then their core if that is smaller. There are none for mere peaks.
     pub fn of(survey: &'a Survey) -> Vec<Self> {
         let mut sets = vec![(Among::Differing, &survey.differing), (Among::Core, &survey.core)];
         sets.dedup_by_key(|(_, sample)| sample.count);
-        sets.retain(|(_, sample)| sample.count > 0);
+        sets.retain(|(_, sample)| sample.count > 0 && survey.nearly <= PEAKS * survey.core.count);
         sets.into_iter().map(|(among, sample)| Self::new(survey, among, sample)).collect()
     }
 
@@ -54,11 +58,12 @@ impl<'a> Marked<'a> {
             .then_some(Confinement { among: self.among, inside, area, filled })
     }
 
-    /// Whether the cells take at least half of `columns`, or half of what a sample could show.
-    pub fn fill_half(&self, taken: usize, columns: usize, share_of_sample: f64) -> bool {
+    /// Whether `taken` is at least half of all `places`, or half of what a sample could show, if
+    /// `share_of_sample` of it fell there.
+    pub fn fill_half(&self, taken: usize, places: usize, share_of_sample: f64) -> bool {
         let most = match self.sample.is_whole() {
-            true => columns as f64,
-            false => (columns as f64).min(share_of_sample * self.sample.cells.len() as f64),
+            true => places as f64,
+            false => (places as f64).min(share_of_sample * self.sample.cells.len() as f64),
         };
         2.0 * taken as f64 >= most
     }

@@ -1,4 +1,4 @@
-//! Errors that keep to the cells which another field marks, such as land or cloud.
+//! Errors that keep to the cells which a field marks, such as land or cloud.
 
 use std::collections::HashMap;
 

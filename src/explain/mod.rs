@@ -27,7 +27,7 @@ use serde::Serialize;
 
 use crate::check::{VariableVerdict, Verdict};
 use crate::stats::Table;
-use comparison::Runs;
+use comparison::{Comparison, Runs};
 pub use pattern::{Among, Confinement, Pattern, Side};
 pub use pictures::{CLASSES, Pictures};
 pub use projection::MapAxis;
@@ -113,13 +113,22 @@ pub fn explain(
     comparisons.sort_by_key(|own| own.expected.levels() * own.expected.cells() == 1);
     let (lead, others) = comparisons.split_first().context("what fails first is not a field")?;
     let (examined, level) = lead.examine()?;
-    let others = others.iter().take(depth.variables - 1).map(|own| Ok(own.examine()?.0));
+    let others = others.iter().take(depth.variables - 1).map(follower);
     Ok(Explanation {
         lead: examined,
         others: others.collect::<Result<_>>()?,
         exact_reference: runs.is_exact(),
         pictures: depth.pictures.then(|| Pictures::of(lead, level)).transpose()?,
     })
+}
+
+/// An error shrinks as it passes from one variable to the next, so there its size says nothing.
+fn follower(comparison: &Comparison) -> Result<Examined> {
+    let (mut examined, _) = comparison.examine()?;
+    if let [only @ Pattern::SinglePrecision { rounded: false, .. }] = &mut examined.patterns[..] {
+        *only = Pattern::Everywhere;
+    }
+    Ok(examined)
 }
 
 /// The variables that fail at the earliest step, furthest over their limits first.

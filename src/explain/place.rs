@@ -15,35 +15,33 @@ const FEW_ONE_IN: usize = 50;
 /// On a small grid, a single column may be one in so many.
 const SINGLE_ONE_IN: usize = 10;
 const ISOLATED: f64 = 2.0 / 3.0;
-/// If more than this many times as many cells are nearly out, the few are the peaks of a wide error.
-const PEAKS: usize = 3;
 /// An error of a level fills this much of it. Less may be a patch that happens to lie there.
 const LEVEL_FILLED: f64 = 0.25;
 
 /// At most one pattern within the levels, and one across them. `map` is for an unstructured grid.
 pub fn find(sets: &[Marked], map: Option<&Projection>) -> Vec<Pattern> {
-    let within = sets.iter().find_map(|marked| within_levels(marked, map));
-    within.into_iter().chain(sets.iter().find_map(level)).collect()
+    within_levels(sets, map).into_iter().chain(sets.iter().find_map(level)).collect()
 }
 
-fn within_levels(marked: &Marked, map: Option<&Projection>) -> Option<Pattern> {
-    let horizontal = marked.survey.grid.along(Axis::Horizontal);
+fn within_levels(sets: &[Marked], map: Option<&Projection>) -> Option<Pattern> {
+    let horizontal = sets.first()?.survey.grid.along(Axis::Horizontal);
     let by_index = Vec::from_iter(horizontal.into_iter().map(Direction::Index));
     let by_map = map.map(|map| [0, 1].map(|axis| Direction::Coordinate(map, axis)));
     let by_place = by_map.as_ref().map_or(&by_index[..], |own| own);
-    (edge::halo(marked, &by_index))
-        .or_else(|| edge::remainder(marked))
-        .or_else(|| edge::halo(marked, by_map.as_ref()?))
-        .or_else(|| stride::find(marked))
-        .or_else(|| edge::seams(marked))
-        .or_else(|| few_cells(marked, by_place))
+    // The core shows which side an error has spread from.
+    (sets.iter().rev().find_map(|marked| edge::halo(marked, &by_index)))
+        .or_else(|| sets.iter().find_map(edge::remainder))
+        .or_else(|| sets.iter().find_map(|marked| edge::halo(marked, by_map.as_ref()?)))
+        .or_else(|| sets.iter().find_map(stride::find))
+        .or_else(|| sets.iter().find_map(edge::seams))
+        .or_else(|| sets.iter().find_map(|marked| few_cells(marked, by_place)))
 }
 
 fn few_cells(marked: &Marked, directions: &[Direction]) -> Option<Pattern> {
     let (survey, columns) = (marked.survey, marked.columns.len());
     let one_in = if columns == 1 { SINGLE_ONE_IN } else { FEW_ONE_IN };
     let is_few = marked.sample.is_whole() && survey.differing.count * one_in <= survey.cells;
-    if !is_few || survey.nearly > PEAKS * survey.differing.count {
+    if !is_few {
         return None;
     }
     let places = marked.columns.iter().map(|&at| directions.iter().map(move |own| own.index(at)));

@@ -58,16 +58,19 @@ fn along(marked: &Marked, count: Count) -> Option<Pattern> {
     let mut indices =
         Vec::from_iter(marked.sample.cells.iter().map(|own| count.index(own.position)));
     indices.sort_unstable();
-    // The rows of one patch repeat too, but only near it.
-    if 2 * (indices.last()? - indices[0] + 1) < count.len {
-        return None;
-    }
-    let periods = periods(&indices);
+    let mut periods = periods(&indices);
+    periods.retain(|period| period * LEAST_REPEATS <= count.len);
     let tried = periods.len();
     let (period, first, width) = (periods.into_iter())
         .filter(|period| count.row.is_none_or(|row| period % row != 0))
         .filter_map(|period| window(&indices, period).map(|(first, width)| (period, first, width)))
         .min_by(|a, b| (a.2 * b.0).cmp(&(b.2 * a.0)))?;
+    let mut blocks = Vec::from_iter(indices.iter().map(|index| index / period));
+    blocks.dedup();
+    // The rows of one patch repeat too, but only near it.
+    if blocks.len() < LEAST_REPEATS || !marked.fill_half(blocks.len(), count.len / period, 1.0) {
+        return None;
+    }
     let evidence = marked.confined(tried * period * width, |position| {
         (first..first + width).contains(&(count.index(position) % period))
     })?;
@@ -102,10 +105,7 @@ fn window(indices: &[usize], period: usize) -> Option<(usize, usize)> {
     let (first, last) =
         most.map(|own| (own[0], own[own.len() - 1])).min_by_key(|own| own.1 - own.0)?;
     let width = last - first + 1;
-    let mut blocks = Vec::from_iter(indices.iter().map(|index| index / period));
-    blocks.dedup();
-    (blocks.len() >= LEAST_REPEATS && width <= (period / AT_MOST_ONE_IN).max(1))
-        .then_some((first, width))
+    (width <= (period / AT_MOST_ONE_IN).max(1)).then_some((first, width))
 }
 
 #[cfg(test)]

@@ -116,7 +116,7 @@ pub struct Survey {
     pub differing: Sample,
     /// The furthest of those; see [`CORE`].
     pub core: Sample,
-    /// How many are beyond [`NEARLY`] their limits.
+    /// How many would be in the core, if [`NEARLY`] their limits were enough.
     pub nearly: usize,
     /// How many have a finite value in only one run.
     pub invalid: usize,
@@ -154,7 +154,7 @@ impl Survey {
                     core.offer(hash, cell);
                 }
             }
-            nearly += usize::from(cell.excess > NEARLY);
+            nearly += usize::from(cell.excess >= NEARLY.max(CORE * furthest.excess));
             invalid += usize::from(cell.excess.is_infinite());
         })?;
         let (cells, differing, core) = (all.count, differing.finish(), core.finish());
@@ -191,7 +191,9 @@ mod tests {
     fn cells_are_classed_by_their_limit_and_by_the_furthest() {
         let errors = [0.4, 0.6, 1.0, 1.5, 9.0, -11.0, 100.0];
         let found = survey([1, 1, 7], |[.., x]| (1.0, errors[x]));
-        assert_eq!((found.nearly, found.differing.count, found.core.count), (6, 4, 2));
+        assert_eq!((found.nearly, found.differing.count, found.core.count), (2, 4, 2));
+        let faint = survey([1, 1, 4], |[.., x]| (1.0, errors[x]));
+        assert_eq!((faint.nearly, faint.differing.count, faint.core.count), (3, 1, 1));
     }
 
     #[test]
