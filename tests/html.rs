@@ -4,11 +4,13 @@ mod browser;
 mod common;
 mod synthetic;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use browser::Browser;
 use common::{Ended, Scratch};
 use serde_json::json;
-use synthetic::{Case, Run};
+use synthetic::{Case, LON, Run};
 
+const EXPLAIN: &str = "explain --baseline baseline --reference ref --candidate";
 const MARKUP: &str = "<img src=x.png>\"'&lt;";
 
 fn three_fields(seed: u64) -> Run {
@@ -31,6 +33,7 @@ fn pages_show_the_verdict_and_where_it_comes_from() {
     shades_keep_their_order_in_grey(&mut browser);
     what_was_not_compared_is_on_top(&case, &mut browser);
     a_pass_flags_its_overrides(&case, &mut browser);
+    the_cells_are_mapped(&case, &mut browser);
     many_variables_are_drawn_only_in_view(&mut browser);
 }
 
@@ -74,6 +77,54 @@ fn a_failure_is_located(case: &Case, browser: &mut Browser) {
         provenance.contains("members 10: m1, m2") && provenance.contains("amplitude 1e-14"),
         "{provenance}"
     );
+}
+
+fn the_cells_are_mapped(case: &Case, browser: &mut Browser) {
+    warm().put("temp", (2, 1, 9 * LON + 3), 0.0).write(&case.scratch, "hot/out.nc");
+    case.scratch.probe(&format!("{EXPLAIN} hot --html cells.html")).exits(1);
+    browser.open(&case.scratch.path("cells.html"), 400);
+    assert!(browser.text("#cells dd.pattern").starts_with("temp differs on level 1"));
+    assert!(browser.text("#cells figcaption").contains(MARKUP));
+    assert_eq!(browser.ask("all('img, script').length"), 0);
+    assert_eq!(browser.ask("document.documentElement.scrollWidth <= innerWidth"), true);
+    // One level of three is off by 1e-6 K, which is from 1e-9 of 280 K.
+    let row = "all('.histogram tr').find(row => row.textContent.startsWith('from 1e-9'))";
+    let shares =
+        browser.ask(&format!("[...{row}.querySelectorAll('td')].map(cell => cell.textContent)"));
+    assert_eq!(shares, json!(["", "", "33", "33", "33"]));
+}
+
+/// The width and the pixels, from the top, of the map of the difference.
+fn difference_map(page: &str) -> (usize, Vec<u8>) {
+    let image = page.split("base64,").nth(2).unwrap().split('"').next().unwrap();
+    let file = std::io::Cursor::new(BASE64_STANDARD.decode(image).unwrap());
+    let mut reader = png::Decoder::new(file).read_info().unwrap();
+    let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
+    (reader.next_frame(&mut pixels).unwrap().width as usize, pixels)
+}
+
+#[test]
+fn a_large_field_makes_a_small_page_on_which_one_cell_still_shows() {
+    let (scratch, [ny, nx]) = (Scratch::new(), [600, 960]);
+    for (run, noise) in [("ref", 0.0), ("m1", 1e-14), ("m2", -2e-14), ("new", 0.0)] {
+        let mut file = netcdf::create(scratch.path(&format!("{run}/out.nc"))).unwrap();
+        file.add_dimension("lat", ny).unwrap();
+        file.add_dimension("lon", nx).unwrap();
+        let from_north = Vec::from_iter((0..ny).map(|y| 90.0 - 0.3 * y as f64));
+        file.add_variable::<f64>("lat", &["lat"]).unwrap().put_values(&from_north, ..).unwrap();
+        let rough = (0..ny * nx).map(|cell| (2.0 + (cell as f64).powi(2).sin()) * (1.0 + noise));
+        let mut temp = Vec::from_iter(rough);
+        temp[31 * nx + 901] += f64::from(run == "new");
+        file.add_variable::<f64>("temp", &["lat", "lon"]).unwrap().put_values(&temp, ..).unwrap();
+    }
+    scratch.probe("tolerance --reference ref --members m1 m2 -o baseline").exits(0);
+    scratch.probe(&format!("{EXPLAIN} new --html large.html")).exits(1);
+    let page = scratch.read("large.html");
+    assert!(page.len() < 100_000, "{}", page.len());
+    let (width, pixels) = difference_map(&page);
+    let marked = (0..pixels.len()).filter(|&at| pixels[at] != 0).map(|at| (at / width, at % width));
+    // A pixel has 3 × 3 cells, and north is up.
+    assert_eq!(Vec::from_iter(marked), [(10, 300)]);
 }
 
 fn shades_keep_their_order_in_grey(browser: &mut Browser) {

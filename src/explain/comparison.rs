@@ -6,7 +6,7 @@ use super::layer::Layer;
 use super::marked::Marked;
 use super::projection::Projection;
 use super::survey::{Cell, Noise, Survey};
-use super::{Examined, Located, Onset, Output, Pattern, mask, place, values};
+use super::{Examined, Located, Output, Pattern, Start, mask, place, values};
 use crate::check::VariableVerdict;
 use crate::experiment::Precision;
 use crate::formats::Axis;
@@ -106,7 +106,7 @@ impl<'a> Comparison<'a> {
         let level = position / noise.columns;
         let index =
             ours.grid.0.iter().map(|own| (own.name.clone(), own.first + own.index(position)));
-        let first = Onset {
+        let first = Start {
             stream: self.expected.stream.clone(),
             variable: self.expected.variable.clone(),
             units: self.expected.units.clone(),

@@ -51,14 +51,14 @@ pub struct Explanation {
 /// One variable at its first failing step.
 #[derive(Clone, Debug, Serialize)]
 pub struct Examined {
-    pub first: Onset,
+    pub first: Start,
     /// Best first, and never empty.
     pub patterns: Vec<Pattern>,
 }
 
 /// The cells in which a variable first fails.
 #[derive(Clone, Debug, Serialize)]
-pub struct Onset {
+pub struct Start {
     pub stream: String,
     pub variable: String,
     pub units: String,

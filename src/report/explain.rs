@@ -3,7 +3,7 @@
 use super::text::{counted, hanging, number, some_of};
 use super::verdict::{self, headline, mismatches};
 use crate::check::Verdict;
-use crate::explain::{Among, Confinement, Examined, Explanation, Onset, Pattern, Side};
+use crate::explain::{Among, Confinement, Examined, Explanation, Pattern, Side, Start};
 
 const MOST_MISMATCHES: usize = 3;
 
@@ -44,7 +44,7 @@ fn lines(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
 /// All that was found, each with a word for its kind.
 pub fn facts(explanation: &Explanation) -> Vec<(&'static str, String)> {
     let Examined { first, patterns } = &explanation.lead;
-    let mut facts = vec![("first", onset(first))];
+    let mut facts = vec![("first", start(first))];
     facts.extend((first.differing > 0).then(|| ("furthest", furthest(first))));
     for pattern in patterns {
         facts.push(("pattern", format!("{} {}", first.variable, seen(pattern, first))));
@@ -60,7 +60,7 @@ pub fn facts(explanation: &Explanation) -> Vec<(&'static str, String)> {
     facts
 }
 
-fn onset(Onset { stream, variable, step, cells, differing, invalid, .. }: &Onset) -> String {
+fn start(Start { stream, variable, step, cells, differing, invalid, .. }: &Start) -> String {
     let invalid = match invalid {
         0 => String::new(),
         _ => format!(", of which {invalid} missing, NaN or infinite in only one run"),
@@ -71,7 +71,7 @@ fn onset(Onset { stream, variable, step, cells, differing, invalid, .. }: &Onset
     )
 }
 
-fn furthest(Onset { furthest: cell, units, .. }: &Onset) -> String {
+fn furthest(Start { furthest: cell, units, .. }: &Start) -> String {
     let index = Vec::from_iter(cell.index.iter().map(|(name, index)| format!("{name}={index}")));
     let place = if index.is_empty() { String::new() } else { format!("at {}, ", index.join(", ")) };
     let (ours, theirs) = (cell.reference, cell.candidate);
@@ -90,7 +90,7 @@ fn with_units(value: String, units: &str) -> String {
 }
 
 /// Reads on from the variable's name.
-fn seen(pattern: &Pattern, onset: &Onset) -> String {
+fn seen(pattern: &Pattern, start: &Start) -> String {
     let (claim, evidence) = match pattern {
         Pattern::Edge { sides, seams, evidence } => {
             let seams = seams.iter().map(|own| {
@@ -99,18 +99,18 @@ fn seen(pattern: &Pattern, onset: &Onset) -> String {
             });
             let how = if sides.is_empty() { "along the lines" } else { "at the edge, in" };
             let places = Vec::from_iter(sides.iter().map(side).chain(seams));
-            (format!("differs {how} {}", places.join(" and ")), confined(evidence, onset))
+            (format!("differs {how} {}", places.join(" and ")), confined(evidence, start))
         }
         Pattern::Stride { dimensions, period, first, width, evidence } => {
             let (along, cells) = (dimensions.join(" × "), counted(*width, "cell"));
             let claim = format!(
                 "differs in {cells} of every {period} along {along}, from index {first} on"
             );
-            (claim, confined(evidence, onset))
+            (claim, confined(evidence, start))
         }
         Pattern::FewCells { cells, among, .. } => {
             let how = if *among == Among::Core { "most in" } else { "in" };
-            (format!("differs {how} {}", counted(*cells, "isolated cell")), differing(onset))
+            (format!("differs {how} {}", counted(*cells, "isolated cell")), differing(start))
         }
         Pattern::Level { level, of_levels, evidence } => {
             let which = match level {
@@ -118,7 +118,7 @@ fn seen(pattern: &Pattern, onset: &Onset) -> String {
                 _ if level + 1 == *of_levels => "the last",
                 _ => "one",
             };
-            (format!("differs on level {level}, {which} of {of_levels}"), confined(evidence, onset))
+            (format!("differs on level {level}, {which} of {of_levels}"), confined(evidence, start))
         }
         Pattern::Mask { variable, value, equal, evidence } => {
             let value = value.map_or("missing".to_owned(), |value| {
@@ -127,7 +127,7 @@ fn seen(pattern: &Pattern, onset: &Onset) -> String {
             let is = if *equal { "is" } else { "is not" };
             let evidence = format!(
                 "{}, and they fill {} of it",
-                confined(evidence, onset),
+                confined(evidence, start),
                 percent(evidence.filled)
             );
             (format!("differs where {variable} {is} {value}"), evidence)
@@ -137,29 +137,29 @@ fn seen(pattern: &Pattern, onset: &Onset) -> String {
             let way = if *by > 0 { "higher" } else { "lower" };
             (
                 format!("is shifted by {cells} towards {way} indices of {along}"),
-                fits(*misfit, onset),
+                fits(*misfit, start),
             )
         }
         Pattern::Shift { dimension: None, by, misfit } => {
             let step = if *by > 0 { "previous" } else { "next" };
-            (format!("has the values of the reference's {step} step"), fits(*misfit, onset))
+            (format!("has the values of the reference's {step} step"), fits(*misfit, start))
         }
         Pattern::Flip { dimension, misfit } => {
-            (format!("is reversed along {dimension}"), fits(*misfit, onset))
+            (format!("is reversed along {dimension}"), fits(*misfit, start))
         }
         Pattern::Scale { change, misfit, .. } => {
-            (format!("is the reference times {}", factor(*change)), fits(*misfit, onset))
+            (format!("is the reference times {}", factor(*change)), fits(*misfit, start))
         }
         Pattern::Tendency { change, misfit, .. } => {
             let claim = format!(
                 "has changed {} times as much as the reference since the previous step",
                 factor(*change)
             );
-            (claim, fits(*misfit, onset))
+            (claim, fits(*misfit, start))
         }
         Pattern::Offset { offset, misfit } => {
-            let offset = with_units(format!("{offset:.3e}"), &onset.units);
-            (format!("is off by a constant {offset}"), fits(*misfit, onset))
+            let offset = with_units(format!("{offset:.3e}"), &start.units);
+            (format!("is off by a constant {offset}"), fits(*misfit, start))
         }
         Pattern::SinglePrecision { size, rounded } => {
             let claim = match rounded {
@@ -167,10 +167,10 @@ fn seen(pattern: &Pattern, onset: &Onset) -> String {
                 false => "has an error of float32's size",
             };
             let size = format!("by up to {} of the field's magnitude", number(*size));
-            (claim.to_owned(), format!("{}, {size}", differing(onset)))
+            (claim.to_owned(), format!("{}, {size}", differing(start)))
         }
-        Pattern::Everywhere => ("differs widely, in no pattern".to_owned(), differing(onset)),
-        Pattern::None => ("shows no pattern".to_owned(), differing(onset)),
+        Pattern::Everywhere => ("differs widely, in no pattern".to_owned(), differing(start)),
+        Pattern::None => ("shows no pattern".to_owned(), differing(start)),
     };
     format!("{claim} ({evidence})")
 }
@@ -220,24 +220,24 @@ fn side(Side { dimension, last, width }: &Side) -> String {
     }
 }
 
-fn differing(onset: &Onset) -> String {
-    format!("{} of {} beyond rounding", onset.differing, counted(onset.cells, "cell"))
+fn differing(start: &Start) -> String {
+    format!("{} of {} beyond rounding", start.differing, counted(start.cells, "cell"))
 }
 
-fn confined(Confinement { among, inside, area, .. }: &Confinement, onset: &Onset) -> String {
+fn confined(Confinement { among, inside, area, .. }: &Confinement, start: &Start) -> String {
     let cells = match among {
-        Among::Differing => format!("{} cells that differ", onset.differing),
-        Among::Core => format!("{} cells that differ most", onset.core),
+        Among::Differing => format!("{} cells that differ", start.differing),
+        Among::Core => format!("{} cells that differ most", start.core),
     };
     format!("{} of the {cells} lie in that {} of the field", percent(*inside), percent(*area))
 }
 
-fn fits(misfit: f64, onset: &Onset) -> String {
+fn fits(misfit: f64, start: &Start) -> String {
     // Rounded down, so that 100% means it.
     let explained = (1e3 * (1.0 - misfit)).floor() / 10.0;
     format!(
         "that explains {explained}% or more of the difference in 9 of 10 of the {} cells that differ",
-        onset.differing
+        start.differing
     )
 }
 

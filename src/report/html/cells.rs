@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::map::Map;
-use crate::explain::{CLASSES, Explanation, Onset, Pictures};
+use crate::explain::{CLASSES, Explanation, Pictures, Start};
 use crate::report::explain::facts;
 
 /// The largest share of the cells in each shade of the histogram but the last.
@@ -45,7 +45,7 @@ impl CellsSection {
     }
 }
 
-fn maps(pictures: &Pictures, Onset { variable, step, units, .. }: &Onset) -> Result<Vec<Map>> {
+fn maps(pictures: &Pictures, Start { variable, step, units, .. }: &Start) -> Result<Vec<Map>> {
     let units = if matches!(&**units, "" | "1") { String::new() } else { format!(" ({units})") };
     let (level, any) = match pictures.level {
         Some(level) => (format!(", level {level}"), ", on the level that is furthest out"),
