@@ -1,5 +1,7 @@
 //! The command line: a file per command, and the only code that prints or exits.
 
+mod bisect;
+mod blame;
 mod bless;
 mod check;
 mod demo;
@@ -28,6 +30,7 @@ mod fatal;
 mod output;
 mod pool;
 mod reading;
+mod search;
 
 use std::process::ExitCode;
 
@@ -61,6 +64,8 @@ enum Command {
     Suite(suite::Args),
     Bless(bless::Args),
     History(history::Args),
+    Bisect(bisect::Args),
+    Blame(blame::Args),
     Select(select::Args),
     Stats(stats::Args),
     Perturb(perturb::Args),
@@ -103,6 +108,8 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Suite(args) => args.run(),
         Command::Bless(args) => args.run(),
         Command::History(args) => args.run(),
+        Command::Bisect(args) => args.run(),
+        Command::Blame(args) => args.run(),
         Command::Select(args) => args.run(),
         Command::Stats(args) => args.run(),
         Command::Perturb(args) => args.run(),

@@ -266,7 +266,7 @@ impl<'a> Resolver<'a> {
     }
 }
 
-fn scope<'a>(
+pub(super) fn scope<'a>(
     experiment: &'a Experiment,
     layers: &'a [Settings],
     member: usize,

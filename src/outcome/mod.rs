@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod history;
 pub mod identity;
+pub mod search;
 mod status;
 pub mod suite;
 

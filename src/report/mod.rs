@@ -11,6 +11,7 @@ pub mod html;
 pub mod identity;
 pub mod inventory;
 pub mod reading;
+pub mod search;
 pub mod sensitivity;
 mod status;
 pub mod suite;

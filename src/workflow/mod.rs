@@ -27,3 +27,5 @@ pub mod rerun;
 pub mod identity;
 
 pub mod suite;
+
+pub mod search;

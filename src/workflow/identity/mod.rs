@@ -248,6 +248,16 @@ fn compare(
     Ok(finding)
 }
 
+/// Whether two runs have the same bits in all that `measured` shows to be the answer.
+pub(super) fn same_bits(
+    [mut base, mut own]: [Table; 2],
+    role: &str,
+    measured: &Table,
+) -> Result<Finding> {
+    narrow::to_answer([&mut base, &mut own], Some(measured))?;
+    bits::compare(&base, &own, role, &bits::Kept::new())
+}
+
 fn cannot_judge(error: &anyhow::Error) -> Finding {
     Finding::new(Status::Error, format!("{error:#}"))
 }

@@ -1,0 +1,230 @@
+//! From points to their answers: make each program, run them together, judge, and note the results.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+
+use super::Search;
+use super::boundary::Answer;
+use super::criterion::Criterion;
+use super::journal::{Journal, hash};
+use super::maker::{Lay, Made, Maker};
+use super::workshop::remove_folder;
+use crate::experiment::Executor;
+use crate::outcome::search::{Outcome, Trial};
+use crate::runner::{interrupt, log};
+use crate::workflow::runs::{Request, Run, State, shown};
+
+/// Each round waits in Slurm's queue. Three points halve the rounds, for half as many builds more.
+const POINTS_ON_SLURM: usize = 3;
+
+/// A revision, or a mixture of objects.
+#[derive(Clone)]
+pub(super) struct Point<'a> {
+    /// It tells the point from all others of its search, and suits a file's name.
+    pub id: String,
+    /// For the user.
+    pub label: String,
+    pub lay: Lay<'a>,
+}
+
+pub(super) struct Bench<'a> {
+    search: &'a Search<'a>,
+    maker: Maker<'a>,
+    criterion: Criterion,
+    journal: Journal,
+    /// The bad end crashes, so a crash is what the search is after.
+    crash_fails: bool,
+    ends_verified: bool,
+    pub width: usize,
+}
+
+/// The error of a search whose runs Slurm still has.
+#[derive(Debug)]
+struct Pending(Vec<String>);
+
+impl std::fmt::Display for Pending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the search waits for Slurm's job {}; call again to go on", self.0.join(", "))
+    }
+}
+
+impl std::error::Error for Pending {}
+
+impl<'a> Bench<'a> {
+    /// Resumes the search of this `kind`, if its `subject` and all else are as they were.
+    pub fn open(search: &'a Search, maker: Maker<'a>, kind: &str, subject: &str) -> Result<Self> {
+        let Search { experiment, build, command, runner, .. } = search;
+        let folder = experiment.ensemble_folder().join(kind).join(build.unwrap_or("reference"));
+        let by_baseline = (!search.bits).then(|| Criterion::by_baseline(search)).transpose()?;
+        let baseline = by_baseline.as_ref().map(Criterion::identity);
+        let files = experiment.fingerprint().ok().map(|all| (all.inputs, all.settings));
+        let here = std::env::current_dir()?;
+        let key = hash((subject, command, here, baseline, &experiment.definition, files));
+        let journal = Journal::open(&folder, key)?;
+        if !journal.notes.trials.is_empty() {
+            let known = journal.notes.trials.len();
+            runner.progress.note(&format!("resuming an earlier call, which has tried {known}"));
+        }
+        let on_slurm = runner.options.executor_of(experiment) == Executor::Slurm;
+        let jobs = runner.options.jobs.or(experiment.definition.jobs).unwrap_or(usize::MAX);
+        let width = search.points.unwrap_or(if on_slurm { POINTS_ON_SLURM.min(jobs) } else { 1 });
+        let criterion = by_baseline.unwrap_or(Criterion::Learning(journal.work()));
+        Ok(Self {
+            search,
+            maker,
+            criterion,
+            journal,
+            crash_fails: false,
+            ends_verified: false,
+            width: width.max(1),
+        })
+    }
+
+    /// A folder that lasts as long as the search.
+    pub fn work(&self) -> PathBuf {
+        self.journal.work()
+    }
+
+    pub fn note(&self, line: &str) {
+        self.search.runner.progress.note(line);
+    }
+
+    /// The result of a point that has been tried.
+    pub fn trial(&self, id: &str) -> &Trial {
+        &self.journal.notes.trials[id]
+    }
+
+    pub fn trials(&self) -> impl Iterator<Item = (&String, &Trial)> {
+        self.journal.notes.trials.iter()
+    }
+
+    /// Passes on the search's result. The journal stays only if the same command can go on from it.
+    pub fn close<T>(self, result: Result<T>) -> Result<T> {
+        ensure!(
+            result.is_ok() || !interrupt::requested(),
+            "interrupted; the same command goes on from here"
+        );
+        let can_resume =
+            result.as_ref().is_err_and(|error| self.ends_verified || error.is::<Pending>());
+        if !can_resume && let Err(error) = self.journal.forget() {
+            self.note(&format!("note: {error:#}"));
+        }
+        result
+    }
+
+    /// Fails unless `good` passes and `bad` fails.
+    pub fn verify_ends(&mut self, good: &Point, bad: &Point) -> Result<()> {
+        let twin = Point { id: format!("{}-again", good.id), ..good.clone() };
+        let second = if self.search.bits { &twin } else { bad };
+        self.try_all(&[good.clone(), second.clone()])?;
+        self.expect(good, "good", &[Outcome::Passed])?;
+        if self.search.bits {
+            self.expect(&twin, "good", &[Outcome::Passed])?;
+            let names = [good.id.as_str(), &twin.id];
+            self.criterion = Criterion::by_bits(self.search.experiment, &self.work(), names)?;
+            self.try_all(std::slice::from_ref(bad))?;
+        }
+        self.crash_fails = self.trial(&bad.id).outcome == Outcome::Crashed;
+        self.expect(bad, "bad", &[Outcome::Failed, Outcome::Crashed])?;
+        self.ends_verified = true;
+        Ok(())
+    }
+
+    fn expect(&self, end: &Point, role: &str, outcomes: &[Outcome]) -> Result<()> {
+        let trial = self.trial(&end.id);
+        if outcomes.contains(&trial.outcome) {
+            return Ok(());
+        }
+        let mut message = format!("the {role} end, {}, {trial}", end.label);
+        if let Some(file) = &trial.log {
+            message += &format!("\n  the end of {}:", shown(file).display());
+            message.extend(log::tail(file).iter().map(|line| format!("\n  | {line}")));
+        }
+        if let Some(moved) = &self.journal.notes.moved {
+            let moved = moved.iter().map(|path| shown(path).display().to_string());
+            message += &format!("\n  each end has its own {}", Vec::from_iter(moved).join(", "));
+        }
+        bail!("{message}\n  correct --{role}, or the command")
+    }
+
+    /// Whether any of the points is still to be tried.
+    pub fn lacks(&self, points: &[Point]) -> bool {
+        points.iter().any(|point| !self.journal.notes.trials.contains_key(&point.id))
+    }
+
+    pub fn answers(&mut self, points: &[Point]) -> Result<Vec<Answer>> {
+        points.chunks(self.width).try_for_each(|round| self.try_all(round))?;
+        Ok(points.iter().map(|point| self.answer(self.trial(&point.id))).collect())
+    }
+
+    pub fn answer(&self, trial: &Trial) -> Answer {
+        match trial.outcome {
+            Outcome::Passed => Answer::Passes,
+            Outcome::Failed => Answer::Fails,
+            Outcome::Crashed if self.crash_fails => Answer::Fails,
+            // A crash is another fault than a wrong answer, and may hide that.
+            Outcome::Crashed | Outcome::NotBuilt | Outcome::NotJudged => Answer::Unknown,
+        }
+    }
+
+    /// Tries the points that the journal lacks, side by side.
+    fn try_all(&mut self, points: &[Point]) -> Result<()> {
+        let Search { experiment, build, runner, .. } = *self.search;
+        let (mut open, mut builds) = (Vec::new(), Vec::new());
+        for (lane, point) in points.iter().enumerate() {
+            if self.journal.notes.trials.contains_key(&point.id) {
+                continue;
+            }
+            match self.maker.make(point, lane, &mut self.journal)? {
+                Made::Program(places) => {
+                    let mark = hash((&self.journal.notes.key, &point.id));
+                    builds.push((format!("{}@{}", build.unwrap_or("model"), &mark[..8]), places));
+                    open.push(point);
+                }
+                Made::Nothing(trial) => self.record(point, trial)?,
+            }
+        }
+        if open.is_empty() {
+            return Ok(());
+        }
+        let moved = self.journal.notes.moved.as_deref().unwrap_or_default();
+        let relocated = experiment.relocated(build, moved, &builds)?;
+        let requests = builds.iter().map(|(name, _)| Request::build(&relocated, Some(name)));
+        let mut queued = Vec::new();
+        for (point, run) in open.into_iter().zip(runner.run(&Vec::from_iter(requests))?) {
+            if let State::Queued { job } = run.state {
+                queued.push(job);
+                continue;
+            }
+            let trial = self.judge(point, &run);
+            self.record(point, trial)?;
+            if !runner.options.keep_output {
+                remove_folder(&run.folder)?;
+            }
+        }
+        ensure!(queued.is_empty(), Pending(queued));
+        Ok(())
+    }
+
+    fn judge(&self, point: &Point, run: &Run) -> Trial {
+        if let State::Crashed(crash) = &run.state {
+            let log = self.journal.logs().join(format!("{}.run.log", point.id));
+            let log = fs::copy(&crash.log, &log).ok().map(|_| log);
+            return Trial { outcome: Outcome::Crashed, reason: crash.cause.clone(), log };
+        }
+        let judged = run.done().and_then(|done| self.criterion.judge(&point.id, &done.table));
+        let (outcome, reason) =
+            judged.unwrap_or_else(|error| (Outcome::NotJudged, format!("{error:#}")));
+        Trial { outcome, reason, log: None }
+    }
+
+    fn record(&mut self, point: &Point, trial: Trial) -> Result<()> {
+        // A signal may have stopped the command too.
+        interrupt::check()?;
+        self.note(&format!("{} {trial}", point.label));
+        self.journal.notes.trials.insert(point.id.clone(), trial);
+        self.journal.save()
+    }
+}

@@ -1,0 +1,37 @@
+//! From a failure to its cause: the commit ([`bisect`]) and the object files ([`blame`]).
+//!
+//! Both ask one question of many *points*, which are revisions or mixtures of objects: does the
+//! program that is made from it pass? `boundary` and `culprits` choose the points, and touch no file.
+//! A `Bench` answers. It makes each program in an empty `Workshop`, gives it to the runner as a
+//! build of its own, and writes the answer into a `Journal`. The choice of points depends only on
+//! the answers, so a search that was killed resumes by starting again with its journal.
+
+mod bench;
+pub mod bisect;
+pub mod blame;
+mod boundary;
+mod criterion;
+mod culprits;
+mod git;
+mod journal;
+mod maker;
+mod objects;
+mod own_programs;
+mod symbols;
+mod workshop;
+
+use super::runs::Runner;
+use crate::experiment::Experiment;
+
+/// What both searches are told.
+pub struct Search<'a> {
+    pub experiment: &'a Experiment,
+    pub build: Option<&'a str>,
+    /// The script for bash that makes a point's program.
+    pub command: &'a str,
+    /// A point passes if it gives the good end's bits, and not by the baseline.
+    pub bits: bool,
+    /// How many points to try at once.
+    pub points: Option<usize>,
+    pub runner: &'a Runner,
+}
