@@ -7,7 +7,7 @@ mod shell_model;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use common::{Ended, PROBE};
+use common::{Ended, PROBE, Transcript};
 use nightly::{LIMIT, case, contents, rebuild, shifted, with_baseline};
 use probe::internal::read_baseline;
 use rand::{RngExt, SeedableRng};
@@ -18,27 +18,29 @@ const PROPOSED: &str = "tolerances/case.proposed";
 
 #[test]
 fn a_rebuilt_reference_with_the_same_numbers_needs_no_blessing() {
+    let _transcript = Transcript::start();
     let case = case("");
-    case.probe("suite").exits(2).says("no baseline yet");
-    case.probe("suite --refresh").exits(0).says("derived the first baseline, from 3 members");
+    case.probe("suite").exits(2).snapshot_lines("pending|next");
+    case.probe("suite --refresh").exits(0).says("3 members").snapshot_lines("refresh");
     let first = contents(&case, ACCEPTED);
     assert!(!case.probe("suite --refresh").exits(0).stderr.contains("member-001"));
-    case.probe("tolerance").exits(0).says("has these numbers already");
+    case.probe("tolerance").exits(0).snapshot_lines("baseline  ");
     assert_eq!(contents(&case, ACCEPTED), first);
 
     rebuild(&case, "another day");
-    case.probe("suite").exits(0).says("before the reference's executable changed");
+    case.probe("suite").exits(0).snapshot_lines("note  ");
     assert_eq!(contents(&case, ACCEPTED), first);
-    case.probe("suite --refresh").exits(0).says("it gives the same numbers; no blessing is needed");
+    case.probe("suite --refresh").exits(0).snapshot_lines("refresh");
     let changed: Vec<_> =
         contents(&case, ACCEPTED).into_iter().filter(|(name, now)| first[name] != *now).collect();
     assert!(changed.len() == 1 && changed[0].0 == "baseline.json" && !case.path(PROPOSED).exists());
     assert!(!case.probe("suite").exits(0).stdout.contains("baseline"));
-    case.probe("bless --reason none").exits(2).says("no proposal is waiting");
+    case.probe("bless --reason none").exits(2).snapshot();
 }
 
 #[test]
 fn each_kind_of_change_is_noticed() {
+    let _transcript = Transcript::start();
     let case = case("");
     case.write("experiments/ozone", "1");
     case.edit("[model]", "[model]\ninputs = ['ozone']");
@@ -55,12 +57,13 @@ fn each_kind_of_change_is_noticed() {
     // Where only the candidate is installed, it can be checked, but nothing can be derived.
     case.edit("{dir}/model", "${NO_SUCH_BUILD}/model");
     case.edit("{ shift = \"${", "{ exe = '{dir}/model', shift = \"${");
-    case.probe("suite").exits(0).says("cannot tell whether the baseline is fresh");
+    case.probe("suite").exits(0).snapshot_lines("note  ");
     case.probe("suite --refresh").exits(2).says("ERROR refresh").says("passed check new");
 }
 
 #[test]
 fn other_numbers_wait_until_they_are_blessed() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
     let first = contents(&case, ACCEPTED);
     case.edit("shift = \"0\"", "shift = \"1e-9\"");
@@ -91,9 +94,9 @@ fn other_numbers_wait_until_they_are_blessed() {
     assert!(
         case.read(&format!("{PROPOSED}/changes.txt")).contains("the reference's settings changed")
     );
-    case.probe("suite").exits(0).says("a proposal waits");
+    case.probe("suite").exits(0).snapshot_lines("note  ");
     case.probe("bless").exits(2).says("--reason");
-    Ended::of(&mut case.command(["bless", "--reason", " "])).exits(2).says("the reason is empty");
+    Ended::of(&mut case.command(["bless", "--reason", " "])).exits(2).snapshot();
     assert_eq!(contents(&case, ACCEPTED), first);
 
     case.probe("bless --reason new-ozone").exits(0).says("blessing-001.txt");
@@ -104,7 +107,7 @@ fn other_numbers_wait_until_they_are_blessed() {
     case.probe("suite --refresh").exits(1);
 
     case.edit("1e-9", "0");
-    case.probe("suite --refresh").exits(1).says("waits for a blessing");
+    case.probe("suite --refresh").exits(1).snapshot_lines("refresh");
     case.probe("bless --reject").exits(0);
     assert!(!case.path(PROPOSED).exists());
     case.probe("tolerance").exits(0);
@@ -115,10 +118,11 @@ fn other_numbers_wait_until_they_are_blessed() {
 
 #[test]
 fn a_damaged_baseline_can_be_replaced_and_a_damaged_proposal_replaces_nothing() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
     let first = contents(&case, ACCEPTED);
     case.write(&format!("{ACCEPTED}/spread.csv"), "<<<<<<< HEAD");
-    case.probe("suite --refresh").exits(2).says("cannot compare with the accepted baseline");
+    case.probe("suite --refresh").exits(2).snapshot_lines("cause");
     case.probe("bless --reason merge").exits(0);
     assert_eq!(contents(&case, ACCEPTED)["spread.csv"], first["spread.csv"]);
 
@@ -131,15 +135,16 @@ fn a_damaged_baseline_can_be_replaced_and_a_damaged_proposal_replaces_nothing() 
 
 #[test]
 fn an_outdated_proposal_is_not_blessed_and_goes_with_a_refresh() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
     let propose_and_go_back = || {
         case.edit("shift = \"0\"", "shift = \"1e-9\"");
-        case.probe("suite --refresh").says("waits for a blessing");
+        case.probe("suite --refresh").exits(2).snapshot_lines("refresh");
         case.edit("1e-9", "0");
     };
     propose_and_go_back();
-    case.probe("suite").exits(0).says("older than the reference's settings");
-    case.probe("bless --reason late").exits(2).says("changed after the proposal was derived");
+    case.probe("suite").exits(0).snapshot_lines("note  ");
+    case.probe("bless --reason late").exits(2).snapshot();
     assert!(!case.probe("suite --refresh").exits(0).stdout.contains("propos"));
     assert!(!case.path(PROPOSED).exists());
     propose_and_go_back();
@@ -148,20 +153,21 @@ fn an_outdated_proposal_is_not_blessed_and_goes_with_a_refresh() {
 
 #[test]
 fn a_blessed_factor_stays_and_the_rest_of_a_baseline_is_explained() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
     case.probe("tolerance --factor 7").exits(0);
     case.probe("bless --reason wider").exits(0);
-    case.probe("tolerance").exits(0).says("has these numbers already");
+    case.probe("tolerance").exits(0).snapshot_lines("baseline  ");
 
     let remove = |name| std::fs::remove_file(case.path(&format!("{ACCEPTED}/{name}"))).unwrap();
     ["baseline.json", "spread.csv"].into_iter().for_each(remove);
-    case.probe("check").exits(2).says("restore it, or derive and bless a new one");
+    case.probe("check").exits(2).snapshot_lines("restore|baseline");
     case.probe("tolerance").exits(0);
     case.probe("bless --reason lost").exits(0);
     ["baseline.json", "spread.csv", "spread.parquet", "members.parquet"]
         .into_iter()
         .for_each(remove);
-    case.probe("tolerance").exits(2).says("restore it from version control, or move it away");
+    case.probe("tolerance").exits(2).snapshot();
 }
 
 const STEPS: [&str; 3] = ["suite --refresh", "tolerance", "bless --reason moved"];
@@ -235,6 +241,7 @@ fn a_disk_that_takes_no_more_loses_nothing() {
 
 #[test]
 fn a_lost_baseline_comes_back_unblessed_only_with_its_own_numbers() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
     let lose = || std::fs::remove_dir_all(case.path(ACCEPTED)).unwrap();
     case.probe("suite").exits(0);
@@ -243,9 +250,7 @@ fn a_lost_baseline_comes_back_unblessed_only_with_its_own_numbers() {
     lose();
     case.edit("shift = \"0\"", "shift = \"1e-9\"");
     for _ in 0..2 {
-        shifted(&case, "suite --refresh", 1e-9 / LIMIT)
-            .exits(2)
-            .says("earlier suites used is gone");
+        shifted(&case, "suite --refresh", 1e-9 / LIMIT).exits(2).snapshot_lines("refresh");
     }
     case.probe("bless --reason moved").exits(0);
     shifted(&case, "suite --refresh", 1e-9 / LIMIT).exits(0);

@@ -6,8 +6,11 @@ mod shell_model;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use common::Ended;
+use common::{Ended, Transcript};
 use shell_model::{Case, SOLVE};
+
+/// The rest of this message quotes the shell or the compiler, so it is in no snapshot.
+const CRASHED: &str = "had a program crash";
 
 /// `command` comes before a good run. `./crash [SIGNAL]` dies, and `./job` is `script`.
 fn before_a_run(command: &str, script: &str, extra: &str) -> Case {
@@ -41,7 +44,7 @@ fn a_crash_in_the_command_is_seen_where_bash_goes_on() {
         "echo $(./crash; echo done)",
         "eval './crash && true' || true",
     ] {
-        in_command(command).exits(2).says("had a program crash");
+        in_command(command).exits(2).says(CRASHED);
     }
 }
 
@@ -63,7 +66,7 @@ fn a_crash_inside_a_script_is_seen() {
         ("sh", "printf 'half a line'; ./crash; true"),
         ("sh", "mkdir a; { ./crash ABRT; } > a/anything 2>&1; true"),
     ] {
-        in_script(shell, script).exits(2).says("had a program crash");
+        in_script(shell, script).exits(2).says(CRASHED);
     }
 }
 
@@ -93,7 +96,7 @@ fn a_sound_script_passes_and_does_what_it_always_did() {
     }
     in_script("sh", "sleep 60 & kill -9 $!; wait $!; yes | head -1").exits(0);
     in_command("sleep 60 & kill -9 $!; wait $! || true; yes | head -1 || true").exits(0);
-    in_command("yes | head -1").exits(2).says("add `|| true`");
+    in_command("yes | head -1").exits(2).says("|| true");
 }
 
 #[test]
@@ -102,7 +105,7 @@ fn a_crash_can_be_declared_harmless_and_others_still_count() {
     before_a_run(tidy, "", "harmless = 'tidy'").probe("ensemble -n1").exits(0);
     for rest in ["./crash || true", "./crash | cat || true"] {
         let both = before_a_run(&format!("{tidy}; {rest}"), "", "harmless = 'tidy'");
-        both.probe("ensemble -n1").exits(2).says("had a program crash");
+        both.probe("ensemble -n1").exits(2).says(CRASHED);
     }
 }
 
@@ -150,12 +153,13 @@ fn what_gfortran_and_mpirun_report_is_seen_inside_a_script() {
     run("", "error").exits(2).says("ERROR STOP 3 (in text)");
     run("", "open").exits(2).says("Fortran runtime error");
     run("mpirun -n 1", "sound").exits(0);
-    run("mpirun -n 1 false", "").exits(2).says("had a program crash");
-    run("mpirun -n 1 ./crash SEGV", "").exits(2).says("had a program crash");
+    run("mpirun -n 1 false", "").exits(2).says(CRASHED);
+    run("mpirun -n 1 ./crash SEGV", "").exits(2).says(CRASHED);
 }
 
 #[test]
 fn each_command_of_a_list_has_to_succeed() {
+    let _transcript = Transcript::start();
     let case = Case::of(&format!(
         "[model]\ncommand = ['mkdir {{a}}; cd {{a}}', 'test {{ok}} = 1 && true', '''{SOLVE}''']\n\
          vars = {{ a = 'a b', ok = 1 }}\n[ensemble]\nmembers = 3\n\
@@ -169,16 +173,15 @@ fn each_command_of_a_list_has_to_succeed() {
     case.probe("check --build hidden").exits(1).says("exited with status 1");
     assert!(case.take_calls().is_empty());
     case.probe("check --build longer").exits(0);
-    case.probe("check --build wrapped").exits(2).says("has to be a whole item");
+    case.probe("check --build wrapped").exits(2).snapshot();
 }
 
 #[test]
 fn a_missing_bash_is_an_error() {
+    let _transcript = Transcript::start();
     let case = Case::new(SOLVE, "");
     let mut probe = case.command(["ensemble"]);
-    Ended::of(probe.env("PATH", case.root()))
-        .exits(2)
-        .says("bash, which is not on the search path");
+    Ended::of(probe.env("PATH", case.root())).exits(2).snapshot_lines("^reference");
 }
 
 #[test]

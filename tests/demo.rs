@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Ended, Scratch};
+use common::{Ended, Scratch, Transcript};
 
 const EXPERIMENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/experiments");
 
@@ -43,9 +43,10 @@ fn the_demo_needs_nothing_and_leaves_nothing() {
 
 #[test]
 fn the_demo_keeps_out_of_a_folder_in_use() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     scratch.write("experiments/shallow-water.toml", "mine");
-    scratch.probe("demo --keep .").exits(2).says("is not empty");
+    scratch.probe("demo --keep .").exits(2).snapshot();
     assert_eq!(scratch.read("experiments/shallow-water.toml"), "mine");
 }
 

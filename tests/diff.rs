@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::Scratch;
+use common::{Scratch, Transcript};
 use netcdf::Options;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -147,6 +147,7 @@ fn close(found: &Value, expected: f64) {
 
 #[test]
 fn storage_does_not_count_and_a_clock_can_be_ignored() {
+    let _transcript = Transcript::start();
     let (scratch, _alone) = scratch();
     let a = varied();
     let b = a.with(|b| {
@@ -156,7 +157,8 @@ fn storage_does_not_count_and_a_clock_can_be_ignored() {
     compare(&scratch, &a, &b, "").exits(1).says("first in time_written");
     compare(&scratch, &a, &b, "--ignore *:time_written=clock")
         .exits(0)
-        .says("IDENTICAL 5 variables, bit for bit");
+        .says("IDENTICAL 5 variables")
+        .snapshot();
     compare(&scratch, &a, &a.with(|b| b.time_first = false), "").exits(0);
     a.steps(0..1).write(&scratch, "split/out_9.nc");
     a.steps(1..3).write(&scratch, "split/out_10.nc");
@@ -190,13 +192,14 @@ const SPOILT: [(Spoil, &str); 16] = [
 
 #[test]
 fn every_kind_of_difference_is_named_and_seen_from_tables_too() {
+    let _transcript = Transcript::start();
     let (scratch, _alone) = scratch();
     let a = varied();
     a.write(&scratch, "a.nc");
     let table = probe::Table::read(scratch.path("a.nc"), &Default::default()).unwrap();
     table.save(scratch.path("a.csv")).unwrap();
-    scratch.probe("diff a.csv a.nc").exits(0).says("by their digests");
-    scratch.probe("diff a.csv a.nc --atol 1").exits(2).says("holds no cells");
+    scratch.probe("diff a.csv a.nc").exits(0).snapshot();
+    scratch.probe("diff a.csv a.nc --atol 1").exits(2).snapshot();
     for (case, (spoil, words)) in SPOILT.into_iter().enumerate() {
         compare(&scratch, &a, &a.with(spoil), "").exits(1).says(words);
         for line in ["diff b.nc a.nc", "diff a.csv b.nc", "diff b.nc a.csv"] {
@@ -332,6 +335,7 @@ fn bounds_and_a_halo_allow_what_they_say() {
 
 #[test]
 fn differences_are_written_as_netcdf() {
+    let _transcript = Transcript::start();
     let (scratch, _alone) = scratch();
     let a = Output::new().with(|a| a.t[1] = -999.0);
     let b = a.with(|b| b.t[2 * STEP + 5] = 1.5);
@@ -344,7 +348,7 @@ fn differences_are_written_as_netcdf() {
     (expected[0], expected[6 * (CELLS - 2) + 4]) = (9.969209968386869e36, -0.5);
     assert!(values("T") == expected);
     assert_eq!((values("time"), values("lev")), (a.times, a.levels));
-    scratch.probe("diff a b.nc -o a/out1.nc").exits(2).says("never overwrites");
+    scratch.probe("diff a b.nc -o a/out1.nc").exits(2).snapshot();
 }
 
 #[test]
@@ -383,6 +387,7 @@ fn the_report_is_short_however_much_differs() {
 
 #[test]
 fn fortran_records_are_compared_one_by_one() {
+    let _transcript = Transcript::start();
     let (scratch, _alone) = scratch();
     let record = |bytes: &[u8]| {
         [&(bytes.len() as u32).to_le_bytes(), bytes, &(bytes.len() as u32).to_le_bytes()].concat()
@@ -393,7 +398,11 @@ fn fortran_records_are_compared_one_by_one() {
     scratch.write("c.dat", [dump(2.0), record(b"")].concat());
     scratch.probe("diff a.dat a.dat").exits(0);
     scratch.probe("diff a.dat b.dat").exits(1).says("record2: 1 of 16").says("byte=8");
-    scratch.probe("diff a.dat b.dat --records float64").exits(1).says("2.0 -> 2.0000000000000004");
+    scratch
+        .probe("diff a.dat b.dat --records float64")
+        .exits(1)
+        .says("2.0 -> 2.0000000000000004")
+        .snapshot();
     scratch.probe("diff a.dat b.dat --records float64 --ulps 1").exits(0);
     scratch.probe("diff a.dat b.dat --ulps 1").exits(1);
     scratch.probe("diff a.dat c.dat").exits(1).says("record3 is only in B");

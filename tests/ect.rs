@@ -4,7 +4,7 @@ mod common;
 
 use std::collections::BTreeMap;
 
-use common::{Ended, Scratch};
+use common::{Ended, Scratch, Transcript};
 use probe::internal::{Choice, Mean, MemberMeans as Ensemble, RunMeans};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -163,17 +163,18 @@ fn a_waiver_may_name_the_stream() {
 
 #[test]
 fn nothing_passes_because_the_components_cannot_see_it() {
+    let _transcript = Transcript::start();
     let case = Case::new(60);
     let in_one = |variable: &'static str, by: f64| {
         move |run, means| if run == 1 { shifted(means, variable, by) } else { means }
     };
-    case.test("", in_one("fixed", 1e-9)).exits(1).says("fixed has moved");
-    case.test("", in_one("hail", 1.0)).exits(1).says("hail has moved");
-    case.test("", in_one("v5", 1e6)).exits(1).says("v5 is far outside the members' range (in c1)");
+    case.test("", in_one("fixed", 1e-9)).exits(1).says("fixed").snapshot_lines("differs");
+    case.test("", in_one("hail", 1.0)).exits(1).says("hail").snapshot_lines("differs");
+    case.test("", in_one("v5", 1e6)).exits(1).says("v5").says("(in c1)").snapshot_lines("differs");
     case.test("", in_one("v5", f64::NAN)).exits(1).says("v5 has NaN");
     case.test("", in_one("fixed", f64::INFINITY)).exits(1).says("fixed has NaN or infinite");
-    case.test("", in_one("sum", 1e-6)).exits(1).says("out of step").says("sum");
-    case.test("", in_one("near", 0.3)).exits(1).says("out of step").says("near");
+    case.test("", in_one("sum", 1e-6)).exits(1).snapshot_lines("differs").says("sum");
+    case.test("", in_one("near", 0.3)).exits(1).snapshot_lines("differs").says("near");
     case.test("", |_, mut means| means.split_off("g")).exits(1).says("fixed is missing");
     // Rounding is no change, and a variable that the members lack is only listed.
     case.test("", in_one("fixed", 1e-14)).exits(0);
@@ -186,18 +187,19 @@ fn nothing_passes_because_the_components_cannot_see_it() {
     file.variable_mut("v3").unwrap().put_value(f64::NAN, [0, 0, 0]).unwrap();
     drop(file);
     case.ect("c0 c1 c2").exits(1).says("v3 has NaN");
-    case.ect("c0 c1 c2 --waive v3=known").exits(1).says("hail has other cells missing");
+    case.ect("c0 c1 c2 --waive v3=known").exits(1).says("hail").snapshot_lines("differs");
     case.scratch.path("empty/none");
     case.ect("c0 c1 empty").exits(1).says("is missing (in empty)");
 }
 
 #[test]
 fn what_could_not_fail_is_refused() {
+    let _transcript = Transcript::start();
     let mut case = Case::new(40);
     case.test("", |_, means| means).exits(0);
-    case.ect("c0 c1").exits(2).says("3 to 200 candidates");
-    case.ect("c0 c1 c1").exits(2).says("have the same means");
-    case.ect("m0 m1 m2").says("3 of the candidates have exactly a member's means");
+    case.ect("c0 c1").exits(2).says("3 to 200").snapshot();
+    case.ect("c0 c1 c1").exits(2).snapshot();
+    case.ect("m0 m1 m2").exits(0).says("3 of the candidates").snapshot_lines("note");
     for flag in [
         "--components 2",
         "--components 99",
@@ -208,22 +210,22 @@ fn what_could_not_fail_is_refused() {
     ] {
         case.ect(&format!("c0 c1 c2 {flag}")).exits(2).says(flag.split(' ').next().unwrap());
     }
-    case.ect("c0 c1 c2 --step 0").exits(2).says("1 members that differ, of 40");
-    case.ect("c0 c1 c2 --include v0,v1,sum").exits(2).says("only 2 variables");
+    case.ect("c0 c1 c2 --step 0").exits(2).says("1 members").says("of 40").snapshot();
+    case.ect("c0 c1 c2 --include v0,v1,sum").exits(2).says("2 variables").snapshot();
 
-    for (member, means, words) in [
-        (0, shifted(model(0), "v4", f64::NAN), "member m0 is unusable: v4 has NaN"),
-        (0, model(0).split_off("g"), "member m0 is unusable: it lacks variable fixed"),
-        (9, model(9).split_off("g"), "member m9 is unusable: fixed is missing"),
-        (9, shifted(model(9), "v4", 1e5), "member m9 is over 1000 times further out"),
+    for (member, means) in [
+        (0, shifted(model(0), "v4", f64::NAN)),
+        (0, model(0).split_off("g")),
+        (9, model(9).split_off("g")),
+        (9, shifted(model(9), "v4", 1e5)),
     ] {
         let name = format!("m{member}/out.nc");
         write_run(&case.scratch, &name, &means, false);
-        case.ect("c0 c1 c2").exits(2).says(words);
+        case.ect("c0 c1 c2").exits(2).says(&format!("member m{member} ")).snapshot();
         write_run(&case.scratch, &name, &model(member), false);
     }
     case.members = (0..29).map(|seed| format!("m{seed} ")).collect();
-    case.ect("c0 c1 c2").exits(2).says("too small").says("at least 30");
+    case.ect("c0 c1 c2").exits(2).snapshot().says("30");
 
     let wide = |seed: u64| {
         (0..4).flat_map(move |part| {
@@ -241,11 +243,14 @@ fn what_could_not_fail_is_refused() {
     case.scratch
         .probe("ect --members wide.nc --candidates wide.nc")
         .exits(2)
-        .says("48 varying variables need at least 58");
+        .says("48")
+        .says("58")
+        .snapshot();
 }
 
 #[test]
 fn pycects_files_stand_for_runs_and_output_is_weighted_as_there() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     write_pycect(&scratch, "summary.nc", "global_mean", &Vec::from_iter((0..80).map(draw)));
     let runs = Vec::from_iter((1000..1005).map(|seed| shifted(draw(seed), "v4", 5.0)));
@@ -267,8 +272,8 @@ fn pycects_files_stand_for_runs_and_output_is_weighted_as_there() {
     assert_eq!(saved["components_out"], weighted["components_out"]);
     let shift = |verdict: &serde_json::Value| verdict["suspects"][0]["shift"].as_f64().unwrap();
     assert!((shift(&saved) - shift(&weighted)).abs() < 1e-12);
-    ect("plain0.nc plain1.nc plain2.nc --step 1").exits(2).says("weighted by area");
-    ect("h0.nc h1.nc h2.nc --step 2").exits(2).says("it has 2 steps");
+    ect("plain0.nc plain1.nc plain2.nc --step 1").exits(2).snapshot();
+    ect("h0.nc h1.nc h2.nc --step 2").exits(2).says("2 steps").snapshot();
 
     // A damaged summary gives a verdict or an error, and a cut one always an error.
     let whole = std::fs::read(scratch.path("summary.nc")).unwrap();

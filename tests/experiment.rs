@@ -6,7 +6,7 @@ mod shell_model;
 use std::collections::HashSet;
 use std::path::Path;
 
-use common::{Ended, Scratch};
+use common::{Ended, Scratch, Transcript};
 use probe::internal::{EnsembleSettings as Ensemble, Experiment, MOST_MEMBERS, Resolver, Variant};
 use rand::{RngExt, SeedableRng};
 use shell_model::{Case, SOLVE};
@@ -50,67 +50,69 @@ fn fingerprint(case: &Case) -> probe::internal::Fingerprint {
     Experiment::load(&case.path("experiments/case.toml")).unwrap().fingerprint().unwrap()
 }
 
+/// An error in the file, or one that the first run meets while it is prepared.
+const CAUSE: &str = "^! error|^!  |^reference:|^member-001:";
+
+fn refused(old: &str, new: &str) -> Ended {
+    let case = full(FULL);
+    case.edit(old, new);
+    let ended = case.probe("ensemble").exits(2);
+    assert!(!case.root().join("ensembles/case/reference").exists(), "{new} let a run start");
+    ended.given(&format!("{old} -> {new}")).snapshot_lines(CAUSE)
+}
+
 #[test]
 fn a_mistake_is_reported_with_its_line_before_anything_runs() {
-    for (old, new, words) in [
-        ("timeout", "timeot", "line 12: unknown key 'timeot'; did you mean 'timeout'?"),
-        ("[ensemble]", "[Ensemble]", "line 17: unknown key 'Ensemble'; did you mean 'ensemble'?"),
-        ("files = ", "file = ", "line 15: unknown key 'file'; did you mean 'files'?"),
-        (
-            "tags = [\"nightly\"]",
-            "executor = 'slrum'",
-            "line 1: unknown value 'slrum'; did you mean 'slurm'?",
-        ),
-        ("\"10min\"", "600", "line 12: 600 is not a length of time"),
-        ("\"10min\"", "“10min”", "replace the curly quotes"),
-        ("echo {ranks}", "echo\u{a0}{ranks}", "no-break spaces"),
-        ("= 17", "= .true.", "without dots"),
-        ("members   = 2", "members = 0", "line 18: ensemble.members: it has to be from 1"),
-        ("members   = 2", "members = [0, 3]", "it has to be from 1"),
-        ("members   = 2", "members = [3, 3]", "listed twice"),
-        ("1e-12", "nan", "line 19: ensemble.amplitude"),
-        ("echo {ranks}", "echo {rank}", "did you mean 'ranks'?"),
-        ("ranks = 4", "ranks = 4, seed = 1", "line 10: model.vars.seed: probe sets that one"),
-        ("ranks = 4", "ranks = '{flags}'", "refers to itself"),
-        ("ranks = 4", "ranks = '${NOT_SET}'", "the environment variable NOT_SET is not set"),
-        ("[builds.other]", "[builds.other]\nvars.RANKS = 2", "did you mean 'ranks'?"),
-        ("[modes.nproma]", "[modes.nproma]\nvars.rank = 2", "nothing uses {rank}"),
-        ("[modes.nproma]", "[modes.nproma]\nbuild = ['reference', 'othr']", "mean 'other'?"),
-        ("members   = 2", "builds = ['othr']", "did you mean 'other'?"),
-        ("[builds.other]", "[builds.'../x']", "a name has no '/'"),
-        ("[builds.other]", "[builds.other]\nskip = ''", "give the reason"),
-        ("[builds.other]", "[builds.other]\nfrom_base = ['x']", "only a mode has this key"),
-        ("[builds.other]", "[builds.other]\nshorter = true", "only a mode has this key"),
-        ("[builds.other]", "[ignore]\n'*.bin' = ' '\n[builds.other]", "give the reason"),
-        ("[builds.other]", "[ignore]\n'[a' = 'why'\n[builds.other]", "not a valid pattern"),
-        ("\"env {command}\"", "[]", "the list is empty"),
-        ("[builds.other]", "[modes.N]", "the mode nproma is declared twice"),
-        (
-            "[builds.other]",
-            "[slurm]\noptions = ['--array=1']\n[builds.other]",
-            "cannot follow jobs with --array",
-        ),
-        ("[builds.other]", "[check]\nfactor = -1\n[builds.other]", "check.factor must be"),
-        ("[\"run.nml\"]", "['run.nml', 'init.nc']", "init.nc does not exist"),
-        (
-            "[\"run.nml\"]",
-            "['run.nml', { from = 'run.nml', to = '../x' }]",
-            "outside the run folder",
-        ),
-        ("\"run.nml\" = { seed", "\"run.nl\" = { seed", "run.nl is not among the staged inputs"),
-        ("{ seed =", "{ sead =", "cannot set sead"),
-        ("members   = 2", "fields = { 'run.nml' = ['T'] }", "run.nml"),
+    let _transcript = Transcript::start();
+    for (old, new, line) in [
+        ("timeout", "timeot", 12),
+        ("[ensemble]", "[Ensemble]", 17),
+        ("files = ", "file = ", 15),
+        ("tags = [\"nightly\"]", "executor = 'slrum'", 1),
+        ("\"10min\"", "600", 12),
+        ("members   = 2", "members = 0", 18),
+        ("1e-12", "nan", 19),
+        ("ranks = 4", "ranks = 4, seed = 1", 10),
     ] {
-        let case = full(FULL);
-        case.edit(old, new);
-        case.probe("ensemble").exits(2).says(words);
-        assert!(!case.root().join("ensembles/case/reference").exists(), "{new} let a run start");
+        refused(old, new).says(&format!("line {line}:"));
     }
-    Case::new("true", "").probe("ensemble").exits(2).says("does not say how to perturb");
+    for (old, new) in [
+        ("\"10min\"", "“10min”"),
+        ("echo {ranks}", "echo\u{a0}{ranks}"),
+        ("= 17", "= .true."),
+        ("members   = 2", "members = [0, 3]"),
+        ("members   = 2", "members = [3, 3]"),
+        ("echo {ranks}", "echo {rank}"),
+        ("ranks = 4", "ranks = '{flags}'"),
+        ("ranks = 4", "ranks = '${NOT_SET}'"),
+        ("[builds.other]", "[builds.other]\nvars.RANKS = 2"),
+        ("[modes.nproma]", "[modes.nproma]\nvars.rank = 2"),
+        ("[modes.nproma]", "[modes.nproma]\nbuild = ['reference', 'othr']"),
+        ("members   = 2", "builds = ['othr']"),
+        ("[builds.other]", "[builds.'../x']"),
+        ("[builds.other]", "[builds.other]\nskip = ''"),
+        ("[builds.other]", "[builds.other]\nfrom_base = ['x']"),
+        ("[builds.other]", "[builds.other]\nshorter = true"),
+        ("[builds.other]", "[ignore]\n'*.bin' = ' '\n[builds.other]"),
+        ("[builds.other]", "[ignore]\n'[a' = 'why'\n[builds.other]"),
+        ("\"env {command}\"", "[]"),
+        ("[builds.other]", "[modes.N]"),
+        ("[builds.other]", "[slurm]\noptions = ['--array=1']\n[builds.other]"),
+        ("[builds.other]", "[check]\nfactor = -1\n[builds.other]"),
+        ("[\"run.nml\"]", "['run.nml', 'init.nc']"),
+        ("[\"run.nml\"]", "['run.nml', { from = 'run.nml', to = '../x' }]"),
+        ("\"run.nml\" = { seed", "\"run.nl\" = { seed"),
+        ("{ seed =", "{ sead ="),
+        ("members   = 2", "fields = { 'run.nml' = ['T'] }"),
+    ] {
+        refused(old, new);
+    }
+    Case::new("true", "").probe("ensemble").exits(2).snapshot_lines(CAUSE);
 }
 
 #[test]
 fn the_file_as_people_save_it_runs_the_same() {
+    let _transcript = Transcript::start();
     let clean = fingerprint(&full(FULL));
     for text in [
         FULL.replace('\n', "\r\n"),
@@ -127,7 +129,7 @@ fn the_file_as_people_save_it_runs_the_same() {
     let utf16: Vec<_> =
         format!("\u{feff}{FULL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     case.write("experiments/case.toml", utf16);
-    case.probe("ensemble").exits(2).says("save it as UTF-8");
+    case.probe("ensemble").exits(2).snapshot();
 }
 
 #[test]
@@ -200,20 +202,21 @@ fn a_fingerprint_follows_content_and_not_place() {
 
 #[test]
 fn an_experiment_is_found_by_name_path_or_default() {
+    let _transcript = Transcript::start();
     let case = Case::new(SOLVE, "");
     let text = case.read("experiments/case.toml");
     case.write("experiments/inputs/parameters.toml", "[physics]\nrain = true");
     case.probe("ensemble --dry-run").exits(0).says("case: 5 of 5");
     case.write("experiments/ocean/second.toml", &text);
-    case.probe("ensemble").exits(2).says("name an experiment (case, second)");
-    case.probe("ensemble secnod").exits(2).says("did you mean 'second'?");
+    case.probe("ensemble").exits(2).snapshot();
+    case.probe("ensemble secnod").exits(2).snapshot();
     case.write("experiments/ocean/second.toml", format!("default = true\n{text}"));
     let below =
         Ended::of(case.command(["ensemble", "-n1"]).current_dir(case.path("experiments/inputs")));
     below.exits(0).says("second: the reference");
     assert!(case.root().join("ensembles/second/reference").exists());
     case.probe("ensemble experiments/case.toml --dry-run").exits(0).says("case: 5 of 5");
-    Scratch::new().probe("ensemble").exits(2).says("probe init");
+    Scratch::new().probe("ensemble").exits(2).snapshot();
 }
 
 #[test]

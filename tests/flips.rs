@@ -4,7 +4,7 @@ mod common;
 mod shell_model;
 mod synthetic;
 
-use common::Ended;
+use common::{Ended, Transcript};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -27,10 +27,12 @@ fn verdict(case: &Case, candidate: Run) -> Value {
 
 #[test]
 fn a_flip_fails_and_ranks_below_a_dense_failure() {
+    let _transcript = Transcript::start();
     let case = Case::derived(two_fields);
     case.check(flipped(&[40]))
         .exits(1)
-        .says("starts in about 1 cell on 1 level of 1 variable, like a threshold that flipped");
+        .says("about 1 cell on 1 level of 1 variable")
+        .snapshot_lines("starts ");
 
     let both =
         || flipped(&[40]).change("temp", |at, old| old + if at.step >= 2 { 1e-7 } else { 0.0 });
@@ -147,6 +149,7 @@ fn model_with(builds: &[(&str, &str)]) -> shell_model::Case {
 
 #[test]
 fn a_second_run_tells_failures_apart_and_passes_none() {
+    let _transcript = Transcript::start();
     let builds = [
         ("flip", "[ $seed != 0 ] || one=1", "vanishes"),
         ("local", "one=1", "persists"),
@@ -161,10 +164,10 @@ fn a_second_run_tells_failures_apart_and_passes_none() {
         assert_eq!(found["rerun"]["outcome"], outcome, "{build}: {}", found["rerun"]);
         assert!(case.root().join(format!("ensembles/case/builds/{build}/run/out.nc")).exists());
     }
-    case.probe("check --build flip").exits(1).says("add --rerun");
+    case.probe("check --build flip").exits(1).snapshot_lines("--rerun");
     assert_eq!(case.probe("check --rerun --format json").exits(0).json()["rerun"], Value::Null);
     assert!(!case.root().join("ensembles/case/reruns/reference").exists());
-    case.probe("check --rerun --candidate ensembles").exits(2).says("cannot be used with");
+    case.probe("check --rerun --candidate ensembles").exits(2).says("--rerun").says("--candidate");
 }
 
 #[test]

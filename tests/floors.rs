@@ -4,7 +4,7 @@
 mod common;
 mod synthetic;
 
-use common::{Ended, Scratch};
+use common::{Ended, Scratch, Transcript};
 use synthetic::{Case, Run};
 
 const SOUND: u64 = 98;
@@ -54,6 +54,7 @@ fn if_bug(seed: u64, change: f64) -> f64 {
 
 #[test]
 fn a_land_value_does_not_set_the_limit_of_the_sea() {
+    let _transcript = Transcript::start();
     let make = |seed, land: f64, size: f64| {
         let run = Run::new(seed).with("sea", move |at, pattern, noise| {
             if at.cell < 40 { land } else { size * (3.0 + pattern) * (1.0 + 1e-6 * noise) }
@@ -62,7 +63,7 @@ fn a_land_value_does_not_set_the_limit_of_the_sea() {
     };
     for (land, size) in [(1e10, 100.0), (-9999.0, 1e-3), (9999.0, 1e-3), (-1.0, 1e-9)] {
         let case = Case::new(5, |seed| make(seed, land, size));
-        case.tolerance("--amplitude 1e-6").exits(0).says("looks like a marker");
+        case.tolerance("--amplitude 1e-6").exits(0).snapshot_lines("weak");
         case.check(make(SOUND, land, size)).exits(0);
         case.check(make(BUG, land, size * 1.001)).exits(1).says("sea");
     }
@@ -186,8 +187,9 @@ fn the_first_output_looks_ahead_unless_it_is_the_initial_state() {
 
 #[test]
 fn tolerance_says_where_the_noise_falls_short() {
+    let _transcript = Transcript::start();
     let prescribed = |seed| Run::new(seed).with("ozone", |_, pattern, _| 2.0 + pattern);
-    Case::new(3, prescribed).tolerance("").exits(0).says("no noise reached ozone;");
+    Case::new(3, prescribed).tolerance("").exits(0).says("ozone;").snapshot_lines("ozone;");
     let single = |amplitude: f64| {
         Case::new(3, |seed| {
             let run = Run::new(seed)
@@ -197,7 +199,7 @@ fn tolerance_says_where_the_noise_falls_short() {
         .tolerance(&format!("--amplitude {amplitude:e}"))
         .exits(0)
     };
-    single(1e-14).says("rounded the noise away: use an amplitude of 1e-6");
-    single(1e-7).says("run the members with an amplitude of 1e-6");
+    single(1e-14).says("amplitude of 1e-6").snapshot_lines("weak");
+    single(1e-7).says("amplitude of 1e-6").snapshot_lines("weak");
     assert!(!single(1e-6).stdout.contains("weak"));
 }

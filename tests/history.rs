@@ -7,7 +7,7 @@ mod shell_model;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use common::{Ended, Scratch};
+use common::{Ended, Scratch, Transcript};
 use nightly::{contents, shifted, with_baseline};
 use rand::{RngExt, SeedableRng};
 
@@ -15,15 +15,16 @@ const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1/histor
 
 #[test]
 fn it_shows_a_creeping_variable_and_the_first_failure() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
-    case.probe("history").exits(2).says("holds no history");
+    case.probe("history").exits(2).snapshot();
     let night =
         |number: usize, ratio: f64| shifted(&case, &format!("suite --revision r{number}"), ratio);
     night(0, 0.1).exits(0);
     assert!(!night(1, 0.3).exits(0).stdout.contains("creeping"));
-    night(2, 0.6).exits(0).says("creeping towards the limit of 1: t from");
+    night(2, 0.6).exits(0).says("t from").snapshot_lines("history:");
     assert!(case.read("reports/index.html").contains("t in out: deviation over limit"));
-    case.probe("history").exits(0).says("creeping towards");
+    case.probe("history").exits(0).says("creeping");
     night(3, 1.2).exits(1);
     night(4, 2.0).exits(1).says("(revision r3), after a pass");
     shifted(&case, "suite --no-history", 0.0).exits(0);
@@ -43,13 +44,13 @@ fn it_shows_a_creeping_variable_and_the_first_failure() {
     );
     let listed = case.probe("history --variable t --last 2").exits(0).says("r3 FAILED");
     assert!(!listed.stdout.contains("r2"));
-    case.probe("history --variable x").exits(2).says("no variable");
-    case.probe("history other").exits(2).says("it has case: check new");
+    case.probe("history --variable x").exits(2).snapshot();
+    case.probe("history other").exits(2).snapshot();
     night(5, 0.0).exits(0);
     case.probe("history experiments/case.toml --item check*")
         .exits(0)
         .says("...XX.")
-        .says("passes again");
+        .snapshot_lines("revision");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod common;
 mod shell_model;
 
-use common::Ended;
+use common::{Ended, Transcript};
 use shell_model::Case;
 
 /// The repository's own experiment, cut short, with a bug from `$PLANTED_BUG` in every run.
@@ -94,8 +94,14 @@ fn a_full_disk_is_no_verdict() {
     case.probe("identity").exits(2).says("ran out of disk space");
 }
 
+fn restarted(rows: &str, after: &str) -> Ended {
+    table_model(&format!("[modes.ERP]\nfrom_base = ['state']\nvars.rows = {rows}\n{after}"))
+        .probe("identity --modes restart-layout")
+}
+
 #[test]
 fn a_restart_is_compared_after_the_restart_and_there_has_to_be_something() {
+    let _transcript = Transcript::start();
     for (rows, after, status, words) in [
         ("['12,3.5,7.5', '18,4.5,7.5']", "", 0, ", 2 steps"),
         ("['12,3.5,7.5', '18,4.6,7.5']", "", 1, "t in out differs from step 3 (time 18)"),
@@ -105,22 +111,24 @@ fn a_restart_is_compared_after_the_restart_and_there_has_to_be_something() {
         ("['12,0.0,0.0', '18,4.5,7.5']", "after = 12", 0, ", 1 step"),
         ("['12,3.5,7.5', '18,4.5,7.5']", "after = 0", 1, "has 2 of 3 steps"),
         ("['6,2.5,7.5', '12,3.5,7.5']", "after = 12", 1, "is missing"),
-        ("['12,3.5,7.5', '18,4.5,7.5']", "after = 18", 2, "no output follows the restart"),
-        ("['24,3.5,7.5', '30,4.5,7.5']", "", 2, "no output follows the restart"),
-        (BASE, "", 2, "started from the beginning"),
-        (BASE, "after = 6", 2, "started from the beginning"),
     ] {
-        let case = table_model(&format!(
-            "[modes.ERP]\nfrom_base = ['state']\nvars.rows = {rows}\n{after}"
-        ));
-        case.probe("identity --modes restart-layout").exits(status).says(words);
+        restarted(rows, after).exits(status).says(words);
+    }
+    for (rows, after) in [
+        ("['12,3.5,7.5', '18,4.5,7.5']", "after = 18"),
+        ("['24,3.5,7.5', '30,4.5,7.5']", ""),
+        (BASE, ""),
+        (BASE, "after = 6"),
+    ] {
+        restarted(rows, after).exits(2).given(&format!("{rows} {after}")).snapshot();
     }
     let case = table_model("[modes.restart]\nfrom_base = ['restart_*']");
-    case.probe("identity").exits(2).says("the base run wrote no restart_*");
+    case.probe("identity").exits(2).snapshot();
 }
 
 #[test]
 fn a_restart_may_write_other_files_and_count_time_from_its_own_start() {
+    let _transcript = Transcript::start();
     let case = Case::of(
         "[model]\ncommand = 'cp {dir}/{leg}/* .; echo saved > state'\nvars.leg = 'base'\n\
          [modes.restart]\nfrom_base = ['state']\nvars.leg = 'continued'",
@@ -141,7 +149,7 @@ fn a_restart_may_write_other_files_and_count_time_from_its_own_start() {
         write(&format!("base/out_0{day}.nc"), 1, 24.0 * f64::from(day), f64::from(day))
     });
     write("continued/out_13.nc", 3, 24.0, 3.0);
-    case.probe("identity").exits(2).says("a single time");
+    case.probe("identity").exits(2).snapshot();
     write("continued/out_12.nc", 3, 0.0, 2.0);
     case.probe("identity").exits(0).says(", 2 steps");
     write("continued/out_13.nc", 3, 24.0, 3f64.next_up());
@@ -150,22 +158,23 @@ fn a_restart_may_write_other_files_and_count_time_from_its_own_start() {
 
 #[test]
 fn modes_that_are_undeclared_waived_or_idle() {
+    let _transcript = Transcript::start();
     let case = table_model(
         "inputs = ['n']\nvars.unit = 2\nenv.UNIT = '{unit}'\n[modes.openmp]\nskip = 'not thread-safe yet'\n[modes.mpi]\nvars.unit = 2\n\
          [modes.nproma]\nnamelist.n = { nproma = 16, on = true }\n[modes.graph]\nneeds = ['gpu']\nenv.GRAPH = 1",
     );
     case.write("experiments/n", "&run nproma = +16, on = T /");
-    case.probe("identity --modes r").exits(2).says("does not declare the mode restart");
-    case.probe("identity --modes nprome").exits(2).says("did you mean 'nproma'?");
-    case.probe("identity --modes o").exits(0).says("skipped openmp not thread-safe yet");
+    case.probe("identity --modes r").exits(2).snapshot();
+    case.probe("identity --modes nprome").exits(2).snapshot();
+    case.probe("identity --modes o").exits(0).snapshot();
     for mode in ["mpi", "nproma"] {
-        case.probe(&format!("identity --modes {mode}")).exits(2).says("changes nothing");
+        case.probe(&format!("identity --modes {mode}")).exits(2).snapshot();
     }
     assert!(case.take_calls().is_empty());
     let without_gpu = |modes| {
         Ended::of(case.command(["identity", "--modes", modes]).env("CUDA_VISIBLE_DEVICES", ""))
     };
-    without_gpu("g").exits(2).says("it needs a GPU");
+    without_gpu("g").exits(2).snapshot();
     without_gpu("bg").exits(0).says("1 passed, 1 skipped");
 }
 
@@ -180,6 +189,7 @@ fn the_sanitizer_fails_a_run_that_exits_with_zero() {
 
 #[test]
 fn a_timer_is_held_to_the_reference_plus_two_seconds_and_four_percent() {
+    let _transcript = Transcript::start();
     let case = table_model(
         "env.T = '98.0'\n[builds.new]\nenv.T = '1.04D+02'\n[modes.p]\ntimer = 'total +(\\S+)'",
     );
@@ -187,11 +197,11 @@ fn a_timer_is_held_to_the_reference_plus_two_seconds_and_four_percent() {
     case.probe("identity --build new").exits(0).says("the limit is 104.00 s");
     case.edit("1.04D+02", "104.01");
     case.probe("identity --build new").exits(1).says("104.01 s against the reference's 98.00 s");
-    case.probe("identity").exits(2).says("against itself");
+    case.probe("identity").exits(2).snapshot();
     case.edit("[modes.p]", "[modes.p]\nseconds = 90");
     case.probe("identity").exits(1);
     case.edit("'total +", "'elapsed +");
-    case.probe("identity").exits(2).says("matches the timer");
+    case.probe("identity").exits(2).snapshot();
     case.edit("seconds = 90\ntimer", "seconds = 3600\n#");
     case.probe("identity").exits(0);
 }
@@ -231,18 +241,20 @@ fn another_output_interval_is_compared_at_the_common_times() {
 
 #[test]
 fn a_restart_that_restarted_nothing_is_no_pass() {
-    for (mode, words) in [
-        ("from_base = ['out.csv']\ncommand = 'touch out.csv'", "which steps this run wrote itself"),
-        ("from_base = ['out.csv']\ncommand = 'echo >> out.csv'\nafter = 6", "wrote itself"),
-        ("from_base = ['out.csv']", "wrote itself"),
-        ("env.RESTART = 1", "started from the beginning"),
-        ("env.RESTART = 1\nafter = 6", "started from the beginning"),
+    let _transcript = Transcript::start();
+    for mode in [
+        "from_base = ['out.csv']\ncommand = 'touch out.csv'",
+        "from_base = ['out.csv']\ncommand = 'echo >> out.csv'\nafter = 6",
+        "from_base = ['out.csv']",
+        "env.RESTART = 1",
+        "env.RESTART = 1\nafter = 6",
     ] {
-        table_model(&format!("[modes.restart]\n{mode}")).probe("identity").exits(2).says(words);
+        let case = table_model(&format!("[modes.restart]\n{mode}"));
+        case.probe("identity").exits(2).given(mode).snapshot();
     }
     let early = "vars.rows = ['6,2.5,7.5', '12,3.5,7.5', '18,4.5,7.5']\nafter = 12";
     let case = table_model(&format!("[modes.restart]\n{early}"));
-    case.probe("identity").exits(0).says("cannot confirm that it restarted");
+    case.probe("identity").exits(0).snapshot();
 }
 
 #[test]
@@ -265,6 +277,7 @@ fn words_around_a_command_have_to_reach_the_model() {
 
 #[test]
 fn a_build_that_stops_early_with_status_zero_passes_no_mode() {
+    let _transcript = Transcript::start();
     let case = Case::new(
         "{dir}/model {seed} {lines}",
         "vars.lines = 3\n[builds.short]\nvars.lines = 2\n[builds.mute]\ncommand = 'echo STOP'\n\
@@ -272,7 +285,7 @@ fn a_build_that_stops_early_with_status_zero_passes_no_mode() {
     );
     let model = r#"printf 'time,t\n0,1.5\n1,2.5000000000000%s\n' "$1" | head -n "$2" > out.csv"#;
     case.script("experiments/model", model);
-    case.probe("identity --build mute --modes c").exits(1).says("ended without output");
+    case.probe("identity --build mute --modes c").exits(1).snapshot_lines("^ FAILED");
     case.probe("identity --build short --modes p").exits(1).says("has 1 of 2 steps");
     case.probe("ensemble").exits(0);
     case.probe("tolerance").exits(0);
@@ -303,27 +316,27 @@ fn a_restart_is_judged_by_times_that_are_dates() {
 
 #[test]
 fn a_file_without_times_does_not_make_a_restart_pass() {
+    let _transcript = Transcript::start();
     let (base, continued) =
         ([r"0,1.5\n6,2.5\n12,3.5", r"depth\n9.5"], [r"6,0.5\n12,0.5", r"depth\n9.5"]);
-    two_streams(base, continued, "after = 12").exits(2).says("no output follows the restart");
+    two_streams(base, continued, "after = 12").exits(2).snapshot();
 }
 
 #[test]
 fn a_stream_that_lacks_the_restarts_own_time_gets_advice() {
+    let _transcript = Transcript::start();
     let base = [r"0,1.5\n6,2.5\n12,3.5", r"time,mean\n6,2.25\n12,3.25"];
     let continued = [r"6,2.5\n12,3.5", r"time,mean\n12,3.25"];
-    two_streams(base, continued, "").exits(1).says("give after = 6");
+    two_streams(base, continued, "").exits(1).says("after = 6").snapshot();
     two_streams(base, continued, "after = 6").exits(0);
 }
 
 #[test]
 fn a_model_that_turned_into_nan_passes_no_mode() {
+    let _transcript = Transcript::start();
     let case = table_model("[modes.base]\n[modes.repeat]");
     case.edit("'18,4.5,7.5'", "'18,NaN,7.5'");
-    case.probe("identity")
-        .exits(1)
-        .says("0 passed, 2 failed")
-        .says("only NaN or infinity at step 3");
+    case.probe("identity").exits(1).says("0 passed, 2 failed").says("at step 3").snapshot();
 }
 
 #[test]
@@ -342,16 +355,17 @@ fn a_mode_may_waive_variables_with_a_reason() {
 
 #[test]
 fn a_mode_with_its_own_program_is_no_test_of_a_build() {
+    let _transcript = Transcript::start();
     let extra = "vars.exe = '{dir}/serial'\n[builds.new]\nvars.exe = '{dir}/new'\n[modes.mpi]\nvars.exe = '{dir}/parallel'";
     let case = Case::new(&format!("{{exe}}; {}", shell_model::SOLVE), extra);
     for name in ["serial", "new", "parallel"] {
         case.script(&format!("experiments/{name}"), &format!("# {name}"));
     }
     case.probe("identity").exits(0);
-    case.probe("identity --build new").exits(2).says("would not test new");
+    case.probe("identity --build new").exits(2).snapshot();
     case.script("experiments/bind", "\"$@\"");
     case.edit("[builds.new]", "[builds.new]\ncommand = '{dir}/bind true; {command}'");
-    case.probe("identity --build new").exits(2).says("would not test new");
+    case.probe("identity --build new").exits(2).snapshot();
     case.edit("[modes.mpi]", "[modes.mpi]\nbuild = 'new'");
     case.probe("identity").exits(0);
 }

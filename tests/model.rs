@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::Scratch;
+use common::{Scratch, Transcript};
 
 const FIELDS: [&str; 7] = ["h", "u", "v", "q", "gas", "rain", "rain_total"];
 const CELLS: usize = 32 * 24;
@@ -235,6 +235,7 @@ fn flags_override_a_namelist_as_people_write_it() {
 
 #[test]
 fn bad_input_is_named_and_loses_nothing() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     scratch.probe("model --write-initial init.nc").exits(0);
     scratch.write("typo.nml", "&run nstep = 3 /");
@@ -242,21 +243,24 @@ fn bad_input_is_named_and_loses_nothing() {
     scratch.write("output.nc", "old");
     let whole = std::fs::read(scratch.path("init.nc")).unwrap();
     scratch.write("cut.nc", &whole[..whole.len() * 3 / 4]);
-    for (flags, message) in [
-        ("typo.nml", "typo.nml: unknown key 'nstep'"),
-        ("value.nml", "dt in value.nml is '-1'"),
-        ("--bug nope", "expected one of none, wrong-neighbour"),
-        ("--bug missing-halo", "add --device cuda"),
-        ("--device cuda --variant fma", "the CUDA port has no variants"),
-        ("--nlon 100000", "from 4 to 4096"),
-        ("--initial absent.nc", "cannot read the initial state absent.nc"),
-        ("--initial cut.nc", "cannot read the initial state cut.nc"),
-        ("--initial init.nc --nlon 8", "check nlat and nlon"),
-        ("--initial init.nc -o ./init.nc", "would overwrite"),
-        ("--initial init.nc --restart init.nc --restart-step 2", "would overwrite"),
-        ("--nsteps 5 --restart-step 6", "restart_step"),
+    for flags in [
+        "typo.nml",
+        "value.nml",
+        "--bug nope",
+        "--bug missing-halo",
+        "--device cuda --variant fma",
+        "--nlon 100000",
+        "--initial init.nc --nlon 8",
+        "--initial init.nc -o ./init.nc",
+        "--initial init.nc --restart init.nc --restart-step 2",
+        "--nsteps 5 --restart-step 6",
     ] {
-        scratch.probe(&format!("model {flags}")).exits(2).says(message);
+        scratch.probe(&format!("model {flags}")).exits(2).snapshot();
+    }
+    // These end in the words of the NetCDF library.
+    for name in ["absent.nc", "cut.nc"] {
+        let ended = scratch.probe(&format!("model --initial {name}")).exits(2);
+        ended.says(&format!("initial state {name}"));
     }
     assert_eq!(scratch.read("output.nc"), "old");
     assert_eq!(std::fs::read(scratch.path("init.nc")).unwrap(), whole);

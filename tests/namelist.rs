@@ -2,6 +2,7 @@
 
 mod common;
 
+use common::Transcript;
 use probe::internal::Namelist;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -147,13 +148,14 @@ fn an_experiment_sets_a_value_that_only_seems_to_be_there() {
 
 #[test]
 fn an_edit_that_another_file_overrides_is_refused() {
+    let _transcript = Transcript::start();
     let scratch = common::Scratch::new();
     scratch.write("MOM_input", "DT = 1200\n");
     scratch.write("MOM_override", "#override DT = 900\n");
     let model =
         "[model]\ncommand = 'cp MOM_override {dir}/seen'\ninputs = ['MOM_input', 'MOM_override']";
     scratch.write("e.toml", format!("{model}\nnamelist.MOM_input.DT = 600"));
-    scratch.probe("identity e.toml --modes base").exits(2).says("set it in MOM_override");
+    scratch.probe("identity e.toml --modes base").exits(2).snapshot();
     scratch.write("e.toml", format!("{model}\nnamelist.MOM_override.DT = 600"));
     scratch.probe("identity e.toml --modes base");
     assert_eq!(scratch.read("seen"), "#override DT = 600\n");

@@ -3,6 +3,7 @@
 mod common;
 mod shell_model;
 
+use common::Transcript;
 use shell_model::Case;
 
 const SINGLE: &str = "--precision single --output-precision single";
@@ -37,11 +38,12 @@ fn with_bug(case: &Case, bug: &str, line: &str) -> common::Ended {
 
 #[test]
 fn each_build_is_judged_at_its_own_precision() {
+    let _transcript = Transcript::start();
     let case = side_by_side();
     case.probe("ensemble").exits(0);
     case.probe("tolerance").exits(0);
     case.probe("check --build sp").exits(2).says("probe ensemble").says("case@single");
-    case.probe("check --build sp --baseline tolerances/case").exits(2).says("too fine");
+    case.probe("check --build sp --baseline tolerances/case").exits(2).snapshot();
     case.probe("ensemble case@single").exits(0);
     case.probe("tolerance experiments/case.toml@single").exits(0);
     case.probe("check --build sp --html sp.html").exits(0).says("at single precision");
@@ -55,7 +57,10 @@ fn each_build_is_judged_at_its_own_precision() {
     with_bug(&case, "single-literal", "check --build fma").exits(1);
 
     case.edit("precision = \"single\"", "");
-    case.probe("check --build sp").exits(1).says("stored as float32").says("declare it");
+    case.probe("check --build sp")
+        .exits(1)
+        .says("stored as float32")
+        .snapshot_lines("hint|note.*precision");
 }
 
 #[test]
@@ -80,16 +85,18 @@ fn a_suite_derives_both_baselines_and_a_sound_single_build_widens_only_its_own()
 
 #[test]
 fn a_misplaced_or_too_fine_declaration_is_refused() {
+    let _transcript = Transcript::start();
     let case = side_by_side();
     case.edit("members = 5", "single_amplitude = 1e-9");
     case.probe("ensemble --dry-run").exits(2).says("single_amplitude").says("at least 5e-7");
     case.edit("single_amplitude = 1e-9", "");
     case.edit("[model]", "[model]\nprecision = 'single'");
-    case.probe("ensemble --dry-run").exits(2).says("only a build has this key");
+    case.probe("ensemble --dry-run").exits(2).snapshot();
 }
 
 #[test]
 fn runs_made_by_hand_need_the_flag_and_the_noise() {
+    let _transcript = Transcript::start();
     let case = Case::of("");
     let run = |initial: &str, name: &str, flags: &str| {
         let output = case.path(&format!("{name}/out.nc"));
@@ -116,7 +123,7 @@ fn runs_made_by_hand_need_the_flag_and_the_noise() {
         .exits(1)
         .says("stored as float32 instead of float64")
         .says("--precision single");
-    check("fine", "--precision single").exits(2).says("too fine").says("--amplitude 1e-6");
+    check("fine", "--precision single").exits(2).snapshot().says("--amplitude 1e-6");
     case.probe("tolerance --reference ref --members m1 new -o no")
         .exits(2)
         .says("stored as float32");

@@ -3,7 +3,7 @@
 mod common;
 mod synthetic;
 
-use common::Scratch;
+use common::{Scratch, Transcript};
 use synthetic::{Run, cdl, rows};
 
 /// A file of one step, whose field `name` is `value` in both cells.
@@ -59,16 +59,14 @@ fn dimensions_come_from_metadata_then_names_then_size() {
 
 #[test]
 fn a_misspelt_dimension_or_pattern_is_refused() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     Run::new(0).write(&scratch, "out.nc");
-    scratch
-        .probe("stats out.nc --time tim")
-        .exits(2)
-        .says("no file has a dimension 'tim'; choose from lat, lev, lon, time");
+    scratch.probe("stats out.nc --time tim").exits(2).snapshot();
     scratch.probe("stats out.nc --horizontal ncells").exits(2).says("'ncells'");
-    scratch.probe("stats out.nc --include tmp").exits(2).says("no variable is left");
-    scratch.probe("stats out.nc --halo 6").exits(2).says("leaves nothing of lat");
-    scratch.probe("stats out.nc -o table.txt").exits(2).says(".csv or .parquet");
+    scratch.probe("stats out.nc --include tmp").exits(2).snapshot();
+    scratch.probe("stats out.nc --halo 6").exits(2).snapshot();
+    scratch.probe("stats out.nc -o table.txt").exits(2).snapshot();
     scratch.probe("stats https://localhost/out.nc").exits(2).says("No such file");
 }
 
@@ -168,9 +166,10 @@ fn streams_are_found_and_matched_whatever_the_runs_are_called() {
 
 #[test]
 fn a_copy_of_the_reference_beside_the_output_is_not_judged_in_its_place() {
+    let _transcript = Transcript::start();
     let case = synthetic::Case::derived(Run::new);
     Run::new(11).change("temp", |_, value| value + 1.0).write(&case.scratch, "candidate/gpu.nc");
-    case.check(Run::new(0)).exits(2).says("out.nc and gpu.nc hold the same variables");
+    case.check(Run::new(0)).exits(2).snapshot();
 }
 
 #[test]
@@ -190,6 +189,7 @@ fn a_static_field_is_compared_in_every_file() {
 
 #[test]
 fn a_static_field_may_not_be_lost_from_some_files() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     for (run, noise) in [("ref", 0.0), ("m1", 1e-14), ("new", 0.0)] {
         for hour in 0..3 {
@@ -205,10 +205,7 @@ fn a_static_field_may_not_be_lost_from_some_files() {
     scratch.probe("stats new -o new.csv").exits(0);
     for line in ["check --baseline baseline --candidate", "diff baseline"] {
         for run in ["new", "new.csv"] {
-            scratch
-                .probe(&format!("{line} {run}"))
-                .exits(1)
-                .says("missing from some of its stream's files");
+            scratch.probe(&format!("{line} {run}")).exits(1).snapshot_lines("ground is");
         }
     }
     scratch.probe("diff ref new").exits(1).says("ground");
@@ -277,9 +274,10 @@ fn what_only_the_candidate_has_is_listed() {
 
 #[test]
 fn a_table_never_replaces_a_file_of_the_run() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     scratch.write("run/budget.csv", "time,energy\n0,1.5\n1,2.5\n");
-    scratch.probe("stats run -o run/budget.csv").exits(2).says("one of the run's own files");
+    scratch.probe("stats run -o run/budget.csv").exits(2).snapshot();
     for _ in 0..2 {
         scratch.probe("stats run -o run/table.csv").exits(0).says("wrote 4 rows");
     }
@@ -287,6 +285,7 @@ fn a_table_never_replaces_a_file_of_the_run() {
 
 #[test]
 fn init_writes_an_experiment_that_runs() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     scratch.probe("model --write-initial first/init.nc").exits(0);
     let script = format!(
@@ -303,7 +302,7 @@ fn init_writes_an_experiment_that_runs() {
     )
     .exits(0);
     scratch.probe("init first --name jet").exits(0).says("wrote experiments/jet.toml");
-    scratch.probe("init first --name jet").exits(2).says("exists already");
+    scratch.probe("init first --name jet").exits(2).snapshot();
     for command in ["ensemble -n 3", "tolerance -n 3", "check"] {
         scratch.probe(command).exits(0);
     }
@@ -361,6 +360,7 @@ fn a_nest_that_starts_later_is_a_stream_of_its_own() {
 
 #[test]
 fn linked_output_is_read_and_never_overwritten() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     step(&scratch, "scratch/sea.nc", HOURS, 0.0, "salt", 35.0);
     scratch.write("data/budget.csv", "time,energy\n0,1.5\n1,2.5\n");
@@ -375,7 +375,7 @@ fn linked_output_is_read_and_never_overwritten() {
     }
     assert_eq!(found(&scratch, "run", "salt", &["stream"]), "land.nc, ocean/sea.nc");
     scratch.probe("stats run").says("by digest: input/");
-    scratch.probe("stats text -o data/budget.csv").exits(2).says("one of the run's own files");
+    scratch.probe("stats text -o data/budget.csv").exits(2).snapshot();
 }
 
 #[test]
@@ -399,6 +399,7 @@ fn text_output_is_not_hidden_by_a_netcdf_input() {
 
 #[test]
 fn a_run_appended_to_the_old_output_is_not_judged_by_the_old_rows() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     let rows = |last: &str| format!("1.5000000000000000\n2.500000000000{last}\n");
     scratch.write("ref/energy", rows("0000"));
@@ -408,7 +409,8 @@ fn a_run_appended_to_the_old_output_is_not_judged_by_the_old_rows() {
     scratch
         .probe("check --baseline baseline --candidate new")
         .exits(1)
-        .says("starts again at step 2");
+        .says("at step 2")
+        .snapshot_lines("differs");
     scratch.write("new/energy", rows("0000") + "3.5\n");
     scratch
         .probe("check --baseline baseline --candidate new")

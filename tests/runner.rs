@@ -6,15 +6,23 @@ mod shell_model;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
-use common::{Ended, Scratch};
+use common::{Ended, Scratch, Transcript};
 use shell_model::{Case, SOLVE, alive, eventually, signal};
+
+const NO_OUTPUT: &str = "ended without output";
+
+/// How `ensemble` says that it had to make so many runs.
+fn made(runs: usize) -> String {
+    format!("({runs} run now")
+}
 
 #[test]
 fn a_rerun_makes_only_what_is_missing_or_damaged() {
+    let _transcript = Transcript::start();
     let case = Case::new(SOLVE, "");
-    case.probe("ensemble").exits(0).says("5 run now");
-    case.probe("ensemble").exits(0).says("0 run now, 5 stored");
-    case.probe("ensemble --members 5").exits(0).says("3 run now");
+    case.probe("ensemble").exits(0).says(&made(5));
+    case.probe("ensemble").exits(0).says(&made(0)).says("5 stored").snapshot();
+    case.probe("ensemble --members 5").exits(0).says(&made(3));
     let table = case.path("ensembles/case/member-002/table.parquet");
     let whole = std::fs::read(&table).unwrap();
     std::fs::write(&table, &whole[..whole.len() / 2]).unwrap();
@@ -25,7 +33,7 @@ fn a_rerun_makes_only_what_is_missing_or_damaged() {
     assert_eq!(case.take_calls(), ["member-002", "member-003", "twin"]);
     assert_eq!(std::fs::read(&table).unwrap(), whole);
     assert!(notes.exists());
-    case.probe("ensemble --fresh").exits(0).says("5 run now");
+    case.probe("ensemble --fresh").exits(0).says(&made(5));
 }
 
 #[test]
@@ -37,7 +45,7 @@ fn listed_members_are_those_of_the_larger_ensemble() {
     case.probe("ensemble --members 5").exits(0);
     assert_eq!(case.take_calls(), ["member-001", "member-003", "member-004", "twin"]);
     case.edit("[2, 5]", "5");
-    case.probe("ensemble").exits(0).says("0 run now");
+    case.probe("ensemble").exits(0).says(&made(0));
 }
 
 #[test]
@@ -51,30 +59,30 @@ fn whatever_decides_the_result_invalidates_the_members() {
     files.iter().for_each(|name| drop(case.write(name, "1")));
     case.write("experiments/run.nml", "&run dt = 2 /");
     let mut env = vec![("PATH", case.search_path("tools"))];
-    let expect = |env: &[(&str, String)], words: &str| {
-        Ended::of(case.command(["ensemble", "-n1"]).envs(env.to_vec())).exits(0).says(words);
+    let expect = |env: &[(&str, String)], runs: usize| {
+        Ended::of(case.command(["ensemble", "-n1"]).envs(env.to_vec())).exits(0).says(&made(runs));
     };
-    expect(&env, "3 run now");
+    expect(&env, 3);
     for name in programs.iter().chain(&files) {
         // A new date alone is no change; new content under the old date is one.
         let text = case.read(name);
         let path = case.write(name, &text);
-        expect(&env, "0 run now");
+        expect(&env, 0);
         let date = path.metadata().unwrap().modified().unwrap();
         case.write(name, text.replace("true", ":   ").replace('1', "2"));
         std::fs::File::open(&path).unwrap().set_modified(date).unwrap();
-        expect(&env, "3 run now");
+        expect(&env, 3);
     }
     for name in ["STEPS", "DEPTH"] {
         env.push((name, "4".into()));
-        expect(&env, "3 run now");
+        expect(&env, 3);
     }
     case.edit("dt = 1", "dt = 3");
-    expect(&env, "3 run now");
+    expect(&env, 3);
     case.edit("members = 3", "members = 3\namplitude = 1e-12");
-    expect(&env, "2 run now");
+    expect(&env, 2);
     case.edit("[model]", "# A comment.\n[model]\ntimeout = '1h'");
-    expect(&env, "0 run now");
+    expect(&env, 0);
 }
 
 #[test]
@@ -98,7 +106,7 @@ fn every_way_to_fail_is_noticed() {
         (format!("{SOLVE}; kill -SEGV $$"), "", "was killed by SIGSEGV"),
         (format!("false\n{SOLVE}"), "", "exited with status 1"),
         ("no-such-model {seed}".into(), "", "a program was not found"),
-        ("echo {seed}".into(), "", "ended without output"),
+        ("echo {seed}".into(), "", NO_OUTPUT),
         (
             format!("{SOLVE}; echo ' STOP blew up'"),
             "failed = '^ *STOP'",
@@ -188,6 +196,7 @@ fn a_second_probe_waits_for_the_same_build_only() {
 
 #[test]
 fn a_script_that_only_submits_is_waited_for() {
+    let _transcript = Transcript::start();
     let late = "(echo time,t > out.csv; sleep 0.3; echo 0,1.{seed} >> out.csv; echo 1,2.5 >> out.csv; END) &";
     for (end, finished) in [
         ("touch done", "file = 'done'"),
@@ -200,7 +209,7 @@ fn a_script_that_only_submits_is_waited_for() {
     }
     let case = Case::new(SOLVE, "inputs = ['done']\nfinished.file = 'done'");
     case.write("experiments/done", "");
-    case.probe("ensemble").exits(2).says("is among the inputs");
+    case.probe("ensemble").exits(2).snapshot_lines("^reference");
 }
 
 #[test]
@@ -208,7 +217,7 @@ fn old_output_among_the_inputs_is_never_taken_for_new() {
     let case = Case::new("echo {seed}", "inputs = [{ from = 'setup', to = '.' }]");
     let old = "time,t\n0,1.5\n1,2.5\n2,3.5\n";
     case.write("experiments/setup/out.csv", old);
-    case.probe("ensemble").exits(2).says("ended without output");
+    case.probe("ensemble").exits(2).says(NO_OUTPUT);
     case.edit("echo {seed}", "echo 3,4.{seed} >> out.csv");
     case.probe("ensemble").exits(0);
     assert_eq!(case.steps("member-001"), 4);
@@ -223,7 +232,7 @@ fn old_output_that_a_script_links_in_is_never_taken_for_new() {
         let old = case.write("experiments/work/out.csv", "time,t\n0,1.5\n1,2.5\n");
         let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(2);
         std::fs::File::open(old).unwrap().set_modified(earlier).unwrap();
-        case.probe("ensemble -n1").exits(2).says("ended without output");
+        case.probe("ensemble -n1").exits(2).says(NO_OUTPUT);
     }
 }
 
@@ -246,9 +255,10 @@ fn a_large_input_is_safe_from_the_model() {
 
 #[test]
 fn an_executable_that_is_rebuilt_meanwhile_spoils_no_member() {
+    let _transcript = Transcript::start();
     let case = Case::new(&format!("{{dir}}/bin/model; {SOLVE}"), "");
     case.script("experiments/bin/model", "echo '# rebuilt' >> \"$0\"");
-    case.probe("ensemble -n1").exits(2).says("changed after this run was planned");
+    case.probe("ensemble -n1").exits(2).snapshot_lines("^reference");
 }
 
 #[test]
@@ -262,6 +272,7 @@ fn output_is_dropped_unless_it_is_asked_for() {
 
 #[test]
 fn slots_are_capped_and_each_has_its_own_gpu() {
+    let _transcript = Transcript::start();
     let claim = "mkdir {dir}/gpu$CUDA_VISIBLE_DEVICES; echo $CUDA_VISIBLE_DEVICES >> {dir}/used; sleep 0.05";
     let case = Case::new(
         &format!("{claim}; rmdir {{dir}}/gpu$CUDA_VISIBLE_DEVICES; {SOLVE}"),
@@ -270,7 +281,7 @@ fn slots_are_capped_and_each_has_its_own_gpu() {
     let on = |devices: &str, line: &str| {
         Ended::of(case.command(line.split(' ')).env("CUDA_VISIBLE_DEVICES", devices))
     };
-    on("", "ensemble").exits(2).says("it needs a GPU");
+    on("", "ensemble").exits(2).snapshot_lines("^reference");
     on("4,7", "ensemble -n7 -j8").exits(0);
     let used = case.read("experiments/used");
     assert_eq!(used.lines().collect::<std::collections::BTreeSet<_>>(), ["4", "7"].into());
@@ -324,6 +335,7 @@ printf 'time,t\n0,1.{seed}\n1,2.5\n' > out.csv
 
 #[test]
 fn a_mistyped_program_is_found_before_anything_runs_and_is_no_verdict() {
+    let _transcript = Transcript::start();
     for command in ["{exe} {seed}", "srun -n 2 {exe} {seed}"] {
         let case = Case::new(command, "vars.exe = '{dir}/../bin/solver'");
         case.probe("ensemble --dry-run").exits(2).says("/../bin/solver; build it");
@@ -335,27 +347,29 @@ fn a_mistyped_program_is_found_before_anything_runs_and_is_no_verdict() {
     let case = Case::new(&made, builds);
     case.probe("ensemble").exits(0);
     case.probe("tolerance").exits(0);
-    case.probe("check --build typo").exits(2).says("there is no program /no/solver");
-    case.probe("select -n 5").exits(2).says("run probe ensemble experiments/case.toml --members 5");
+    case.probe("check --build typo").exits(2).snapshot();
+    case.probe("select -n 5").exits(2).snapshot();
 }
 
 #[test]
 fn a_stream_without_files_stops_the_ensemble_and_identity() {
+    let _transcript = Transcript::start();
     let case = Case::new(SOLVE, "[output.rain]\nfiles = 'rian.csv'\n[modes.repeat]");
-    case.probe("ensemble -n 30 -j 1").exits(2).says("no output for stream 'rain'");
+    case.probe("ensemble -n 30 -j 1").exits(2).says("'rain'").snapshot_lines("^reference");
     assert_eq!(case.take_calls().len(), 3);
-    case.probe("identity").exits(2).says("no output for stream 'rain'");
+    case.probe("identity").exits(2).says("'rain'").snapshot_lines("'rain'");
 }
 
 #[test]
 fn a_copy_of_the_trusted_program_is_pointed_out() {
+    let _transcript = Transcript::start();
     let builds =
         "vars.exe = '{dir}/../old/solver'\n[builds.new]\nvars.exe = '{dir}/../new build/solver'";
     let case = Case::new(&format!("{{exe}}; {SOLVE}"), builds);
     ["old/solver", "new build/solver"].iter().for_each(|name| case.script(name, ":"));
     case.probe("ensemble").exits(0);
     case.probe("tolerance").exits(0);
-    case.probe("check --build new").exits(0).says("is it the build you meant?");
+    case.probe("check --build new").exits(0).snapshot_lines("note");
     case.probe("suite").exits(0);
     assert!(case.read("reports/summary.md").contains("is it the build you meant?"));
     case.script("new build/solver", "true");
@@ -385,32 +399,34 @@ fn runs_that_fail_alike_are_told_once() {
 
 #[test]
 fn a_copy_of_a_staged_input_is_no_output() {
+    let _transcript = Transcript::start();
     for copy in ["cp -r case/. .", "cp -r {dir}/case/. .", "cat case/out.csv > out.csv"] {
         let case = Case::new(&format!("{copy}; echo {{seed}}"), "inputs = ['case']");
         case.write("experiments/case/out.csv", "time,t\n0,1.5\n1,2.5\n");
-        case.probe("ensemble -n1").exits(2).says("a copy of the input case/out.csv");
+        case.probe("ensemble -n1").exits(2).says("case/out.csv").snapshot_lines("^reference");
     }
     // The reference gives the old output again, and its stream must not drop out of the baseline.
     let command = format!("{SOLVE}; sed s/1.5/3.5/ out.csv > sea.csv");
     let case = Case::of(&format!("[model]\ncommand = '''{command}'''\ninputs = ['case']"));
     case.write("experiments/case/out.csv", "time,t\n0,1.5\n1,2.50000000000000\n");
     case.probe("ensemble -n3").exits(0);
-    case.probe("tolerance -n3").exits(2).says("out.csv has the content of an input");
+    case.probe("tolerance -n3").exits(2).snapshot();
 }
 
 #[test]
 fn a_program_in_the_home_folder_is_fingerprinted_and_an_unseen_one_is_pointed_out() {
+    let _transcript = Transcript::start();
     for (command, extra) in [("~/bin/model", ""), ("{exe}", "vars.exe = '~/bin/model'")] {
         let case = Case::new(&format!("{command}; {SOLVE}"), extra);
         for body in ["true", ":"] {
             case.script("bin/model", body);
             let ended = Ended::of(case.command(["ensemble", "-n1"]).env("HOME", case.root()));
-            assert!(!ended.exits(0).says("3 run now").stderr.contains("note:"));
+            assert!(!ended.exits(0).says(&made(3)).stderr.contains("note:"));
         }
     }
     let case = Case::new(&format!("sh -c '\"$0\"ef/model' {{dir}}/r; {SOLVE}"), "");
     case.script("experiments/ref/model", "true");
-    case.probe("ensemble -n1").exits(0).says("will not notice a rebuilt one");
+    case.probe("ensemble -n1").exits(0).snapshot_lines("note");
 }
 
 #[test]

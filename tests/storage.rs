@@ -5,7 +5,7 @@ mod synthetic;
 
 use std::path::Path;
 
-use common::Scratch;
+use common::{Scratch, Transcript};
 use synthetic::{Case, Run};
 
 fn bytes(scratch: &Scratch, name: &str) -> Vec<u8> {
@@ -37,6 +37,7 @@ fn csv_and_parquet_hold_the_same_table() {
 
 #[test]
 fn a_table_is_read_as_saved_again_or_refused_if_changed() {
+    let _transcript = Transcript::start();
     let case = Case::derived(Run::new);
     case.scratch.probe("stats m1 -o table.csv").exits(0);
     let table = case.scratch.read("table.csv");
@@ -48,13 +49,14 @@ fn a_table_is_read_as_saved_again_or_refused_if_changed() {
     check(format!("\u{feff}{table}\n,,,\n")).exits(0);
     check(table.lines().take(12).map(|line| format!("{line}\n")).collect())
         .exits(2)
-        .says("of its 23 rows");
+        .says("23 rows")
+        .snapshot();
     check(format!("Member 1\n\n{table}")).exits(0);
-    check(format!("sep=;\n{}", table.replace(',', ";"))).exits(2).says("lacks the label");
+    check(format!("sep=;\n{}", table.replace(',', ";"))).exits(2).snapshot();
     check(table.replace(",192,", ",191,")).exits(2).says("checksum");
-    check(table.split_once('\n').unwrap().1.to_owned()).exits(2).says("lacks the label");
+    check(table.split_once('\n').unwrap().1.to_owned()).exits(2).snapshot();
     check(table.replace("\"format\":2", "\"format\":1")).exits(2).says("checksum");
-    check(table.replace("\"format\":2", "\"format\":3")).exits(2).says("upgrade probe");
+    check(table.replace("\"format\":2", "\"format\":3")).exits(2).snapshot();
 }
 
 const FILES: [&str; 5] =
@@ -62,6 +64,7 @@ const FILES: [&str; 5] =
 
 #[test]
 fn the_same_runs_give_the_same_baseline_in_any_form() {
+    let _transcript = Transcript::start();
     let case = Case::derived(Run::new);
     let scratch = &case.scratch;
     let first = FILES.map(|name| bytes(scratch, &format!("baseline/{name}")));
@@ -86,12 +89,9 @@ fn the_same_runs_give_the_same_baseline_in_any_form() {
         .exits(0);
     assert!(is_same("tabled"));
     scratch.write("mine/baseline.json", "{}");
-    scratch
-        .probe("tolerance --from baseline -o mine")
-        .exits(2)
-        .says("exists and is not a baseline");
-    scratch.probe("tolerance --from baseline -o .").exits(2).says("cannot be the current one");
-    scratch.probe("tolerance --from baseline -o ref").exits(2).says("exists and is not a baseline");
+    scratch.probe("tolerance --from baseline -o mine").exits(2).snapshot();
+    scratch.probe("tolerance --from baseline -o .").exits(2).snapshot();
+    scratch.probe("tolerance --from baseline -o ref").exits(2).snapshot();
 }
 
 #[test]
@@ -114,6 +114,7 @@ fn an_edited_spread_is_an_error_and_never_a_pass() {
 
 #[test]
 fn edited_settings_are_an_error_and_another_layout_is_none() {
+    let _transcript = Transcript::start();
     let case = Case::derived(Run::new);
     let text = case.scratch.read("baseline/baseline.json");
     let check = |text: String| {
@@ -136,7 +137,7 @@ fn edited_settings_are_an_error_and_another_layout_is_none() {
         |index| (index["format"], index["checksums"]["settings"]) = (1.into(), ().into()),
     ];
     edits.into_iter().for_each(|edit| drop(edited(edit).exits(2).says("checksum")));
-    edited(|index| index["format"] = 3.into()).exits(2).says("upgrade probe");
+    edited(|index| index["format"] = 3.into()).exits(2).snapshot();
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod common;
 mod nightly;
 mod shell_model;
 
-use common::Ended;
+use common::{Ended, Transcript};
 use nightly::{EXPERIMENT, case, contents, shifted, statuses, with_baseline};
 use shell_model::Case;
 
@@ -17,6 +17,7 @@ fn listed(ended: &Ended) -> Vec<String> {
 
 #[test]
 fn it_carries_on_past_every_kind_of_failure() {
+    let _transcript = Transcript::start();
     let case = with_baseline(
         r#"[builds.off]
 vars = { shift = "1e-9" }
@@ -81,10 +82,12 @@ compare = "repeat""#,
     run("suite case --build off")
         .exits(1)
         .says("t in out leaves its limit at step 1")
-        .says("mode repeat (off)");
+        .says("mode repeat (off)")
+        .snapshot();
     assert!(!case.path("reports/check.case.new.html").exists());
+    run("check case --build off").exits(1).snapshot();
     run("suite young").exits(2).says("probe suite young --refresh");
-    run("suite case --build gpu").exits(2).says("running nothing is no pass");
+    run("suite case --build gpu").exits(2).snapshot_lines("setup");
 }
 
 #[test]
@@ -101,14 +104,15 @@ fn a_mode_runs_on_every_build_unless_it_names_some() {
 
 #[test]
 fn what_is_asked_for_and_not_there_is_an_error_in_the_reports() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
-    for (line, words) in [
-        ("suite --tag nighty", "the tags are nightly"),
-        ("suite --tag nightly,weekly", "has the tag"),
-        ("suite case cse", "has no experiment"),
-        ("suite --build new,old", "[builds.old]"),
+    for line in [
+        "suite --tag nighty",
+        "suite --tag nightly,weekly",
+        "suite case cse",
+        "suite --build new,old",
     ] {
-        case.probe(line).exits(2).says(words);
+        case.probe(line).exits(2).snapshot_lines("setup");
         assert!(case.read("reports/junit.xml").contains("errors=\"1\""), "{line}");
     }
     let once = case.probe("suite case experiments/case.toml --tag nightly --format json").exits(0);
@@ -122,7 +126,7 @@ fn what_is_asked_for_and_not_there_is_an_error_in_the_reports() {
     );
     case.write("tolerances/case/spread.csv", "");
     case.probe("suite case").exits(2).says("ERROR check new");
-    common::Scratch::new().probe("suite").exits(2).says("no experiments/ folder");
+    common::Scratch::new().probe("suite").exits(2).snapshot_lines("experiments");
 }
 
 #[test]
@@ -212,9 +216,10 @@ fn a_browser_shows_markup_in_names_as_text() {
 
 #[test]
 fn reports_replace_only_reports_and_no_old_pass_outlives_a_killed_suite() {
+    let _transcript = Transcript::start();
     let case = with_baseline("");
     case.write("site/index.html", "<html>mine</html>");
-    case.probe("suite -o site").exits(2).says("not a report of probe's");
+    case.probe("suite -o site").exits(2).snapshot();
     assert_eq!(case.read("site/index.html"), "<html>mine</html>");
 
     case.write("reports/notes.txt", "mine");
@@ -268,6 +273,7 @@ sed "/^$1|/s/PENDING/COMPLETED/" queue > next && mv next queue"#;
 
 #[test]
 fn a_detached_suite_is_no_pass_until_all_is_collected_and_submits_nothing_twice() {
+    let _transcript = Transcript::start();
     let case = case("[builds.other]\nvars = { noise = '2e-14' }\n[slurm]\npreflight = false");
     cluster(&case);
     let collect = || {
@@ -281,7 +287,7 @@ fn a_detached_suite_is_no_pass_until_all_is_collected_and_submits_nothing_twice(
     release("1");
     collect().exits(2).says("Slurm has 1 run of the ensemble");
     release("2");
-    collect().exits(2).says("derived the first baseline").says("1 passed, 2 pending");
+    collect().exits(2).snapshot_lines("refresh").says("1 passed, 2 pending");
     release("3");
     for _ in 0..2 {
         collect().exits(2).says("1 passed, 1 pending");

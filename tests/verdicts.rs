@@ -3,15 +3,17 @@
 mod common;
 mod synthetic;
 
+use common::Transcript;
 use synthetic::{Case, FILL, LAT, LON, Run};
 
 const NAN: f64 = f64::NAN;
 
 #[test]
 fn sound_runs_pass_and_changed_fields_fail() {
+    let _transcript = Transcript::start();
     let case = Case::derived(Run::new);
     (11..16).for_each(|seed| drop(case.check(Run::new(seed)).exits(0).says("margin")));
-    case.check(Run::new(0)).exits(0).says("no statistic differs");
+    case.check(Run::new(0)).exits(0).snapshot_lines("statistic");
     let rearranged = |edit: fn(&mut [f64])| {
         Run::new(11)
             .edit(|run| run.fields.get_mut("temp").unwrap().chunks_mut(LAT * LON).for_each(edit))
@@ -50,6 +52,7 @@ fn the_sketch_estimates_the_root_mean_square_difference() {
 
 #[test]
 fn whatever_the_candidate_lacks_fails() {
+    let _transcript = Transcript::start();
     let make = |seed| Run::new(seed).with("salt", |_, pattern, _| 35.0 + pattern);
     let case = Case::derived(make);
     type Edit = fn(&mut Run);
@@ -71,16 +74,11 @@ fn whatever_the_candidate_lacks_fails() {
     case.check(make(11).edit(|run| run.single_levels = true)).exits(0);
     case.check(make(11).with("extra", |_, _, _| NAN)).exits(0).says("unchecked variable extra");
     case.scratch.write("empty/model.log", "segmentation fault");
-    case.scratch
-        .probe("check --baseline baseline --candidate empty")
-        .exits(1)
-        .says("no model output");
+    case.scratch.probe("check --baseline baseline --candidate empty").exits(1).snapshot();
     case.scratch.probe("check --baseline baseline --candidate nowhere").exits(2);
-    case.scratch.probe("check --baseline nowhere --candidate ref").exits(2).says("no baseline");
+    case.scratch.probe("check --baseline nowhere --candidate ref").exits(2).snapshot_lines("error");
     for factor in ["nan", "inf", "0", "-5"] {
-        case.check_with(make(11), &format!("--factor {factor}"))
-            .exits(2)
-            .says("finite number above 0");
+        case.check_with(make(11), &format!("--factor {factor}")).exits(2).snapshot_lines("error");
     }
 }
 
@@ -122,6 +120,7 @@ fn small_late_and_residual_fields() {
 
 #[test]
 fn masks() {
+    let _transcript = Transcript::start();
     let make = |seed| {
         Run::new(seed)
             .with("ice", |at, _, _| if at.cell < 40 { FILL } else { 0.0 })
@@ -137,7 +136,7 @@ fn masks() {
             )
     };
     let case = Case::derived(make);
-    case.check(make(11)).exits(0).says("cloud: the mask moves");
+    case.check(make(11)).exits(0).says("cloud:").snapshot_lines("weak");
     case.check(make(11).change("sea", |_, value| value + 1e-8)).exits(1).says("sea");
     case.check(make(11).change("cloud", |_, value| if value == FILL { FILL } else { value + 8.0 }))
         .exits(1)
@@ -183,51 +182,51 @@ fn one_noisy_level_and_a_single_step() {
 
 #[test]
 fn coarse_output_falls_back_on_the_floors() {
+    let _transcript = Transcript::start();
     let make = |_| Run::new(0).edit(|run| run.single.push("temp"));
     let case = Case::new(3, make);
-    case.tolerance("").exits(0).says("stored too coarsely");
+    case.tolerance("").exits(0).snapshot_lines("weak");
     let up = |steps: f64| move |_, value: f64| value + steps * 3e-5;
     case.check(
         make(0).change("temp", |at, value| if at.cell == 5 { up(1.0)(at, value) } else { value }),
     )
     .exits(0);
-    case.check(make(0).change("temp", up(1.0))).exits(1).says("less than one float32 step");
+    case.check(make(0).change("temp", up(1.0))).exits(1).snapshot_lines("hint");
     case.check_with(make(0).change("temp", up(1.0)), "--single-precision temp").exits(0);
     case.check_with(make(0).change("temp", up(20.0)), "--single-precision temp").exits(1);
 }
 
 #[test]
 fn unusable_ensembles_are_refused() {
+    let _transcript = Transcript::start();
     let third = |edit: fn(Run) -> Run| {
         Case::new(5, |seed| if seed == 3 { edit(Run::new(3)) } else { Run::new(seed) })
             .tolerance("")
     };
     third(|run| run.put("temp", (1, 0, 0), f64::INFINITY))
         .exits(2)
-        .says("member m3 turned non-finite");
-    third(|run| run.edit(|run| run.times.truncate(4))).exits(2).says("member m3 is incomplete");
-    third(|run| run.put("temp", (3, 0, 0), 1e4)).exits(2).says("member m3 blew up");
+        .says("member m3")
+        .snapshot_lines("error");
+    third(|run| run.edit(|run| run.times.truncate(4)))
+        .exits(2)
+        .says("member m3")
+        .snapshot_lines("error");
+    third(|run| run.put("temp", (3, 0, 0), 1e4)).exits(2).says("member m3").snapshot_lines("error");
     third(|run| run.change("temp", |at, value| value + if at.step > 1 { 1e-5 } else { 0.0 }))
         .exits(0);
-    third(|_| Run::new(2))
-        .exits(0)
-        .says("m3: the same as the reference or another member")
-        .says("0 of 4 fail");
+    third(|_| Run::new(2)).exits(0).says("m3:").snapshot_lines("weak").says("0 of 4 fail");
 
-    Case::new(3, |_| Run::new(0))
-        .tolerance("")
-        .exits(2)
-        .says("the perturbation did not reach the model");
+    Case::new(3, |_| Run::new(0)).tolerance("").exits(2).snapshot_lines("error");
     Case::new(3, Run::new).tolerance("--amplitude 1e14").exits(2).says("amplitude");
     let dying =
         |seed| Run::new(seed).change("temp", |at, value| if at.step > 2 { NAN } else { value });
-    Case::new(3, dying).tolerance("").exits(2).says("the reference turned non-finite");
+    Case::new(3, dying).tolerance("").exits(2).snapshot_lines("error");
     let saturated = |seed| {
         Run::new(seed).with("temp", |at, pattern, noise| {
             280.0 + 20.0 * pattern + noise * if at.step > 0 { 9.0 } else { 1e-12 }
         })
     };
-    Case::new(5, saturated).tolerance("").exits(2).says("blind throughout");
+    Case::new(5, saturated).tolerance("").exits(2).snapshot_lines("error");
 
     let marked = Case::new(3, |seed| {
         Run::new(seed).change("temp", |at, value| if at.cell == 0 { 7e25 } else { value })
@@ -260,6 +259,7 @@ fn a_baseline_states_its_reliability() {
 
 #[test]
 fn selection_covers_the_pool_and_counts_false_alarms_on_others() {
+    let _transcript = Transcript::start();
     // Member 7 alone is far off in one field, and member 12 in another.
     let apart = |seed: u64, odd: u64| {
         move |_, pattern: f64, noise: f64| {
@@ -291,11 +291,12 @@ fn selection_covers_the_pool_and_counts_false_alarms_on_others() {
         )
     });
     assert!(select("--most 1").exits(0).json()["factor"].as_f64().unwrap() > 300.0);
-    select("--most 20").exits(2).says("too small");
+    select("--most 20").exits(2).snapshot_lines("error");
 }
 
 #[test]
 fn waivers_overrides_and_invariants() {
+    let _transcript = Transcript::start();
     let make = |seed| {
         Run::new(seed)
             .with("q", |at, _, noise| (1.0 + (at.cell % 2) as f64) * (1.0 + 1e-14 * noise))
@@ -321,10 +322,10 @@ fn waivers_overrides_and_invariants() {
     with(&loosened("factor = 1e-9"), make(11)).exits(0);
     with(&loosened("factor = 9").replace("other solver", " "), make(11))
         .exits(2)
-        .says("needs a reason");
+        .snapshot_lines("error");
 
     case.check_with(biased(), "--waive q=retired").exits(0).says("waived q: retired");
-    case.check_with(biased(), "--waive *=all").exits(2).says("nothing to judge");
+    case.check_with(biased(), "--waive *=all").exits(2).snapshot_lines("error");
 
     let demand = |what: &str| {
         format!("{}\n[[check.invariant]]\nvariable = 'q'\n{what}", loosened("absolute = 9"))
@@ -338,7 +339,7 @@ fn waivers_overrides_and_invariants() {
         .says("drifts by 1.3e-9, more than 1e-9, at step 2");
     with("[[check.invariant]]\nvariable = 'qv'\nmin = 0", make(11))
         .exits(2)
-        .says("matches no variable");
+        .snapshot_lines("error");
 }
 
 #[test]
@@ -382,6 +383,7 @@ fn a_threshold_that_flips_in_one_member_may_flip_earlier_in_another_run() {
 
 #[test]
 fn lost_values_are_no_moving_mask() {
+    let _transcript = Transcript::start();
     let unwritten =
         |run: Run| run.change("temp", |at, value| if at.step == 4 { FILL } else { value });
     for killed in [0, 3] {
@@ -390,7 +392,7 @@ fn lost_values_are_no_moving_mask() {
                 5,
                 |seed| if seed == killed { unwritten(Run::new(seed)) } else { Run::new(seed) },
             );
-        case.tolerance("").exits(2).says("at step 4, most of temp is missing");
+        case.tolerance("").exits(2).says("at step 4").snapshot_lines("error");
     }
     let patchy = |seed| {
         Run::new(seed)
@@ -401,11 +403,13 @@ fn lost_values_are_no_moving_mask() {
     });
     case.check(unwritten(patchy(11)).with("q", |_, pattern, _| 2.0 + pattern))
         .exits(1)
-        .says("temp has most cells missing");
+        .says("temp")
+        .snapshot_lines("differs");
 }
 
 #[test]
 fn blow_ups_are_told_from_showers_and_residuals() {
+    let _transcript = Transcript::start();
     let with = |members, edit: fn(Run) -> Run| {
         let make = |seed| {
             Run::new(seed)
@@ -419,24 +423,33 @@ fn blow_ups_are_told_from_showers_and_residuals() {
         .tolerance("")
     };
     with(5, |run| run.put("hail", (3, 0, 50), 1e-6)).exits(0);
-    with(5, |run| run.put("hail", (3, 0, 50), 1e3)).exits(2).says("m1 blew up: its hail");
+    with(5, |run| run.put("hail", (3, 0, 50), 1e3))
+        .exits(2)
+        .says("m1")
+        .says("hail")
+        .snapshot_lines("error");
     with(5, |run| run.change("temp", |at, value| if at.step == 4 { 0.0 } else { value }))
         .exits(2)
-        .says("m1 blew up");
+        .says("m1")
+        .snapshot_lines("error");
     with(5, |run| run.change("index", |_, value| value * 1e6))
         .exits(2)
-        .says("m1 blew up: its index");
+        .says("m1")
+        .says("index")
+        .snapshot_lines("error");
     with(1, |run| run.change("temp", |at, value| if at.step == 4 { value * 1e8 } else { value }))
         .exits(2)
-        .says("m1 blew up");
+        .says("m1")
+        .snapshot_lines("error");
     let stale = |seed| {
         Run::new(seed).change("temp", move |_, value| if seed == 0 { value + 0.3 } else { value })
     };
-    Case::new(5, stale).tolerance("").exits(2).says("differs from all members alike");
+    Case::new(5, stale).tolerance("").exits(2).snapshot_lines("error");
 }
 
 #[test]
 fn markers_are_told_from_large_fields() {
+    let _transcript = Transcript::start();
     let marked = |marker: fn(usize) -> f64| {
         Case::new(3, move |seed| {
             Run::new(seed)
@@ -446,8 +459,8 @@ fn markers_are_told_from_large_fields() {
     marked(|step| [9.9999993e19, 1.00000011e20][step % 2])
         .tolerance("")
         .exits(2)
-        .says("probably a marker");
-    marked(|_| -1e10).tolerance("").exits(0).says("-1e10 looks like a marker");
+        .snapshot_lines("error");
+    marked(|_| -1e10).tolerance("").exits(0).says("-1e10").snapshot_lines("weak");
     let energy = |seed| {
         Run::new(seed).with("energy", |at, pattern, noise| {
             3e20 * at.step as f64 * (2.0 + pattern) * (1.0 + 1e-14 * noise)
@@ -461,5 +474,5 @@ fn markers_are_told_from_large_fields() {
     case.scratch
         .probe("tolerance --reference ref --members m1.csv --missing 7e25 -o baseline")
         .exits(2)
-        .says("read with missing 7e25");
+        .snapshot_lines("error");
 }

@@ -68,7 +68,7 @@ impl Ended {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let words = std::iter::once(command.get_program()).chain(command.get_args());
         Self {
-            command: words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" "),
+            command: words.fold("$".into(), |line, word| format!("{line} {}", word.display())),
             status: output.status.code().unwrap_or(-1),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),

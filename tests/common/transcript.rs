@@ -60,6 +60,12 @@ impl Drop for Transcript {
 }
 
 impl Ended {
+    /// Tells apart the cases of a loop that all run the same command.
+    pub fn given(mut self, case: &str) -> Self {
+        self.command = format!("# {}\n{}", case.trim_end().replace('\n', "\\n"), self.command);
+        self
+    }
+
     /// Adds the command, its exit status and all that it printed to the test's transcript.
     #[track_caller]
     pub fn snapshot(self) -> Self {
@@ -71,19 +77,24 @@ impl Ended {
     #[track_caller]
     pub fn snapshot_lines(self, pattern: &str) -> Self {
         let wanted = Regex::new(pattern).unwrap();
-        // Progress comes in the order in which parallel runs happen to end.
-        let messages = self.stderr.lines().filter(|line| !PROGRESS.is_match(line));
-        let mut lines = unwrapped(&self.stdout);
-        lines.extend(messages.map(|line| format!("! {line}").trim_end().to_owned()));
+        let mut lines = unwrapped(without_progress(&self.stdout));
+        lines.extend(
+            without_progress(&self.stderr).map(|line| format!("! {line}").trim_end().to_owned()),
+        );
         lines.retain(|line| wanted.is_match(line));
         assert!(!lines.is_empty(), "no line matches '{pattern}' in {self:#?}");
-        let title = format!("$ {}  (exit {})", self.command, self.status);
+        let title = format!("{}  (exit {})", self.command, self.status);
         Transcript::add(&title, &lines.join("\n"));
         self
     }
 }
 
-static PROGRESS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\[\d+/\d+\] ").unwrap());
+/// Which runs end first, and how many start before probe gives up, depends on the cores and the load.
+fn without_progress(text: &str) -> impl Iterator<Item = &str> {
+    static PROGRESS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^\[\d+/\d+\] |^also failed: ").unwrap());
+    text.lines().filter(|line| !PROGRESS.is_match(line))
+}
 
 /// What differs between runs and machines, and what stands for it.
 static UNSTEADY: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
@@ -95,6 +106,8 @@ static UNSTEADY: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"\b(in|took|median) \d+(\.\d)? (s|min|h)\b", "$1 [time]"),
         (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?Z?", "[date]"),
         (r"[A-Z][a-z][\w /]+ \(os error \d+\)", "[system's words]"),
+        // Only for brevity.
+        (r"(--members m\d+)( m\d+){2,} (m\d+)", "$1 … $3"),
     ]
     .map(|(pattern, stand_in)| (Regex::new(pattern).unwrap(), stand_in))
     .into()
@@ -107,10 +120,10 @@ fn steady(text: &str) -> String {
 }
 
 /// Joins wrapped lines, because the length of a temporary path or of a time moves the breaks.
-fn unwrapped(text: &str) -> Vec<String> {
+fn unwrapped<'a>(wrapped: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     let mut above = "";
-    for line in text.lines() {
+    for line in wrapped {
         match lines.last_mut() {
             Some(last) if continues(above, line) => *last += &format!(" {}", line.trim_start()),
             _ => lines.push(line.to_owned()),

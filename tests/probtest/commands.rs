@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::Project;
-use crate::common::{Ended, PROBE, Scratch};
+use crate::common::{Ended, PROBE, Scratch, Transcript};
 use crate::synthetic::{Run, cdl};
 
 #[test]
@@ -89,6 +89,7 @@ fn means_along_a_slow_dimension_are_running_sums() {
 
 #[test]
 fn text_tables_follow_their_parser_arguments() {
+    let _transcript = Transcript::start();
     let project = Project(Scratch::new());
     let tracers = "step hour tracer\n1 0.5 1 10 0\n1 0.5 2 2.0D+01 0\n2 1.0 1 30 0\n2 1.0 2 40 0\n";
     project.write("out/tracers.dat", tracers);
@@ -105,7 +106,7 @@ fn text_tables_follow_their_parser_arguments() {
     }
     assert_eq!(rows.len(), 3 * 2 + 7);
     project.write("out/tracers.dat", &tracers[..tracers.len() - 4]);
-    project.run(line).exits(2).says("line 5 has 4 cells for 5 columns");
+    project.run(line).exits(2).says("line 5").says("4 cells").snapshot();
 }
 
 #[test]
@@ -142,12 +143,13 @@ fn the_tolerance_is_the_largest_deviation_and_never_shrinks() {
 
 #[test]
 fn a_zero_tolerance_allows_the_slack_and_another_order_of_summation() {
+    let _transcript = Transcript::start();
     let project = Project::new();
     let table = |name: &str, values: &str| {
         project.write(name, format!("time,,,0,0,0\nstatistic,,,mean,max,min\nN:a,u,1,{values}\n"));
     };
     ["stats_ref.csv", "stats_1.csv"].iter().for_each(|name| table(name, "0.0,1000.0,0.0"));
-    project.run("tolerance --member-ids 1").exits(0).says("every member equals the reference");
+    project.run("tolerance --member-ids 1").exits(0).snapshot();
     for (values, status) in [
         ("0.0,1000.0,9e-16", 0),
         ("0.0,1000.0,2e-15", 1),
@@ -192,7 +194,7 @@ fn flags_win_over_sections_and_sections_over_the_default() {
     project.run("check").exits(1);
     project.run("check --factor 0.01 --factor 1").exits(0);
     project.write("probtest.json", "{ \"check\": ");
-    project.run("check").exits(2).says("probtest.json is not a JSON object");
+    project.run("check").exits(2).says("probtest.json");
 }
 
 #[test]
@@ -244,6 +246,7 @@ fn uneven(sizes: &[f64]) -> Project {
 
 #[test]
 fn the_selection_is_written_with_its_own_tolerance_and_its_exact_factor() {
+    let _transcript = Transcript::start();
     let project = uneven(&[0.001, 0.5, 0.001, 0.25, 0.001, 0.125, 0.001]);
     let select = "select-members --total-member-count 7 --selected-members-file-name chosen";
     project.run(&format!("{select} --max-member-count 4 --min-factor 2.5")).exits(0);
@@ -258,7 +261,7 @@ fn the_selection_is_written_with_its_own_tolerance_and_its_exact_factor() {
 
     project.run(&format!("{select} --min-member-num 5 --max-member-num 6")).exits(0);
     assert_eq!(project.read("chosen"), "1,2,3,4,6\nexport FACTOR=5");
-    project.run(&format!("{select} --max-member-count 2")).exits(1).says("sensitive variables: v0");
+    project.run(&format!("{select} --max-member-count 2")).exits(1).says(": v0").snapshot();
     project.run(&format!("{select} --max-member-count 7")).exits(2);
 }
 
@@ -299,14 +302,12 @@ fn the_plot_marks_a_failure_in_red() {
 
 #[test]
 fn what_is_left_out_names_the_nearest_command() {
+    let _transcript = Transcript::start();
     let project = Project::derived(Run::new);
-    project.run("fof-compare --file1 a --file2 b").exits(2).says("probe diff");
-    project.run("cdo-table").exits(2).says("probe diff");
-    project.run("performance-plot --i-table -1").exits(2).says("probe suite");
-    project.run("performance-meta-data").exits(2).says("probe suite");
-    project
-        .run("check --reference-files fof{fof_type}.nc --fof-types AIREP")
-        .exits(2)
-        .says("probe diff");
-    project.run("check --reference-files ref/out.nc").exits(2).says("probe diff");
+    project.run("fof-compare --file1 a --file2 b").exits(2).snapshot();
+    project.run("cdo-table").exits(2).snapshot();
+    project.run("performance-plot --i-table -1").exits(2).snapshot();
+    project.run("performance-meta-data").exits(2).snapshot();
+    project.run("check --reference-files fof{fof_type}.nc --fof-types AIREP").exits(2).snapshot();
+    project.run("check --reference-files ref/out.nc").exits(2).snapshot();
 }

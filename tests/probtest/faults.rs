@@ -1,13 +1,14 @@
 //! What probtest passes, or crashes on.
 
 use crate::Project;
-use crate::common::Scratch;
+use crate::common::{Scratch, Transcript};
 use crate::synthetic::{FILL, Run, cdl};
 
 #[test]
 fn a_sound_run_passes_and_a_failure_names_its_place_in_100_columns() {
+    let _transcript = Transcript::start();
     let project = Project::derived(Run::new);
-    project.check(Run::new(9)).exits(0).says("RESULT: check PASSED").says("weaker rule");
+    project.check(Run::new(9)).exits(0).says("RESULT: check PASSED").snapshot_lines("note");
     let failed =
         project.check(Run::new(9).put("temp", (3, 2, 5), 400.0)).exits(1).says("temp 3 2 max");
     assert!(failed.stdout.lines().all(|line| line.chars().count() <= 100));
@@ -38,6 +39,7 @@ fn a_tolerance_has_to_cover_the_reference() {
 
 #[test]
 fn unusable_flags_are_errors() {
+    let _transcript = Transcript::start();
     let project = Project::derived(Run::new);
     for factor in ["nan", "inf", "-1"] {
         project
@@ -45,24 +47,22 @@ fn unusable_flags_are_errors() {
             .exits(2)
             .says("--factor");
     }
-    project.run("check --current-files stats_1.csv,stats_2.csv").exits(2).says("as many of each");
-    project.run("tolerance --tolerance-files a,b").exits(2).says("as many of each");
-    project.run("tolerance --tolerance-files stats_1.csv").exits(2).says("is a stats file");
+    project.run("check --current-files stats_1.csv,stats_2.csv").exits(2).snapshot();
+    project.run("tolerance --tolerance-files a,b").exits(2).snapshot();
+    project.run("tolerance --tolerance-files stats_1.csv").exits(2).snapshot();
     project.run("stats --ensemble --stats-file-name one.csv").exits(2).says("{member_id}");
-    project.run("stats --stats-file-name ref/out.nc").exits(2).says("is model output");
+    project.run("stats --stats-file-name ref/out.nc").exits(2).snapshot();
 }
 
 #[test]
 fn infinity_is_refused_in_a_member_and_in_the_reference() {
+    let _transcript = Transcript::start();
     let project = Project::derived(Run::new);
     let broken = Run::new(1).put("temp", (2, 1, 0), f64::INFINITY);
     project.check(broken).exits(1).says("temp is infinite at step 2, level 1");
-    project
-        .run("check --reference-files stats_new.csv")
-        .exits(2)
-        .says("temp of grid:*.nc is infinite");
+    project.run("check --reference-files stats_new.csv").exits(2).snapshot();
     project.write("stats_3.csv", project.read("stats_new.csv"));
-    project.run("tolerance").exits(2).says("stats_3.csv: temp is infinite");
+    project.run("tolerance").exits(2).says("stats_3.csv: temp").snapshot();
 }
 
 #[test]
@@ -79,6 +79,7 @@ fn a_nan_in_both_runs_does_not_hide_its_level() {
 
 #[test]
 fn a_land_mask_does_not_hide_the_sea() {
+    let _transcript = Transcript::start();
     for marker in [1e20, -9e33, FILL] {
         let make = |seed| {
             Run::new(seed).change("temp", |at, sea| if at.cell % 4 == 0 { marker } else { sea })
@@ -91,7 +92,7 @@ fn a_land_mask_does_not_hide_the_sea() {
         if marker == 1e20 {
             // Tables that probtest wrote cannot tell, and the report has to say so.
             project.edit("stats_ref.csv", |text| text[..text.find("probe:").unwrap()].to_owned());
-            project.check(warmer()).exits(0).says("a fill value hides levels of temp");
+            project.check(warmer()).exits(0).says("of temp").snapshot_lines("WARNING");
         }
     }
 }
@@ -110,6 +111,7 @@ fn a_tiny_field_cannot_hide_in_the_slack() {
 
 #[test]
 fn whatever_a_run_lacks_fails() {
+    let _transcript = Transcript::start();
     let make = |seed| Run::new(seed).with("wind", |_, pattern, _| pattern);
     let project = Project::derived(make);
     project.check(Run::new(9)).exits(1).says("wind is missing");
@@ -129,7 +131,7 @@ fn whatever_a_run_lacks_fails() {
     project.run(&format!("stats {ids}")).exits(0);
     project.write("stats_1.csv", project.read("stats_ref.csv"));
     project.run("tolerance --member-ids 1").exits(0);
-    project.run(&format!("stats {ids} --model-output-dir m1")).exits(0).says("matches more");
+    project.run(&format!("stats {ids} --model-output-dir m1")).exits(0).snapshot();
     project
         .run("check --current-files stats_m1.csv --factor 1e20")
         .exits(1)
@@ -190,6 +192,7 @@ fn what_the_tables_cannot_show_is_said_and_fails_natively() {
 
 #[test]
 fn a_cut_file_is_an_error() {
+    let _transcript = Transcript::start();
     let project = Project::new();
     let mut file =
         netcdf::create_with(project.path("ref/out.nc"), netcdf::Options::empty()).unwrap();
@@ -201,7 +204,7 @@ fn a_cut_file_is_an_error() {
     project.run("stats").exits(0);
     let bytes = std::fs::read(project.path("ref/out.nc")).unwrap();
     project.write("ref/out.nc", &bytes[..bytes.len() - 100]);
-    project.run("stats").exits(2).says("cut short");
+    project.run("stats").exits(2).snapshot();
 }
 
 #[test]

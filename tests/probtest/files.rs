@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::Project;
-use crate::common::Scratch;
+use crate::common::{Scratch, Transcript};
 use crate::synthetic::Run;
 
 const STATS: &str = "time,,,0,0,0,1,1,1\nstatistic,,,mean,max,min,mean,max,min\n\
@@ -136,6 +136,7 @@ const THRESHOLDS: &str = " minval = 1e-12\n  steps = 0 10\n      * = 0 1e-6\n   
 
 #[test]
 fn cosmos_thresholds_judge_yuprtest() {
+    let _transcript = Transcript::start();
     let scratch = Scratch::new();
     scratch.write("TOLERANCE", THRESHOLDS);
     let write = |name: &str, steps: &[u32], change: fn(&str, u32, f64) -> f64| {
@@ -155,7 +156,7 @@ fn cosmos_thresholds_judge_yuprtest() {
     let all = &[0, 5, 20];
     check(all, |v, step, x| if v == "U" && step > 0 { x * 1.009 } else { x })
         .exits(0)
-        .says("COSMO's weaker rule");
+        .snapshot_lines("note");
     check(all, |v, step, x| if v == "U" && step > 0 { x * 1.011 } else { x }).exits(1);
     check(all, |_, step, x| if step == 20 { x * 1.009 } else { x }).exits(1).says("T 2 0");
     check(all, |_, step, x| if step == 0 { x * (1.0 + 1e-9) } else { x }).exits(1);
@@ -165,5 +166,5 @@ fn cosmos_thresholds_judge_yuprtest() {
     check(all, |_, _, _| f64::NAN).exits(1).says("NaN");
     check(&[0, 5], |_, _, x| x).exits(1).says("absent at step 2");
     scratch.write("TOLERANCE", THRESHOLDS.replace("* =", "W ="));
-    check(all, |_, _, x| x).exits(2).says("no row for T");
+    check(all, |_, _, x| x).exits(2).snapshot();
 }

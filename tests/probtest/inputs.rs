@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::Project;
-use crate::common::{Ended, PROBE, Scratch};
+use crate::common::{Ended, PROBE, Scratch, Transcript};
 use crate::synthetic::cdl;
 
 const PERTURB: &str = "perturb --model-input-dir in --files init.nc --variable-names T,QV \
@@ -80,12 +80,10 @@ fn only_what_cannot_hold_the_noise_becomes_float64() {
 
 #[test]
 fn the_input_is_never_overwritten() {
+    let _transcript = Transcript::start();
     let project = with_input("double");
     let before = std::fs::read(project.path("in/init.nc")).unwrap();
-    project
-        .run(&format!("{PERTURB} ./in/ --perturb-amplitude 1e-14"))
-        .exits(2)
-        .says("never overwrites");
+    project.run(&format!("{PERTURB} ./in/ --perturb-amplitude 1e-14")).exits(2).snapshot();
     assert_eq!(std::fs::read(project.path("in/init.nc")).unwrap(), before);
 }
 
@@ -123,19 +121,18 @@ fn scripts_get_probtests_seeds_and_are_submitted() {
 
 #[test]
 fn a_seed_is_always_placed() {
+    let _transcript = Transcript::start();
     let project = with_script(&SCRIPT.replace("pinit_seed = 0", "mode = 1, PINIT_SEED = 0"));
     project.run("run-ensemble --dry").exits(0);
     assert!(
         project.read("run/exp.amip_member_id_1.run").contains("mode = 1, PINIT_SEED = 1747400895")
     );
-    project
-        .run("run-ensemble --dry --rhs-old 7,None")
-        .exits(2)
-        .says("no member would get its seed");
+    project.run("run-ensemble --dry --rhs-old 7,None").exits(2).snapshot();
 }
 
 #[test]
 fn a_configuration_becomes_an_experiment_that_runs() {
+    let _transcript = Transcript::start();
     let script = format!(
         "EXPNAME=amip\nmkdir -p ../experiments/$EXPNAME\ncd ../experiments/$EXPNAME\n\
          cat > nml << EOF\n&run\n pinit_seed = 0\n pinit_amplitude = 0\n/\nEOF\n\
@@ -164,5 +161,5 @@ fn a_configuration_becomes_an_experiment_that_runs() {
         format!("{text}[builds.gpu]\nvars = {{ build = {:?} }}\n", project.path("gpu"))
     });
     project.probe("check --build gpu").exits(1).says("beyond 5 × spread");
-    project.probe("init --from-probtest probtest.json").exits(2).says("exists already");
+    project.probe("init --from-probtest probtest.json").exits(2).snapshot();
 }

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use crate::Project;
-use crate::common::Scratch;
+use crate::common::{Scratch, Transcript};
 use crate::files::mutated;
 
 fn log(total: u32, finish: &str) -> String {
@@ -30,6 +30,7 @@ fn read(project: &Project, name: &str) -> Value {
 
 #[test]
 fn a_log_becomes_probtests_database() {
+    let _transcript = Transcript::start();
     let project = Project(Scratch::new());
     project.write("run/LOG.1.o", log(100, "Mon 27 Jun 2022 01:02:03 PM CEST"));
     project.run("performance --timing-regex run/LOG.* --timing-database db/a").exits(0);
@@ -52,11 +53,9 @@ fn a_log_becomes_probtests_database() {
     project
         .run("performance --log_file run/LOG.* --timing-database db/a")
         .exits(2)
-        .says("2 files match");
-    project
-        .run("performance --log_file run/LOG.2.o --timing-database db/a")
-        .exits(2)
-        .says("no timer report");
+        .says("2 files")
+        .snapshot();
+    project.run("performance --log_file run/LOG.2.o --timing-database db/a").exits(2).snapshot();
 }
 
 #[test]
