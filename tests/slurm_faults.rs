@@ -245,3 +245,26 @@ fn a_node_with_another_version_of_probe_makes_no_run() {
     probe(&case, "ensemble -n1").exits(2);
     assert!(case.read("mock/output").contains("use one version") && case.take_calls().is_empty());
 }
+
+#[test]
+fn the_margin_on_the_time_limit_gives_way_to_max_wall() {
+    let case = cluster("");
+    case.edit("[slurm]", "timeout = '2min'\n[slurm]");
+    let deny = "echo 'error: QOSMaxWallDurationPerJobLimit' >&2; exit 1";
+    let hook = case.write("mock/before", format!("case $* in *--time=7*) {deny};; esac"));
+    probe(&case, "ensemble -n1").exits(0);
+    assert!(submitted(&case)[1].contains("--time=2 --job-name"));
+
+    // Without DenyOnLimit, Slurm takes the job and never starts it.
+    std::fs::remove_file(hook).unwrap();
+    let waiting = "[ -e shortened ] || { sed 's/COMPLETED/PENDING/; \
+                   s/$/|AssocMaxWallDurationPerJobLimit/' queue; exit; }";
+    case.write("mock/asking", waiting);
+    let scontrol = r#"case $1$2 in
+        showjob) echo 'TimeLimit=00:07:00 TimeMin=00:02:00' ;;
+        update*) echo "$3" > "$(dirname "$0")/shortened" ;;
+    esac"#;
+    case.script("mock/scontrol", scontrol);
+    probe(&case, "ensemble -n1 --fresh").exits(0);
+    assert_eq!(case.read("mock/shortened"), "TimeLimit=00:02:00\n");
+}

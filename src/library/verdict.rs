@@ -160,7 +160,7 @@ impl Verdict {
 
     /// The page of `probe check --html`, with its plots. Give what was judged, and by what.
     pub fn html(&self, baseline: &Baseline, candidate: &Table) -> Result<String, Error> {
-        report::html::check_page(&self.0, Some(&baseline.0.baseline), &candidate.0)
+        report::html::check_page(&self.0, Some(&baseline.0.baseline), &candidate.0, None)
             .or_kind(ErrorKind::Judge)
     }
 

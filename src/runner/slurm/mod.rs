@@ -7,6 +7,7 @@ mod environment;
 mod queue;
 mod submission;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -17,14 +18,36 @@ pub use environment::exporting_all;
 pub use queue::{End, Job, Queue};
 pub use submission::{Refused, Submission, output_name};
 
+/// In the reason for a job that asks for more time than its QOS or account allows.
+const MAX_WALL: &str = "MaxWallDurationPerJob";
+
 /// Whether Slurm has chosen the job that this process runs in for preemption.
 pub fn is_being_preempted() -> bool {
     let Ok(id) = std::env::var("SLURM_JOB_ID") else { return false };
     let shown = call("scontrol", &["show", "job", &id], "").unwrap_or_default();
     // The last task of an array has the array's id, so all tasks may be shown.
     let own = shown.split("\n\n").find(|job| job.trim_start().starts_with(&format!("JobId={id} ")));
-    let mut fields = own.unwrap_or_default().split_whitespace();
-    fields.find_map(|field| field.strip_prefix("PreemptTime=")).is_some_and(|time| time != "None")
+    own.and_then(|own| field(own, "PreemptTime")).is_some_and(|time| time != "None")
+}
+
+/// Lowers the time limit of each job that waits because of `MaxWall` to its `--time-min`. Slurm
+/// does this itself for a partition's limit, but not for that of a QOS or an account.
+pub fn shorten_overlong(queue: &Queue) {
+    let overlong = queue.jobs().filter(|job| job.is_waiting() && job.reason.contains(MAX_WALL));
+    for id in BTreeSet::from_iter(overlong.map(|job| &job.id)) {
+        let shown = call("scontrol", &["show", "job", id], "").unwrap_or_default();
+        let least = field(&shown, "TimeMin").filter(|&least| least != "N/A");
+        if let Some(least) = least.filter(|_| least != field(&shown, "TimeLimit")) {
+            // If Slurm refuses, the job is reported as one that can never start.
+            let change = ["update", &format!("JobId={id}"), &format!("TimeLimit={least}")];
+            let _ = call("scontrol", &change, "");
+        }
+    }
+}
+
+/// A value in the output of `scontrol show job`.
+fn field<'a>(shown: &'a str, key: &str) -> Option<&'a str> {
+    shown.split_whitespace().find_map(|field| field.strip_prefix(key)?.strip_prefix('='))
 }
 
 /// Cancels a whole submission.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::{Queue, call};
+use super::{MAX_WALL, Queue, call};
 use crate::experiment::{Resources, Span};
 use crate::runner::interrupt;
 
@@ -118,6 +118,10 @@ impl Submission {
                 }
                 Err(error) => error,
             };
+            if self.least_time.is_some() && error.to_string().contains(MAX_WALL) {
+                let resources = Resources { time: self.least_time, ..self.resources.clone() };
+                return Self { resources, least_time: None, ..self.clone() }.submit(patience);
+            }
             let said = error.to_string().to_lowercase();
             if !PASSING_FAULTS.iter().any(|fault| said.contains(fault)) {
                 let error = match said.contains("time-min") {

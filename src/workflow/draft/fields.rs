@@ -25,7 +25,7 @@ impl Fields {
     /// `output` is what the run wrote. A file that cannot be read or perturbed has no fields.
     pub fn of(path: &Path, output: &Table) -> Self {
         let read = || {
-            Targets::find(path, &[], &[]).ok()?;
+            Targets::find(path, None, &[], &[]).ok()?;
             let run = Run::open(path, &Reading::default()).ok()?;
             let table = stats::reduce_run(&run).ok()?;
             let variables = &run.streams.first()?.files.first()?.dataset.variables;

@@ -58,7 +58,10 @@ pub(super) fn look(plan: &Plan, runner: &Runner) -> Result<Queue> {
     let mut told = false;
     loop {
         let error = match Queue::of(&names) {
-            Ok(queue) => return Ok(queue),
+            Ok(queue) => {
+                slurm::shorten_overlong(&queue);
+                return Ok(queue);
+            }
             Err(error) => error,
         };
         if error.is::<std::io::Error>() || start.elapsed() > patience(experiment) {

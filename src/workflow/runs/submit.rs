@@ -188,7 +188,7 @@ impl Submitter<'_> {
                 ticket.job.slot.write_ticket(ticket)?;
             }
         }
-        let what = if is_array || group.len() > 1 {
+        let what = if group.len() > 1 {
             format!("{} runs of {}", group.len(), experiment.name)
         } else {
             label
