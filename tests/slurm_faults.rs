@@ -268,3 +268,23 @@ fn the_margin_on_the_time_limit_gives_way_to_max_wall() {
     probe(&case, "ensemble -n1 --fresh").exits(0);
     assert_eq!(case.read("mock/shortened"), "TimeLimit=00:02:00\n");
 }
+
+/// Cray's DVS answers each lock with 524, a number that the C library does not know.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_system_without_locks_is_no_obstacle() {
+    const NO_LOCKS: &str = r#"#include <errno.h>
+        #include <sys/syscall.h>
+        long syscall(long number, ...);
+        int flock(int file, int how) { errno = 524; return -1; }
+        int fcntl(int file, int what, void *argument) {
+            if (what == 6 || what == 7) return flock(file, 0); /* F_SETLK, F_SETLKW */
+            return syscall(SYS_fcntl, file, what, argument);
+        }"#;
+    let case = cluster("");
+    let (source, library) = (case.write("dvs.c", NO_LOCKS), case.root().join("dvs.so"));
+    let mut cc = std::process::Command::new("cc");
+    Ended::of(cc.args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source)).exits(0);
+    let mut ensemble = case.command(["ensemble", "-n1"]);
+    Ended::of(ensemble.env("LD_PRELOAD", library)).exits(0).says("cannot be locked");
+}
