@@ -49,11 +49,9 @@ impl Footprint {
     /// Of the variables that are the first to fail in their streams. Later ones may only follow.
     pub(super) fn at_start(variables: &[VariableVerdict]) -> Option<Self> {
         let mut failures: Vec<_> = (variables.iter())
-            .filter_map(|own| {
-                Some((&own.stream, (own.first?.step, own.onset.savepoint), own.footprint?))
-            })
+            .filter_map(|own| Some((&own.stream, own.onset, own.footprint?)))
             .collect();
-        failures.sort_by_key(|&(stream, step, _)| (stream, step));
+        failures.sort_by_key(|&(stream, onset, _)| (stream, onset));
         (failures.chunk_by(|a, b| a.0 == b.0))
             .flat_map(|stream| stream.iter().take_while(|failure| failure.1 == stream[0].1))
             .map(|&(.., footprint)| footprint)

@@ -62,7 +62,7 @@ impl<'a> Runs<'a> {
 /// A variable that fails, as the baseline, the reference and the candidate have it.
 pub struct Comparison<'a> {
     pub runs: &'a Runs<'a>,
-    verdict: &'a VariableVerdict,
+    pub verdict: &'a VariableVerdict,
     /// The first that fails.
     pub step: usize,
     pub expected: &'a Series,

@@ -1,6 +1,6 @@
 //! From a failure to the cells behind it, and to what they suggest. It never shapes a verdict.
 //!
-//! An error spreads until it looks like any other, so only the first failing step is read. There, a
+//! An error spreads until it looks like any other, so only the first failing step or savepoint is read. There, a
 //! `Survey` tells the cells that differ from rounding noise by the verdict's limits, and keeps a
 //! sample of them. `place` and `mask` ask where those cells lie, and `values` how they changed. Each
 //! gives a [`Pattern`] with its evidence, or nothing.
@@ -41,6 +41,8 @@ pub struct Explanation {
     pub lead: Examined,
     /// The next of them.
     pub others: Vec<Examined>,
+    /// A single number that fails before any field does, with its stream.
+    pub earlier: Option<String>,
     /// Whether the run that stood for the reference has the baseline's bits. If not, it is within
     /// the baseline's limits.
     pub exact_reference: bool,
@@ -107,18 +109,19 @@ pub fn explain(
     depth: Depth,
 ) -> Result<Explanation> {
     let runs = Runs::open(expected, &reference, &candidate)?;
-    let comparisons = first_failures(verdict).into_iter().filter_map(|own| runs.comparison(own));
-    let mut comparisons = Vec::from_iter(comparisons);
-    // A single number has no pattern, and usually sums up a field that has one.
-    comparisons.sort_by_key(|own| own.expected.levels() * own.expected.cells() == 1);
-    let (lead, others) = comparisons.split_first().context("what fails first is not a field")?;
+    let mut comparisons =
+        most_telling(verdict, expected).into_iter().filter_map(|own| runs.comparison(own));
+    let lead = comparisons.next().context("only numbers of a log or a text fail, and no field")?;
     let (examined, level) = lead.examine()?;
-    let others = others.iter().take(depth.variables - 1).map(follower);
+    let onset = lead.verdict.onset;
+    let others = comparisons.take_while(|own| own.verdict.onset == onset).take(depth.variables - 1);
+    let earlier = verdict.first_failure().filter(|own| own.onset < onset);
     Ok(Explanation {
         lead: examined,
-        others: others.collect::<Result<_>>()?,
+        others: others.map(|own| follower(&own)).collect::<Result<_>>()?,
+        earlier: earlier.map(|own| format!("{} in {}", own.variable, own.stream)),
         exact_reference: runs.is_exact(),
-        pictures: depth.pictures.then(|| Pictures::of(lead, level)).transpose()?,
+        pictures: depth.pictures.then(|| Pictures::of(&lead, level)).transpose()?,
     })
 }
 
@@ -131,12 +134,15 @@ fn follower(comparison: &Comparison) -> Result<Examined> {
     Ok(examined)
 }
 
-/// The variables that fail at the earliest step, furthest over their limits first.
-fn first_failures(verdict: &Verdict) -> Vec<&VariableVerdict> {
-    let step = |own: &VariableVerdict| own.first.map(|first| first.step);
+/// The failures in the order of the run, and then furthest over their limits first. Single numbers
+/// come last: they have no pattern, and usually sum up a field that has one.
+fn most_telling<'a>(verdict: &'a Verdict, expected: &Table) -> Vec<&'a VariableVerdict> {
     let ratio = |own: &VariableVerdict| own.first.map_or(0.0, |first| first.ratio);
-    let earliest = verdict.failures().map(step).min();
-    let mut first = Vec::from_iter(verdict.failures().filter(|own| Some(step(own)) == earliest));
-    first.sort_by(|a, b| ratio(b).total_cmp(&ratio(a)));
-    first
+    let mut failures = Vec::from_iter(verdict.failures());
+    failures.sort_by(|a, b| ratio(b).total_cmp(&ratio(a)));
+    failures.sort_by_cached_key(|own| {
+        let series = expected.find(&own.stream, &own.variable);
+        (series.is_none_or(|series| series.levels() * series.cells() == 1), own.onset)
+    });
+    failures
 }

@@ -53,6 +53,9 @@ pub fn facts(explanation: &Explanation) -> Vec<(&'static str, String)> {
     for Examined { first, patterns } in &explanation.others {
         facts.push(("also", format!("{} {}", first.variable, seen(&patterns[0], first))));
     }
+    if let Some(earlier) = &explanation.earlier {
+        facts.push(("note", format!("{earlier} fails earlier, but has no cells to look at")));
+    }
     if !explanation.exact_reference {
         let note = "the run that stands for the reference is within the baseline's limits, but has other bits";
         facts.push(("note", note.to_owned()));

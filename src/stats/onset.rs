@@ -16,7 +16,7 @@ pub struct Onset {
     /// Of an input or a restart file.
     auxiliary: bool,
     /// The number of the variable's savepoint. What is in none comes last.
-    pub savepoint: usize,
+    savepoint: usize,
 }
 
 /// Puts the steps of all streams of a run on one line.
