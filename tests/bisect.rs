@@ -138,8 +138,7 @@ fn a_script_that_overwrites_the_users_program_is_stopped_and_the_program_put_bac
     let (before, own) = (project.shell(&format!("{MAKE}; {look}")), project.path("new"));
     project.write("build.sh", format!("cc *.c -o {}", own.display()));
     bisect(&project, "--good HEAD~3", "sh build.sh").exits(2).says("put it back");
-    // On the command line, probe sees that path and changes it.
-    assert_eq!(found(&project, &all[0], &project.read("build.sh"))["commit"], all[2]);
+    assert_eq!(found(&project, &all[0], "cc *.c -o {exe}")["commit"], all[2]);
     assert_eq!(project.shell(look), before);
 }
 
@@ -187,6 +186,21 @@ fn a_model_that_is_a_script_needs_no_build() {
         commit(&project, program)
     });
     assert_eq!(found(&project, &all[0], "true")["commit"], all[2]);
+}
+
+#[test]
+fn it_works_in_a_linked_worktree_and_in_a_shallow_clone() {
+    let project = repository();
+    let all = commits(&project, "ssssww");
+    for copy in ["git worktree add -q --detach copy", "git clone -q --depth 5 file://$PWD copy"] {
+        project.shell(&format!("rm -rf copy; {copy}; cp -r experiments tolerances copy"));
+        let mut bisect =
+            project.search("bisect --build new --good HEAD~4 --format json --make", MAKE);
+        assert_eq!(
+            Ended::of(bisect.current_dir(project.path("copy"))).exits(0).json()["commit"],
+            all[4]
+        );
+    }
 }
 
 #[test]
@@ -285,6 +299,7 @@ fn a_merge_is_entered_only_if_its_branch_starts_well() {
 fn it_resumes_after_a_kill_unless_the_experiment_has_changed() {
     let project = repository();
     let all = commits(&project, "ssssssssssswwwww");
+    project.write(".gitignore", "/*\n!*.c\n!*.log\n");
     let (builds, hold) = (project.path("builds"), project.path("hold"));
     let make = format!(
         "git rev-parse HEAD >> {0}; if [ -e {1} ] && [ $(wc -l < {0}) = 5 ]; then sleep 300; fi; {MAKE}",
@@ -299,7 +314,8 @@ fn it_resumes_after_a_kill_unless_the_experiment_has_changed() {
         bisect(&project, "--good HEAD~15", &make).exits(2).says("another probe");
         signal(probe.id(), name);
         probe.wait().unwrap();
-        project.shell("rm hold");
+        // A batch job leaves its log in the checkout.
+        project.shell("rm hold; echo killed >> job.log");
         if changes {
             project.write(EXPERIMENT, project.read(EXPERIMENT) + "[check]\nfactor = 6\n");
         }

@@ -2,10 +2,14 @@
 
 mod c_model;
 mod common;
+mod shell_model;
+
+use std::process::Stdio;
 
 use c_model::{Project, ROUNDED, WRONG};
 use common::{Ended, Transcript};
 use serde_json::{Value, json};
+use shell_model::eventually;
 
 const LINK: &str = "cc {objects} -o new";
 
@@ -49,7 +53,9 @@ fn it_finds_culprits_that_fail_alone_and_together_and_keeps_the_users_program() 
     // Three times log2(18) and a few to confirm, and then the functions.
     assert!(result["tried"].as_u64().unwrap() <= 30, "{result}");
     // Such a command would write through a link to the user's program.
-    blame(&project, "", "cc {objects} -o linked; cp linked new").exits(0).snapshot();
+    blame(&project, "", "cc {objects} -o linked; cp linked new")
+        .exits(0)
+        .snapshot_lines("^[^!]|left|suspect");
     assert_eq!(project.shell(look), before);
     assert!(!project.path("linked").exists());
 }
@@ -105,6 +111,39 @@ fn mixtures_that_do_not_link_or_crash_blame_nobody() {
 }
 
 #[test]
+fn objects_that_share_a_changed_type_fail_only_when_mixed_and_are_not_blamed() {
+    let project = Project::new(4);
+    for (build, fields) in [("good", "gain, spare"), ("bad", "spare, gain")] {
+        let kind = format!("struct constants {{ double {fields}; }}");
+        project.write("constants.c", format!("{kind} constants = {{ .gain = 1.01, .spare = 2 }};"));
+        project.part(3, &format!("extern {kind} constants; return x * constants.gain;"));
+        compile(&project, build);
+        project.part(1, WRONG);
+    }
+    let result = found(&project, "");
+    assert_eq!((&result["objects"], &result["innocent"]), (&json!(["bad/part1.o"]), &json!(5)));
+}
+
+#[test]
+fn it_resumes_after_a_kill() {
+    let project = Project::new(8);
+    compile(&project, "good");
+    project.part(5, WRONG);
+    compile(&project, "bad");
+    let links = project.write("links", "");
+    let link =
+        format!("echo >> {0}; [ $(wc -l < {0}) != 4 ] || sleep 300; {LINK}", links.display());
+    let mut search = project.search("blame --build new --good good --bad bad --link", &link);
+    let mut probe = search.stderr(Stdio::null()).spawn().unwrap();
+    eventually("the fourth link starts", || project.read("links").len() == 4);
+    probe.kill().unwrap();
+    probe.wait().unwrap();
+    let result = blame(&project, "--format json", &link).exits(0).json();
+    assert_eq!(result["objects"], json!(["bad/part5.o"]));
+    assert_eq!(result["tried"], project.read("links").len() - 1);
+}
+
+#[test]
 fn what_cannot_be_tried_apart_is_not_called_guilty_or_innocent() {
     let (_transcript, project) = (Transcript::start(), Project::new(3));
     compile(&project, "good");
@@ -146,8 +185,7 @@ fn it_names_the_function_unless_static_data_ties_it_to_others() {
                   double shift(double x) { return x + offset; }\n";
     let tied =
         |wrong| shared.to_owned() + &source(wrong).replace("x = f0(x);", "begin(); x = shift(x);");
-    let expected =
-        json!({ "outcome": "found", "groups": [["f4"]], "untested": ["begin", "shift"] });
+    let expected = json!({ "outcome": "found", "groups": [["f4"]], "untested": [] });
     assert_eq!(functions(&build([tied(9), tied(4)], "")), &expected);
     let faulty = tied(9).replace("offset = 0", "offset = 2");
     assert_eq!(functions(&build([tied(9), faulty], ""))["outcome"], "inseparable");

@@ -6,7 +6,7 @@ mod shell_model;
 use std::path::Path;
 use std::process::Command;
 
-use common::{Ended, Scratch};
+use common::{Ended, PROBE, Scratch};
 use shell_model::MPI;
 
 /// The repository's experiments, with nothing built.
@@ -54,6 +54,9 @@ fn sound_builds_pass_a_single_precision_literal_fails_and_every_mode_holds() {
         .exits(1)
         .says("12 of 12 variables");
 
+    let [blame] = &commands_in("fortran.md", "Which files")[..] else { panic!() };
+    println!("{}", shell(&scratch, blame).exits(0).stdout);
+
     // The experiment says nothing about the log, with its dates, timers and compiler flags.
     let log = |run: &str| scratch.read(&format!("ensembles/fortran/{run}/run/model.log"));
     let (reference, debug) = (log("reference"), log("builds/debug"));
@@ -76,6 +79,66 @@ fn sound_builds_pass_a_single_precision_literal_fails_and_every_mode_holds() {
     scratch.write("experiments/fortran/files.f90", broken);
     make(&scratch, "build/debug/model");
     probe(&scratch, "identity fortran --build debug --modes restart").exits(1);
+}
+
+fn shell(scratch: &Scratch, script: &str) -> Ended {
+    let own = Path::new(PROBE).parent().unwrap().display();
+    let mut shell = Command::new("bash");
+    shell.args(["-ec", script]).current_dir(scratch.root()).envs(MPI).env_remove("MAKEFLAGS");
+    shell.env("PATH", format!("{own}:{}", std::env::var("PATH").unwrap()));
+    Ended::of(shell.env("GIT_CONFIG_GLOBAL", "/dev/null"))
+}
+
+/// The blocks of shell commands in one chapter of a page in `docs/`.
+fn commands_in(page: &str, heading: &str) -> Vec<String> {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(page);
+    let text = std::fs::read_to_string(file).unwrap();
+    let chapter = text.split("\n## ").find(|chapter| chapter.starts_with(heading)).unwrap();
+    let blocks = chapter.split("```sh\n").skip(1);
+    blocks.map(|block| block.split("```").next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn the_guide_leads_from_a_failed_nightly_check_to_the_commit_the_file_and_the_cells() {
+    let scratch = experiments();
+    let commit = |subject: &str| {
+        let git = "git -c user.name=Ada -c user.email=ada@localhost";
+        shell(
+            &scratch,
+            &format!("git add experiments; {git} commit -q --allow-empty -m '{subject}'"),
+        )
+        .exits(0);
+    };
+    let nightly = || {
+        make(&scratch, "build/fast-math/model");
+        probe(&scratch, "suite fortran --build fast-math")
+    };
+    shell(&scratch, "git init -q").exits(0);
+    commit("Add the model");
+    make(&scratch, "build/reference/model");
+    probe(&scratch, "ensemble fortran").exits(0);
+    probe(&scratch, "tolerance fortran").exits(0);
+    nightly().exits(0);
+    commit("Earlier work");
+    let physics = "experiments/fortran/physics.F90";
+    scratch.write(physics, scratch.read(physics).replace("1004.64_wp", "1004.64"));
+    commit("Tidy the constants");
+    commit("Later work");
+    nightly().exits(1);
+
+    let [history, bisect, blame, explain] = &commands_in("guide.md", "5.")[..] else { panic!() };
+    println!("{}", shell(&scratch, history).says("first failed").stdout);
+    let culprit = shell(&scratch, "git rev-parse HEAD~1").stdout;
+    println!("{}", shell(&scratch, bisect).exits(0).says(&format!("git show {culprit:.8}")).stdout);
+    let blamed = shell(&scratch, blame).exits(0);
+    println!("{}{}", blamed.stdout, blamed.stderr);
+    blamed
+        .says("1 of 8 objects")
+        .says("culprit experiments/fortran/build/fast-math/physics.o")
+        .says("function __physics_MOD_apply_physics");
+    let explained = shell(&scratch, explain).exits(1);
+    println!("{}", explained.stdout);
+    assert!(scratch.path("failure.html").exists());
 }
 
 #[test]

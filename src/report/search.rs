@@ -49,7 +49,7 @@ pub fn bisection(found: &Bisection) -> String {
     out += &line("tried", &counted(found.tried, "build"));
     out + &match &found.commit {
         Some(hash) => line("next", &format!("git show {hash:.8}")),
-        None => line("next", "have --make mend the skipped commits, and search again"),
+        None => line("next", "let --make repair the skipped commits, and search again"),
     }
 }
 
@@ -69,7 +69,7 @@ pub fn blame(found: &Blame) -> String {
     }
     if !found.untested.is_empty() {
         let names = some_of(&found.untested, 20);
-        out += &line("untested", &format!("{names}: no answer without a culprit"));
+        out += &line("untested", &format!("{names}: cannot be linked or judged without a culprit"));
     }
     if let Some(first) = found.skipped.first() {
         out += &skipped(&format!("{}; one", counted(found.skipped.len(), "mixture")), first);

@@ -4,20 +4,20 @@
 //! branch only if the merge is the first to fail and the branch's start passes. A branch that began
 //! before the baseline was blessed fails in every commit, and none of them is to blame.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::Search;
-use super::bench::{Bench, Point};
-use super::boundary::{Answer, first_failure, rounds};
+use super::binary_search::{first_failure, rounds};
+use super::build_folder::{BuildFolder, respelled};
+use super::builder::Builder;
 use super::git::Checkout;
 use super::journal::hash;
-use super::maker::Maker;
-use super::own_programs::copy;
-use super::workshop::{Workshop, respelled};
-use crate::experiment::digest_of;
+use super::point::{Answer, Point};
+use super::tester::Tester;
+use super::untracked::{Untracked, digests_of_named};
 use crate::outcome::Status;
 use crate::outcome::search::{Bisection, Merge, Skipped};
 use crate::report::text::{clip, counted};
@@ -35,16 +35,35 @@ pub struct Ends<'a> {
 
 pub fn run(search: &Search, ends: &Ends) -> Result<Bisection> {
     let checkout = Checkout::here()?;
-    let maker = Maker::new(search, &checkout.0)?.with_versioned_files();
+    let builder = Builder::new(search, &checkout.0)?.with_versioned_files();
     let bad = checkout.resolve(ends.bad)?;
     let good = match ends.good {
         Some(revision) => checkout.resolve(revision)?,
         None => last_pass(search, ends.history, &checkout, &bad)?,
     };
+    ensure_ancestor(&checkout, &good, &bad)?;
+    if checkout.has_changes()? {
+        search
+            .runner
+            .progress
+            .note("note: your changes to tracked files are no part of the search");
+    }
+    let mut untracked = checkout.untracked_text()?;
+    // The user's own program may be a script.
+    untracked.retain(|file| builder.named().all(|path| respelled(path, &checkout.0) != *file));
+    let subject = hash((&good, &bad, digests_of_named(&untracked, search.command)));
+    let mut tester = Tester::open(search, builder, "bisect", &subject)?;
+    let untracked = Untracked::keep(&untracked, &checkout.0, tester.work().join("untracked"))?;
+    let revisions = Revisions { checkout, untracked, command: search.command };
+    let result = revisions.bisect(&good, &bad, &mut tester);
+    tester.close(result)
+}
+
+fn ensure_ancestor(checkout: &Checkout, good: &str, bad: &str) -> Result<()> {
     ensure!(good != bad, "the good and the bad end are both {good:.8}; give an earlier --good");
-    let base = checkout.merge_base(&good, &bad);
+    let base = checkout.merge_base(good, bad);
     ensure!(
-        base.as_ref() == Some(&good),
+        base.as_deref() == Some(good),
         "the bad end {bad:.8} does not descend from the good end {good:.8}; {}",
         match base {
             Some(base) if base == bad => "swap them".to_owned(),
@@ -52,17 +71,7 @@ pub fn run(search: &Search, ends: &Ends) -> Result<Bisection> {
             None => "give another --good, or fetch the history between them".to_owned(),
         }
     );
-    if checkout.has_changes()? {
-        search.runner.progress.note("note: your uncommitted changes are no part of the search");
-    }
-    let mut untracked = checkout.untracked_text()?;
-    // The user's own program may be a script.
-    untracked.retain(|file| maker.named().all(|path| respelled(path, &checkout.0) != *file));
-    let digests: Vec<_> = untracked.iter().map(|file| digest_of(file).ok()).collect();
-    let mut bench = Bench::open(search, maker, "bisect", &hash((&good, &bad, digests)))?;
-    let revisions = Revisions { checkout, untracked, command: search.command };
-    let result = revisions.bisect(&good, &bad, &mut bench);
-    bench.close(result)
+    Ok(())
 }
 
 /// The latest revision before `bad` at which a suite saw the build pass.
@@ -87,7 +96,8 @@ fn last_pass(
     });
     let (commit, time) = commits.next().with_context(|| {
         format!(
-            "{} has no pass of '{item}' at a commit before {bad:.8}; give --good",
+            "{} has no pass of '{item}' at a commit before {bad:.8} that this clone holds; \
+             give --good",
             shown(folder).display()
         )
     })?;
@@ -98,8 +108,7 @@ fn last_pass(
 
 struct Revisions<'a> {
     checkout: Checkout,
-    /// The user's files that each copy gets too.
-    untracked: Vec<PathBuf>,
+    untracked: Untracked,
     command: &'a str,
 }
 
@@ -107,13 +116,15 @@ struct Revisions<'a> {
 type Boundary = Vec<String>;
 
 impl Revisions<'_> {
-    fn bisect(&self, good: &str, bad: &str, bench: &mut Bench) -> Result<Bisection> {
-        bench.verify_ends(&self.point(good)?, &self.point(bad)?)?;
-        let mut boundary = self.narrow(&self.checkout.line(good, bad)?, bench)?;
+    fn bisect(&self, good: &str, bad: &str, tester: &mut Tester) -> Result<Bisection> {
+        let advice = "correct --bad; if it is right, the failure comes from the machine, the flags \
+                      or uncommitted work";
+        tester.verify_ends(&self.point(good)?, &self.point(bad)?, advice)?;
+        let mut boundary = self.narrow(&self.checkout.line(good, bad)?, tester)?;
         let mut merged_by = None;
         let merge = loop {
             let [passing, failing] = &boundary[..] else { break None };
-            match self.enter_branches(passing, failing, bench)? {
+            match self.enter_branches(passing, failing, tester)? {
                 Branches::Hold(inner) => {
                     merged_by.get_or_insert(self.checkout.describe(failing)?);
                     boundary = inner;
@@ -124,7 +135,8 @@ impl Revisions<'_> {
         let (last_good, suspects) = (&boundary[0], &boundary[1..]);
         let failing = &suspects[suspects.len() - 1];
         let mut skipped = Vec::new();
-        for (hash, trial) in bench.trials().filter(|(_, own)| bench.answer(own) == Answer::Unknown)
+        for (hash, trial) in
+            tester.trials().filter(|(_, own)| tester.answer(own) == Answer::Unknown)
         {
             skipped.push(Skipped { commit: self.checkout.describe(hash)?, trial: trial.clone() });
         }
@@ -134,44 +146,49 @@ impl Revisions<'_> {
                 .iter()
                 .map(|hash| self.checkout.describe(hash))
                 .collect::<Result<_>>()?,
-            failure: bench.trial(failing).clone(),
+            failure: tester.trial(failing).clone(),
             last_good: self.checkout.describe(last_good)?,
             merge,
             merged_by: merged_by.filter(|merge| merge.hash != *failing),
             skipped,
-            tried: bench.trials().count(),
+            tried: tester.trials().count(),
         })
     }
 
     /// Searches a line whose first commit passes and whose last fails.
-    fn narrow(&self, line: &[String], bench: &mut Bench) -> Result<Boundary> {
-        let suspects = first_failure(line.len() - 1, bench.width, |places, suspects| {
+    fn narrow(&self, line: &[String], tester: &mut Tester) -> Result<Boundary> {
+        let suspects = first_failure(line.len() - 1, tester.width, |places, suspects| {
             let points = places.iter().map(|&place| self.point(&line[place]));
             let points: Vec<_> = points.collect::<Result<_>>()?;
-            if bench.lacks(&points) {
-                let rounds = counted(rounds(suspects, bench.width) as usize, "round");
-                bench.note(&format!("{} left, about {rounds}", counted(suspects, "commit")));
+            if tester.lacks(&points) {
+                let rounds = counted(rounds(suspects, tester.width) as usize, "round");
+                tester.note(&format!("{} left, about {rounds}", counted(suspects, "commit")));
             }
-            bench.answers(&points)
+            tester.answers(&points)
         })?;
         Ok(line[suspects.start() - 1..=*suspects.end()].to_vec())
     }
 
     /// Looks at the other parents of `failing`, a child of `passing`.
-    fn enter_branches(&self, passing: &str, failing: &str, bench: &mut Bench) -> Result<Branches> {
+    fn enter_branches(
+        &self,
+        passing: &str,
+        failing: &str,
+        tester: &mut Tester,
+    ) -> Result<Branches> {
         let mut merge = None;
         for tip in self.checkout.parents(failing)?.iter().filter(|parent| *parent != passing) {
-            if bench.answers(&[self.point(tip)?])? == [Answer::Passes] {
+            if tester.answers(&[self.point(tip)?])? == [Answer::Passes] {
                 merge.get_or_insert(Merge::ParentsPass);
                 continue;
             }
             match self.checkout.merge_base(passing, tip) {
-                Some(start) if bench.answers(&[self.point(&start)?])? == [Answer::Passes] => {
+                Some(start) if tester.answers(&[self.point(&start)?])? == [Answer::Passes] => {
                     let mut line = self.checkout.line(&start, tip)?;
-                    if bench.answer(bench.trial(tip)) == Answer::Unknown {
+                    if tester.answer(tester.trial(tip)) == Answer::Unknown {
                         line.push(failing.to_owned());
                     }
-                    return Ok(Branches::Hold(self.narrow(&line, bench)?));
+                    return Ok(Branches::Hold(self.narrow(&line, tester)?));
                 }
                 _ => merge = Some(Merge::BranchNotSearched),
             }
@@ -185,18 +202,14 @@ impl Revisions<'_> {
         Ok(Point {
             id: hash.to_owned(),
             label: format!("{hash:.8} ({subject})"),
-            lay: Rc::new(move |workshop| self.lay(&own, workshop)),
+            prepare: Rc::new(move |folder| self.prepare(&own, folder)),
         })
     }
 
-    fn lay(&self, hash: &str, workshop: &Workshop) -> Result<String> {
-        self.checkout.copy_to(&workshop.place_of(&self.checkout.0), hash)?;
-        for file in &self.untracked {
-            let place = workshop.place_of(file);
-            if !place.exists() {
-                copy(file, &place)?;
-            }
-        }
+    fn prepare(&self, hash: &str, folder: &BuildFolder) -> Result<String> {
+        let top = folder.place_of(&self.checkout.0);
+        self.checkout.copy_to(&top, hash)?;
+        self.untracked.add_to(&top)?;
         Ok(self.command.to_owned())
     }
 }

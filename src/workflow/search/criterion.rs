@@ -65,6 +65,14 @@ impl Criterion {
         }
     }
 
+    /// What a check would say of the baseline, such as that the inputs have changed.
+    pub fn notes(&self, experiment: &Experiment) -> Vec<String> {
+        match self {
+            Self::Baseline(baseline, _) => judge::notes(experiment, baseline),
+            Self::Bits { .. } | Self::Learning(_) => Vec::new(),
+        }
+    }
+
     /// The outcome of the run that has this table, and why.
     pub fn judge(&self, name: &str, file: &Path) -> Result<(Outcome, String)> {
         let (passed, reason) = match self {

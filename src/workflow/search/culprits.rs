@@ -5,14 +5,20 @@
 //! Each part of such a set costs one binary search, so k culprits among n parts cost about k log n
 //! runs. Unlike LLNL's FLiT, it does not assume that each culprit fails alone.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
 
-use super::boundary::{Answer, first_failure};
+use super::binary_search::first_failure;
+use super::point::Answer;
 
 /// Narrowing ends once this many parts have proved necessary.
 const LARGEST_GROUP: usize = 16;
 /// The most subsets to try of a group whose parts do not all link alone.
 const MOST_SUBSETS: usize = 256;
+
+/// The most runs to spend on groups that may fail only by being mixed.
+const MOST_ACQUITTALS: usize = 16;
 
 /// Judges sets.
 pub(super) trait Oracle {
@@ -47,7 +53,7 @@ pub(super) fn find(parts: usize, oracle: &mut impl Oracle) -> Result<Culprits> {
     let mut rest = Vec::from_iter(0..parts);
     loop {
         let taken_out = match oracle.ask(std::slice::from_ref(&rest))?[0] {
-            Answer::Passes => return Ok(Culprits { innocent: rest, ..found }),
+            Answer::Passes => return acquit(Culprits { innocent: rest, ..found }, oracle),
             Answer::Fails => {
                 let parts = narrow(&rest, oracle, <[_]>::to_vec, |answer| answer == Answer::Fails)?;
                 let group = shrink(parts, oracle)?;
@@ -64,6 +70,33 @@ pub(super) fn find(parts: usize, oracle: &mut impl Oracle) -> Result<Culprits> {
             }
         };
         rest = without(&rest, &taken_out);
+    }
+}
+
+/// Drops the groups that pass among the bad build's other parts. They fail only because they do not
+/// fit the good build, as when a derived type has changed. It looks for the fewest groups whose
+/// removal makes the bad build pass.
+fn acquit(mut found: Culprits, oracle: &mut impl Oracle) -> Result<Culprits> {
+    let groups = Vec::from_iter(0..found.groups.len());
+    let choices = Vec::from_iter(subsets(&groups).take(MOST_ACQUITTALS));
+    for choices in choices.chunks(oracle.width()) {
+        let sets = Vec::from_iter(choices.iter().map(|guilty| found.innocent_with_all_but(guilty)));
+        if let Some(at) = oracle.ask(&sets)?.iter().position(|&answer| answer == Answer::Passes) {
+            found.innocent = sets[at].clone();
+            found.groups.retain(|group| !sets[at].contains(&group.parts[0]));
+            break;
+        }
+    }
+    Ok(found)
+}
+
+impl Culprits {
+    fn innocent_with_all_but(&self, guilty: &[usize]) -> Vec<usize> {
+        let others = self.groups.iter().enumerate().filter(|(place, _)| !guilty.contains(place));
+        let parts = others.flat_map(|(_, group)| &group.parts).chain(&self.innocent);
+        let mut set = Vec::from_iter(parts.copied());
+        set.sort_unstable();
+        set
     }
 }
 
@@ -115,11 +148,13 @@ fn shrink(parts: Vec<usize>, oracle: &mut impl Oracle) -> Result<Group> {
 
 /// The subsets that are neither empty nor whole, the smallest first.
 fn subsets(parts: &[usize]) -> impl Iterator<Item = Vec<usize>> {
-    let mut masks = Vec::from_iter(1..(1u32 << parts.len()) - 1);
-    masks.sort_by_key(|mask| mask.count_ones());
-    masks.into_iter().map(|mask| {
-        (0..parts.len()).filter(|place| mask >> place & 1 == 1).map(|place| parts[place]).collect()
-    })
+    let mut larger = VecDeque::from([(Vec::new(), 0)]);
+    let all = std::iter::from_fn(move || {
+        let (set, next) = larger.pop_front()?;
+        larger.extend((next..parts.len()).map(|at| ([&set[..], &[parts[at]]].concat(), at + 1)));
+        Some(set)
+    });
+    all.skip(1).take_while(|set| set.len() < parts.len())
 }
 
 fn without(set: &[usize], parts: &[usize]) -> Vec<usize> {
@@ -142,6 +177,8 @@ mod tests {
         faults: Vec<Vec<usize>>,
         /// The bad version of the first part links only with that of the second.
         needs: Vec<(usize, usize)>,
+        /// These two link in any mixture, but give the right answer only from the same build.
+        coupled: Option<(usize, usize)>,
         width: usize,
         tried: HashSet<Vec<usize>>,
     }
@@ -151,7 +188,9 @@ mod tests {
             let has = |part: &usize| set.contains(part);
             if self.needs.iter().any(|(part, other)| has(part) && !has(other)) {
                 Answer::Unknown
-            } else if self.faults.iter().any(|fault| fault.iter().all(has)) {
+            } else if self.faults.iter().any(|fault| fault.iter().all(has))
+                || self.coupled.is_some_and(|(one, other)| has(&one) != has(&other))
+            {
                 Answer::Fails
             } else {
                 Answer::Passes
@@ -202,6 +241,7 @@ mod tests {
             assert_eq!((groups(&found), found.innocent.len()), (faults, free.len()));
             assert!(found.groups.iter().all(|group| group.all_needed));
             let most = (parts - free.len()) * (parts.ilog2() as usize + 3) + 2;
+            let most = most + (1 << found.groups.len()) - 2;
             assert!(model.tried.len() <= most, "{} runs, not {most}", model.tried.len());
         }
     }
@@ -218,6 +258,17 @@ mod tests {
             let mut model = Planted { faults: faults.clone(), needs, width, ..Planted::default() };
             let found = find(parts, &mut model).unwrap();
             assert_eq!((groups(&found), found.innocent.len()), (faults, free.len()));
+        }
+    }
+
+    #[test]
+    fn parts_that_fail_only_when_they_are_mixed_are_not_blamed() {
+        for (fault, coupled) in [(3, (10, 30)), (20, (10, 30)), (35, (10, 30)), (20, (19, 21))] {
+            let faults = vec![vec![fault]];
+            let mut model =
+                Planted { faults, coupled: Some(coupled), width: 1, ..Planted::default() };
+            let found = find(40, &mut model).unwrap();
+            assert_eq!((groups(&found), found.innocent.len()), (model.faults, 39));
         }
     }
 

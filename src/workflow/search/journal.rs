@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::workshop::remove_folder;
+use super::build_folder::remove_folder;
 use crate::formats::files;
 use crate::outcome::search::Trial;
 use crate::workflow::runs::shown;
@@ -24,7 +24,7 @@ pub(super) struct Journal {
 pub(super) struct Notes {
     /// A hash of all that the answers depend on.
     pub key: String,
-    /// The experiment's paths that each point has its own of. The first point shows which they are.
+    /// The experiment's paths that lead into each point's folder. The first build shows which they are.
     pub moved: Option<Vec<PathBuf>>,
     /// By the points' ids.
     pub trials: BTreeMap<String, Trial>,

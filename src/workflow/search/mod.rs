@@ -1,24 +1,28 @@
 //! From a failure to its cause: the commit ([`bisect`]) and the object files ([`blame`]).
 //!
 //! Both ask one question of many *points*, which are revisions or mixtures of objects: does the
-//! program that is made from it pass? `boundary` and `culprits` choose the points, and touch no file.
-//! A `Bench` answers. It makes each program in an empty `Workshop`, gives it to the runner as a
-//! build of its own, and writes the answer into a `Journal`. The choice of points depends only on
-//! the answers, so a search that was killed resumes by starting again with its journal.
+//! program that is built from it pass? `binary_search` and `culprits` choose the points, and touch
+//! no file. The `Tester` answers. It has the `Builder` run the user's command in an empty
+//! `BuildFolder`, gives the program to the runner as a build of its own, judges the run by a
+//! `Criterion`, and writes the answer into a `Journal`. The choice of points depends only on the
+//! answers, so a search that was killed resumes by starting again with its journal.
 
-mod bench;
+mod backup;
+mod binary_search;
 pub mod bisect;
 pub mod blame;
-mod boundary;
+mod build_folder;
+mod builder;
 mod criterion;
 mod culprits;
 mod git;
 mod journal;
-mod maker;
+mod mixture;
 mod objects;
-mod own_programs;
+mod point;
 mod symbols;
-mod workshop;
+mod tester;
+mod untracked;
 
 use super::runs::Runner;
 use crate::experiment::Experiment;

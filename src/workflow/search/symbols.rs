@@ -28,9 +28,9 @@ pub(super) fn defined(bytes: &[u8]) -> BTreeMap<String, usize> {
     .collect()
 }
 
-/// The object with the symbols weak for which `is_weak` holds.
-pub(super) fn weakened(mut bytes: Vec<u8>, is_weak: impl Fn(&str) -> bool) -> Vec<u8> {
-    for (_, place) in defined(&bytes).into_iter().filter(|(name, _)| is_weak(name)) {
+/// The object with these symbols made weak.
+pub(super) fn weakened(mut bytes: Vec<u8>, weak: &[String]) -> Vec<u8> {
+    for (_, place) in defined(&bytes).into_iter().filter(|(name, _)| weak.contains(name)) {
         // The binding is the upper half, and the type the lower.
         bytes[place] = STB_WEAK.0 << 4 | bytes[place] & 0xf;
     }

@@ -1,8 +1,8 @@
-//! The folder in which one point's program is made.
+//! The folder in which one point's program is built.
 //!
-//! It stands for the root of the file system: what the user has at `/a/b` is at `WORKSHOP/a/b`. So
-//! the relative paths of the user's command mean what they always do, and lead to none of the
-//! user's own files. It starts empty for each point, so it never holds an earlier point's program.
+//! It stands for the root of the file system: what the user has at `/a/b` is at `FOLDER/a/b`. So a
+//! relative path in the user's command, even `../bin/model`, means what it always does and stays
+//! inside. The folder starts empty for each point, so it never holds an earlier point's program.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -17,8 +17,8 @@ use crate::experiment::Stamp;
 /// How far above the current folder a link command finds the user's files.
 const LEVELS_UP: usize = 3;
 
-pub(super) struct Workshop {
-    pub folder: PathBuf,
+pub(super) struct BuildFolder {
+    pub root: PathBuf,
     /// The checkout, or else the current folder, with its links resolved.
     pub source: PathBuf,
 }
@@ -38,16 +38,16 @@ pub(super) fn respelled(path: &Path, source: &Path) -> PathBuf {
     inside.map_or_else(|| path.to_owned(), |inside| source.join(inside).components().collect())
 }
 
-impl Workshop {
-    /// The workshop's counterpart of an absolute path.
+impl BuildFolder {
+    /// The folder's counterpart of an absolute path.
     pub fn place_of(&self, path: &Path) -> PathBuf {
         let path = respelled(path, &self.source);
-        self.folder.join(path.strip_prefix("/").unwrap_or(&path))
+        self.root.join(path.strip_prefix("/").unwrap_or(&path))
     }
 
     /// Whether something is at `place`, and not by a link to the user's folders.
     pub fn holds(&self, place: &Path) -> bool {
-        matches!((place.canonicalize(), self.folder.canonicalize()),
+        matches!((place.canonicalize(), self.root.canonicalize()),
             (Ok(real), Ok(own)) if real.starts_with(&own))
     }
 

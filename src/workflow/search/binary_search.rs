@@ -4,12 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use anyhow::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Answer {
-    Passes,
-    Fails,
-    Unknown,
-}
+use super::point::Answer;
 
 /// The points that may be the first to fail, given that point 0 passes and point `last` fails.
 /// The one before them passes, the last of them fails, and the others are unknown.

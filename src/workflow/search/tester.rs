@@ -6,32 +6,23 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::Search;
-use super::boundary::Answer;
+use super::build_folder::remove_folder;
+use super::builder::{Builder, Made};
 use super::criterion::Criterion;
 use super::journal::{Journal, hash};
-use super::maker::{Lay, Made, Maker};
-use super::workshop::remove_folder;
+use super::point::{Answer, Point};
 use crate::experiment::Executor;
 use crate::outcome::search::{Outcome, Trial};
+use crate::report::text::{counted, some_of};
 use crate::runner::{interrupt, log};
 use crate::workflow::runs::{Request, Run, State, shown};
 
 /// Each round waits in Slurm's queue. Three points halve the rounds, for half as many builds more.
 const POINTS_ON_SLURM: usize = 3;
 
-/// A revision, or a mixture of objects.
-#[derive(Clone)]
-pub(super) struct Point<'a> {
-    /// It tells the point from all others of its search, and suits a file's name.
-    pub id: String,
-    /// For the user.
-    pub label: String,
-    pub lay: Lay<'a>,
-}
-
-pub(super) struct Bench<'a> {
+pub(super) struct Tester<'a> {
     search: &'a Search<'a>,
-    maker: Maker<'a>,
+    builder: Builder<'a>,
     criterion: Criterion,
     journal: Journal,
     /// The bad end crashes, so a crash is what the search is after.
@@ -52,9 +43,14 @@ impl std::fmt::Display for Pending {
 
 impl std::error::Error for Pending {}
 
-impl<'a> Bench<'a> {
+impl<'a> Tester<'a> {
     /// Resumes the search of this `kind`, if its `subject` and all else are as they were.
-    pub fn open(search: &'a Search, maker: Maker<'a>, kind: &str, subject: &str) -> Result<Self> {
+    pub fn open(
+        search: &'a Search,
+        builder: Builder<'a>,
+        kind: &str,
+        subject: &str,
+    ) -> Result<Self> {
         let Search { experiment, build, command, runner, .. } = search;
         let folder = experiment.ensemble_folder().join(kind).join(build.unwrap_or("reference"));
         let by_baseline = (!search.bits).then(|| Criterion::by_baseline(search)).transpose()?;
@@ -65,7 +61,11 @@ impl<'a> Bench<'a> {
         let journal = Journal::open(&folder, key)?;
         if !journal.notes.trials.is_empty() {
             let known = journal.notes.trials.len();
-            runner.progress.note(&format!("resuming an earlier call, which has tried {known}"));
+            runner.progress.note(&format!(
+                "resuming with {} of an earlier call; remove {} to start again",
+                counted(known, "answer"),
+                shown(&folder).display()
+            ));
         }
         let on_slurm = runner.options.executor_of(experiment) == Executor::Slurm;
         let jobs = runner.options.jobs.or(experiment.definition.jobs).unwrap_or(usize::MAX);
@@ -73,7 +73,7 @@ impl<'a> Bench<'a> {
         let criterion = by_baseline.unwrap_or(Criterion::Learning(journal.work()));
         Ok(Self {
             search,
-            maker,
+            builder,
             criterion,
             journal,
             crash_fails: false,
@@ -114,39 +114,51 @@ impl<'a> Bench<'a> {
         result
     }
 
-    /// Fails unless `good` passes and `bad` fails.
-    pub fn verify_ends(&mut self, good: &Point, bad: &Point) -> Result<()> {
+    /// Fails unless `good` passes and `bad` fails. `if_bad_passes` is the advice for that case.
+    pub fn verify_ends(&mut self, good: &Point, bad: &Point, if_bad_passes: &str) -> Result<()> {
         let twin = Point { id: format!("{}-again", good.id), ..good.clone() };
         let second = if self.search.bits { &twin } else { bad };
         self.try_all(&[good.clone(), second.clone()])?;
-        self.expect(good, "good", &[Outcome::Passed])?;
+        self.ensure_good(good)?;
         if self.search.bits {
-            self.expect(&twin, "good", &[Outcome::Passed])?;
+            self.ensure_good(&twin)?;
             let names = [good.id.as_str(), &twin.id];
             self.criterion = Criterion::by_bits(self.search.experiment, &self.work(), names)?;
             self.try_all(std::slice::from_ref(bad))?;
         }
-        self.crash_fails = self.trial(&bad.id).outcome == Outcome::Crashed;
-        self.expect(bad, "bad", &[Outcome::Failed, Outcome::Crashed])?;
+        match self.trial(&bad.id).outcome {
+            Outcome::Failed => {}
+            Outcome::Crashed => self.crash_fails = true,
+            Outcome::Passed => bail!(self.refusal("bad", bad, if_bad_passes)),
+            _ => bail!(self.refusal("bad", bad, "correct --bad, or the command")),
+        }
         self.ends_verified = true;
         Ok(())
     }
 
-    fn expect(&self, end: &Point, role: &str, outcomes: &[Outcome]) -> Result<()> {
+    fn ensure_good(&self, good: &Point) -> Result<()> {
+        let mut advice = match self.trial(&good.id).outcome {
+            Outcome::Passed => return Ok(()),
+            Outcome::Failed => self.criterion.notes(self.search.experiment),
+            _ => Vec::new(),
+        };
+        advice.push("correct --good, or the command".into());
+        bail!(self.refusal("good", good, &advice.join("\n  ")))
+    }
+
+    fn refusal(&self, role: &str, end: &Point, advice: &str) -> String {
         let trial = self.trial(&end.id);
-        if outcomes.contains(&trial.outcome) {
-            return Ok(());
-        }
-        let mut message = format!("the {role} end, {}, {trial}", end.label);
+        let mut lines = vec![format!("the {role} end, {}, {trial}", end.label)];
         if let Some(file) = &trial.log {
-            message += &format!("\n  the end of {}:", shown(file).display());
-            message.extend(log::tail(file).iter().map(|line| format!("\n  | {line}")));
+            lines.push(format!("its log is {}", shown(file).display()));
+            lines.extend(log::tail(file).iter().map(|line| format!("| {line}")));
         }
         if let Some(moved) = &self.journal.notes.moved {
-            let moved = moved.iter().map(|path| shown(path).display().to_string());
-            message += &format!("\n  each end has its own {}", Vec::from_iter(moved).join(", "));
+            let moved = Vec::from_iter(moved.iter().map(|path| shown(path).to_string_lossy()));
+            lines.push(format!("the two ends differ only in these paths: {}", some_of(&moved, 20)));
         }
-        bail!("{message}\n  correct --{role}, or the command")
+        lines.push(advice.to_owned());
+        lines.join("\n  ")
     }
 
     /// Whether any of the points is still to be tried.
@@ -173,11 +185,11 @@ impl<'a> Bench<'a> {
     fn try_all(&mut self, points: &[Point]) -> Result<()> {
         let Search { experiment, build, runner, .. } = *self.search;
         let (mut open, mut builds) = (Vec::new(), Vec::new());
-        for (lane, point) in points.iter().enumerate() {
+        for (slot, point) in points.iter().enumerate() {
             if self.journal.notes.trials.contains_key(&point.id) {
                 continue;
             }
-            match self.maker.make(point, lane, &mut self.journal)? {
+            match self.builder.make(point, slot, &mut self.journal)? {
                 Made::Program(places) => {
                     let mark = hash((&self.journal.notes.key, &point.id));
                     builds.push((format!("{}@{}", build.unwrap_or("model"), &mark[..8]), places));

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::workshop::remove_folder;
+use super::build_folder::remove_folder;
 use crate::experiment::{Stamp, digest_of};
 use crate::formats::files;
 use crate::workflow::runs::shown;
 
 /// Copies of the user's programs. Each is named after its content, so that a search which was
 /// killed leaves its copies to the user whatever the next one finds.
-pub(super) struct OwnPrograms(Vec<Kept>);
+pub(super) struct Backup(Vec<Kept>);
 
 struct Kept {
     program: PathBuf,
@@ -20,7 +20,7 @@ struct Kept {
     folder: PathBuf,
 }
 
-impl OwnPrograms {
+impl Backup {
     /// Copies the programs among `paths` into `folder`.
     pub fn keep<'a>(paths: impl Iterator<Item = &'a Path>, folder: &Path) -> Result<Self> {
         let mut all = Vec::new();

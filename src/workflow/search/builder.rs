@@ -2,16 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
-use regex::{Captures, Regex};
 
 use super::Search;
-use super::bench::Point;
+use super::backup::{Backup, is_program};
+use super::build_folder::{BuildFolder, remove_folder, respelled};
 use super::journal::Journal;
-use super::own_programs::{OwnPrograms, is_program};
-use super::workshop::{Workshop, remove_folder, respelled};
+use super::point::Point;
 use crate::experiment::{NamedPath, quote};
 use crate::formats::files;
 use crate::outcome::search::{Outcome, Trial};
@@ -19,8 +17,7 @@ use crate::report::text::some_of;
 use crate::runner::{Ending, Process, interrupt, log};
 use crate::workflow::runs::shown;
 
-/// Puts what a point is made from into an empty workshop, and gives the command for it.
-pub(super) type Lay<'a> = Rc<dyn Fn(&Workshop) -> Result<String> + 'a>;
+const EXE: &str = "{exe}";
 
 pub(super) enum Made {
     /// The point's own counterparts of the paths that the journal has as moved.
@@ -29,31 +26,31 @@ pub(super) enum Made {
 }
 
 #[derive(Clone)]
-pub(super) struct Maker<'a> {
+pub(super) struct Builder<'a> {
     search: &'a Search<'a>,
     /// The checkout, or else the current folder.
     source: PathBuf,
     /// The paths that the build's settings name.
     named: Vec<NamedPath>,
-    /// Those of them that a point may bring along unmade, as a revision does a model in Python.
+    /// Those of them that a revision may hold without a build, such as a model in Python.
     versioned: Vec<PathBuf>,
     exe: Option<PathBuf>,
 }
 
-impl<'a> Maker<'a> {
+impl<'a> Builder<'a> {
     pub fn new(search: &'a Search, source: &Path) -> Result<Self> {
         let mut named = search.experiment.paths_of(search.build)?;
         // Such as /tmp, or the / of a division.
         named.retain(|named| named.path == source || !source.starts_with(&named.path));
         let exe = search.experiment.exe_of(search.build)?;
         ensure!(
-            exe.is_some() || !search.command.contains("{exe}"),
+            exe.is_some() || !search.command.contains(EXE),
             "the command has {{exe}}, but the build has no path in vars.exe"
         );
         Ok(Self { search, source: source.to_owned(), named, versioned: Vec::new(), exe })
     }
 
-    /// Lets each point have its own of all that is neither an input nor in the experiment's folder.
+    /// Takes every named file from the revision, except inputs and the experiment's own folder.
     pub fn with_versioned_files(mut self) -> Self {
         let folder = &self.search.experiment.folder;
         let has_own_folder = !self.source.starts_with(folder);
@@ -69,22 +66,22 @@ impl<'a> Maker<'a> {
         self.named.iter().map(|named| named.path.as_path())
     }
 
-    /// Makes the point's program in the workshop of this `lane`, unless it lies there already.
+    /// Builds the point's program in the folder of this `slot`, unless it lies there already.
     /// A job that Slurm still has would be replaced if its program changed.
-    pub fn make(&self, point: &Point, lane: usize, journal: &mut Journal) -> Result<Made> {
-        let folder = journal.work().join(lane.to_string());
-        let workshop = Workshop { folder, source: self.source.clone() };
-        let label = workshop.folder.with_extension("made");
+    pub fn make(&self, point: &Point, slot: usize, journal: &mut Journal) -> Result<Made> {
+        let root = journal.work().join(slot.to_string());
+        let folder = BuildFolder { root, source: self.source.clone() };
+        let label = folder.root.with_extension("made");
         if fs::read_to_string(&label).ok().as_ref() != Some(&point.id) {
             self.search.runner.progress.note(&format!("building {}", point.label));
             files::write(&label, "")?;
-            remove_folder(&workshop.folder)?;
+            remove_folder(&folder.root)?;
             let log = journal.logs().join(format!("{}.build.log", point.id));
             let is_first = journal.notes.moved.is_none();
             let kept = journal.folder.join("kept");
-            let own = is_first.then(|| OwnPrograms::keep(self.named(), &kept)).transpose()?;
-            let made = self.build(point, &workshop, &log);
-            own.map(OwnPrograms::restore).transpose()?;
+            let own = is_first.then(|| Backup::keep(self.named(), &kept)).transpose()?;
+            let made = self.build(point, &folder, &log);
+            own.map(Backup::restore).transpose()?;
             interrupt::check()?;
             if let Err(error) = made.and_then(|made| self.accept(made, &mut journal.notes.moved)) {
                 let (reason, log) = (format!("{error:#}"), log.exists().then_some(log));
@@ -94,30 +91,30 @@ impl<'a> Maker<'a> {
             files::write(&label, &point.id)?;
         }
         let moved = journal.notes.moved.iter().flatten();
-        Ok(Made::Program(moved.map(|path| workshop.place_of(path)).collect()))
+        Ok(Made::Program(moved.map(|path| folder.place_of(path)).collect()))
     }
 
-    /// The named paths that the point has its own of, once the command has run.
-    fn build(&self, point: &Point, workshop: &Workshop, log: &Path) -> Result<Vec<PathBuf>> {
-        let command = self.with_exe(&(point.lay)(workshop)?, workshop)?;
+    /// Runs the command, and gives the named paths that it wrote or that the revision holds.
+    fn build(&self, point: &Point, folder: &BuildFolder, log: &Path) -> Result<Vec<PathBuf>> {
+        let command = self.with_exe((point.prepare)(folder)?, folder)?;
         // A program that was committed may be older than its sources.
-        for place in self.named().map(|path| workshop.place_of(path)) {
-            if workshop.holds(&place) && is_program(&place) && !log::is_text(&place) {
+        for place in self.named().map(|path| folder.place_of(path)) {
+            if folder.holds(&place) && is_program(&place) && !log::is_text(&place) {
                 fs::remove_file(place)?;
             }
         }
-        let before: Vec<_> = self.named().map(|path| workshop.files_at(path)).collect();
+        let before: Vec<_> = self.named().map(|path| folder.files_at(path)).collect();
         // One argument has no room for thousands of objects.
-        let script = workshop.folder.with_extension("sh");
+        let script = folder.root.with_extension("sh");
         files::write(&script, command)?;
-        let folder = workshop.place_of(&std::env::current_dir()?);
-        fs::create_dir_all(&folder)?;
+        let here = folder.place_of(&std::env::current_dir()?);
+        fs::create_dir_all(&here)?;
         let commands = vec![format!(". {}", quote(&script.to_string_lossy()))];
-        let process = Process { commands, folder, log: log.to_owned(), ..Process::default() };
+        let process = Process { commands, folder: here, log: log.to_owned(), ..Process::default() };
         let (ending, _) = process.run()?;
         ensure!(ending == Ending::Succeeded, "the command {ending}");
         let own = self.named().zip(before).filter(|(path, before)| {
-            let now = workshop.files_at(path);
+            let now = folder.files_at(path);
             !now.is_subset(before)
                 || (!now.is_empty() && self.versioned.iter().any(|own| own == path))
         });
@@ -126,28 +123,22 @@ impl<'a> Maker<'a> {
         Ok(own)
     }
 
-    /// `command` with the workshop's program for `{exe}`, and for that path written out.
-    fn with_exe(&self, command: &str, workshop: &Workshop) -> Result<String> {
-        let Some(exe) = &self.exe else { return Ok(command.to_owned()) };
-        let (place, written) = (workshop.place_of(exe), regex::escape(&exe.to_string_lossy()));
-        if command.contains("{exe}") {
-            fs::create_dir_all(files::folder_of(&place))?;
-        }
-        let mention = Regex::new(&format!(r"\{{exe\}}|((?:^|\s)-o\s*){written}(\s|;|$)"))?;
-        let place = quote(&place.to_string_lossy());
-        let replaced = mention.replace_all(command, |found: &Captures| {
-            let [lead, end] = [1, 2].map(|group| found.get(group).map_or("", |own| own.as_str()));
-            format!("{lead}{place}{end}")
-        });
-        Ok(replaced.into_owned())
+    /// `command` with the point's own program for `{exe}`.
+    fn with_exe(&self, command: String, folder: &BuildFolder) -> Result<String> {
+        let Some(exe) = self.exe.as_ref().filter(|_| command.contains(EXE)) else {
+            return Ok(command);
+        };
+        let place = folder.place_of(exe);
+        fs::create_dir_all(files::folder_of(&place))?;
+        Ok(command.replace(EXE, &quote(&place.to_string_lossy())))
     }
 
     /// Every point has to make what the first one did. The user's file never stands in.
     fn accept(&self, made: Vec<PathBuf>, moved: &mut Option<Vec<PathBuf>>) -> Result<()> {
         ensure!(
             !made.is_empty() || moved.is_some(),
-            "the command made nothing that the build names ({}); have it write to such a path, \
-             relative to the current folder, or to {{exe}}",
+            "the command wrote none of the files that the build uses ({}); write the program to \
+             {{exe}}, or use a relative path",
             some_of(&Vec::from_iter(self.named().map(|path| shown(path).to_string_lossy())), 6)
         );
         let moved = moved.get_or_insert_with(|| made.clone());
