@@ -55,7 +55,7 @@ fn sound_builds_pass_a_single_precision_literal_fails_and_every_mode_holds() {
         .says("12 of 12 variables");
 
     let [blame] = &commands_in("fortran.md", "Which files")[..] else { panic!() };
-    println!("{}", shell(&scratch, blame).exits(0).stdout);
+    shell(&scratch, blame).exits(0).says("culprit experiments/fortran/build/fast-math/dynamics.o");
 
     // The experiment says nothing about the log, with its dates, timers and compiler flags.
     let log = |run: &str| scratch.read(&format!("ensembles/fortran/{run}/run/model.log"));
@@ -127,17 +127,15 @@ fn the_guide_leads_from_a_failed_nightly_check_to_the_commit_the_file_and_the_ce
     nightly().exits(1);
 
     let [history, bisect, blame, explain] = &commands_in("guide.md", "5.")[..] else { panic!() };
-    println!("{}", shell(&scratch, history).says("first failed").stdout);
+    shell(&scratch, history).exits(0).says("first failed");
     let culprit = shell(&scratch, "git rev-parse HEAD~1").stdout;
-    println!("{}", shell(&scratch, bisect).exits(0).says(&format!("git show {culprit:.8}")).stdout);
-    let blamed = shell(&scratch, blame).exits(0);
-    println!("{}{}", blamed.stdout, blamed.stderr);
-    blamed
+    shell(&scratch, bisect).exits(0).says(&format!("git show {culprit:.8}"));
+    shell(&scratch, blame)
+        .exits(0)
         .says("1 of 8 objects")
         .says("culprit experiments/fortran/build/fast-math/physics.o")
         .says("function __physics_MOD_apply_physics");
-    let explained = shell(&scratch, explain).exits(1);
-    println!("{}", explained.stdout);
+    shell(&scratch, explain).exits(1).says("single-precision");
     assert!(scratch.path("failure.html").exists());
 }
 

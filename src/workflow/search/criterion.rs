@@ -1,5 +1,6 @@
 //! What it takes for a point's run to pass.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -80,7 +81,9 @@ impl Criterion {
                 let verdict = judge::files(baseline, name, file, acceptance)?.verdict;
                 let failures = verdict.failures().map(|failure| &failure.variable);
                 let names = failures.chain(verdict.mismatches.iter().map(|found| &found.variable));
-                let names = some_of(&Vec::from_iter(names), 4);
+                // Several files may hold a variable of one name.
+                let mut seen = HashSet::new();
+                let names = some_of(&Vec::from_iter(names.filter(|name| seen.insert(*name))), 4);
                 (verdict.passed, format!("{}: {names}", headline(&verdict)))
             }
             Self::Bits { good, measured } => {
