@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
 
+use super::platform::PlatformArg;
 use crate::experiment::acceptance::{Acceptance, Waiver};
 use crate::experiment::{Experiment, Precision};
 use crate::store::baseline;
@@ -16,6 +17,8 @@ use crate::workflow::runs::{Request, Run, Runner};
 pub struct CandidateArgs {
     /// The experiment's name or file [default: the only one, or the one with default = true]
     experiment: Option<String>,
+    #[command(flatten)]
+    platform: PlatformArg,
     /// Run and judge this build of the experiment
     #[arg(long, value_name = "NAME", conflicts_with = "candidate")]
     pub build: Option<String>,
@@ -114,7 +117,7 @@ impl CandidateArgs {
         if self.is_files_alone() {
             return Ok(None);
         }
-        let found = Experiment::find(self.experiment.as_deref())?;
+        let found = self.platform.find(self.experiment.as_deref())?;
         let precision = self.precision.unwrap_or(found.precision_of(self.build.as_deref()));
         Ok(Some(found.at(precision).into_owned()))
     }

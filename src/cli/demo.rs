@@ -133,7 +133,7 @@ impl Step {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(arguments.split(' ')).current_dir(folder);
         // Other nodes may not see the folder.
-        command.env_remove("PROBE_EXECUTOR");
+        command.env_remove("PROBE_EXECUTOR").env_remove("PROBE_PLATFORM");
         let status = command.env(PLANTED_BUG, bug.unwrap_or("none")).status()?;
         let expected = Exit::passed_if(bug.is_none()) as i32;
         ensure!(status.code() == Some(expected), "`{line}` should exit with {expected}: {status}");

@@ -8,9 +8,11 @@ use serde::Serialize;
 use super::Exit;
 use super::execution::ExecutionArgs;
 use super::output::Format;
+use super::platform::PlatformArg;
 use crate::experiment::{Experiment, MOST_MEMBERS};
 use crate::report::text::{counted, hanging, some_of};
 use crate::tolerance::TWIN;
+use crate::workflow::proposal::argument;
 use crate::workflow::runs::{Request, Run, State};
 use crate::workflow::stable::{Goal, Stability, grow};
 use crate::workflow::twin::run_ensemble;
@@ -30,6 +32,8 @@ const SHOWN_RUNS: usize = 30;
 pub struct Args {
     /// The experiment's name or file [default: the only one, or the one with default = true]
     experiment: Option<String>,
+    #[command(flatten)]
+    platform: PlatformArg,
     /// How many members [default: the experiment's]
     #[arg(short = 'n', long, value_name = "N", value_parser = count())]
     members: Option<usize>,
@@ -70,7 +74,7 @@ struct EnsembleReport<'a> {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let experiment = Experiment::find(self.experiment.as_deref())?;
+        let experiment = self.platform.find(self.experiment.as_deref())?;
         let mut runner = self.execution.runner();
         runner.options.fresh = self.fresh;
         let members = self.members.unwrap_or(experiment.definition.ensemble.members);
@@ -102,8 +106,12 @@ impl Args {
         };
         let summary =
             EnsembleReport { experiment: &experiment.name, runs, dry_run: self.dry_run, stability };
-        let named =
-            self.experiment.as_ref().map(|name| format!(" {}", crate::experiment::quote(name)));
+        let named = match experiment.platform {
+            Some(_) => Some(format!(" {}", argument(&experiment))),
+            None => {
+                self.experiment.as_ref().map(|name| format!(" {}", crate::experiment::quote(name)))
+            }
+        };
         self.format.print(&summary, |summary| {
             let body = if self.dry_run {
                 summary.plan()

@@ -43,9 +43,7 @@ impl Args {
             What::Man { folder } => std::fs::create_dir_all(&folder)
                 .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
                 .with_context(|| format!("cannot write to {}", folder.display()))?,
-            What::Schema => {
-                print(&format!("{:#}\n", schemars::schema_for!(Definition).to_value()))?
-            }
+            What::Schema => print(&format!("{:#}\n", Definition::schema()))?,
         }
         Ok(Exit::Passed)
     }

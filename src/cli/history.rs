@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::output::{Format, note};
-use crate::experiment::Experiment;
+use super::platform::PlatformArg;
+use crate::experiment::{Experiment, is_meant};
 use crate::formats::run::Patterns;
 use crate::report::history::{by_run, overview};
 use crate::report::text::some_of;
@@ -23,6 +24,8 @@ use crate::workflow::suite::history;
 pub struct Args {
     /// An experiment's name or file [default: all]
     experiment: Option<String>,
+    #[command(flatten)]
+    platform: PlatformArg,
     /// Only the items that match, such as 'check gpu' or 'mode *'
     #[arg(long, value_name = "PATTERN")]
     item: Vec<String>,
@@ -43,7 +46,7 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         // An experiment that is gone still has its history.
         let file = self.experiment.as_deref().map(Path::new).filter(|path| path.is_file());
-        let loaded = file.and_then(|file| Experiment::load(file).ok());
+        let loaded = file.and_then(|file| Experiment::load_on(file, self.platform.name()).ok());
         let folder = match (self.history, &loaded) {
             (Some(folder), _) => folder,
             (None, Some(experiment)) => experiment.root.join(history::FOLDER),
@@ -62,7 +65,7 @@ impl Args {
         let name = loaded.map(|experiment| experiment.name).or(self.experiment);
         let (items, variables) = (Patterns::names(&self.item)?, Patterns::names(&self.variable)?);
         found.items.retain(|trend| {
-            name.as_ref().is_none_or(|name| *name == trend.experiment)
+            is_meant(&trend.experiment, name.as_deref(), self.platform.name())
                 && (self.item.is_empty() || items.matches(&trend.item))
         });
         ensure!(

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::Exit;
 use super::execution::ExecutionArgs;
 use super::output::Format;
-use crate::experiment::Experiment;
+use super::platform::PlatformArg;
 use crate::outcome::Status;
 use crate::outcome::identity::Identity;
 use crate::report::identity::render;
@@ -23,6 +23,8 @@ Examples:
 pub struct Args {
     /// The experiment's name or file [default: the only one, or the one with default = true]
     experiment: Option<String>,
+    #[command(flatten)]
+    platform: PlatformArg,
     /// Names of modes, or a row of ICON's letters [default: all that the experiment declares]
     #[arg(long, value_name = "MODES", value_delimiter = ',')]
     modes: Vec<String>,
@@ -37,7 +39,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let experiment = Experiment::find(self.experiment.as_deref())?;
+        let experiment = self.platform.find(self.experiment.as_deref())?;
         let build = self.build.as_deref();
         build.map(|build| experiment.build(build)).transpose()?;
         let modes = match self.modes.is_empty() {

@@ -28,6 +28,7 @@ mod execution;
 mod exit;
 mod fatal;
 mod output;
+mod platform;
 mod pool;
 mod reading;
 mod search;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::output::note;
+use super::platform::PlatformArg;
 use super::reading::ReadingArgs;
 use crate::experiment::Experiment;
 use crate::tolerance::Ensemble;
@@ -16,6 +17,8 @@ pub struct PoolArgs {
     /// The experiment's name or file [default: the only one, or the one with default = true]
     #[arg(conflicts_with_all = ["reference", "from"])]
     experiment: Option<String>,
+    #[command(flatten)]
+    platform: PlatformArg,
     /// How many of the experiment's members to use [default: as many as it asks for]
     #[arg(short = 'n', long, value_name = "N", conflicts_with_all = ["reference", "from"])]
     count: Option<usize>,
@@ -46,6 +49,11 @@ impl PoolArgs {
         self.reference.is_none() && self.from.is_none()
     }
 
+    /// The experiment whose runs are meant, if any is.
+    pub fn experiment(&self) -> Result<Option<Experiment>> {
+        self.has_experiment().then(|| self.platform.find(self.experiment.as_deref())).transpose()
+    }
+
     /// The measured members, and the experiment if they are an experiment's.
     pub fn measure(&self) -> Result<(Ensemble, Option<Experiment>)> {
         ensure!(
@@ -66,7 +74,7 @@ impl PoolArgs {
             }
             (_, Some(from)) => (store::baseline::read_whole(from)?.into(), None),
             _ => {
-                let experiment = Experiment::find(self.experiment.as_deref())?;
+                let experiment = self.platform.find(self.experiment.as_deref())?;
                 (twin::measure_stored(&experiment, self.count)?, Some(experiment))
             }
         };

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::Exit;
 use super::execution::ExecutionArgs;
 use super::output::{Format, note};
+use super::platform::PlatformArg;
 use crate::outcome::Status;
 use crate::outcome::history::History;
 use crate::report::suite::terminal;
@@ -26,6 +27,8 @@ use crate::workflow::suite::{history, reports};
 pub struct Args {
     /// Names or files of experiments [default: those with a --tag, or else all]
     experiments: Vec<String>,
+    #[command(flatten)]
+    platform: PlatformArg,
     /// Run the experiments that have this tag (repeatable)
     #[arg(long, value_delimiter = ',')]
     tag: Vec<String>,
@@ -38,7 +41,7 @@ pub struct Args {
     /// Run each build that fails again with last-digit noise, and say whether the failure persists
     #[arg(long, conflicts_with = "detach")]
     rerun: bool,
-    /// Where the reports go [default: reports/ beside experiments/]
+    /// Where the reports go [default: reports/ beside experiments/, or reports/PLATFORM/]
     #[arg(short = 'o', long, value_name = "FOLDER")]
     reports: Option<PathBuf>,
     /// The history to append to [default: history/ beside experiments/]
@@ -59,9 +62,9 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Exit> {
         self.reports.as_deref().map(reports::clear).transpose()?;
-        let choice = Choice::new(&self.experiments, &self.tag)?;
-        let beside = |name| shown(&choice.root.join(name)).to_owned();
-        let folder = self.reports.unwrap_or_else(|| beside("reports"));
+        let choice = Choice::new(&self.experiments, &self.tag, self.platform.name())?;
+        let beside = |name: &str| shown(&choice.root.join(name)).to_owned();
+        let folder = self.reports.unwrap_or_else(|| beside(&reports::folder(self.platform.name())));
         reports::clear(&folder)?;
         let revision =
             self.revision.or_else(|| history::revision_of(&choice.root)).unwrap_or_default();

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Exit;
 use super::output::Format;
 use super::pool::PoolArgs;
+use crate::experiment::Experiment;
 use crate::outcome::changes::Changes;
 use crate::report;
 use crate::report::changes::{self, BRIEF};
@@ -50,6 +51,9 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         ensure!(self.output.is_some() || self.pool.has_experiment(), NO_PLACE);
         self.output.as_deref().map(baseline::check_place).transpose()?;
+        if self.output.is_none() {
+            self.pool.experiment()?.as_ref().map(Experiment::ensure_own_baseline).transpose()?;
+        }
         let (ensemble, experiment) = self.pool.measure()?;
         let derived = ensemble.derive()?;
         let (place, kept) = match (self.output, &experiment) {

@@ -22,6 +22,10 @@ pub type Namelists = BTreeMap<String, BTreeMap<String, Value>>;
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "probe experiment")]
 pub struct Definition {
+    /// Files, relative to this one, whose keys count as if they stood here. This file is laid over them.
+    pub extends: Option<Names>,
+    /// This file is only there to be extended, and is no experiment.
+    pub common: bool,
     /// What the case is for.
     pub description: String,
     /// Commands take this experiment when none is named.
@@ -51,6 +55,22 @@ pub struct Definition {
     pub check: Acceptance,
     /// What jobs ask of Slurm.
     pub slurm: Slurm,
+    /// Whose baseline is used, where it is kept, and what is recorded with it.
+    pub baseline: BaselineSettings,
+    /// Machines and compilers, each as its changes to `model` and to the top-level tables.
+    #[schemars(with = "BTreeMap<String, bool>")]
+    pub platforms: BTreeMap<String, serde::de::IgnoredAny>,
+    /// What the chosen platform lays over `model`.
+    #[serde(skip)]
+    pub(super) platform: Settings,
+}
+
+/// Whose baseline is used, where it is kept, and what is recorded with it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct BaselineSettings {
+    /// The platform whose baseline is used. "default" is the experiment without a platform.
+    pub from: Option<String>,
 }
 
 /// Where runs take place.

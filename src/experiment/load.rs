@@ -3,55 +3,68 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use toml::de::DeTable;
 
 use super::definition::Members;
+use super::document::{Document, LARGEST_FILE};
+use super::platform::{self, DEFAULT_PLATFORM};
 use super::single::SINGLE_SUFFIX;
 use super::suggestion::suggestion;
-use super::validate::{line_at, validate};
+use super::validate::validate;
 use super::{Definition, Experiment, Precision};
 use crate::formats::files::{folder_of, read_text};
 
-const LARGEST_FILE: u64 = 1 << 20;
-
 impl Experiment {
     /// The experiment of this name or path, as seen from the current folder. With neither, the
-    /// only one, or the one that says `default = true`. With `@single` at its end, it is that
-    /// experiment at single precision.
-    pub fn find(name: Option<&str>) -> Result<Self> {
-        if let Some(plain) = name.and_then(|name| name.strip_suffix(SINGLE_SUFFIX)) {
-            let found = Self::find(Some(plain).filter(|plain| !plain.is_empty()))?;
-            return Ok(found.at(Precision::Single).into_owned());
+    /// only one, or the one that says `default = true`. The name may end in `@PLATFORM`, which
+    /// takes the place of `platform`, and then in `@single` for single precision.
+    pub fn find(name: Option<&str>, platform: Option<&str>) -> Result<Self> {
+        Self::find_by(name.unwrap_or_default(), platform, &Self::locate)
+    }
+
+    fn find_by(
+        name: &str,
+        platform: Option<&str>,
+        locate: &dyn Fn(&str) -> Result<PathBuf>,
+    ) -> Result<Self> {
+        if let Some(plain) = name.strip_suffix(SINGLE_SUFFIX) {
+            return Ok(Self::find_by(plain, platform, locate)?.at(Precision::Single).into_owned());
         }
-        if let Some(path) = name.map(Path::new).filter(|path| is_toml(path) || path.is_file()) {
-            // An executable may well have its experiment's name.
-            if is_toml(path) || path.components().count() > 1 {
-                return Self::load(path);
-            }
+        match (locate(name), name.rsplit_once('@')) {
+            (Err(_), Some((plain, own))) => Self::load_on(&locate(plain)?, Some(own)),
+            (file, _) => Self::load_on(&file?, platform),
+        }
+    }
+
+    /// The file of the experiment with this name or path, which may be empty.
+    fn locate(name: &str) -> Result<PathBuf> {
+        let path = Path::new(name);
+        // An executable may well have its experiment's name.
+        if is_toml(path) || path.is_file() && path.components().count() > 1 {
+            return Ok(path.to_owned());
         }
         let folder = Self::nearest_folder()?;
         let files = Self::files_in(&folder)?;
         let names = || files.iter().map(|file| name_of(file));
-        if let Some(name) = name {
-            let Some(file) = files.iter().find(|file| name_of(file) == name) else {
-                bail!(
-                    "{} has no experiment '{name}'; {}",
-                    folder.display(),
-                    suggestion(name, names())
-                )
-            };
-            return Self::load(file);
+        if !name.is_empty() {
+            return files.iter().find(|file| name_of(file) == name).cloned().with_context(|| {
+                let advice = suggestion(name, names());
+                format!("{} has no experiment '{name}'; {advice}", folder.display())
+            });
         }
-        let mut all = Self::all_in(&folder)?;
-        if all.len() > 1 {
-            all.retain(|experiment| experiment.definition.default);
+        let mut chosen = Vec::new();
+        for file in &files {
+            if files.len() == 1 || Definition::of(file)?.default {
+                chosen.push(file.clone());
+            }
         }
         ensure!(
-            all.len() == 1,
+            chosen.len() == 1,
             "name an experiment ({}), or put default = true at the top of exactly one",
             names().collect::<Vec<_>>().join(", ")
         );
-        Ok(all.remove(0))
+        Ok(chosen.remove(0))
     }
 
     /// The `experiments/` folder in the current folder, or in the nearest one above it.
@@ -66,11 +79,6 @@ impl Experiment {
     }
 
     /// The experiments in `folder` and in the folders directly inside it, by name.
-    pub fn all_in(folder: &Path) -> Result<Vec<Self>> {
-        Self::files_in(folder)?.iter().map(|file| Self::load(file)).collect()
-    }
-
-    /// The files that [`Self::all_in`] loads, for callers that carry on past a bad one.
     pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
         let entries = walkdir::WalkDir::new(folder).min_depth(1).max_depth(2).follow_links(true);
         let visible =
@@ -84,7 +92,7 @@ impl Experiment {
                 Err(error) => bail!("cannot list {}: {error}", folder.display()),
             };
             let path = entry.path();
-            if is_toml(path) && path.is_file() && (entry.depth() == 1 || is_experiment(path)) {
+            if is_toml(path) && path.is_file() && is_experiment(path, entry.depth() > 1) {
                 files.push(entry.into_path());
             }
         }
@@ -100,14 +108,57 @@ impl Experiment {
         Ok(files)
     }
 
+    /// The experiment in this file, without a platform.
     pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(path, &read_text(path, LARGEST_FILE)?)
+        Self::load_on(path, None)
+    }
+
+    pub fn load_on(path: &Path, platform: Option<&str>) -> Result<Self> {
+        Self::parse_on(path, &read_text(path, LARGEST_FILE)?, platform)
     }
 
     /// The experiment that a file at `path` would be if it held `text`. The folder has to exist.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let mut definition: Definition =
-            toml::from_str(text).map_err(|error| explain(path, text, &error))?;
+        Self::parse_on(path, text, None)
+    }
+
+    fn parse_on(path: &Path, text: &str, platform: Option<&str>) -> Result<Self> {
+        let document = Document::new(path, text)?;
+        let table = document.merged()?;
+        let plain = Self::new(path, document.read(table.clone())?, None)?;
+        let names: Vec<_> = plain.definition.platforms.keys().cloned().collect();
+        // A fault shows on every machine, and not only in the night on the one that it is for.
+        let mut all = Vec::new();
+        for name in &names {
+            let (definition, table) = platform::define(&document, table.clone(), name)?;
+            all.push(Self::new(path, definition, Some(name))?.checked(&document, &table)?);
+        }
+        ensure_direct_sharing(&plain, &all)?;
+        plain.ensure_platform(platform.unwrap_or(DEFAULT_PLATFORM))?;
+        if let Some(chosen) = all.into_iter().find(|own| own.platform.as_deref() == platform) {
+            return Ok(chosen);
+        }
+        let checked = plain.checked(&document, &table);
+        match names.is_empty() {
+            true => checked,
+            false => checked.with_context(|| {
+                format!("give --platform ({}), since it cannot run without one", names.join(", "))
+            }),
+        }
+    }
+
+    fn checked(mut self, document: &Document, table: &DeTable) -> Result<Self> {
+        validate(&self, &|key| document.place_of(table, key))?;
+        self.set_single_builds_aside();
+        Ok(self)
+    }
+
+    fn new(path: &Path, mut definition: Definition, platform: Option<&str>) -> Result<Self> {
+        ensure!(
+            !definition.common,
+            "{} says common = true, so it is no experiment; give one that extends it",
+            path.display()
+        );
         definition.ensemble.members = match &definition.ensemble.given {
             Members::Count(count) => *count,
             Members::Numbers(numbers) => numbers.len(),
@@ -124,64 +175,69 @@ impl Experiment {
             "{} would share a baseline with another experiment's single-precision builds; rename it",
             path.display()
         );
-        let mut experiment = Self { name, path: path.to_owned(), folder, root, definition };
-        validate(&experiment, text)?;
-        experiment.set_single_builds_aside();
-        Ok(experiment)
+        let suffix = platform::suffix(platform);
+        let (name, mut named) = (name + &suffix, path.to_owned());
+        named.as_mut_os_string().push(suffix);
+        ensure!(
+            platform.is_none() || !folder.join(format!("{name}.toml")).exists(),
+            "{name}.toml would share a baseline with a platform of {}; rename it",
+            path.display()
+        );
+        let (file, platform) = (path.to_owned(), platform.map(str::to_owned));
+        Ok(Self { name, path: named, folder, root, definition, platform, file })
     }
+}
+
+impl Definition {
+    /// What a file and those that it extends say, unchecked and without a platform.
+    pub fn of(path: &Path) -> Result<Self> {
+        let document = Document::new(path, &read_text(path, LARGEST_FILE)?)?;
+        document.read(document.merged()?)
+    }
+}
+
+/// A platform that uses another's baseline has none to share.
+fn ensure_direct_sharing(plain: &Experiment, platforms: &[Experiment]) -> Result<()> {
+    let all = || platforms.iter().chain([plain]);
+    for lender in all().filter(|lender| lender.shared_baseline().is_some()) {
+        let name = lender.platform.as_deref().unwrap_or(DEFAULT_PLATFORM);
+        ensure!(
+            all().all(|other| other.shared_baseline() != Some(name)),
+            "{}: baseline.from names {name}, which has no baseline of its own; name a platform that has",
+            plain.path.display()
+        );
+    }
+    Ok(())
 }
 
 fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
-fn name_of(path: &Path) -> &str {
+pub(super) fn name_of(path: &Path) -> &str {
     path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
 }
 
 /// Among a case's inputs there may be TOML files of the model's own. One that cannot be read, or
 /// that looks like an experiment with a misspelt key, counts as one, so that its fault is reported.
-fn is_experiment(path: &Path) -> bool {
+fn is_experiment(path: &Path, is_among_inputs: bool) -> bool {
     let Some(file) =
         read_text(path, LARGEST_FILE).ok().and_then(|text| text.parse::<toml::Table>().ok())
     else {
         return true;
     };
+    if file.get("common").and_then(toml::Value::as_bool) == Some(true) {
+        return false;
+    }
     let is_command = |key: &String| strsim::osa_distance(&key.to_lowercase(), "command") <= 1;
-    let known = ["model", "command", "tags", "ensemble", "builds", "modes"];
+    let known = ["model", "command", "tags", "ensemble", "builds", "modes", "platforms"];
     let model = file.get("model").and_then(toml::Value::as_table);
     let mut inner = file.values().filter_map(toml::Value::as_table);
-    inner.any(|table| table.keys().any(is_command))
+    !is_among_inputs
+        || file.contains_key("extends")
+        || inner.any(|table| table.keys().any(is_command))
         || file.keys().filter(|key| known.contains(&&*key.to_lowercase())).count() > 1
         || model.is_some_and(|model| {
             ["cmd", "inputs", "vars"].iter().any(|key| model.contains_key(*key))
         })
-}
-
-fn explain(path: &Path, text: &str, error: &toml::de::Error) -> anyhow::Error {
-    let mut message = error.message().trim().to_owned();
-    let quoted: Vec<_> = error.message().split('`').skip(1).step_by(2).collect();
-    for (prefix, noun) in [("unknown field", "key"), ("unknown variant", "value")] {
-        if let (true, [word, known @ ..]) = (message.starts_with(prefix), &quoted[..]) {
-            message = format!("unknown {noun} '{word}'; {}", suggestion(word, known.to_vec()));
-        }
-    }
-    let Some(span) = error.span() else { return anyhow!("{}: {message}", path.display()) };
-    let number = line_at(text, span.start);
-    let line = text.lines().nth(number - 1).unwrap_or_default();
-    let hint = if line.contains(['“', '”', '‘', '’']) {
-        "; replace the curly quotes with straight ones"
-    } else if line.contains('\u{a0}') {
-        "; replace the no-break spaces with plain ones"
-    } else if line.trim_end_matches('\r').contains('\r') {
-        "; save the file with LF or CRLF line ends"
-    } else if line.contains('\0') {
-        "; save the file as UTF-8"
-    } else if line.to_lowercase().contains(".true.") || line.to_lowercase().contains(".false.") {
-        "; TOML writes true and false without dots"
-    } else {
-        ""
-    };
-    let shown: String = line.trim().chars().filter(|c| !c.is_control()).take(90).collect();
-    anyhow!("{}, line {number}: {message}{hint}\n    {shown}", path.display())
 }

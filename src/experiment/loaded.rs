@@ -1,6 +1,6 @@
 //! An experiment once its file is read, and where its things lie.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -11,7 +11,8 @@ use crate::formats::run::Reading;
 /// A validated experiment file.
 #[derive(Clone, Debug)]
 pub struct Experiment {
-    /// The file's name without `.toml`. At single precision, this and `path` end in `@single`.
+    /// The file's name without `.toml`. Like `path`, it ends in `@PLATFORM` on a platform, and
+    /// then in `@single` at single precision.
     pub name: String,
     /// The file, as it was named or found.
     pub path: PathBuf,
@@ -20,9 +21,17 @@ pub struct Experiment {
     /// The absolute folder that holds `ensembles/` and `tolerances/`.
     pub root: PathBuf,
     pub definition: Definition,
+    pub platform: Option<String>,
+    /// `path` without what follows the file's name.
+    pub(super) file: PathBuf,
 }
 
 impl Experiment {
+    /// Its file, whatever the platform and the precision.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
     /// Where this experiment's runs and tables go: `ensembles/NAME`.
     pub fn ensemble_folder(&self) -> PathBuf {
         self.root.join("ensembles").join(&self.name)
@@ -30,7 +39,7 @@ impl Experiment {
 
     /// Where its baseline lies: `tolerances/NAME`.
     pub fn baseline_folder(&self) -> PathBuf {
-        self.root.join("tolerances").join(&self.name)
+        self.root.join("tolerances").join(self.baseline_name())
     }
 
     /// The settings of a build that the file declares.

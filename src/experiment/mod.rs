@@ -1,15 +1,16 @@
 //! Experiment files.
 //!
-//! An [`Experiment`] is a validated TOML file. A [`Variant`] of it is `[model]` with the
-//! [`Settings`] of a build and a mode laid over it, and perhaps a member's seed. A [`Resolver`]
-//! turns a variant into a [`Recipe`]: the command, environment and files of one run, with the
-//! [`Fingerprint`] of their content.
+//! An [`Experiment`] is a validated TOML file, with those that it extends, on one platform. A
+//! [`Variant`] of it is `[model]` with the [`Settings`] of the platform, a build and a mode laid
+//! over it, and perhaps a member's seed. A [`Resolver`] turns a variant into a [`Recipe`]: the
+//! command, environment and files of one run, with the [`Fingerprint`] of their content.
 
 pub mod acceptance;
 mod command;
 mod comparison;
 mod definition;
 mod digests;
+mod document;
 mod edits;
 mod fingerprint;
 mod inputs;
@@ -17,6 +18,7 @@ mod load;
 mod loaded;
 mod modes;
 mod overrides;
+mod platform;
 mod precision;
 mod programs;
 mod recipe;
@@ -39,6 +41,7 @@ pub use fingerprint::Fingerprint;
 pub use inputs::Staged;
 pub use loaded::Experiment;
 pub use modes::Mode;
+pub use platform::{UnknownPlatform, is_meant, is_platform_name};
 pub use precision::{LEAST_SINGLE_NOISE, Precision, SINGLE_NOISE};
 pub use programs::{find_program, misplaced};
 pub use recipe::Recipe;

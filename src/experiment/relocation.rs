@@ -61,12 +61,13 @@ impl Experiment {
         copies: &[(String, Vec<PathBuf>)],
     ) -> Result<Self> {
         let variable = |number| format!("probe_moved_{number}");
-        let (model, settings) = self.rewrite(build, &mut |named| {
+        let [model, platform, settings] = self.rewrite(build, &mut |named| {
             let number = moved.iter().position(|path| *path == named.path)?;
             Some(format!("{{{}}}", variable(number)))
         })?;
         let mut relocated = self.clone();
         relocated.definition.model = model;
+        relocated.definition.platform = platform;
         for (name, paths) in copies {
             let values = paths.iter().map(|path| Value::Text(path.display().to_string()));
             let mut copy = settings.clone();
@@ -81,17 +82,18 @@ impl Experiment {
         scope(self, layers, 0, build.unwrap_or("reference"), Path::new("."))
     }
 
-    /// The settings of `[model]` and of `build`, with what `replace` gives for each path.
+    /// The settings of `[model]`, the platform and `build`, with what `replace` gives for each path.
     fn rewrite(
         &self,
         build: Option<&str>,
         replace: &mut dyn FnMut(NamedPath) -> Option<String>,
-    ) -> Result<(Settings, Settings)> {
+    ) -> Result<[Settings; 3]> {
         let layers = Variant::build(build).layers(self)?;
         let scope = self.scope_of(&layers, build)?;
         let mut rewriter = Rewriter { scope, folder: &self.folder, replace };
         let own = build.map(|name| self.build(name).cloned()).transpose()?.unwrap_or_default();
-        Ok((rewriter.settings(self.definition.model.clone()), rewriter.settings(own)))
+        let all = [self.definition.model.clone(), self.definition.platform.clone(), own];
+        Ok(all.map(|settings| rewriter.settings(settings)))
     }
 }
 

@@ -11,7 +11,7 @@ use super::inputs::{Listings, inside_run};
 use super::programs::{find_program, is_executable, is_per_process, is_system_tool, misplaced};
 use super::shell::Word;
 use super::suggestion::suggestion;
-use super::template::{Scope, Text};
+use super::template::{Scope, Text, placeholders};
 use super::{Experiment, Fingerprint, Input, Recipe, Settings, Staged, Variant};
 use crate::formats::run::Reading;
 
@@ -202,13 +202,15 @@ impl<'a> Resolver<'a> {
         scope: &Scope,
     ) -> Result<(BTreeMap<String, Staged>, BTreeSet<String>)> {
         let (mut files, mut folders) = (BTreeMap::new(), BTreeSet::new());
-        for layer in layers {
+        let mut templates = HashMap::<String, &str>::new();
+        for (position, layer) in layers.iter().enumerate() {
             let mut own = BTreeMap::<_, Staged>::new();
             for input in &layer.inputs {
                 let (from, to) = match input {
                     Input::Path(from) => (from, None),
                     Input::Renamed { from, to } => (from, Some(scope.expand(to)?.real)),
                 };
+                let template = from.as_str();
                 let from = self.experiment.folder.join(scope.expand(from).context("inputs")?.real);
                 for (name, source) in self.listings.of(from, to).context("inputs")?.to_vec() {
                     let Some(source) = source else {
@@ -221,6 +223,9 @@ impl<'a> Resolver<'a> {
                             other.source.display(),
                             source.display()
                         );
+                    }
+                    if let Some(replaced) = templates.insert(name.clone(), template) {
+                        ensure_still_chosen(&name, [replaced, template], &layers[position + 1..])?;
                     }
                     own.insert(name, self.file(source)?);
                 }
@@ -263,6 +268,17 @@ impl<'a> Resolver<'a> {
     fn file(&mut self, source: PathBuf) -> Result<Staged> {
         let (stamp, digest) = self.digests.of(&source)?;
         Ok(Staged { source, stamp, digest })
+    }
+}
+
+/// A build that chooses its program by a variable must not get the one that a platform stages.
+fn ensure_still_chosen(name: &str, [old, new]: [&str; 2], above: &[Settings]) -> Result<()> {
+    let mut lost = placeholders(old).filter(|var| placeholders(new).all(|kept| kept != *var));
+    match lost.find(|var| above.iter().any(|layer| layer.vars.contains_key(*var))) {
+        Some(var) => bail!(
+            "{new} replaces the input {name}, so {{{var}}} would not choose that file; set {var} in place of that input"
+        ),
+        None => Ok(()),
     }
 }
 

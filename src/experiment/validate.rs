@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex::Regex;
-use toml::de::{DeTable, DeValue};
 
 use super::suggestion::suggestion;
 use super::template::{BUILT_IN, is_name, placeholders};
@@ -33,10 +32,13 @@ const RESERVED_OPTIONS: [&str; 15] = [
     "-M",
 ];
 
-pub(super) fn validate(experiment: &Experiment, text: &str) -> Result<()> {
-    let checker = Checker { experiment, text };
+/// Gives the file and the line of a key.
+type Place<'a> = &'a dyn Fn(&[&str]) -> String;
+
+pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
+    let checker = Checker { experiment, place };
     let definition = &experiment.definition;
-    let has_command = definition.model.command.is_some();
+    let has_command = definition.model.command.is_some() || definition.platform.command.is_some();
     checker.demand(has_command, &["model"], "give the model's command, as command = \"...\"")?;
     checker.demand(definition.jobs != Some(0), &["jobs"], "it has to be 1 or more")?;
     checker.at(&["check"], definition.check.validate())?;
@@ -67,6 +69,14 @@ pub(super) fn validate(experiment: &Experiment, text: &str) -> Result<()> {
         &["model", "skip"],
         "only builds and modes can be skipped",
     )?;
+    if let Some(from) = &definition.baseline.from {
+        // The file is at fault here, whichever platform was asked for.
+        let known = experiment.ensure_platform(from).map_err(|error| anyhow!("{error}"));
+        checker.at(&["baseline", "from"], known)?;
+    }
+    if let Some(name) = &experiment.platform {
+        checker.settings(&["platforms", name], &definition.platform)?;
+    }
     for (name, build) in &definition.builds {
         checker.demand(
             name != "reference",
@@ -79,8 +89,12 @@ pub(super) fn validate(experiment: &Experiment, text: &str) -> Result<()> {
         checker.settings(&["modes", name], settings)?;
         checker.mode(name, &Mode::new(name, settings.clone()))?;
     }
-    checker.variables_are_used("builds", &definition.builds, &definition.modes)?;
-    checker.variables_are_used("modes", &definition.modes, &definition.builds)
+    let platform =
+        experiment.platform.iter().map(|name| (name.clone(), definition.platform.clone()));
+    let variants = definition.builds.values().chain(definition.modes.values());
+    checker.variables_are_used("platforms", &platform.collect(), variants)?;
+    checker.variables_are_used("builds", &definition.builds, definition.modes.values())?;
+    checker.variables_are_used("modes", &definition.modes, definition.builds.values())
 }
 
 type Tables = std::collections::BTreeMap<String, Settings>;
@@ -109,19 +123,34 @@ fn used_in(settings: &Settings) -> Vec<&str> {
     texts.into_iter().flat_map(|text| placeholders(text)).collect()
 }
 
+/// What is left of `model` under `platform`.
+fn not_replaced(model: &Settings, platform: &Settings) -> Settings {
+    let mut left = model.clone();
+    let mut scripts = platform.command.iter().flat_map(Commands::all);
+    if platform.command.is_some() && !scripts.any(|script| script.contains("{command}")) {
+        left.command = None;
+    }
+    left.vars.retain(|name, _| !platform.vars.contains_key(name));
+    left.env.retain(|name, _| !platform.env.contains_key(name));
+    for (file, keys) in left.namelist.iter_mut().chain(&mut left.namelist_add) {
+        for set in
+            [&platform.namelist, &platform.namelist_add].iter().filter_map(|all| all.get(file))
+        {
+            keys.retain(|key, _| !set.keys().any(|other| other.eq_ignore_ascii_case(key)));
+        }
+    }
+    left
+}
+
 struct Checker<'a> {
     experiment: &'a Experiment,
-    text: &'a str,
+    place: Place<'a>,
 }
 
 impl Checker<'_> {
     /// Puts the file, line and key before an error.
     fn at<T>(&self, key: &[&str], result: Result<T>) -> Result<T> {
-        result.with_context(|| {
-            let line = line_of(self.text, key).map(|line| format!(", line {line}"));
-            let file = self.experiment.path.display();
-            format!("{file}{}: {}", line.unwrap_or_default(), key.join("."))
-        })
+        result.with_context(|| format!("{}: {}", (self.place)(key), key.join(".")))
     }
 
     fn demand(&self, holds: bool, key: &[&str], otherwise: &str) -> Result<()> {
@@ -136,11 +165,17 @@ impl Checker<'_> {
     }
 
     /// A variable that nothing reads would leave the run as `[model]`'s, which passes.
-    fn variables_are_used(&self, kind: &str, tables: &Tables, combined: &Tables) -> Result<()> {
+    fn variables_are_used<'s>(
+        &self,
+        kind: &str,
+        tables: &Tables,
+        combined: impl Iterator<Item = &'s Settings>,
+    ) -> Result<()> {
         let definition = &self.experiment.definition;
         let ensemble = definition.ensemble.settings();
-        let shared = combined.values().chain([&definition.model, &ensemble]);
-        let shared: BTreeSet<_> = shared.flat_map(used_in).collect();
+        let model = not_replaced(&definition.model, &definition.platform);
+        let mut shared: BTreeSet<_> = combined.flat_map(used_in).collect();
+        shared.extend([&model, &definition.platform, &ensemble].into_iter().flat_map(used_in));
         for (table, settings) in tables {
             let own = used_in(settings);
             let is_used = |name: &str| shared.contains(name) || own.contains(&name);
@@ -318,7 +353,11 @@ impl Checker<'_> {
         ensure!(!text.contains('\0'), "it holds a NUL character");
         let definition = &self.experiment.definition;
         let tables = || {
-            definition.builds.values().chain(definition.modes.values()).chain([&definition.model])
+            definition
+                .builds
+                .values()
+                .chain(definition.modes.values())
+                .chain([&definition.model, &definition.platform])
         };
         for name in placeholders(text).filter(|name| !(may_wrap && *name == "command")) {
             if !BUILT_IN.contains(&name) && !tables().any(|table| table.vars.contains_key(name)) {
@@ -354,20 +393,4 @@ fn resources(resources: &Resources) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The line, from 1, that holds the byte at `offset`.
-pub(super) fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
-}
-
-/// The line of the deepest part of `key` that the file has.
-fn line_of(text: &str, key: &[&str]) -> Option<usize> {
-    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
-    let found = key.iter().scan(&root, |table, part| {
-        let value = table.get(*part)?;
-        *table = value.get_ref();
-        Some(value.span().start)
-    });
-    found.last().map(|offset| line_at(text, offset))
 }

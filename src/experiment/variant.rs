@@ -29,7 +29,11 @@ impl Variant {
     /// The settings that apply, the strongest last.
     pub(super) fn layers(&self, experiment: &Experiment) -> Result<Vec<Settings>> {
         let definition = &experiment.definition;
-        let mut layers = vec![definition.model.clone(), definition.ensemble.settings()];
+        let mut layers = vec![
+            definition.model.clone(),
+            definition.platform.clone(),
+            definition.ensemble.settings(),
+        ];
         if let Some(build) = &self.build {
             layers.push(experiment.build(build)?.clone());
         }
@@ -116,8 +120,10 @@ impl Experiment {
             Value::Text(text) => text.parse().ok().filter(|&count| count > 0),
             _ => None,
         };
-        let Settings { vars, env, .. } = &self.definition.model;
-        let threads = count(vars.get("threads")).or_else(|| count(env.get("OMP_NUM_THREADS")));
-        count(vars.get("ranks")).unwrap_or(1).saturating_mul(threads.unwrap_or(1))
+        let layers = [&self.definition.platform, &self.definition.model];
+        let var = |name| layers.iter().find_map(|layer| layer.vars.get(name));
+        let env = layers.iter().find_map(|layer| layer.env.get("OMP_NUM_THREADS"));
+        let threads = count(var("threads")).or_else(|| count(env));
+        count(var("ranks")).unwrap_or(1).saturating_mul(threads.unwrap_or(1))
     }
 }

@@ -12,6 +12,8 @@ pub enum Freshness {
     /// There is no baseline.
     Missing,
     Fresh,
+    /// It is that of this experiment on another platform, where it is derived.
+    Shared(String),
     /// The names of what has changed: "executable", "inputs", "settings", "members".
     Stale(Vec<&'static str>),
     /// Why there is no telling. The reference build need not be installed where a suite runs.
@@ -20,6 +22,9 @@ pub enum Freshness {
 
 impl Freshness {
     pub fn of(experiment: &Experiment) -> Self {
+        if experiment.shared_baseline().is_some() {
+            return Self::Shared(experiment.baseline_owner());
+        }
         let folder = experiment.baseline_folder();
         if !baseline::is_baseline(&folder) {
             return Self::Missing;
@@ -35,6 +40,7 @@ impl Freshness {
     pub fn note(&self) -> Option<String> {
         match self {
             Self::Missing | Self::Fresh => None,
+            Self::Shared(owner) => Some(format!("it uses the baseline of {owner}")),
             Self::Stale(parts) => Some(format!(
                 "the baseline was derived before the reference's {} changed; probe suite --refresh derives it again",
                 parts.join(" and ")

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::freshness::Freshness;
 use super::proposal;
 use super::runs::{Run, State, shown};
 use crate::check::{self, Crash, Verdict};
@@ -68,7 +69,7 @@ fn crashed(
 
 /// The experiment's accepted baseline.
 pub fn baseline_of(experiment: &Experiment) -> Result<Baseline> {
-    let (folder, name) = (experiment.baseline_folder(), quote(&experiment.name));
+    let (folder, name) = (experiment.baseline_folder(), quote(&experiment.baseline_owner()));
     ensure!(
         baseline::is_baseline(&folder),
         "{name} has no baseline in {}; make one with `probe ensemble {name}` and `probe tolerance {name}`",
@@ -81,6 +82,10 @@ pub fn baseline_of(experiment: &Experiment) -> Result<Baseline> {
 
 /// What a verdict should say of the state of the experiment's baseline.
 pub fn notes(experiment: &Experiment, baseline: &Baseline) -> Vec<String> {
+    // Another platform's settings differ by design.
+    if experiment.shared_baseline().is_some() {
+        return Vec::from_iter(Freshness::of(experiment).note());
+    }
     let mut notes = Vec::new();
     // The reference build need not be installed where a candidate is checked.
     if let (Some(then), Ok(now)) = (&baseline.provenance.fingerprint, experiment.fingerprint()) {

@@ -45,6 +45,7 @@ impl Scratch {
     pub fn command<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
         let mut command = Command::new(PROBE);
         command.args(args).current_dir(self.root()).env_remove("HDF5_USE_FILE_LOCKING");
+        command.env_remove("PROBE_PLATFORM");
         command
     }
 

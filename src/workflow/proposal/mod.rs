@@ -40,7 +40,7 @@ pub fn beside(place: &Path) -> PathBuf {
 }
 
 pub fn is_waiting(experiment: &Experiment) -> bool {
-    baseline::is_baseline(&folder(experiment))
+    experiment.shared_baseline().is_none() && baseline::is_baseline(&folder(experiment))
 }
 
 /// What has changed in the reference since the proposal was derived, as far as can be told.
@@ -69,8 +69,8 @@ pub fn command(experiment: &Experiment) -> String {
 }
 
 /// How a command in the current folder names the experiment.
-pub(super) fn argument(experiment: &Experiment) -> String {
-    let by_name = Experiment::find(Some(&experiment.name))
+pub fn argument(experiment: &Experiment) -> String {
+    let by_name = Experiment::find(Some(&experiment.name), None)
         .is_ok_and(|found| found.folder == experiment.folder);
     match by_name && !experiment.name.starts_with('-') {
         true => quote(&experiment.name),
@@ -81,7 +81,7 @@ pub(super) fn argument(experiment: &Experiment) -> String {
 /// Accepts the proposal, and records why. One that is outdated is taken only by `force`.
 pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Blessed> {
     let reason = explained(reason)?;
-    let changed = overtaken(experiment);
+    let (waiting, changed) = (waiting(experiment)?, overtaken(experiment));
     ensure!(
         force || changed.is_empty(),
         "the reference's {} changed after the proposal was derived; derive it again with probe suite \
@@ -90,7 +90,7 @@ pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Bless
     );
     let place = experiment.baseline_folder();
     let (mut changes, mut stale) = (None, Vec::new());
-    let record = proposal::accept(&waiting(experiment)?, &place, reason, |proposed| {
+    let record = proposal::accept(&waiting, &place, reason, |proposed| {
         let changes = changes.insert(against_accepted(&place, proposed));
         stale = outdated(experiment, &proposed.provenance).unwrap_or_default();
         changes::render(changes, usize::MAX)
@@ -110,6 +110,7 @@ pub fn reject(experiment: &Experiment) -> Result<()> {
 }
 
 fn waiting(experiment: &Experiment) -> Result<PathBuf> {
+    experiment.ensure_own_baseline()?;
     ensure!(
         is_waiting(experiment),
         "no proposal is waiting for {}; probe tolerance and probe suite --refresh make one when the numbers change",

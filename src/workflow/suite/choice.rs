@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use crate::experiment::Experiment;
+use crate::experiment::{Definition, Experiment, UnknownPlatform};
 use crate::formats::files::folder_of;
 use crate::report::text::some_of;
 
@@ -27,14 +27,14 @@ pub fn nearest_root() -> Result<PathBuf> {
 
 impl Choice {
     /// The experiments that are named, and those that have any of the tags. With neither, all.
-    pub fn new(names: &[String], tags: &[String]) -> Result<Self> {
+    pub fn new(names: &[String], tags: &[String], platform: Option<&str>) -> Result<Self> {
         let mut choice = Self { root: PathBuf::new(), experiments: Vec::new(), faults: Vec::new() };
         for name in names {
-            choice.add(Path::new(name), Experiment::find(Some(name)));
+            choice.add(Path::new(name), Experiment::find(Some(name), platform));
         }
         if names.is_empty() || !tags.is_empty() {
             match Experiment::files_in(&Experiment::nearest_folder()?) {
-                Ok(files) => choice.add_tagged(&files, tags),
+                Ok(files) => choice.add_tagged(&files, tags, platform),
                 Err(error) => choice.faults.push((WHOLE_SUITE.to_owned(), error)),
             }
         }
@@ -48,12 +48,18 @@ impl Choice {
         Ok(choice)
     }
 
-    fn add_tagged(&mut self, files: &[PathBuf], tags: &[String]) {
+    fn add_tagged(&mut self, files: &[PathBuf], tags: &[String], platform: Option<&str>) {
         let mut known = Vec::new();
         for file in files {
             // The tags of a faulty file are unknown, so it counts as chosen.
-            let loaded = Experiment::load(file);
-            let own = loaded.as_ref().map(|experiment| experiment.definition.tags.clone()).ok();
+            let loaded = Experiment::load_on(file, platform);
+            let own = match &loaded {
+                Ok(experiment) => Some(experiment.definition.tags.clone()),
+                Err(error) if error.is::<UnknownPlatform>() => {
+                    Definition::of(file).ok().map(|own| own.tags)
+                }
+                Err(_) => None,
+            };
             if tags.is_empty()
                 || own.as_ref().is_none_or(|own| own.iter().any(|tag| tags.contains(tag)))
             {

@@ -75,6 +75,12 @@ impl<'a> Checker<'a> {
             (State::Done(_), None) => Item {
                 next: Some(match proposal::is_waiting(self.experiment) {
                     true => proposal::command(self.experiment),
+                    false if self.experiment.shared_baseline().is_some() => {
+                        format!(
+                            "probe suite {} --refresh",
+                            quote(&self.experiment.baseline_owner())
+                        )
+                    }
                     false => format!("probe suite {} --refresh", argument(self.experiment)),
                 }),
                 ..Item::new(name, Status::Pending, "there is no baseline yet")

@@ -189,6 +189,7 @@ fn needs_baseline(experiment: &Experiment) -> bool {
     definition.modes.is_empty()
         || !definition.builds.is_empty()
         || crate::store::baseline::is_baseline(&experiment.baseline_folder())
+        || experiment.shared_baseline().is_some()
         || is_perturbed()
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use twox_hash::XxHash3_64;
 
+use crate::experiment::is_platform_name;
 use crate::formats::files;
 use crate::outcome::history::History;
 use crate::outcome::suite::Suite;
@@ -18,6 +19,14 @@ const JUNIT: &str = "junit.xml";
 const JSON: &str = "suite.json";
 const MARKDOWN: &str = "summary.md";
 const PAGE_PREFIX: &str = "check.";
+
+/// Where the reports go, as seen from the folder that holds `experiments/`.
+pub fn folder(platform: Option<&str>) -> String {
+    match platform.filter(|name| is_platform_name(name)) {
+        Some(platform) => format!("reports/{platform}"),
+        None => "reports".to_owned(),
+    }
+}
 
 /// The page of one check.
 pub struct Page {
