@@ -60,9 +60,9 @@ compile_error!("probe needs a little-endian host");
 
 pub use experiment::Noise;
 pub use library::{
-    Acceptance, Array, Baseline, Comparison, Difference, Element, Ensemble, Error, ErrorKind,
-    Failure, Layout, Mismatch, Override, Perturbation, Perturbed, Reading, Row, Side, Table,
-    Verdict,
+    Acceptance, Archive, Array, Baseline, Comparison, Difference, Element, Ensemble, Error,
+    ErrorKind, Failure, Field, Layout, Mismatch, Override, Perturbation, Perturbed, Reading, Row,
+    Savepoint, Side, Table, Verdict,
 };
 /// The version of `ndarray` whose views an [`Array`] takes.
 pub use ndarray;

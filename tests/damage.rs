@@ -1,5 +1,6 @@
 //! Cut and corrupt files never panic, hang or pass.
 
+mod array_files;
 mod common;
 mod grib_files;
 mod hdf5_files;
@@ -197,6 +198,120 @@ fn a_cut_or_corrupt_grib_file_is_read_or_refused() {
         }
         assert!(refused > rounds / 20, "{packing}: {refused}");
     }
+}
+
+/// For each parser of `formats/arrays`: a dataset among the samples, and a file to damage.
+fn array_samples() -> impl Iterator<Item = (String, String)> {
+    let files = ["c.npy", "fortran.npy", "stored.npz", "deflated.npz", "text.npz"];
+    let stores = [
+        ("v2.zarr/blosc_lz4", &[".zarray", "0.0.0"][..]),
+        ("v2.zarr/lz4", &["0.0.0"]),
+        ("v2.zarr/in/F", &[".zarray", "0/0/0"]),
+        ("v3.zarr/shards", &["zarr.json", "c/0/0/0"]),
+        ("v3.zarr/in/turned", &["zarr.json", "c/0/0/0"]),
+        ("xarray2.zarr", &[".zmetadata", "packed/.zattrs"]),
+        ("serialbox", &["MetaData-model.json", "ArchiveMetaData-model.json", "model_T.dat"]),
+        ("mitgcm", &["diags.0000000010.meta", "diags.0000000010.data"]),
+    ];
+    let parts = stores.into_iter().flat_map(|(store, parts)| {
+        parts.iter().map(move |part| (store.to_owned(), format!("{store}/{part}")))
+    });
+    files.into_iter().map(|file| (file.to_owned(), file.to_owned())).chain(parts)
+}
+
+#[test]
+fn a_cut_array_file_is_refused_or_differs() {
+    let scratch = array_files::samples();
+    for (dataset, file) in array_samples() {
+        let load = || {
+            let table = load_table(&scratch.path(&dataset), &Default::default());
+            table.map(|table| table_checksum(&table)).ok()
+        };
+        let (sample, original) = (std::fs::read(scratch.path(&file)).unwrap(), load());
+        assert!(original.is_some(), "{dataset}");
+        // A .meta file can end after any of its statements, so that is only a difference.
+        for len in (0..sample.trim_ascii_end().len()).rev().step_by(sample.len() / 30 + 1) {
+            scratch.write(&file, &sample[..len]);
+            let read = load();
+            assert!(
+                read.is_none() || (file.ends_with(".meta") && read != original),
+                "{file} at {len}"
+            );
+        }
+        scratch.write(&file, sample);
+    }
+}
+
+/// Through the binary, since Blosc, LZ4 and Zstandard are written in C.
+#[test]
+fn a_corrupt_array_file_is_read_or_refused() {
+    let rounds = rounds(24);
+    let (scratch, mut random) = (array_files::samples(), ChaCha8Rng::seed_from_u64(rounds));
+    for (dataset, file) in array_samples().filter(|(_, file)| !file.contains(".dat")) {
+        let (sample, mut refused) = (std::fs::read(scratch.path(&file)).unwrap(), 0);
+        for round in 0..rounds {
+            let span = if round % 2 == 0 { sample.len().min(128) } else { sample.len() };
+            let mut bytes = sample.clone();
+            bytes.splice(..span, damaged(&sample[..span], &mut random));
+            // Another digit leaves a header well-formed, and so reaches what lies behind its parser.
+            let digits = Vec::from_iter((0..bytes.len()).filter(|&at| sample[at].is_ascii_digit()));
+            if round % 3 == 2 && !digits.is_empty() {
+                bytes.clone_from(&sample);
+                bytes[digits[random.random_range(0..digits.len())]] =
+                    random.random_range(b'0'..=b'9');
+            }
+            scratch.write(&file, bytes);
+            let ended = capped(&scratch, 2_000_000, 2, &format!("stats {dataset}"));
+            let is_refused = ended.status == 2 && ended.stderr.contains(&dataset);
+            assert!(
+                (ended.status == 0 || is_refused) && !ended.stderr.contains("panicked"),
+                "{file}, round {round}: {ended:?}"
+            );
+            refused += u64::from(is_refused);
+        }
+        assert!(refused > 0, "{file}");
+        scratch.write(&file, sample);
+    }
+}
+
+#[test]
+fn arrays_past_a_limit_are_refused_within_a_memory_cap() {
+    let scratch = Scratch::new();
+    let refused = |name: &str, words: &str| {
+        capped(&scratch, 1_000_000, 2, &format!("stats {name}")).exits(2).says(name).says(words);
+    };
+    for (shape, chunks, words) in [
+        (vec![1u64 << 40, 1 << 40], vec![1u64, 1], "far too large"),
+        (vec![1 << 18, 1 << 18], vec![1 << 12, 1 << 12], "far more than"),
+        (vec![1 << 30], vec![1 << 30], "limit of 2 GiB"),
+        (vec![1 << 30], vec![1], "more chunks than the limit"),
+        (vec![1; 33], vec![1; 33], "more dimensions than the limit"),
+    ] {
+        let array = serde_json::json!({
+            "zarr_format": 2, "dtype": "<f8", "order": "C", "fill_value": 0, "shape": shape, "chunks": chunks
+        });
+        scratch.write("a.zarr/.zarray", array.to_string());
+        refused("a.zarr", words);
+    }
+    scratch.write("a.zarr/.zarray", "[".repeat(100_000));
+    refused("a.zarr", "corrupt");
+    for depth in 0..40 {
+        scratch.write(&format!("deep.zarr/{}.zgroup", "a/".repeat(depth)), r#"{"zarr_format": 2}"#);
+    }
+    refused("deep.zarr", "limit of 32");
+
+    for (descr, shape, words) in [
+        ("'<f8'", "(100000, 100000)", "cut short"),
+        ("'|V999999999'", "()", "limit of 256 MB"),
+        (&"[('a', ".repeat(5000), "()", "corrupt"),
+    ] {
+        let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}");
+        let len = (header.len() as u16).to_le_bytes();
+        scratch.write("a.npy", [b"\x93NUMPY\x01\0", &len[..], header.as_bytes()].concat());
+        refused("a.npy", words);
+    }
+    scratch.write("a.npy", b"\x93NUMPY\x02\0\xff\xff\xff\xff");
+    refused("a.npy", "limit of 1 MB");
 }
 
 #[test]

@@ -10,6 +10,7 @@ from ._baseline import Allowed, Baseline, Override, Settings, check, derive, loa
 from ._diff import Difference, assert_identical, diff
 from ._native import VERSION as __version__
 from ._native import Error
+from ._savepoints import Savepoint, savepoints
 from ._table import Reading, Table, stats
 from ._verdict import Failure, Mismatch, Verdict
 
@@ -22,6 +23,7 @@ __all__ = [
     "Mismatch",
     "Override",
     "Reading",
+    "Savepoint",
     "Settings",
     "Table",
     "Verdict",
@@ -31,5 +33,6 @@ __all__ = [
     "derive",
     "diff",
     "load",
+    "savepoints",
     "stats",
 ]

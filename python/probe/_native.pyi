@@ -8,11 +8,27 @@ from ._fields import Field
 _Path: TypeAlias = str | PathLike[str]
 _Run: TypeAlias = Table | _Path | Sequence[Field]
 
-__all__ = ["VERSION", "Baseline", "Error", "Reading", "Table", "Verdict", "diff", "perturb"]
+__all__ = [
+    "VERSION",
+    "Archive",
+    "Baseline",
+    "Error",
+    "Reading",
+    "Table",
+    "Verdict",
+    "diff",
+    "perturb",
+]
 
 VERSION: str
 
 class Error(Exception): ...
+
+@final
+class Archive:
+    def __new__(cls, path: _Path) -> Archive: ...
+    def savepoints(self) -> str: ...
+    def read(self, savepoint: int, field: str) -> bytearray: ...
 
 @final
 class Reading:

@@ -3,6 +3,7 @@
 //! The package turns a user's objects into flat lists of buffers, and results into its own types.
 //! `probe/_native.pyi` describes this module to it.
 
+mod archive;
 mod baseline;
 mod buffer;
 mod settings;
@@ -24,6 +25,8 @@ fn raise(error: impl std::fmt::Display) -> pyo3::PyErr {
 mod _native {
     #[pymodule_export]
     use super::Error;
+    #[pymodule_export]
+    use super::archive::Archive;
     #[pymodule_export]
     use super::baseline::{Baseline, Verdict};
     #[pymodule_export]

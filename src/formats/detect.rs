@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::arrays::{mitgcm, numpy, serialbox, zarr};
-use super::{Dataset, files, grib, netcdf, text, unformatted, yuprtest};
+use super::{Dataset, Variable, files, grib, netcdf, text, unformatted, yuprtest};
 
 /// Where in Parquet's metadata a table of probe's has its label.
 pub const LABEL_KEY: &str = "probe";
@@ -165,8 +165,17 @@ fn has_label(path: &Path) -> Result<bool> {
 }
 
 fn plausible(dataset: &Dataset) -> Result<()> {
+    let count = |variable: &Variable| {
+        variable
+            .dimensions
+            .iter()
+            .fold(1u64, |values, d| values.saturating_mul(d.len.max(1) as u64))
+    };
+    // A store may have a million files, which are measured only if that matters.
+    let is_free = dataset.variables.iter().map(count).fold(0, u64::saturating_add) <= FREE_VALUES;
     let files = walkdir::WalkDir::new(&dataset.path).follow_links(true).into_iter().flatten();
-    let len: u64 = files.flat_map(|file| file.metadata()).map(|file| file.len()).sum();
+    let sizes = files.flat_map(|file| file.metadata()).map(|file| file.len());
+    let len: u64 = if is_free { 0 } else { sizes.sum() };
     let mut room = len.saturating_mul(VALUES_PER_BYTE).max(FREE_VALUES);
     for variable in &dataset.variables {
         let (name, rank) = (&variable.name, variable.dimensions.len());
@@ -174,11 +183,7 @@ fn plausible(dataset: &Dataset) -> Result<()> {
             rank <= MAX_RANK,
             "variable {name} has {rank} dimensions, and the limit is {MAX_RANK}"
         );
-        let values = variable
-            .dimensions
-            .iter()
-            .fold(1u64, |values, d| values.saturating_mul(d.len.max(1) as u64));
-        room = room.checked_sub(values).with_context(|| {
+        room = room.checked_sub(count(variable)).with_context(|| {
             format!("its header gives {name} the shape {:?}, far more than {len} bytes can hold; it is corrupt or was never filled", variable.shape())
         })?;
     }

@@ -1,5 +1,6 @@
 //! What the crate's root exports: thin types over the layers below, which stay free to change.
 
+mod archive;
 mod array;
 mod baseline;
 mod comparison;
@@ -11,6 +12,7 @@ mod table;
 mod values;
 mod verdict;
 
+pub use archive::{Archive, Field, Savepoint};
 pub use array::{Array, Element};
 pub use baseline::{Baseline, Ensemble};
 pub use comparison::{Comparison, Difference, Side};

@@ -30,6 +30,11 @@ types = {f"t{n}": T.astype(code) for n, code in enumerate(NUMBERS)}
 np.savez("stored.npz", T=T, F=np.asfortranarray(T), records=records, rows=rows, one=1.0)
 np.savez_compressed("deflated.npz", T=T, F=np.asfortranarray(T), date=T.astype("i8").astype("M8[s]"), **types)
 np.savez("text.npz", T=T, names=np.array(["ozone", "été"]), objects=np.array([{"a": 1}]))
+# The padding of an x86 long double holds whatever was in memory.
+for name, padding in ("long", 0), ("long_again", 0xAB):
+    long = T.astype(np.longdouble)
+    long.view("u1").reshape(-1, 16)[:, 10:] = padding
+    np.save(name, long)
 
 group = zarr.open_group("v2.zarr", mode="w", zarr_format=2)
 blosc = {f"blosc_{name}": numcodecs.Blosc(name, 5, n % 3) for n, name in enumerate(["blosclz", "lz4", "zstd", "zlib", "lz4hc"])}
@@ -40,7 +45,8 @@ group.create_array("in/F", data=T.astype(">f4"), chunks=(3, 4, 4), order="F", co
 group.create_array("one", data=np.array(1.0))
 zarr.consolidate_metadata("v2.zarr")
 
-group = zarr.open_group("v3.zarr", mode="w")
+budget = {"title": "a test", "budget": {"energy": [{"total": 2.5, "units": "J"}], "steps": [[1, 2], [3, 4]]}}
+group = zarr.open_group("v3.zarr", mode="w", attributes=budget)
 group.create_array("T", data=T, chunks=(3, 6, 4), dimension_names=("time", "lat", "lon"), attributes={"units": "K"})
 group.create_array("shards", data=T, chunks=(2, 3, 2), shards=(4, 6, 4))
 group.create_array("index_first", data=T, chunks=(2, 3, 7), shards={"shape": (6, 6, 7), "index_location": "start"},
@@ -71,11 +77,26 @@ out = ser.Serializer(ser.OpenModeKind.Write, "serialbox", "model")
 out.global_metainfo.insert("dt", 0.5)
 halo = {f"__{axis}{side}halosize": 1 for axis in "ij" for side in ("minus", "plus")}
 out.register_field("wide", ser.FieldMetainfo(ser.TypeID.Float64, list(T.T.shape), halo))
+# As Fortran's interface registers a field with i and k, given the grid's halo in j.
+section = {"__isize": 7, "__jsize": 0, "__ksize": 6, "__lsize": 0, "weight": 0.25}
+out.register_field("section", ser.FieldMetainfo(ser.TypeID.Float64, [7, 6], halo | section))
+out.write("section", ser.Savepoint("start"), T[0].T)
 out.write("wide", ser.Savepoint("start"), T.T)
 out.write("n", ser.Savepoint("start"), T.T.astype("i4"))
 for step in 1, 2:
     for name in "physics", "dynamics":
         out.write("T", ser.Savepoint(name, {"step": step, "time": step / 3}), T.T)
 out.write("q", ser.Savepoint("end"), T.T.astype("f4"))
+
+# Each kernel has a savepoint before it and one after it.
+out = ser.Serializer(ser.OpenModeKind.Write, "kernels", "model")
+wet, state = T.T % 3 > 0, np.sqrt(T.T)
+for step in 1, 2:
+    for name, kernel in ("Warm", lambda t: t + 0.1 * wet / t), ("Mix", lambda t: (t + t[::-1]) / 3):
+        if name == "Warm":
+            out.write("wet", ser.Savepoint("Warm-In", {"step": step}), wet)
+        out.write("T", ser.Savepoint(f"{name}-In", {"step": step}), state)
+        state = kernel(state)
+        out.write("T", ser.Savepoint(f"{name}-Out", {"step": step}), state)
 
 shutil.make_archive(archive, "zip")

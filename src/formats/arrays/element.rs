@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::{Attributes, bytes_of, named};
+use crate::formats::hdf5::{REMAINDER, Real};
 use crate::formats::netcdf::swap_bytes;
 use crate::formats::{Attribute, Axis, Dimension, Encoding, Scalar, Variable};
 
@@ -34,6 +35,10 @@ enum Form {
     Plain,
     /// float16, read as float32.
     Half,
+    /// A long double, read as the nearest float64.
+    Long,
+    /// What that has beyond float64, as [`Real::remainder`] gives it.
+    Remainder,
     /// UTF-32, read as UTF-8.
     Unicode,
     /// Of no type that probe knows.
@@ -75,12 +80,10 @@ impl Element {
             ("b", 1) => plain(U8),
             ("i", _) => plain(sized(&[I8, I16, I32, I64], size)?),
             ("u", _) => plain(sized(&[U8, U16, U32, U64], size)?),
-            ("f", 2) => Self { size, ..plain(F32).with_form(Form::Half) },
-            ("f", 4 | 8) => plain(sized(&[F32, F64], size)?),
-            ("c", 8 | 16) => {
-                let part = || plain(sized(&[F32, F64], size / 2).unwrap_or(F64));
-                Self::joined([("r".into(), part()), ("i".into(), part())])
-            }
+            ("f", _) => Self::float(size, order == ">"),
+            ("c", 8 | 16 | 32) => Self::joined(
+                ["r", "i"].map(|part| (part.into(), Self::float(size / 2, order == ">"))),
+            ),
             ("M" | "m", 8) => {
                 let mut ticks = plain(I64);
                 let what = if kind == "M" { "datetime" } else { "timedelta" };
@@ -89,9 +92,26 @@ impl Element {
             }
             ("S", _) => plain(Char).repeated(&[size]),
             ("U", _) => plain(Char).with_form(Form::Unicode).repeated(&[4 * size]),
-            ("f" | "c" | "V", _) => Self::byte().repeated(&[size]),
+            ("c" | "V", _) => Self::byte().repeated(&[size]),
             _ => return None,
         })
+    }
+
+    fn float(size: usize, big_endian: bool) -> Self {
+        let read_as =
+            |scalar, form| Self { size, ..Self::plain(scalar, big_endian).with_form(form) };
+        match size {
+            2 => read_as(Scalar::F32, Form::Half),
+            4 => read_as(Scalar::F32, Form::Plain),
+            8 => read_as(Scalar::F64, Form::Plain),
+            16 => {
+                let mut long = read_as(Scalar::F64, Form::Long);
+                let (suffix, form) = (REMAINDER.into(), Form::Remainder);
+                long.members.push(Member { suffix, form, ..long.members[0].clone() });
+                long
+            }
+            _ => Self::byte().repeated(&[size]),
+        }
     }
 
     fn structured(fields: &[Value]) -> Result<Self> {
@@ -155,6 +175,9 @@ impl Member {
         }
         let mut attributes = attributes.clone();
         attributes.extend(self.units.clone().map(|units| ("units".into(), Attribute::Text(units))));
+        if self.form == Form::Remainder {
+            attributes = vec![("add_offset".into(), Attribute::Floats(vec![1.0]))];
+        }
         if !self.scalar.is_float() {
             // A fill that no integer equals, so that libnetcdf's default is data. An earlier one wins.
             attributes.push(("_FillValue".into(), Attribute::Floats(vec![f64::NAN])));
@@ -171,9 +194,17 @@ impl Member {
         }
     }
 
+    /// The stored bytes of one value.
+    fn width(&self) -> usize {
+        match self.form {
+            Form::Half => 2,
+            Form::Long | Form::Remainder => 16,
+            _ => self.scalar.size(),
+        }
+    }
+
     fn stored_size(&self) -> usize {
-        let size = if self.form == Form::Half { 2 } else { self.scalar.size() };
-        size * self.shape.iter().product::<usize>()
+        self.width() * self.shape.iter().product::<usize>()
     }
 
     /// Whether its values are stored as they are read, but for the order of their bytes.
@@ -189,9 +220,8 @@ impl Member {
     pub fn swap(&self, bytes: &mut [u8]) {
         match self.form {
             _ if !self.big_endian => {}
-            Form::Half => swap_bytes(bytes, 2),
             Form::Unicode => swap_bytes(bytes, 4),
-            _ => swap_bytes(bytes, self.scalar.size()),
+            _ => swap_bytes(bytes, self.width()),
         }
     }
 
@@ -207,6 +237,11 @@ impl Member {
             Form::Half => {
                 let halves = bytes.as_chunks().0.iter().map(|half| u16::from_le_bytes(*half));
                 return halves.flat_map(|half| widen_half(half).to_le_bytes()).collect();
+            }
+            Form::Long | Form::Remainder => {
+                let decode = if self.form == Form::Long { Real::value } else { Real::remainder };
+                let real = Real::long_double();
+                return bytes.chunks(16).flat_map(|one| decode(&real, one).to_le_bytes()).collect();
             }
             Form::Unicode => bytes.chunks_mut(self.shape[self.shape.len() - 1]).for_each(to_utf8),
             Form::Plain | Form::Bytes => {}

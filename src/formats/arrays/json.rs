@@ -51,6 +51,21 @@ pub fn attribute(value: &Value) -> Attribute {
     }
 }
 
+/// All numbers and lists of numbers in `value`, however deep, each named by its path: `name.a.0`.
+pub fn numbers(name: String, value: &Value) -> Vec<(String, Attribute)> {
+    let within = |(key, item): (String, &Value)| numbers(format!("{name}.{key}"), item);
+    match (attribute(value), value) {
+        (Attribute::Text(_), Value::Object(items)) => {
+            items.iter().map(|(key, item)| (key.clone(), item)).flat_map(within).collect()
+        }
+        (Attribute::Text(_), Value::Array(items)) => {
+            (0..items.len()).map(|at| at.to_string()).zip(items).flat_map(within).collect()
+        }
+        (Attribute::Text(_), _) => Vec::new(),
+        (numbers, _) => vec![(name, numbers)],
+    }
+}
+
 /// A piece of metadata that is to be compared.
 pub fn variable(name: String, value: Attribute) -> (Variable, Known) {
     let list = |len| if len == 1 { Vec::new() } else { unnamed(&[len]) };
@@ -60,6 +75,8 @@ pub fn variable(name: String, value: Attribute) -> (Variable, Known) {
         }
         Attribute::Floats(all) => (Scalar::F64, list(all.len()), Known::of(all)),
         Attribute::Text(text) => {
+            // Empty text would have no cell, and so nothing to compare.
+            let text = if text.is_empty() { "\0".into() } else { text };
             (Scalar::Char, vec![named("string_length", text.len())], Known::of(text.bytes()))
         }
     };

@@ -2,6 +2,8 @@
 //!
 //! Each parser fills an [`Arrays`]. An array is some [`Records`], which find the stored bytes, and
 //! an [`Element`], which says what one record holds. Each member of the element is a variable.
+//!
+//! docs/arrays.md says why the headers are parsed here, and not by a crate for each format.
 
 mod element;
 mod flat;
@@ -22,6 +24,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::known::Known;
 use super::{Attribute, Dataset, Dimension, MAX_RANK, Reader, Region, Source, Variable};
 use element::{Element, Member};
+
+const MOST_VARIABLES: usize = 1 << 22;
 
 type Attributes = Vec<(String, Attribute)>;
 
@@ -79,7 +83,16 @@ impl Arrays {
         self.0.push((variable, Values::Known(values)));
     }
 
+    fn check_count(&self) -> Result<()> {
+        ensure!(
+            self.0.len() <= MOST_VARIABLES,
+            "it has more variables than the limit of {MOST_VARIABLES}; write fewer"
+        );
+        Ok(())
+    }
+
     fn finish(self, path: &Path) -> Result<Dataset> {
+        self.check_count()?;
         let (variables, values): (Vec<Variable>, Vec<_>) = self.0.into_iter().unzip();
         let mut names = HashSet::new();
         if let Some(twice) = variables.iter().find(|variable| !names.insert(&variable.name)) {

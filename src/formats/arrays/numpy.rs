@@ -20,7 +20,6 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 /// The array of a file that has no name for it. The file's own name differs from step to step.
 pub const ONLY_NAME: &str = "values";
 const LARGEST_HEADER: usize = 1 << 20;
-const MOST_ARRAYS: usize = 1 << 20;
 const CUT: &str = "it is cut short; wait for the run or the copy to finish, or write it again";
 
 pub fn recognise(head: &[u8]) -> bool {
@@ -43,18 +42,16 @@ pub fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
 
 /// `numpy.save` on an open file puts one array after another.
 fn add_npy(arrays: &mut Arrays, mut file: File) -> Result<()> {
-    let (len, mut at) = (file.metadata()?.len(), 0);
-    for number in 1..=MOST_ARRAYS {
+    let (len, mut at, mut number) = (file.metadata()?.len(), 0, 0);
+    while at < len {
         file.seek(SeekFrom::Start(at))?;
         let (element, array) = Array::parse(&mut file, at..len)?;
-        at = array.end();
+        (at, number) = (array.end(), number + 1);
         let name = if number == 1 { ONLY_NAME.into() } else { format!("{ONLY_NAME}{number}") };
         array.add_to(arrays, &name, &element);
-        if at == len {
-            return Ok(());
-        }
+        arrays.check_count()?;
     }
-    bail!("it has more arrays than the limit of {MOST_ARRAYS}")
+    Ok(())
 }
 
 fn add_npz(arrays: &mut Arrays, file: File) -> Result<()> {
@@ -86,6 +83,7 @@ fn add_npz(arrays: &mut Arrays, file: File) -> Result<()> {
         ensure!(array.end() == member.size, "{name} is longer than its array; write it again");
         let array = Array { member: Some(member), ..array };
         array.add_to(arrays, name.strip_suffix(".npy").unwrap_or(&name), &element);
+        arrays.check_count()?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flat::Flat;
 use super::{Arrays, Element, bytes_of, named, numpy, unnamed};
-use crate::formats::{Dataset, Scalar};
+use crate::formats::{Dataset, Scalar, files};
 
 const BIG_ENDIAN: &str = "big-endian";
 
@@ -67,6 +67,7 @@ impl TryFrom<String> for Raw {
 
 impl Raw {
     pub fn open(&self, path: &Path) -> Result<Dataset> {
+        files::refuse_lfs_pointer(path)?;
         self.describe(path).with_context(|| format!("cannot read {}", path.display()))
     }
 

@@ -16,11 +16,13 @@ use serde_json::Value;
 
 use super::flat::Flat;
 use super::{Arrays, Attributes, Element, bytes_of, json, named};
+use crate::formats::known::Known;
 use crate::formats::netcdf::matters;
 use crate::formats::{Attribute, Dataset, Dimension, HALO, Scalar};
 
 /// Serialbox's names for a field's dimensions, the fastest first.
 const LETTERS: [&str; 4] = ["i", "j", "k", "l"];
+const BOOLEAN: u8 = 1;
 const FLOAT32: u8 = 4;
 
 type MetaInfo = Option<BTreeMap<String, Typed>>;
@@ -34,7 +36,7 @@ struct Typed {
 #[derive(Deserialize)]
 struct MetaData {
     global_meta_info: MetaInfo,
-    field_map: Option<HashMap<String, Field>>,
+    field_map: Option<BTreeMap<String, Field>>,
     savepoint_vector: Option<Savepoints>,
 }
 
@@ -63,6 +65,23 @@ struct Index {
     archive_name: String,
     /// The offset and the checksum of each field's records.
     fields_table: Option<BTreeMap<String, Vec<(u64, String)>>>,
+}
+
+/// What one savepoint holds.
+pub struct Contents {
+    pub name: String,
+    /// The group of its variables.
+    pub label: String,
+    pub meta_info: BTreeMap<String, Value>,
+    pub fields: Vec<Place>,
+}
+
+/// A field at one savepoint.
+pub struct Place {
+    pub name: String,
+    /// Its position in the dataset.
+    pub variable: usize,
+    pub is_boolean: bool,
 }
 
 /// The names of one archive's files.
@@ -114,7 +133,7 @@ impl Archive {
         [self.metadata(), self.index()].into_iter().chain(data).collect()
     }
 
-    fn describe(&self, qualifier: &str, arrays: &mut Arrays) -> Result<()> {
+    fn describe(&self, qualifier: &str, arrays: &mut Arrays) -> Result<Vec<Contents>> {
         let metadata: MetaData = json::read(&self.metadata())?;
         let table = json::read::<Index>(&self.index())?.fields_table.unwrap_or_default();
         let fields = metadata.field_map.unwrap_or_default();
@@ -124,11 +143,20 @@ impl Archive {
             self.check_size(name, field, records)?;
             unused.extend((0..records.len()).map(|record| (name, record)));
         }
-        add_meta_info(arrays, qualifier, metadata.global_meta_info.iter().flatten());
-        let savepoints = metadata.savepoint_vector.unwrap_or_default();
+        let global = metadata.global_meta_info.iter().flatten();
+        add_meta_info(arrays, &format!("{qualifier}meta_info."), global);
+        for (name, field) in &fields {
+            // Serialbox's own keys repeat the type and the shape, and give the halo.
+            let all = field.meta_info.iter().flatten();
+            let own = all.filter(|(key, _)| !key.starts_with("__") && !matters(key));
+            add_meta_info(arrays, &format!("{qualifier}{name}@"), own);
+        }
+        let (savepoints, mut contents) =
+            (metadata.savepoint_vector.unwrap_or_default(), Vec::new());
         for (savepoint, label, written) in savepoints.labelled()? {
-            let group = format!("{qualifier}{label}/");
-            add_meta_info(arrays, &group, savepoint.meta_info.iter().flatten());
+            let (group, mut places) = (format!("{qualifier}{label}/"), Vec::new());
+            let meta_info = savepoint.meta_info.iter().flatten();
+            add_meta_info(arrays, &format!("{group}meta_info."), meta_info.clone());
             for (name, &record) in written.into_iter().flatten() {
                 let found = table.get(name).and_then(|records| records.get(record));
                 let (offset, _) = *found.with_context(|| disagreement(name))?;
@@ -136,11 +164,22 @@ impl Archive {
                 let (element, (dimensions, attributes)) = (field.element()?, field.header());
                 let shape = dimensions.iter().map(|dimension| dimension.len).collect();
                 let records = Flat { file, offset, shape, record_size: element.size };
+                let (variable, is_boolean) = (arrays.0.len(), field.type_id == BOOLEAN);
+                places.push(Place { name: name.clone(), variable, is_boolean });
                 arrays.add(&format!("{group}{name}"), &dimensions, &attributes, &element, records);
                 unused.remove(&(name, record));
             }
+            arrays.check_count()?;
+            contents.push(Contents {
+                name: savepoint.name.clone(),
+                label: format!("{qualifier}{label}"),
+                meta_info: meta_info
+                    .map(|(key, typed)| (key.clone(), typed.value.clone()))
+                    .collect(),
+                fields: places,
+            });
         }
-        unused.into_iter().min().map_or(Ok(()), |(name, _)| bail!(disagreement(name)))
+        unused.into_iter().min().map_or(Ok(contents), |(name, _)| bail!(disagreement(name)))
     }
 
     /// The records have to fill the file, or some of its bytes would go unread.
@@ -175,33 +214,39 @@ impl Archive {
                 }
             }
         }
-        // One of the savepoints can keep the record.
-        wanted.retain(|&(.., name, record)| {
-            let others = users.entry((name, record)).or_default();
-            *others -= 1;
-            *others > 0
-        });
         if wanted.is_empty() {
             return Ok(());
         }
         let mut metadata: Value = json::read(&self.metadata())?;
         let mut index: Value = json::read(&self.index())?;
         for (at, savepoint, name, record) in wanted {
-            let mut bytes = vec![0; fields[name].bytes()?];
-            let path = self.folder.join(self.data(name));
-            let mut file = File::options().read(true).append(true).open(path)?;
-            let (old, end) = ((record * bytes.len()) as u64, file.metadata()?.len());
-            file.read_exact_at(&mut bytes, old)?;
-            file.write_all(&bytes)?;
             let records = index["fields_table"][name].as_array_mut().context("no records")?;
+            let others = users.entry((name, record)).or_default();
+            *others -= 1;
+            // Serialbox would take a record with the old checksum for the old values, and not
+            // write those again. It has no other use for a checksum.
+            if *others == 0 {
+                records[record][1] = "".into();
+                continue;
+            }
+            let end =
+                repeat_record(&self.folder.join(self.data(name)), record, fields[name].bytes()?)?;
             metadata["savepoint_vector"]["fields_per_savepoint"][at][savepoint][name] =
                 records.len().into();
-            // Serialbox uses a checksum only to find a record that it need not write again.
             records.push(serde_json::json!([end, ""]));
         }
         fs::write(self.metadata(), serde_json::to_string_pretty(&metadata)?)?;
         Ok(fs::write(self.index(), serde_json::to_string_pretty(&index)?)?)
     }
+}
+
+/// Appends a copy of one record to its file, and gives the copy's offset.
+fn repeat_record(path: &Path, record: usize, size: usize) -> Result<u64> {
+    let mut file = File::options().read(true).append(true).open(path)?;
+    let (mut bytes, end) = (vec![0; size], file.metadata()?.len());
+    file.read_exact_at(&mut bytes, (record * size) as u64)?;
+    file.write_all(&bytes)?;
+    Ok(end)
 }
 
 fn disagreement(field: &str) -> String {
@@ -222,11 +267,16 @@ fn qualified(path: &Path) -> Vec<(String, Archive)> {
 
 /// Opens the archive of a `MetaData` file, or all archives of a folder as one.
 pub fn open(path: &Path) -> Result<Dataset> {
-    let mut arrays = Arrays::default();
+    Ok(open_with_savepoints(path)?.0)
+}
+
+/// The savepoints of each archive come in the order of execution.
+pub fn open_with_savepoints(path: &Path) -> Result<(Dataset, Vec<Contents>)> {
+    let (mut arrays, mut savepoints) = (Arrays::default(), Vec::new());
     for (qualifier, archive) in qualified(path) {
-        archive.describe(&qualifier, &mut arrays)?;
+        savepoints.extend(archive.describe(&qualifier, &mut arrays)?);
     }
-    arrays.finish(path)
+    Ok((arrays.finish(path)?, savepoints))
 }
 
 /// Edits the archives of `folder` so that none of these variables shares its record.
@@ -236,15 +286,15 @@ pub fn separate(folder: &Path, variables: &HashSet<&str>) -> Result<()> {
 
 fn add_meta_info<'a>(
     arrays: &mut Arrays,
-    group: &str,
+    start: &str,
     entries: impl Iterator<Item = (&'a String, &'a Typed)>,
 ) {
     for (key, typed) in entries {
-        let name = format!("{group}meta_info.{}", key.replace('/', "_"));
+        let name = format!("{start}{}", key.replace('/', "_"));
         let (mut variable, mut values) = json::variable(name, typed.attribute());
         if let (FLOAT32, Attribute::Floats(all)) = (typed.type_id & 0xf, typed.attribute()) {
             variable.scalar = Scalar::F32;
-            values = crate::formats::known::Known::of(all.into_iter().map(|one| one as f32));
+            values = Known::of(all.into_iter().map(|one| one as f32));
         }
         arrays.add_known((variable, values));
     }
@@ -329,23 +379,30 @@ impl Field {
         bytes_of(&shape, self.element()?.size)
     }
 
+    fn size(&self, key: &str) -> Option<u64> {
+        self.meta_info.as_ref()?.get(key)?.value.as_u64()
+    }
+
+    /// Fortran's interface leaves out of `dims` what has the size 0, so the second may be `k`.
+    fn letter(&self, d: usize) -> Option<&'static str> {
+        let mut kept =
+            LETTERS.into_iter().filter(|letter| self.size(&format!("__{letter}size")) != Some(0));
+        if self.dims.contains(&0) { LETTERS.get(d).copied() } else { kept.nth(d) }
+    }
+
     fn halo(&self, d: usize) -> [i128; 2] {
-        let size = |side| {
-            let key = format!("__{}{side}halosize", LETTERS.get(d)?);
-            self.meta_info.as_ref()?.get(&key)?.value.as_u64()
-        };
+        let size = |side| self.size(&format!("__{}{side}halosize", self.letter(d)?));
         ["minus", "plus"].map(|side| size(side).unwrap_or(0).into())
     }
 
-    /// The first dimension counts cells. The second does too on a plane, but in a model that
+    /// The dimension `i` counts cells. `j` does too on a plane, but in a model that
     /// works in blocks of columns it counts levels, so it is `y` only with a halo or in a square.
     fn dimension(&self, d: usize) -> Dimension {
         let (len, has_halo) = (self.dims[d], self.halo(d) != [0, 0]);
-        match d {
-            0 if has_halo || self.dims.iter().filter(|len| **len > 1).count() > 1 => {
-                named("x", len)
-            }
-            1 if has_halo || len.abs_diff(self.dims[0]) <= 1 => named("y", len),
+        let long = self.dims.iter().filter(|len| **len > 1).count();
+        match self.letter(d) {
+            Some("i") if has_halo || long > 1 => named("x", len),
+            Some("j") if has_halo || (d == 1 && len.abs_diff(self.dims[0]) <= 1) => named("y", len),
             _ => named(&format!("phony_dim_{d}"), len),
         }
     }

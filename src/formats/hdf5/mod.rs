@@ -29,6 +29,7 @@ use attributes::Numbers;
 pub use handle::prepare;
 pub use leaves::REMAINDER;
 use leaves::{Leaf, Value};
+pub use numbers::Real;
 pub use order::Groups;
 pub use read::File;
 pub use walk::{MAX_DEPTH, MAX_GROUPS, is_netcdf_mark};

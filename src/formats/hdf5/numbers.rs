@@ -73,6 +73,14 @@ impl Real {
         }
     }
 
+    /// C's `long double` on this machine, which is what NumPy takes any float of 16 bytes for.
+    pub fn long_double() -> Self {
+        match cfg!(target_arch = "x86_64") {
+            true => Self { implied_bit: false, ..Self::ieee(15, 64) },
+            false => Self::ieee(15, 112),
+        }
+    }
+
     pub fn fits(&self, size: usize) -> bool {
         [&self.exponent, &self.mantissa].iter().all(|bits| lies_within(bits, size))
             && self.sign < 8 * size

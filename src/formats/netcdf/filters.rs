@@ -128,6 +128,7 @@ pub fn swap_bytes(bytes: &mut [u8], size: usize) {
         2 => swap!(u16),
         4 => swap!(u32),
         8 => swap!(u64),
+        16 => swap!(u128),
         _ => {}
     }
 }

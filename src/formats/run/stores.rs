@@ -26,13 +26,28 @@ pub fn gather(files: &mut Vec<Listed>) {
         }
         parts.iter().for_each(|(at, _)| listed[*at] = None);
         if let Some((at, part)) = parts.first().cloned() {
-            let name = Path::new(&part).with_file_name(store[0].file_name().unwrap_or_default());
-            let (name, path) = (name.to_string_lossy().into_owned(), store[0].clone());
+            let (name, path) = (beside(&part, &store[0]), store[0].clone());
             let parts = parts.into_iter().map(|(_, name)| name).collect();
             listed[at] = Some(Listed { name, path, class: None, parts });
         }
     }
     files.extend(listed.into_iter().flatten());
+}
+
+/// The files in `folder` that make one dataset with `name`, starting with the one that names it.
+/// For most files that is only `name`.
+pub fn parts_of(folder: &Path, name: &str) -> Vec<String> {
+    let path = folder.join(name);
+    let archive = || Archive::at(&path).map(|archive| archive.files());
+    let parts =
+        mitgcm::pair(&path).map(Vec::from).or_else(archive).unwrap_or_else(|| vec![path.clone()]);
+    parts.iter().map(|part| beside(name, part)).collect()
+}
+
+/// The relative name of `file`, which lies in the same folder as `name`.
+fn beside(name: &str, file: &Path) -> String {
+    let own = Path::new(name).with_file_name(file.file_name().unwrap_or_default());
+    own.to_string_lossy().into_owned()
 }
 
 /// The files of each store, starting with the one that names it.

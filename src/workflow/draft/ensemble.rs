@@ -2,6 +2,9 @@
 
 use super::fields::Fields;
 use super::setup::Setup;
+use crate::formats::arrays::serialbox::Archive;
+use crate::formats::run::RawFiles;
+use crate::perturb::Targets;
 use crate::report::text::{hanging, plain, some_of};
 use crate::stats::Table;
 
@@ -20,9 +23,17 @@ const NO_WAY: &str = "# EDIT: give noise to an input, or let the model perturb i
     # Or start the command with a script of yours that takes {seed} and {amplitude}.\n\
     # reference_seed = 1  # if the model refuses the seed 0, which runs without noise get\n";
 
-pub(super) fn table(setup: &Setup, inputs: &[&str], output: &Table) -> String {
+pub(super) fn table(setup: &Setup, inputs: &[&str], raw: &RawFiles, output: &Table) -> String {
     let (states, others): (Vec<&str>, Vec<_>) = inputs.iter().partition(|name| is_state(name));
-    let entry = |name: &&str| entry(name, &Fields::of(&setup.folder.join(name), output));
+    // An archive takes its noise as a folder, and a table has room for one such key.
+    let is_archive = |name: &&&str| Archive::at(&setup.folder.join(name)).is_some();
+    let archive = states.iter().chain(&others).find(is_archive);
+    let entry = |name: &&str| {
+        let target = if archive == Some(name) { "." } else { name };
+        let [path, whole] = [name, target].map(|name| setup.folder.join(name));
+        Targets::find(&whole, raw.of(name), &[], &[]).ok()?;
+        entry(target, &Fields::of(&path, raw.of(name), output))
+    };
     // A restart often comes in several files, which need the noise together.
     let state: String = states.iter().filter_map(entry).collect();
     let mut ways = switches(setup);

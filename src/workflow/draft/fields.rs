@@ -6,9 +6,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::formats::run::{Reading, Run};
+use crate::formats::arrays::raw::Raw;
+use crate::formats::run::{Reading, Run, is_named_so};
 use crate::formats::{self, Axis, Encoding, Scalar, Variable, hdf5};
-use crate::perturb::Targets;
 use crate::stats::{self, Role, Series, Storage, Table, Timing};
 
 /// Categories of land and indices of levels stay below this. Kelvins and pascals do not.
@@ -22,11 +22,11 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    /// `output` is what the run wrote. A file that cannot be read or perturbed has no fields.
-    pub fn of(path: &Path, output: &Table) -> Self {
+    /// `output` is what the run wrote. A file that cannot be read has no fields.
+    pub fn of(path: &Path, raw: Option<&Raw>, output: &Table) -> Self {
         let read = || {
-            Targets::find(path, None, &[], &[]).ok()?;
-            let run = Run::open(path, &Reading::default()).ok()?;
+            let raw = raw.map(|raw| ("*".to_owned(), raw.clone())).into_iter().collect();
+            let run = Run::open(path, &Reading { raw, ..Reading::default() }).ok()?;
             let table = stats::reduce_run(&run).ok()?;
             let variables = &run.streams.first()?.files.first()?.dataset.variables;
             Some(Self::among(&table.series, variables, output))
@@ -36,6 +36,8 @@ impl Fields {
 
     fn among(series: &[Series], variables: &[Variable], output: &Table) -> Self {
         let mut fields: Vec<_> = series.iter().filter(|own| is_real_field(own)).collect();
+        // A folder of archives may hold the expected results too.
+        prefer(&mut fields, |own| is_named_so(&own.stream, ""));
         // Profiles and budgets lie beside the fields, unless the model is a single column.
         prefer(&mut fields, |own| own.cells() > 1 || own.dimensions.len() > 1);
         let (mut chosen, unfit) = (fields.clone(), unfit(variables));

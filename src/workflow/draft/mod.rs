@@ -14,7 +14,8 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 use crate::experiment::quote;
-use crate::formats::run::{Output, Patterns, Reading, Run, Stream};
+use crate::formats::arrays::zarr;
+use crate::formats::run::{Output, Patterns, RawFiles, Reading, Run, Stream, parts_of};
 use crate::formats::{Axis, Encoding, files, unformatted};
 use crate::report::reading::{grids, times};
 use crate::report::text::{counted, plain, some_of};
@@ -44,6 +45,11 @@ fn list<S: AsRef<str>>(items: &[S]) -> String {
 
 /// The text of a file that is to lie in `home`, and the run's table.
 pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String, Table)> {
+    if let Some(store) = run.file_name().filter(|_| zarr::is_node(run)) {
+        let (mut narrowed, folder) = (reading.clone(), files::folder_of(run));
+        narrowed.inferred.files = vec![globset::escape(&store.to_string_lossy())];
+        return experiment(folder, &narrowed, home);
+    }
     let folder = if run.is_dir() { run } else { files::folder_of(run) };
     let (opened, setup, table) = match survey(run, folder, reading, Vec::new()) {
         Err(error) if run.is_dir() => {
@@ -71,7 +77,8 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         .collect();
 
     let inputs = setup.inputs(&outputs);
-    let mut text = model(&setup, &inputs, home)? + &ensemble::table(&setup, &inputs, &table);
+    let noise = ensemble::table(&setup, &inputs, &RawFiles::new(&reading.raw)?, &table);
+    let mut text = model(&setup, &inputs, home)? + &noise;
     let mut names = HashSet::new();
     for series in table.streams() {
         let Ok(found) =
@@ -115,6 +122,9 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
             )?;
         }
     }
+    if !reading.raw.is_empty() {
+        write!(text, "\n[raw]\n{}", toml::to_string(&reading.raw)?)?;
+    }
     text += "\n# All else that a run writes is judged too. To leave a file out, give the reason:\n[ignore]\n";
     for (pattern, reason) in &reading.ignored {
         writeln!(text, "{} = {}", toml::Value::from(&**pattern), toml::Value::from(&**reason))?;
@@ -138,7 +148,7 @@ fn survey<'a>(
     ensure!(!setup.wrote_unreadable(), "the run wrote a file that probe cannot read");
     let is_given = |stream: &&Stream| stream.files.iter().all(|file| setup.was_given(&file.name));
     let given = opened.streams.iter().filter(is_given).flat_map(|stream| &stream.files);
-    let given: Vec<_> = given.map(|file| file.name.clone()).collect();
+    let given: Vec<_> = given.flat_map(|file| parts_of(folder, &file.name)).collect();
     // Files that the user named are output, whatever their dates.
     if !given.is_empty() && run.is_dir() && reading.inferred.files.is_empty() {
         reading.not_written.extend(given);

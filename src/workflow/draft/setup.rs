@@ -3,14 +3,15 @@
 //! Nobody watched that run, so links and dates are the evidence: a model writes its output after
 //! its program and namelists were put in place.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::fields::holds_fields;
+use crate::formats::arrays::zarr;
 use crate::formats::namelist::Namelist;
-use crate::formats::run::{Stream, is_named_so};
+use crate::formats::run::{Stream, is_named_so, parts_of};
 
 const LOG_ENDINGS: [&str; 4] = [".log", ".out", ".err", ".o"];
 
@@ -100,7 +101,7 @@ impl<'a> Setup<'a> {
             {
                 return false;
             }
-            if path.is_dir() {
+            if path.is_dir() && !zarr::is_node(&path) {
                 let tree = walkdir::WalkDir::new(&path).into_iter().flatten();
                 let mut files = tree.filter(|entry| entry.path().is_file()).peekable();
                 let relative = |path: &Path| path.strip_prefix(self.folder).map(Path::to_owned);
@@ -119,7 +120,14 @@ impl<'a> Setup<'a> {
                 || self.namelists.iter().any(|(namelist, _)| namelist == *name)
                 || is_state()
         };
-        self.entries.iter().filter(is_input).map(String::as_str).collect()
+        // The file that names a store decides for all of its parts.
+        let mut stores = HashMap::new();
+        for parts in self.entries.iter().map(|name| parts_of(self.folder, name)) {
+            stores.extend(parts[1..].iter().map(|part| (part.clone(), parts[0].clone())));
+        }
+        let inputs =
+            self.entries.iter().filter(|name| is_input(&stores.get(*name).unwrap_or(name)));
+        inputs.map(String::as_str).collect()
     }
 
     /// Where an entry really lies. Run scripts delete their folder, and the links with it.

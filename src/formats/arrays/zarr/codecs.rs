@@ -132,7 +132,7 @@ pub fn add_checksum(bytes: &mut Vec<u8>) {
 
 /// Transposes the array of `shape` that `input` holds.
 fn reordered(input: &[u8], shape: &[usize], order: &[usize], output: &mut [u8]) -> Result<usize> {
-    ensure!(input.len() % shape.iter().product::<usize>().max(1) == 0, "{} bytes", input.len());
+    ensure!(input.len().is_multiple_of(shape.iter().product()), "{} bytes", input.len());
     transpose(input, shape, order, output.get_mut(..input.len()).context("too many bytes")?);
     Ok(input.len())
 }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
 use super::chunks::{Grid, Shards};
 use super::codecs::Codecs;
 use super::name_and_settings;
-use crate::formats::arrays::{Attributes, Element, bytes_of, json, named, unnamed};
+use crate::formats::arrays::{Attributes, Element, Member, bytes_of, json, named, unnamed};
 use crate::formats::netcdf::matters;
 use crate::formats::{Attribute, Dimension, Number, Scalar};
 use crate::with_scalar;
@@ -300,7 +301,7 @@ fn fill(value: &Value, dtype: &Value, element: &Element) -> Option<Vec<u8>> {
     (record.len() == element.size && element.size > 0).then_some(record)
 }
 
-fn fill_of(value: &Value, member: &crate::formats::arrays::Member) -> Option<Vec<u8>> {
+fn fill_of(value: &Value, member: &Member) -> Option<Vec<u8>> {
     let mut bytes = match (json::attribute(value), member.scalar) {
         (Attribute::Text(text), Scalar::I64) if text == "NaT" => i64::MIN.to_le_bytes().to_vec(),
         (Attribute::Text(text), scalar) => {
@@ -325,16 +326,7 @@ fn fill_of(value: &Value, member: &crate::formats::arrays::Member) -> Option<Vec
 }
 
 fn base64(text: &str) -> Option<Vec<u8>> {
-    const DIGITS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let (mut bytes, mut held, mut bits) = (Vec::new(), 0, 0);
-    for digit in text.trim_end_matches('=').chars() {
-        (held, bits) = ((held << 6 | DIGITS.find(digit)?) & 0xffff, bits + 6);
-        if bits >= 8 {
-            bits -= 8;
-            bytes.push((held >> bits) as u8);
-        }
-    }
-    Some(bytes)
+    BASE64_STANDARD.decode(text).ok()
 }
 
 #[cfg(test)]
@@ -353,6 +345,5 @@ mod tests {
             Some(b"\x3f\x80\0\0\xff\x80\0\0".into())
         );
         assert_eq!(stored(json!("none"), "<f8"), None);
-        assert_eq!(base64("AAAAAAAA+H8="), Some(0x7ff8_u64.wrapping_shl(48).to_le_bytes().into()));
     }
 }

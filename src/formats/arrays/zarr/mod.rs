@@ -7,7 +7,7 @@ mod chunks;
 mod codecs;
 mod metadata;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 
@@ -18,12 +18,11 @@ use walkdir::WalkDir;
 
 use super::{Arrays, Element, Records, json, unnamed};
 use crate::formats::netcdf::matters;
-use crate::formats::{Attribute, Dataset, Region};
+use crate::formats::{Dataset, Region};
 use chunks::Chunks;
 use metadata::{Layout, Node};
 
 const MAX_DEPTH: usize = 32;
-const MOST_VARIABLES: usize = 1 << 20;
 const METADATA: [&str; 5] = ["zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"];
 
 /// Whether `folder` is a group or an array.
@@ -45,7 +44,7 @@ pub fn is_part(path: &Path, is_folder: bool) -> bool {
 pub fn open(root: &Path) -> Result<Dataset> {
     let mut store = Store { root, arrays: Arrays::default(), consolidated: Vec::new() };
     store.add_node("")?;
-    store.arrays.0.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+    store.arrays.0.sort_by(|a, b| natord::compare(&a.0.name, &b.0.name));
     store.arrays.finish(root)
 }
 
@@ -53,16 +52,17 @@ struct Store<'a> {
     root: &'a Path,
     arrays: Arrays,
     /// The copies that groups keep of the metadata below them, by the folder that each describes.
-    consolidated: Vec<std::collections::HashMap<String, Node>>,
+    consolidated: Vec<HashMap<String, Node>>,
 }
 
 impl Store<'_> {
     /// `name` is the folder within the store, with a slash after it.
     fn add_node(&mut self, name: &str) -> Result<()> {
         ensure!(
-            name.matches('/').count() <= MAX_DEPTH && self.arrays.0.len() <= MOST_VARIABLES,
-            "it is past the limit of {MOST_VARIABLES} arrays, in groups that nest {MAX_DEPTH} deep"
+            name.matches('/').count() <= MAX_DEPTH,
+            "its groups nest deeper than the limit of {MAX_DEPTH}"
         );
+        self.arrays.check_count()?;
         let folder = self.root.join(name);
         let node = Node::read(&folder)?;
         for copy in self.consolidated.iter_mut().filter_map(|copies| copies.remove(name)) {
@@ -70,13 +70,14 @@ impl Store<'_> {
         }
         let own = if name.is_empty() && node.is_array() { super::numpy::ONLY_NAME } else { name };
         let own = own.trim_end_matches('/');
-        for (key, value) in &node.attributes {
-            let value = json::attribute(value);
+        let holder = if node.is_array() { own } else { name };
+        for (key, value) in
+            node.attributes.iter().filter(|(key, _)| !node.is_array() || !matters(key))
+        {
             // Text is mostly a title or a history, and NetCDF's is not compared either.
-            if !(node.is_array() && matters(key)) && !matches!(value, Attribute::Text(_)) {
-                let holder = if node.is_array() { own } else { name };
+            for (key, numbers) in json::numbers(key.clone(), value) {
                 let name = format!("{holder}@{}", key.replace('/', "_"));
-                self.arrays.add_known(json::variable(name, value));
+                self.arrays.add_known(json::variable(name, numbers));
             }
         }
         if node.is_array() {
