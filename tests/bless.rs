@@ -164,7 +164,7 @@ fn a_blessed_factor_stays_and_the_rest_of_a_baseline_is_explained() {
     case.probe("check").exits(2).snapshot_lines("restore|baseline");
     case.probe("tolerance").exits(0);
     case.probe("bless --reason lost").exits(0);
-    ["baseline.json", "spread.csv", "spread.parquet", "members.parquet"]
+    ["baseline.json", "spread.csv", "spread.parquet", "members.parquet", "origin.toml"]
         .into_iter()
         .for_each(remove);
     case.probe("tolerance").exits(2).snapshot();

@@ -32,6 +32,7 @@ mod platform;
 mod pool;
 mod reading;
 mod search;
+mod stored;
 
 use std::process::ExitCode;
 

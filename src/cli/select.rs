@@ -7,8 +7,10 @@ use anyhow::Result;
 use super::Exit;
 use super::output::Format;
 use super::pool::PoolArgs;
+use super::stored::StoredReport;
 use crate::report::{self, text::line};
 use crate::store::baseline;
+use crate::workflow::derive;
 
 /// Choose the few members, and the factor, whose spread covers a large pool
 #[derive(clap::Args)]
@@ -47,8 +49,9 @@ impl Args {
             next += &line("to use it", &keys);
         }
         if let Some(output) = &self.output {
-            baseline::write(output, &ensemble.derive_selected(&selection)?)?;
-            next += &line("baseline", &format!("written to {}", output.display()));
+            let derived = ensemble.derive_selected(&selection)?;
+            let stored = derive::write_to(output, &derived, experiment.as_ref())?;
+            next += &StoredReport::new(stored, &derived.baseline).render();
         }
         self.format
             .print(&selection, |selection| report::baseline::selection(selection) + &next)?;

@@ -11,6 +11,7 @@ use super::platform::PlatformArg;
 use crate::outcome::Status;
 use crate::outcome::history::History;
 use crate::report::suite::terminal;
+use crate::workflow::origin::commit_of;
 use crate::workflow::runs::shown;
 use crate::workflow::suite::choice::Choice;
 use crate::workflow::suite::{self, SuiteOptions};
@@ -66,8 +67,7 @@ impl Args {
         let beside = |name: &str| shown(&choice.root.join(name)).to_owned();
         let folder = self.reports.unwrap_or_else(|| beside(&reports::folder(self.platform.name())));
         reports::clear(&folder)?;
-        let revision =
-            self.revision.or_else(|| history::revision_of(&choice.root)).unwrap_or_default();
+        let revision = self.revision.or_else(|| commit_of(&choice.root, 8)).unwrap_or_default();
         let history =
             (!self.no_history).then(|| self.history.unwrap_or_else(|| beside(history::FOLDER)));
         let settings = SuiteOptions {

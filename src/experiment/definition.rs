@@ -71,6 +71,10 @@ pub struct Definition {
 pub struct BaselineSettings {
     /// The platform whose baseline is used. "default" is the experiment without a platform.
     pub from: Option<String>,
+    /// A folder outside the repository for the baseline's tables. It may hold `${ENV}`. The repository keeps their checksums.
+    pub store: Option<String>,
+    /// A command whose output is recorded with the baseline, such as the compiler's version. It runs in this file's folder.
+    pub describe: Option<Commands>,
 }
 
 /// Where runs take place.

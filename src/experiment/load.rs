@@ -23,6 +23,32 @@ impl Experiment {
         Self::find_by(name.unwrap_or_default(), platform, &Self::locate)
     }
 
+    /// The experiment whose accepted baseline belongs in `place`, if there is one.
+    pub fn owning(place: &Path) -> Result<Option<Self>> {
+        let place = std::path::absolute(place)?;
+        // `tolerances/` or the baseline may be a link, and so may the path that was given.
+        for place in [place.clone()].into_iter().chain(place.canonicalize()) {
+            let Some(root) =
+                place.parent().filter(|own| own.ends_with("tolerances")).and_then(Path::parent)
+            else {
+                continue;
+            };
+            let files = Self::files_in(&root.join("experiments")).unwrap_or_default();
+            let file_of = |name: &str| {
+                let beside = Some(root.join(format!("{name}.toml")));
+                let beside = beside.filter(|file| file.is_file() && is_experiment(file, true));
+                files.iter().find(|file| name_of(file) == name).cloned().or(beside)
+            };
+            let name = place.file_name().unwrap_or_default().to_string_lossy();
+            let mut names = name.match_indices('@').map(|(at, _)| &name[..at]).chain([&*name]);
+            if names.any(|name| file_of(name).is_some()) {
+                let locate = |name: &str| file_of(name).context("there is no such experiment");
+                return Self::find_by(&name, None, &locate).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     fn find_by(
         name: &str,
         platform: Option<&str>,

@@ -48,5 +48,6 @@ pub use recipe::Recipe;
 pub use relocation::NamedPath;
 pub use resolver::Resolver;
 pub use shell::quote;
+pub use template::absolute_path;
 pub use value::{Commands, Input, Names, Span, Value};
 pub use variant::Variant;

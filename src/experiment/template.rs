@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -60,6 +60,14 @@ fn at_home(mut text: Text) -> Text {
         text.real.replace_range(..1, &home);
     }
     text
+}
+
+/// A path that may hold `~/` and `${ENV}`, and means the same from any folder.
+pub fn absolute_path(text: &str) -> Result<PathBuf> {
+    let scope = Scope::new(BTreeMap::new(), Default::default(), Path::new("/"));
+    let path = PathBuf::from(scope.expand(text)?.real);
+    ensure!(path.is_absolute(), "'{}' is not a full path; start it with / or ~/", path.display());
+    Ok(path)
 }
 
 pub(super) fn is_name(text: &str) -> bool {

@@ -69,11 +69,7 @@ pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
         &["model", "skip"],
         "only builds and modes can be skipped",
     )?;
-    if let Some(from) = &definition.baseline.from {
-        // The file is at fault here, whichever platform was asked for.
-        let known = experiment.ensure_platform(from).map_err(|error| anyhow!("{error}"));
-        checker.at(&["baseline", "from"], known)?;
-    }
+    checker.baseline()?;
     if let Some(name) = &experiment.platform {
         checker.settings(&["platforms", name], &definition.platform)?;
     }
@@ -91,7 +87,8 @@ pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
     }
     let platform =
         experiment.platform.iter().map(|name| (name.clone(), definition.platform.clone()));
-    let variants = definition.builds.values().chain(definition.modes.values());
+    let describing = definition.baseline.describing();
+    let variants = definition.builds.values().chain(definition.modes.values()).chain([&describing]);
     checker.variables_are_used("platforms", &platform.collect(), variants)?;
     checker.variables_are_used("builds", &definition.builds, definition.modes.values())?;
     checker.variables_are_used("modes", &definition.modes, definition.builds.values())
@@ -191,6 +188,25 @@ impl Checker<'_> {
             }
         }
         Ok(())
+    }
+
+    fn baseline(&self) -> Result<()> {
+        let baseline = &self.experiment.definition.baseline;
+        if let Some(from) = &baseline.from {
+            // The file is at fault here, whichever platform was asked for.
+            let known = self.experiment.ensure_platform(from).map_err(|error| anyhow!("{error}"));
+            self.at(&["baseline", "from"], known)?;
+        }
+        if let Some(store) = &baseline.store {
+            let is_full = ["/", "~/", "${"].iter().any(|start| store.starts_with(start));
+            self.demand(
+                is_full && placeholders(store).next().is_none(),
+                &["baseline", "store"],
+                "give a path that starts with /, ~/ or ${NAME}, and has no {placeholder}",
+            )?;
+        }
+        let mut commands = baseline.describe.iter().flat_map(Commands::all);
+        self.at(&["baseline", "describe"], commands.try_for_each(|text| self.known(text, false)))
     }
 
     fn ensemble(&self) -> Result<()> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::error::OrKind;
 use super::{Acceptance, Error, ErrorKind, Reading, Table, Verdict};
 use crate::experiment::Fingerprint;
+use crate::store::baseline::Keeping;
 use crate::tolerance::{self, Derived, Member, Provenance};
 use crate::workflow::derive::{self, Kept};
 use crate::workflow::{judge, proposal};
@@ -83,16 +84,26 @@ impl Baseline {
         store::baseline::read_whole(folder.as_ref()).map(Self).or_kind(ErrorKind::Read)
     }
 
-    /// Writes a folder that `probe check` can use too. It replaces a baseline that is there, and
-    /// refuses a folder that holds anything else.
+    /// Writes a folder that `probe check` can use too, as `probe tolerance -o` does. A baseline
+    /// there with other numbers moves to `FOLDER.previous`. It refuses a folder that holds anything
+    /// else, and only proposes a change to an experiment's accepted baseline, which is an error.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        store::baseline::write(folder.as_ref(), &self.0).or_kind(ErrorKind::Write)
+        let stored = derive::write_to(folder.as_ref(), &self.0, None).or_kind(ErrorKind::Write)?;
+        match stored.owner.filter(|_| stored.kept == Kept::Proposed) {
+            None => Ok(()),
+            Some(owner) => Err(anyhow::anyhow!(
+                "{} is an experiment's accepted baseline, so the new one waits for {}",
+                folder.as_ref().display(),
+                proposal::command(&owner)
+            ))
+            .or_kind(ErrorKind::Write),
+        }
     }
 
     /// Like [`save`](Self::save), but never changes the numbers of a baseline that is there. If they
     /// differ, this one waits in [`proposal_folder`](Self::proposal_folder) for [`bless`](Self::bless).
     pub fn propose(&self, folder: impl AsRef<Path>) -> Result<Kept, Error> {
-        derive::keep(folder.as_ref(), &self.0, None).or_kind(ErrorKind::Write)
+        derive::keep(folder.as_ref(), &self.0, Keeping::default(), None).or_kind(ErrorKind::Write)
     }
 
     /// Where a proposal for the baseline in `folder` waits.
@@ -103,13 +114,7 @@ impl Baseline {
     /// Accepts the proposal for the baseline in `folder`, as `probe bless` does. Returns the file
     /// that records the reason and the changes.
     pub fn bless(folder: impl AsRef<Path>, reason: &str) -> Result<PathBuf, Error> {
-        let place = folder.as_ref();
-        let reason = proposal::explained(reason).or_kind(ErrorKind::Write)?;
-        store::proposal::accept(&proposal::beside(place), place, reason, |proposed| {
-            report::changes::render(&proposal::against_accepted(place, proposed), usize::MAX)
-        })
-        .map(|record| place.join(record))
-        .or_kind(ErrorKind::Write)
+        Ok(proposal::accept(folder.as_ref(), reason, None).or_kind(ErrorKind::Write)?.record)
     }
 
     /// A copy of the reference's table.

@@ -1,14 +1,16 @@
-//! A baseline as a folder. The same runs give the same bytes, so it holds no date and no path.
+//! A baseline as a folder. The same runs give the same bytes, so its numbers' files hold no date
+//! and no path.
 
 use std::hash::Hasher;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use twox_hash::XxHash3_64;
 
-use super::{folder, spread, table};
+use super::origin::{self, Origin};
+use super::{folder, outside, spread, table};
 use crate::formats::files;
 use crate::formats::run::Reading;
 use crate::tolerance::{Baseline, ByStep, Derived, Deviation, Provenance, Reliability, Safeguard};
@@ -20,7 +22,17 @@ const REFERENCE: &str = "reference.parquet";
 const SPREAD: &str = "spread.csv";
 const SPREAD_COPY: &str = "spread.parquet";
 const DEVIATIONS: &str = "members.parquet";
-pub(super) const FILES: [&str; 5] = [INDEX, REFERENCE, SPREAD, SPREAD_COPY, DEVIATIONS];
+const TABLES: [&str; 4] = [REFERENCE, SPREAD, SPREAD_COPY, DEVIATIONS];
+pub(super) const FILES: [&str; 7] =
+    [INDEX, REFERENCE, SPREAD, SPREAD_COPY, DEVIATIONS, outside::POINTER, origin::FILE];
+
+/// What an experiment adds to the numbers of its baseline.
+#[derive(Clone, Debug, Default)]
+pub struct Keeping {
+    pub origin: Option<Origin>,
+    /// Where the tables go, if not into the baseline's folder.
+    pub store: Option<String>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Index {
@@ -44,6 +56,16 @@ struct Checksums {
     /// Of all else in the index. Format 1 has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     settings: Option<String>,
+}
+
+impl Index {
+    /// The name of its tables' folder in a store. A rebuilt reference with the same numbers keeps it.
+    fn key(&self) -> String {
+        let Checksums { reference, spread, members, .. } = &self.checksums;
+        let names = self.provenance.members.iter().map(|member| &member.name);
+        let all: Vec<_> = [reference, spread, members].into_iter().chain(names).cloned().collect();
+        format!("{:016x}", XxHash3_64::oneshot(all.join("\n").as_bytes()))
+    }
 }
 
 pub fn is_baseline(path: &Path) -> bool {
@@ -72,44 +94,59 @@ pub fn check_place(path: &Path) -> Result<()> {
 }
 
 /// Writes the folder, or replaces the baseline in it, as a whole.
-pub fn write(path: &Path, derived: &Derived) -> Result<()> {
+pub fn write(path: &Path, derived: &Derived, keeping: &Keeping) -> Result<()> {
     check_place(path)?;
+    folder::replace(path, &FILES, |draft| fill(draft, derived, keeping))
+}
+
+/// Copies the baseline in `path`, damaged or not, in the place of any in `copy`.
+pub fn copy(path: &Path, copy: &Path) -> Result<()> {
+    check_place(copy)?;
+    folder::replace(copy, &FILES, |draft| folder::copy(&folder::current(path), &FILES, draft))
+}
+
+/// Moves the tables of a baseline's draft to the store, if there is one.
+pub(super) fn store_tables(draft: &Path, store: Option<&str>) -> Result<()> {
+    store.map_or(Ok(()), |store| outside::move_tables(draft, &TABLES, store, &index(draft)?.key()))
+}
+
+/// Writes a baseline's files into an empty folder.
+pub(super) fn fill(draft: &Path, derived: &Derived, keeping: &Keeping) -> Result<()> {
     let Derived { baseline, deviations } = derived;
     let Baseline { format, reference, spread, safeguards, unreached, provenance, reliability } =
         baseline;
-    folder::replace(path, &FILES, |draft| {
-        let the_rest = || {
-            let checksums = Checksums {
-                reference: table::checksum(reference),
-                spread: spread::checksum(*format, spread.iter().flatten()),
-                members: deviations_checksum(*format, deviations),
-                settings: None,
-            };
-            let mut index = Index {
-                format: *format,
-                provenance: provenance.clone(),
-                reliability: reliability.clone(),
-                unreached: unreached.clone(),
-                safeguards: safeguards.clone(),
-                checksums,
-            };
-            if *format > 1 {
-                index.checksums.settings = Some(settings_checksum(serde_json::to_value(&index)?));
-            }
-            spread::write(&draft.join(SPREAD), reference, spread)?;
-            spread::write(&draft.join(SPREAD_COPY), reference, spread)?;
-            spread::write_deviations(
-                &draft.join(DEVIATIONS),
-                reference,
-                &provenance.members,
-                deviations,
-            )?;
-            files::write(&draft.join(INDEX), serde_json::to_string_pretty(&index)? + "\n")
+    let the_rest = || {
+        let checksums = Checksums {
+            reference: table::checksum(reference),
+            spread: spread::checksum(*format, spread.iter().flatten()),
+            members: deviations_checksum(*format, deviations),
+            settings: None,
         };
-        let (first, rest) =
-            rayon::join(|| table::write(&draft.join(REFERENCE), reference), the_rest);
-        first.and(rest)
-    })
+        let mut index = Index {
+            format: *format,
+            provenance: provenance.clone(),
+            reliability: reliability.clone(),
+            unreached: unreached.clone(),
+            safeguards: safeguards.clone(),
+            checksums,
+        };
+        if *format > 1 {
+            index.checksums.settings = Some(settings_checksum(serde_json::to_value(&index)?));
+        }
+        spread::write(&draft.join(SPREAD), reference, spread)?;
+        spread::write(&draft.join(SPREAD_COPY), reference, spread)?;
+        spread::write_deviations(
+            &draft.join(DEVIATIONS),
+            reference,
+            &provenance.members,
+            deviations,
+        )?;
+        files::write(&draft.join(INDEX), serde_json::to_string_pretty(&index)? + "\n")
+    };
+    let (first, rest) = rayon::join(|| table::write(&draft.join(REFERENCE), reference), the_rest);
+    first.and(rest)?;
+    keeping.origin.iter().try_for_each(|own| origin::write(draft, own))?;
+    store_tables(draft, keeping.store.as_deref())
 }
 
 fn deviations_checksum(format: u32, deviations: &[ByStep<Deviation>]) -> String {
@@ -197,10 +234,18 @@ pub fn reading_of_format_1(path: &Path) -> Option<Reading> {
     Some(table::read(&path.join(REFERENCE)).ok()?.reading)
 }
 
+/// The index, and the folder that has the tables.
+fn open(path: &Path) -> Result<(Index, PathBuf)> {
+    let path = folder::current(path);
+    let index = index(&path)?;
+    let tables = outside::tables(&path, &index.key())?;
+    Ok((index, tables))
+}
+
 /// All that a check needs.
 pub fn read(path: &Path) -> Result<Baseline> {
-    let path = &folder::current(path);
-    let Index { format, provenance, reliability, unreached, safeguards, checksums } = index(path)?;
+    let (Index { format, provenance, reliability, unreached, safeguards, checksums }, path) =
+        open(path)?;
     let (reference, values) = rayon::join(
         || table::read_with_checksum(&path.join(REFERENCE)),
         || spread::read(&path.join(SPREAD)),
@@ -223,14 +268,14 @@ pub fn read(path: &Path) -> Result<Baseline> {
 /// The baseline with its members' deviations.
 pub fn read_whole(path: &Path) -> Result<Derived> {
     let baseline = read(path)?;
-    let path = &folder::current(path);
+    let (index, path) = open(path)?;
     let deviations = spread::read_deviations(
         &path.join(DEVIATIONS),
         &baseline.reference,
         baseline.provenance.members.len(),
     )?;
     ensure!(
-        deviations_checksum(baseline.format, &deviations) == index(path)?.checksums.members,
+        deviations_checksum(baseline.format, &deviations) == index.checksums.members,
         changed(&path.join(DEVIATIONS))
     );
     Ok(Derived { baseline, deviations })

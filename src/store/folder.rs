@@ -68,6 +68,16 @@ pub fn replace(path: &Path, ours: &[&str], fill: impl FnOnce(&Path) -> Result<()
     .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Copies those of the files in `names` that `from` has.
+pub fn copy(from: &Path, names: &[&str], to: &Path) -> Result<()> {
+    for name in names.iter().filter(|name| from.join(name).exists()) {
+        let file = from.join(name);
+        fs::copy(&file, to.join(name))
+            .with_context(|| format!("cannot copy {}", file.display()))?;
+    }
+    Ok(())
+}
+
 /// Deletes the files named in `ours`, moves any others to `heir`, and removes the folder.
 fn dissolve(folder: &Path, ours: &[&str], heir: &Path) -> Result<()> {
     for name in ours.iter().filter(|name| folder.join(name).exists()) {

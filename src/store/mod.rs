@@ -3,6 +3,8 @@
 pub mod baseline;
 mod folder;
 pub mod history;
+pub mod origin;
+mod outside;
 pub mod proposal;
 pub mod pycect;
 mod spread;

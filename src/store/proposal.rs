@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::baseline::{self, FILES};
+use super::baseline::{self, FILES, Keeping};
 use super::folder;
+use super::origin::Origin;
 use crate::tolerance::{Baseline, Derived};
 
 /// Tells a reader of the proposal's folder what it would change.
@@ -17,12 +18,10 @@ fn own_files() -> Vec<&'static str> {
 }
 
 /// Writes the proposal, or replaces the one that is there, together with its summary.
-pub fn write(path: &Path, derived: &Derived, summary: &str) -> Result<()> {
+/// Its tables stay in its folder, so that it can be carried to another machine.
+pub fn write(path: &Path, derived: &Derived, origin: Option<Origin>, summary: &str) -> Result<()> {
     folder::replace(path, &own_files(), |draft| {
-        let inner = draft.join("baseline");
-        baseline::write(&inner, derived)?;
-        FILES.iter().try_for_each(|file| fs::rename(inner.join(file), draft.join(file)))?;
-        fs::remove_dir(inner)?;
+        baseline::fill(draft, derived, &Keeping { origin, store: None })?;
         Ok(fs::write(draft.join(SUMMARY), summary)?)
     })
 }
@@ -43,18 +42,16 @@ pub fn accept(
     path: &Path,
     place: &Path,
     reason: &str,
-    describe: impl FnOnce(&Baseline) -> String,
+    store: Option<&str>,
+    describe: impl FnOnce(&Baseline) -> Result<String>,
 ) -> Result<String> {
     baseline::check_place(place)?;
     let (reason, mut number) = (format!("{reason}\n\n"), 0);
     folder::replace(place, &FILES, |draft| {
         let source = folder::current(path);
         let proposed = baseline::read_whole(&source)?.baseline;
-        for file in FILES {
-            let from = source.join(file);
-            fs::copy(&from, draft.join(file))
-                .with_context(|| format!("cannot copy {}", from.display()))?;
-        }
+        folder::copy(&source, &FILES, draft)?;
+        baseline::store_tables(draft, store)?;
         number = last_blessing(place)?;
         // A call that was killed just before it removed the proposal has made the record already.
         let is_same =
@@ -62,7 +59,7 @@ pub fn accept(
         let last = fs::read_to_string(place.join(blessing(number))).unwrap_or_default();
         if !(last.starts_with(&reason) && FILES.iter().all(is_same)) {
             number += 1;
-            fs::write(draft.join(blessing(number)), reason + &describe(&proposed))?;
+            fs::write(draft.join(blessing(number)), reason + &describe(&proposed)?)?;
         }
         Ok(())
     })?;

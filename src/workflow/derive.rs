@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::origin;
 use super::proposal::{self, against_accepted};
 use super::runs::{Run, shown};
 use crate::experiment::Experiment;
@@ -12,7 +13,9 @@ use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::run::Reading;
 use crate::report::changes;
 use crate::stats::Table;
-use crate::store::{self, baseline};
+use crate::store;
+use crate::store::baseline::{self, Keeping};
+use crate::store::origin::Origin;
 use crate::tolerance::{Derived, Ensemble, Member, Provenance};
 
 /// Measures members that are given as folders, files or tables. They are read as the reference is.
@@ -117,9 +120,59 @@ pub enum Kept {
     Proposed,
 }
 
+/// Where a newly derived baseline has gone.
+pub struct Stored {
+    /// The baseline's folder, or the proposal's.
+    pub place: PathBuf,
+    pub kept: Kept,
+    /// The experiment whose baseline it is, or is proposed to be.
+    pub owner: Option<Experiment>,
+    /// Where the other baseline that it replaced is now.
+    pub previous: Option<PathBuf>,
+}
+
+/// Stores a baseline as the experiment's, or as a proposal for it. `source` has made its runs.
+pub fn keep_for(
+    owner: &Experiment,
+    derived: &Derived,
+    source: Option<&Experiment>,
+    lost: Option<&str>,
+) -> Result<Stored> {
+    owner.ensure_own_baseline()?;
+    let origin = source.map(origin::of).transpose()?;
+    let keeping = Keeping { origin, store: owner.definition.baseline.store.clone() };
+    let kept = keep(&owner.baseline_folder(), derived, keeping, lost)?;
+    let place = match kept {
+        Kept::Proposed => proposal::folder(owner),
+        _ => owner.baseline_folder(),
+    };
+    Ok(Stored { place, kept, owner: Some(owner.clone()), previous: None })
+}
+
+/// Stores a baseline in a folder that the user has named. An experiment's accepted numbers stay.
+/// Any other baseline there is replaced, and is kept beside it if its numbers were others.
+pub fn write_to(place: &Path, derived: &Derived, source: Option<&Experiment>) -> Result<Stored> {
+    baseline::check_place(place)?;
+    if let Some(owner) = Experiment::owning(place)? {
+        return keep_for(&owner, derived, source, None);
+    }
+    let keeping = Keeping { origin: source.map(origin::of).transpose()?, store: None };
+    let is_other = baseline::is_baseline(place)
+        && !baseline::read(place).is_ok_and(|old| old.has_numbers_of(&derived.baseline));
+    let previous = is_other.then(|| proposal::with_suffix(place, ".previous"));
+    previous.iter().try_for_each(|previous| baseline::copy(place, previous))?;
+    baseline::write(place, derived, &keeping)?;
+    Ok(Stored { place: place.to_owned(), kept: Kept::Written, owner: None, previous })
+}
+
 /// Stores a baseline in `place`, without ever changing the numbers of an accepted one.
 /// `lost` is the identity of a baseline that is known to have been there.
-pub fn keep(place: &Path, derived: &Derived, lost: Option<&str>) -> Result<Kept> {
+pub fn keep(
+    place: &Path,
+    derived: &Derived,
+    mut keeping: Keeping,
+    lost: Option<&str>,
+) -> Result<Kept> {
     let proposal = proposal::beside(place);
     ensure!(
         baseline::is_baseline(place)
@@ -136,13 +189,25 @@ pub fn keep(place: &Path, derived: &Derived, lost: Option<&str>) -> Result<Kept>
         Some(Ok(old)) if old.has_numbers_of(&derived.baseline) => Kept::Unchanged,
         Some(_) => Kept::Proposed,
     };
+    let target = if kept == Kept::Proposed { &proposal } else { place };
+    keeping.origin = lasting_origin(target, derived, &keeping).or(keeping.origin);
     if kept == Kept::Proposed {
         let summary = changes::render(&against_accepted(place, &derived.baseline), usize::MAX);
-        store::proposal::write(&proposal, derived, &summary)?;
+        store::proposal::write(&proposal, derived, keeping.origin, &summary)?;
     } else {
         // First, or a crash would leave a proposal that the experiment has gone back on.
         store::proposal::discard(&proposal)?;
-        baseline::write(place, derived)?;
+        baseline::write(place, derived, &keeping)?;
     }
     Ok(kept)
+}
+
+/// The origin in `place`, if that baseline is this one. The first record is the nearest in time to
+/// the reference's build, and deriving again then changes no file.
+fn lasting_origin(place: &Path, derived: &Derived, keeping: &Keeping) -> Option<Origin> {
+    let (origin, old) = (store::origin::read(place)?, baseline::read(place).ok()?);
+    let is_same = old.provenance == derived.baseline.provenance
+        && old.has_numbers_of(&derived.baseline)
+        && keeping.origin.as_ref().is_none_or(|new| new.describe == origin.describe);
+    is_same.then_some(origin)
 }

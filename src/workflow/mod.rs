@@ -8,6 +8,8 @@ pub mod compare;
 
 pub mod draft;
 
+pub mod origin;
+
 pub mod freshness;
 
 pub mod proposal;

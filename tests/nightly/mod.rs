@@ -70,10 +70,12 @@ pub fn statuses(suite: &Value) -> BTreeMap<String, String> {
     found
 }
 
-/// The files in a folder that are not hidden.
+/// The files in a folder that are not hidden, without the dates in its records.
 pub fn contents(case: &Case, folder: &str) -> BTreeMap<String, Vec<u8>> {
     let entries = case.root().join(folder).read_dir().into_iter().flatten().flatten();
     let named = entries.map(|entry| (entry.file_name().into_string().unwrap(), entry.path()));
     let visible = named.filter(|(name, _)| !name.starts_with('.'));
-    visible.map(|(name, path)| (name, std::fs::read(path).unwrap())).collect()
+    let date = regex::bytes::Regex::new(r#"(?m)^date = ".*"$"#).unwrap();
+    let undated = |path| date.replace_all(&std::fs::read(path).unwrap(), b"").into_owned();
+    visible.map(|(name, path)| (name, undated(path))).collect()
 }

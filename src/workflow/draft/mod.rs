@@ -132,6 +132,8 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
     text += "# \"restart*.bin\" = \"a checkpoint, which the output covers\"\n";
     text += "\n# A build to test, as its changes to [model]: probe check --build candidate\n\
              # [builds.candidate]\n# vars = { exe = \"${CANDIDATE_BUILD}/model\" }\n";
+    text += "\n# Another machine or compiler, with a baseline of its own: probe suite --platform cluster\n\
+             # [platforms.cluster]\n# executor = \"slurm\"\n";
     Ok((text, table))
 }
 

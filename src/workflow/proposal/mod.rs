@@ -8,10 +8,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::freshness::outdated;
+use super::origin::here;
 use super::runs::shown;
 use crate::experiment::{Experiment, quote};
 use crate::outcome::changes::Changes;
 use crate::report::changes;
+use crate::store::origin::{self, Origin};
 use crate::store::{baseline, proposal};
 use crate::tolerance::Baseline;
 
@@ -33,9 +35,13 @@ pub fn folder(experiment: &Experiment) -> PathBuf {
 
 /// The folder for a proposal to the baseline in `place`.
 pub fn beside(place: &Path) -> PathBuf {
-    // Without a closing slash, which would put the proposal inside.
+    with_suffix(place, ".proposed")
+}
+
+pub(super) fn with_suffix(place: &Path, suffix: &str) -> PathBuf {
+    // Without a closing slash, which would put the new folder inside.
     let mut name = place.components().as_path().as_os_str().to_owned();
-    name.push(".proposed");
+    name.push(suffix);
     name.into()
 }
 
@@ -80,7 +86,7 @@ pub fn argument(experiment: &Experiment) -> String {
 
 /// Accepts the proposal, and records why. One that is outdated is taken only by `force`.
 pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Blessed> {
-    let reason = explained(reason)?;
+    explained(reason)?;
     let (waiting, changed) = (waiting(experiment)?, overtaken(experiment));
     ensure!(
         force || changed.is_empty(),
@@ -88,18 +94,31 @@ pub fn bless(experiment: &Experiment, reason: &str, force: bool) -> Result<Bless
          --refresh, or add --force if it comes from another machine",
         changed.join(" and ")
     );
-    let place = experiment.baseline_folder();
-    let (mut changes, mut stale) = (None, Vec::new());
-    let record = proposal::accept(&waiting, &place, reason, |proposed| {
-        let changes = changes.insert(against_accepted(&place, proposed));
-        stale = outdated(experiment, &proposed.provenance).unwrap_or_default();
-        changes::render(changes, usize::MAX)
+    let proposed = baseline::provenance(&waiting)?;
+    let store = experiment.definition.baseline.store.as_deref();
+    let blessed = accept(shown(&experiment.baseline_folder()), reason, store)?;
+    Ok(Blessed { stale: outdated(experiment, &proposed).unwrap_or_default(), ..blessed })
+}
+
+/// Puts the proposal for `place` there, with a record of the reason, the changes and both origins.
+pub fn accept(place: &Path, reason: &str, store: Option<&str>) -> Result<Blessed> {
+    #[derive(Serialize)]
+    struct Origins {
+        blessed: Origin,
+        derived: Option<Origin>,
+    }
+    let (waiting, mut changes) = (beside(place), None);
+    let record = proposal::accept(&waiting, place, explained(reason)?, store, |proposed| {
+        let changes =
+            changes::render(changes.insert(against_accepted(place, proposed)), usize::MAX);
+        let origins = Origins { blessed: here(&waiting), derived: origin::read(&waiting) };
+        Ok(format!("{changes}\n{}", toml::to_string(&origins)?))
     })?;
-    Ok(Blessed { record: shown(&place).join(record), changes, stale })
+    Ok(Blessed { record: place.join(record), changes, stale: Vec::new() })
 }
 
 /// The reason for a blessing, as it is recorded.
-pub fn explained(reason: &str) -> Result<&str> {
+fn explained(reason: &str) -> Result<&str> {
     ensure!(!reason.trim().is_empty(), "the reason is empty; say why the new numbers are right");
     Ok(reason.trim())
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -19,28 +18,6 @@ pub const FOLDER: &str = "history";
 const NEAR_LIMIT: f64 = 0.4;
 /// How many times its early level a ratio has to be to count as creeping.
 const GROWTH: f64 = 2.0;
-
-/// The commit that `folder` is checked out at, with `-dirty` if tracked files differ from it.
-pub fn revision_of(folder: &Path) -> Option<String> {
-    let git = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        let asked = git
-            .arg("--no-optional-locks")
-            .args(arguments)
-            .current_dir(folder)
-            .stdin(Stdio::null())
-            .output();
-        Some(
-            String::from_utf8_lossy(&asked.ok().filter(|asked| asked.status.success())?.stdout)
-                .trim()
-                .to_owned(),
-        )
-    };
-    let commit = git(&["rev-parse", "--short=8", "HEAD"])?;
-    let is_dirty = git(&["status", "--porcelain", "--untracked-files=no"])
-        .is_some_and(|changed| !changed.is_empty());
-    Some(if is_dirty { commit + "-dirty" } else { commit })
-}
 
 /// Appends the suite's margins, timings and revision.
 pub fn record(folder: &Path, suite: &Suite) -> Result<()> {

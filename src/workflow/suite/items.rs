@@ -17,7 +17,7 @@ use crate::report::text::{counted, number};
 use crate::report::verdict::{headline, mismatches, remarks, sharpness};
 use crate::store::baseline;
 use crate::tolerance::Baseline;
-use crate::workflow::derive::{Kept, keep, measure_runs};
+use crate::workflow::derive::{Kept, keep_for, measure_runs};
 use crate::workflow::explain::{self, Failure};
 use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
@@ -224,7 +224,7 @@ fn derive(
 ) -> Result<Item> {
     let derived = measure_runs(experiment, runs)?.derive()?;
     let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
-    Ok(match (keep(&experiment.baseline_folder(), &derived, lost)?, before) {
+    Ok(match (keep_for(experiment, &derived, Some(experiment), lost)?.kept, before) {
         (Kept::Written, _) => Item {
             next: Some(format!(
                 "git add {}",
