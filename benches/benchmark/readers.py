@@ -42,11 +42,20 @@ def read_hdf5(h5py, folder):
             reduce(dataset[...])
 
 
-def write_zarr(zarr, folder, scale):
-    group = zarr.open_group(folder / "out.zarr", mode="w")
-    for name, values in fields(scale):
-        chunks = (1, *values.shape[1:])
-        group.create_array(name, data=values, chunks=chunks, dimension_names=("lev", "lat", "lon"))
+def zarr_writer(version, sharded=False):
+    """With zarr's default codec: Blosc in version 2, and Zstandard in version 3."""
+
+    def write(zarr, folder, scale):
+        group = zarr.open_group(folder / "out.zarr", mode="w", zarr_format=version)
+        names = ("lev", "lat", "lon")
+        for name, values in fields(scale):
+            layout = {"chunks": (1, *values.shape[1:]), "shards": values.shape if sharded else None}
+            if version == 2:
+                group.create_array(name, data=values, attributes={"_ARRAY_DIMENSIONS": names}, **layout)
+            else:
+                group.create_array(name, data=values, dimension_names=names, **layout)
+
+    return write
 
 
 def read_zarr(zarr, folder):
@@ -97,6 +106,19 @@ def read_serialbox(_, folder):
         reduce(np.fromfile(folder / f"out_{name}.dat").reshape(field["dims"][::-1]))
 
 
+def write_mitgcm(_, folder, scale):
+    for letter, (_, values) in zip("abcdefgh", fields(scale)):
+        values.astype(">f4").tofile(folder / f"{letter}.data")
+        sizes = ", ".join(f"{size}, 1, {size}" for size in values.shape[::-1])
+        meta = f"nDims = [3]; dimList = [{sizes}]; dataprec = ['float32']; nrecords = [1];"
+        (folder / f"{letter}.meta").write_text(meta)
+
+
+def read_mitgcm(_, folder):
+    for path in folder.glob("*.data"):
+        reduce(np.fromfile(path, ">f4").reshape(LEVELS, -1))
+
+
 def grib_writer(edition, packing, levels):
     def write(eccodes, folder, scale):
         with open(folder / "out.grb", "wb") as file:
@@ -133,10 +155,13 @@ def read_table(pandas, folder):
 
 FORMATS = {
     "hdf5": ("h5py", write_hdf5, read_hdf5),
-    "zarr": ("zarr", write_zarr, read_zarr),
+    "zarr2": ("zarr", zarr_writer(2), read_zarr),
+    "zarr3": ("zarr", zarr_writer(3), read_zarr),
+    "zarr3-sharded": ("zarr", zarr_writer(3, sharded=True), read_zarr),
     "npy": ("numpy", write_npy, read_npy),
     "npz": ("numpy", write_npz, read_npz),
     "serialbox": ("numpy", write_serialbox, read_serialbox),
+    "mitgcm": ("numpy", write_mitgcm, read_mitgcm),
     "grib1": ("eccodes", grib_writer(1, "grid_simple", LEVELS), read_grib),
     "grib2-ccsds": ("eccodes", grib_writer(2, "grid_ccsds", LEVELS), read_grib),
     "grib2-jpeg2000": ("eccodes", grib_writer(2, "grid_jpeg", LEVELS // 4), read_grib),

@@ -7,12 +7,15 @@ use crate::peers::megabytes;
 use crate::timing::{medians, once};
 
 /// As `readers.py` names them, each with its library.
-const FORMATS: [(&str, &str); 10] = [
+const FORMATS: [(&str, &str); 13] = [
     ("hdf5", "h5py"),
-    ("zarr", "zarr"),
+    ("zarr2", "zarr"),
+    ("zarr3", "zarr"),
+    ("zarr3-sharded", "zarr"),
     ("npy", "NumPy"),
     ("npz", "NumPy"),
     ("serialbox", "NumPy"),
+    ("mitgcm", "NumPy"),
     ("grib1", "ecCodes"),
     ("grib2-ccsds", "ecCodes"),
     ("grib2-jpeg2000", "ecCodes"),
