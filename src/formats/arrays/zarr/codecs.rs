@@ -52,6 +52,10 @@ impl Codecs {
                 "shuffle" => Step::Shuffle(number("elementsize", 4).max(1) as usize),
                 "crc32c" if settings["location"] != "start" => Step::Checksum,
                 "blosc" => {
+                    ensure!(
+                        settings["cname"] != "snappy",
+                        "probe's Blosc has no Snappy; write it with lz4"
+                    );
                     let mut kinds = ["noshuffle", "shuffle", "bitshuffle"].into_iter();
                     let named = kinds.position(|kind| settings["shuffle"] == kind);
                     Step::Blosc {
