@@ -1,8 +1,8 @@
 """Writes each format with its usual library, and reduces it with that library as a user would.
 
-    readers.py write FORMAT FOLDER SCALE
-    readers.py read FORMAT FOLDER
-    readers.py start FORMAT                 only loads the library
+readers.py write FORMAT FOLDER SCALE
+readers.py read FORMAT FOLDER
+readers.py start FORMAT                 only loads the library
 """
 
 import importlib
@@ -51,7 +51,9 @@ def zarr_writer(version, sharded=False):
         for name, values in fields(scale):
             layout = {"chunks": (1, *values.shape[1:]), "shards": values.shape if sharded else None}
             if version == 2:
-                group.create_array(name, data=values, attributes={"_ARRAY_DIMENSIONS": names}, **layout)
+                group.create_array(
+                    name, data=values, attributes={"_ARRAY_DIMENSIONS": names}, **layout
+                )
             else:
                 group.create_array(name, data=values, dimension_names=names, **layout)
 
@@ -88,7 +90,9 @@ def write_serialbox(_, folder, scale):
     for name, values in fields(scale, LEVELS // 2, "f8"):
         values.tofile(folder / f"out_{name}.dat")
         sizes[name] = values.shape[::-1]
-    field_map = {name: {"dims": dims, "meta_info": None, "type_id": 5} for name, dims in sizes.items()}
+    field_map = {
+        name: {"dims": dims, "meta_info": None, "type_id": 5} for name, dims in sizes.items()
+    }
     savepoints = {
         "savepoints": [{"name": "end", "meta_info": None}],
         "fields_per_savepoint": [{"end": dict.fromkeys(sizes, 0)}],

@@ -28,7 +28,9 @@ rows = np.zeros(5, [("v", "f8", (6, 7))])
 rows["v"] = T
 types = {f"t{n}": T.astype(code) for n, code in enumerate(NUMBERS)}
 np.savez("stored.npz", T=T, F=np.asfortranarray(T), records=records, rows=rows, one=1.0)
-np.savez_compressed("deflated.npz", T=T, F=np.asfortranarray(T), date=T.astype("i8").astype("M8[s]"), **types)
+np.savez_compressed(
+    "deflated.npz", T=T, F=np.asfortranarray(T), date=T.astype("i8").astype("M8[s]"), **types
+)
 np.savez("text.npz", T=T, names=np.array(["ozone", "été"]), objects=np.array([{"a": 1}]))
 # The padding of an x86 long double holds whatever was in memory.
 for name, padding in ("long", 0), ("long_again", 0xAB):
@@ -37,22 +39,50 @@ for name, padding in ("long", 0), ("long_again", 0xAB):
     np.save(name, long)
 
 group = zarr.open_group("v2.zarr", mode="w", zarr_format=2)
-blosc = {f"blosc_{name}": numcodecs.Blosc(name, 5, n % 3) for n, name in enumerate(["blosclz", "lz4", "zstd", "zlib", "lz4hc"])}
-for name, codec in dict(blosc, T=numcodecs.Zstd(), none=None, gzip=numcodecs.GZip(), lz4=numcodecs.LZ4()).items():
+blosc = {
+    f"blosc_{name}": numcodecs.Blosc(name, 5, n % 3)
+    for n, name in enumerate(["blosclz", "lz4", "zstd", "zlib", "lz4hc"])
+}
+for name, codec in dict(
+    blosc, T=numcodecs.Zstd(), none=None, gzip=numcodecs.GZip(), lz4=numcodecs.LZ4()
+).items():
     group.create_array(name, data=T, chunks=(3, 6, 4), compressors=codec)
-group.create_array("in/F", data=T.astype(">f4"), chunks=(3, 4, 4), order="F", compressors=numcodecs.Zlib(),
-                   filters=[numcodecs.Shuffle(4)], chunk_key_encoding={"name": "v2", "separator": "/"})
+group.create_array(
+    "in/F",
+    data=T.astype(">f4"),
+    chunks=(3, 4, 4),
+    order="F",
+    compressors=numcodecs.Zlib(),
+    filters=[numcodecs.Shuffle(4)],
+    chunk_key_encoding={"name": "v2", "separator": "/"},
+)
 group.create_array("one", data=np.array(1.0))
 zarr.consolidate_metadata("v2.zarr")
 
-budget = {"title": "a test", "budget": {"energy": [{"total": 2.5, "units": "J"}], "steps": [[1, 2], [3, 4]]}}
+budget = {
+    "title": "a test",
+    "budget": {"energy": [{"total": 2.5, "units": "J"}], "steps": [[1, 2], [3, 4]]},
+}
 group = zarr.open_group("v3.zarr", mode="w", attributes=budget)
-group.create_array("T", data=T, chunks=(3, 6, 4), dimension_names=("time", "lat", "lon"), attributes={"units": "K"})
+group.create_array(
+    "T", data=T, chunks=(3, 6, 4), dimension_names=("time", "lat", "lon"), attributes={"units": "K"}
+)
 group.create_array("shards", data=T, chunks=(2, 3, 2), shards=(4, 6, 4))
-group.create_array("index_first", data=T, chunks=(2, 3, 7), shards={"shape": (6, 6, 7), "index_location": "start"},
-                   compressors=codecs.BloscCodec(shuffle="bitshuffle"))
-group.create_array("in/turned", data=T, chunks=(3, 4, 5), filters=codecs.TransposeCodec(order=(2, 0, 1)),
-                   serializer=codecs.BytesCodec(endian="big"), compressors=[codecs.GzipCodec(), codecs.Crc32cCodec()])
+group.create_array(
+    "index_first",
+    data=T,
+    chunks=(2, 3, 7),
+    shards={"shape": (6, 6, 7), "index_location": "start"},
+    compressors=codecs.BloscCodec(shuffle="bitshuffle"),
+)
+group.create_array(
+    "in/turned",
+    data=T,
+    chunks=(3, 4, 5),
+    filters=codecs.TransposeCodec(order=(2, 0, 1)),
+    serializer=codecs.BytesCodec(endian="big"),
+    compressors=[codecs.GzipCodec(), codecs.Crc32cCodec()],
+)
 group.create_array("z", data=T + 1j * T)
 group.create_array("half", data=T.astype("f2"))
 group.create_array("one", data=np.array(1.0))
@@ -61,12 +91,25 @@ group.create_array("gap", data=T[0, 0], chunks=(1,), fill_value=1.0)
 group.create_array("gap_in_shard", data=T[0, 0], chunks=(1,), shards=(4,), fill_value=1.0)
 
 for version in 2, 3:
-    wet = xarray.DataArray(np.where(T > 7, T, np.nan), dims=("time", "lat", "lon"), attrs={"units": "K"})
+    wet = xarray.DataArray(
+        np.where(T > 7, T, np.nan), dims=("time", "lat", "lon"), attrs={"units": "K"}
+    )
     times = np.datetime64("2000-01-01") + np.arange(5) * np.timedelta64(6, "h")
-    xarray.Dataset({"T": wet, "packed": wet, "marked": wet, "names": ("n", np.array(["a", "bc"], object))}, {"time": times}).to_zarr(
-        f"xarray{version}.zarr", zarr_format=version, consolidated=True,
-        encoding={"packed": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -9}, "marked": {"_FillValue": -999.0}})
-zarr.open_group("lzma.zarr", mode="w", zarr_format=2).create_array("T", data=T, compressors=numcodecs.LZMA())
+    xarray.Dataset(
+        {"T": wet, "packed": wet, "marked": wet, "names": ("n", np.array(["a", "bc"], object))},
+        {"time": times},
+    ).to_zarr(
+        f"xarray{version}.zarr",
+        zarr_format=version,
+        consolidated=True,
+        encoding={
+            "packed": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -9},
+            "marked": {"_FillValue": -999.0},
+        },
+    )
+zarr.open_group("lzma.zarr", mode="w", zarr_format=2).create_array(
+    "T", data=T, compressors=numcodecs.LZMA()
+)
 
 os.mkdir("mitgcm")
 mds.wrmds("mitgcm/T", T, itr=10, dataprec="float64")
