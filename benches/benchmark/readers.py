@@ -66,7 +66,7 @@ def read_zarr(zarr, folder):
 
 
 def write_npy(_, folder, scale):
-    for letter, (_, values) in zip("abcdefgh", fields(scale)):
+    for letter, (_, values) in zip("abcdefgh", fields(scale), strict=True):
         np.save(folder / f"{letter}.npy", values)
 
 
@@ -111,7 +111,7 @@ def read_serialbox(_, folder):
 
 
 def write_mitgcm(_, folder, scale):
-    for letter, (_, values) in zip("abcdefgh", fields(scale)):
+    for letter, (_, values) in zip("abcdefgh", fields(scale), strict=True):
         values.astype(">f4").tofile(folder / f"{letter}.data")
         sizes = ", ".join(f"{size}, 1, {size}" for size in values.shape[::-1])
         meta = f"nDims = [3]; dimList = [{sizes}]; dataprec = ['float32']; nrecords = [1];"

@@ -1,4 +1,4 @@
-"""Writes samples.zip with the official libraries: numpy, zarr, xarray, serialbox4py and MITgcmutils."""
+"""Writes samples.zip with numpy, zarr, xarray, serialbox4py and MITgcmutils, on x86-64."""
 
 import os
 import shutil
