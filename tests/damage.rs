@@ -5,6 +5,7 @@ mod common;
 mod grib_files;
 mod hdf5_files;
 mod synthetic;
+mod text_files;
 
 use std::process::Command;
 
@@ -312,6 +313,36 @@ fn arrays_past_a_limit_are_refused_within_a_memory_cap() {
     }
     scratch.write("a.npy", b"\x93NUMPY\x02\0\xff\xff\xff\xff");
     refused("a.npy", "limit of 1 MB");
+}
+
+#[test]
+fn damaged_text_is_read_or_refused() {
+    let rounds = rounds(200);
+    let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(rounds));
+    let alphabet = "\n\r\t ,;:=\"#*.-+eD09[(]|_&/!é".as_bytes();
+    let others = [
+        ("&run t = 2*1.5, q(2) = 1.D0 /\n", "", "t"),
+        ("mass = 1.5\n# step, t [K], site\n", "{i},{x},\"Bern\"\n", "t"),
+        ("2 atoms\nt = 0.5 1.5\n\nt # a section\n\n", "{i} {x}\n", "t"),
+    ];
+    let mut read = 0;
+    for (layout, round) in text_files::LAYOUTS.into_iter().chain(others).cycle().zip(0..rounds) {
+        let mut bytes = text_files::text(layout, 3, 1.0, 0).into_bytes();
+        for _ in 0..random.random_range(1..12) {
+            let at = random.random_range(0..bytes.len());
+            bytes[at] = alphabet[random.random_range(0..alphabet.len())];
+        }
+        bytes.truncate(random.random_range(0..3 * bytes.len()));
+        scratch.write("mutant", &bytes);
+        let perturb = "perturb mutant -o new --seed 1 --variables t";
+        let ended = scratch.probe(if round % 4 == 0 { perturb } else { "stats mutant" });
+        assert!(
+            [0, 2].contains(&ended.status) && !ended.stderr.contains("bug in probe"),
+            "{ended:?}"
+        );
+        read += u64::from(ended.status == 0);
+    }
+    assert!(read > rounds / 5);
 }
 
 #[test]

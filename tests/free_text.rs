@@ -1,70 +1,46 @@
-//! Logs, monitors and dumps, in the layouts that models print. The numbers are made up.
+//! Logs, monitors and dumps as the output of a run.
 
 mod common;
 mod shell_model;
+mod text_files;
+
+use std::fs::File;
+use std::time::{Duration, SystemTime};
 
 use common::Scratch;
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use text_files::{LAYOUTS, answer, text};
 
-/// A layout: the text above the lines, one line, and the name that its `{x}` should get.
-/// `{i}` counts the lines, and `{t}` is a timer.
-type Layout = (&'static str, &'static str, &'static str);
+const DERIVE: &str = "tolerance --reference ref --twin twin --members m1 m2 m3 -o base";
 
-const LAYOUTS: [Layout; 8] = [
-    (
-        "  Step,  Day, Truncs, Energy/Mass, Maximum CFL\n       [days]   [m2 s-2]  [Nondim]\n",
-        "{i}, {i}.500,  0, En {x}, CFL  0.00043\n",
-        "En",
-    ),
-    ("", " it : {i}    |ssh|_max:  {x} |U|_max:  0.19D+01 S_min:  0.36D+00\n", "|ssh|_max"),
-    (
-        "",
-        "(PID.TID 0000.0001) %MON trc01_del2   =  {x}\n(PID.TID 0000.0001) %MON trc02_del2   =  1.0E+09\n\
-         (PID.TID 0000.0001)   User time:  {t}\n",
-        "trc01_del2",
-    ),
-    (
-        "MD (2 Aug 2026)\nreading\n2004 atoms\nrun 100\nsetup\nStep Temp CPU\n",
-        "{i} {x} {t}\n",
-        "Temp",
-    ),
-    ("", "ITEM: TIMESTEP\n{i}\nITEM: ATOMS id x vx\n1 0.5 {x}\n2 0.25 -{x}\n3 0.75 0\n", "vx"),
-    (
-        "@ title \"Energies\"\n@ view 0.15, 0.15, 0.75, 0.85\n@ s0 legend \"LJ-14\"\n@ s1 legend \"Kinetic En.\"\n",
-        "  {i}.000000  -3.500000  {x}\n",
-        "Kinetic En.",
-    ),
-    (
-        " 1  1\n GDAS 23 2 27 0\n 1 FORWARD OMEGA\n 23 2 19.000\n 1 PRESSURE\n",
-        " 1 23 {i} 0.0 {x}\n",
-        "column5",
-    ),
-    ("", "at step {i} time {t}, mass = {x}\n", "mass"),
-];
-
-fn answer(line: usize, factor: f64) -> f64 {
-    (1.25 + line as f64 / 7.0) * factor
-}
-
-fn text((above, line, _): Layout, lines: usize, factor: f64, clock: u64) -> String {
-    let mut random = ChaCha8Rng::seed_from_u64(clock);
-    let each = (0..lines).map(|at| {
-        line.replace("{i}", &at.to_string())
-            .replace("{x}", &format!("{:.16E}", answer(at, factor)))
-            .replace("{t}", &format!("{:.6}", random.random_range(1.0..9.0)))
-    });
-    above.to_owned() + &String::from_iter(each)
-}
-
-/// Writes each run's file from its factor and its clock, and derives a baseline.
-fn derived(file: impl Fn(f64, u64) -> String) -> Scratch {
+/// Writes each run's file from its factor and its clock.
+fn written(file: impl Fn(f64, u64) -> String) -> Scratch {
     let scratch = Scratch::new();
     let runs = [("ref", 0.0), ("twin", 0.0), ("m1", 1e-14), ("m2", -2e-14), ("m3", 3e-14)];
     for ((run, by), clock) in runs.into_iter().chain([("sound", 1e-14), ("bug", 1e-9)]).zip(0..) {
         scratch.write(&format!("{run}/out"), file(1.0 + by, clock));
     }
-    scratch.probe("tolerance --reference ref --twin twin --members m1 m2 m3 -o base").exits(0);
+    scratch
+}
+
+fn derived(file: impl Fn(f64, u64) -> String) -> Scratch {
+    let scratch = written(file);
+    scratch.probe(DERIVE).exits(0);
+    scratch
+}
+
+/// Gives each run further output, in which the bug does not show.
+fn add_table(scratch: &Scratch) {
+    for (run, digit) in
+        [("ref", 5), ("twin", 5), ("m1", 1), ("m2", 9), ("m3", 8), ("sound", 6), ("bug", 5)]
+    {
+        scratch.write(&format!("{run}/table"), format!("u\n1.12345678901234{digit}\n2.5\n"));
+    }
+}
+
+fn derived_beside_a_table(file: impl Fn(f64, u64) -> String) -> Scratch {
+    let scratch = written(file);
+    add_table(&scratch);
+    scratch.probe(DERIVE).exits(0);
     scratch
 }
 
@@ -159,27 +135,82 @@ fn what_the_command_prints_is_the_output_of_a_run_that_has_no_other() {
 }
 
 #[test]
-fn damaged_text_is_read_or_refused() {
-    let scratch = Scratch::new();
-    let mut random = ChaCha8Rng::seed_from_u64(7);
-    let alphabet = "\n\r\t ,;:=\"#*.-+eD09[(]|_&/!é".as_bytes();
-    let namelist = ("&run t = 2*1.5, q(2) = 1.D0 /\n", "", "t");
-    let mut read = 0;
-    for (layout, round) in LAYOUTS.into_iter().chain([namelist]).cycle().zip(0..180) {
-        let mut bytes = text(layout, 3, 1.0, 0).into_bytes();
-        for _ in 0..random.random_range(1..12) {
-            let at = random.random_range(0..bytes.len());
-            bytes[at] = alphabet[random.random_range(0..alphabet.len())];
-        }
-        bytes.truncate(random.random_range(0..3 * bytes.len()));
-        scratch.write("mutant", &bytes);
-        let perturb = "perturb mutant -o new --seed 1 --variables t";
-        let ended = scratch.probe(if round % 4 == 0 { perturb } else { "stats mutant" });
-        assert!(
-            [0, 2].contains(&ended.status) && !ended.stderr.contains("bug in probe"),
-            "{ended:?}"
-        );
-        read += usize::from(ended.status == 0);
+fn a_line_that_only_looks_like_a_header_does_not_take_rows_out_of_the_baseline() {
+    for log in [
+        |run| {
+            format!("t x y\n1 0.5 X\n{}2 0.5 X\n", if run == 3 { "halving the step\n" } else { "" })
+        },
+        |run| format!("running on {}\n1 0.5 X\n2 0.5 X\n", if run == 1 { "piz" } else { "alps" }),
+    ] as [fn(u64) -> String; 2]
+    {
+        let file = |factor: f64, run| {
+            "a\nb\nc\nd\ne\n".to_owned() + &log(run).replace('X', &format!("{factor:.16}"))
+        };
+        let scratch = derived_beside_a_table(file);
+        check(&scratch, "sound").exits(0);
+        check(&scratch, "bug").exits(1);
     }
-    assert!(read > 50);
+}
+
+#[test]
+fn an_answer_of_few_digits_is_no_timer() {
+    // A residual, and an answer that has too many digits for a timer to repeat them.
+    for values in [
+        |run| format!("error {}.1e-15\n", [2, 2, 3, 4, 1, 3, 900][run]).repeat(2),
+        |run| {
+            format!("T 1.23{0}\nT 1.52{0}\n", [45, 45, 51, 38, 57, 49, 999][run])
+                .replace("1.23999", "2.0")
+        },
+    ] as [fn(usize) -> String; 2]
+    {
+        let scratch = derived_beside_a_table(|_, run| {
+            "a\nb\nc\nd\ne\n".to_owned() + &values(run as usize).replace(' ', " is now = ")
+        });
+        check(&scratch, "sound").exits(0);
+        check(&scratch, "bug").exits(1);
+    }
+}
+
+#[test]
+fn an_answer_is_not_left_out_with_a_timer_that_follows_it_in_the_same_words() {
+    let scratch = written(|factor, clock| {
+        format!("the value is = {:.16}\nthe value is = {}.25\n", 1.1 * factor, clock + 2)
+    });
+    add_table(&scratch);
+    scratch.probe(DERIVE).exits(2).says("both a timer and an answer");
+}
+
+#[test]
+fn a_run_that_prints_too_few_digits_to_show_the_noise_is_held_to_them() {
+    let scratch = derived(|factor, _| {
+        let x = 0.712345 + (factor - 1.0) * 1e6;
+        let frame = |step| {
+            format!(
+                "ITEM: BOX\n0.0 5.0387885741475218e+00\nITEM: ATOMS id x y\n1 {x:.6} 0.{step}5\n"
+            )
+        };
+        String::from_iter((1..5).map(frame))
+    });
+    check(&scratch, "sound").exits(0);
+    check(&scratch, "bug").exits(1).says("x");
+}
+
+#[test]
+fn init_tells_a_text_input_from_the_log_and_proposes_its_fields() {
+    let scratch = Scratch::new();
+    let rows = |columns| String::from_iter((1..20).map(|id| format!("{id}{columns}\n")));
+    let (atoms, velocities) = (rows(" 1 0.5 1.5"), rows(" -0.25 0.75"));
+    let data =
+        format!("A box\n\n19 atoms\n0 8.5 xlo xhi\n\nAtoms\n\n{atoms}\nVelocities\n\n{velocities}");
+    let (now, minute) = (SystemTime::now(), Duration::from_secs(60));
+    for (name, content, date) in [
+        ("run/data.box", data, now - minute),
+        ("run/log.md", text(LAYOUTS[3], 4, 1.0, 0), now + minute),
+    ] {
+        File::open(scratch.write(name, content)).unwrap().set_modified(date).unwrap();
+    }
+    scratch.probe("init run --name box").exits(0);
+    let draft: toml::Table = scratch.read("experiments/box.toml").parse().unwrap();
+    assert_eq!(draft["ensemble"]["fields"]["data.box"].to_string(), r#"["Atoms", "Velocities"]"#);
+    assert_eq!(Vec::from_iter(draft["output"].as_table().unwrap().keys()), ["log_md"]);
 }

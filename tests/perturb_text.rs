@@ -20,7 +20,7 @@ fn assert_moves(variables: &str, marked: &str) {
         .probe(&format!("perturb in -o out --seed 3 --amplitude 1e-12 --variables {variables}"))
         .exits(0);
     let kept = pieces.iter().step_by(2).map(|own| regex::escape(own).replace("\\?", r"(?-u:\xb0)"));
-    let pattern = format!("^{}$", Vec::from_iter(kept).join(r"(-?\d+[.,]\d+(?:[eED]-?\d+)?)"));
+    let pattern = format!("^{}$", Vec::from_iter(kept).join(r"(-?\d+[.,]\d+(?:[eED][-+]\d+)?)"));
     let written = std::fs::read(scratch.path("out")).unwrap();
     let shown = String::from_utf8_lossy(&written);
     let found =
@@ -36,7 +36,7 @@ fn assert_moves(variables: &str, marked: &str) {
 fn columns_of_a_table_move() {
     assert_moves("T", "# z [m]  T [K]\n 10  <280.5>\n# at 2 ?C\n 20  <281>\n 30  0.0\n");
     assert_moves("T,q", "\u{feff}site,T,q\r\nBern,<280.5>,<1E-3>\r\nChur,NA,<2E-3>\r\n");
-    assert_moves("T", "z;T\n1,5;<280,5>\n2,5;<281,5>");
+    assert_moves("T", "z;T\n1,5;<280,5>\n2,5;<281>");
     assert_moves("column2", "1.5 <2.5>\n3.5 <-4.5>\n");
     assert_moves("T", "T\n<2.5>\n<4.5>\n");
 }

@@ -175,24 +175,31 @@ fn format_1_opens_and_the_kernel_has_not_changed() {
     scratch.probe("tolerance --from stored/baseline -o again").exits(0).says("from 3 members");
 }
 
-/// Stored digests must keep their meaning too.
+/// Stored digests, and the names of the numbers in free text, must keep their meaning too.
 #[test]
 fn format_2_opens_with_its_inventory() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-2");
     let scratch = Scratch::new();
     std::os::unix::fs::symlink(stored, scratch.path("stored")).unwrap();
-    for run in ["stored/table.csv", "stored/table.parquet"] {
+    for run in ["stored/table.csv", "stored/table.parquet", "stored/run"] {
         let ended = scratch.probe(&format!("check --baseline stored/baseline --candidate {run}"));
         ended.exits(0).says("2 judged by numbers, 2 by digest, 1 volatile, 1 ignored");
         scratch.probe(&format!("diff stored/baseline {run}")).exits(0).says("3 variables");
     }
-    // Its one number in free text has a name of a kind that no release gave.
-    let ended =
-        scratch.probe("check --baseline stored/baseline --candidate stored/run --format json");
-    let mismatches = ended.exits(1).json()["mismatches"].clone();
-    assert!(
-        mismatches[0]["variable"] == "is#53f4ec7a.1" && mismatches[1].is_null(),
-        "{mismatches}"
-    );
+    // The number in its log has a name of an older kind.
+    std::fs::create_dir(scratch.path("new")).unwrap();
+    for file in scratch.path("stored/run").read_dir().unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), scratch.path("new").join(file.file_name())).unwrap();
+    }
+    scratch.probe("stats new --ignore scratch.bin=none -o new.csv").exits(0);
+    scratch
+        .probe("check --baseline stored/baseline --candidate new.csv")
+        .exits(2)
+        .says("older probe");
+    scratch.write("new/notes.txt", scratch.read("new/notes.txt").replace("is ", "is 9"));
+    scratch
+        .probe("check --baseline stored/baseline --candidate new")
+        .exits(1)
+        .says("is#53f4ec7a.1");
     scratch.probe("tolerance --from stored/baseline -o again").exits(0).says("out.nc:wall");
 }

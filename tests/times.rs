@@ -188,3 +188,11 @@ fn identity_modes_pair_steps_by_time() {
         assert_eq!(ended.stdout.contains("differs from"), words == "differs from", "{ended:?}");
     }
 }
+
+#[test]
+fn a_time_is_printed_without_the_noise_of_its_sum() {
+    let scratch = Scratch::new();
+    write(&scratch, "a.nc", HOURS, 11.999_999_999_999_996, &[0, 1], 0.0);
+    write(&scratch, "b.nc", HOURS, 13.0, &[0, 1], 0.0);
+    scratch.probe("diff a.nc b.nc").exits(1).says("time 13 instead of time 12 at");
+}

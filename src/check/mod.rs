@@ -43,6 +43,7 @@ pub fn judge(
     }
     let candidate = &*candidate;
     precision::ensure_noise_fits(baseline, acceptance.precision)?;
+    reference.ensure_text_like(candidate)?;
     let alignment = align_at(reference, candidate, acceptance.precision)?;
     verdict.notes.extend(precision::note(baseline, acceptance.precision, &alignment));
     let safeguards: HashMap<_, _> =

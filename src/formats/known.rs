@@ -8,25 +8,35 @@ use crate::formats::{
 
 /// All values of one variable.
 pub struct Known {
-    bytes: Vec<u8>,
+    values: Box<dyn Bytes>,
     size: usize,
+}
+
+/// Lets a vector of any type stay where it is, since a long table fills much of the memory.
+trait Bytes: Send + Sync {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Number> Bytes for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
 }
 
 impl Known {
     pub fn of<T: Number>(values: impl IntoIterator<Item = T>) -> Self {
-        let values: Vec<T> = values.into_iter().collect();
-        Self { bytes: bytemuck::cast_slice(&values).to_vec(), size: size_of::<T>() }
+        Self { values: Box::new(Vec::from_iter(values)), size: size_of::<T>() }
     }
 
     pub fn read(&self, shape: &[usize], region: &Region, bytes: &mut [u8]) {
-        region.copy(self.size, (&Region::whole(shape), &self.bytes), (region, bytes));
+        region.copy(self.size, (&Region::whole(shape), self.values.bytes()), (region, bytes));
     }
 }
 
 /// The variable that labels a new dimension of its own name.
 pub fn coordinate(axis: Axis, name: &str, values: impl Iterator<Item = f64>) -> (Variable, Known) {
     let values = Known::of(values);
-    let dimensions = vec![Dimension::along(axis, name, values.bytes.len() / values.size)];
+    let dimensions = vec![Dimension::along(axis, name, values.values.bytes().len() / values.size)];
     let (name, scalar, encoding) = (name.to_owned(), Scalar::F64, Encoding::Binary);
     (Variable { name, scalar, dimensions, attributes: Vec::new(), encoding }, values)
 }

@@ -130,7 +130,11 @@ fn new_folder(input: &Path, output: &Path, fill: impl FnOnce(&Path) -> Result<()
 }
 
 fn absent(dataset: &Dataset, name: &str) -> String {
-    let advice = formats::nearest(name, &dataset.variables, |variable| variable.short_name())
-        .map_or("`probe stats` lists them".into(), |near| format!("did you mean '{}'?", near.name));
+    let advice = match formats::nearest(name, &dataset.variables, |own| own.short_name()) {
+        Some(near) => format!("did you mean '{}'?", near.name),
+        // `probe stats` reads text as output, and names its numbers otherwise.
+        None if formats::text::input::recognise(&dataset.path) => super::text::names(dataset),
+        None => "`probe stats` lists them".into(),
+    };
     format!("{} has no variable '{name}'; {advice}", dataset.path.display())
 }

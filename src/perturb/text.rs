@@ -11,8 +11,19 @@ use super::cells::NewValues;
 use crate::formats::text::input::Input;
 use crate::formats::{Dataset, files};
 
+const MOST_NAMES: usize = 20;
+
 pub(super) fn open(input: &Path) -> Result<Dataset> {
     Ok(Input::read(input)?.dataset(input))
+}
+
+/// What a user may choose, in words.
+pub(super) fn names(dataset: &Dataset) -> String {
+    let reals = dataset.variables.iter().filter(|own| own.scalar.is_float());
+    match Vec::from_iter(reals.map(|own| own.name.as_str()).take(MOST_NAMES)).join(", ") {
+        names if names.is_empty() => "probe finds no key or column of real numbers in it".into(),
+        names => format!("it has real numbers under names such as {names}"),
+    }
 }
 
 pub(super) fn write(values: &NewValues, draft: &Path) -> Result<()> {

@@ -80,6 +80,23 @@ impl Alignment<'_> {
     }
 }
 
+impl Table {
+    /// Fails unless the numbers that both have in free text can be paired by their names.
+    pub fn ensure_text_like(&self, other: &Self) -> Result<()> {
+        let are_alike = self.reading.naming() == other.reading.naming()
+            || [self, other].iter().any(|table| {
+                let free_text = table.inventory.free_text();
+                table.series.iter().all(|own| !free_text.contains(&*own.stream))
+            });
+        ensure!(
+            are_alike,
+            "one table is from an older probe, which named the numbers in logs otherwise; give the \
+             run's folder in place of its table, use --fresh, or derive the baseline again"
+        );
+        Ok(())
+    }
+}
+
 pub fn align<'a>(reference: &Table, other: &'a Table) -> Result<Alignment<'a>> {
     align_at(reference, other, Precision::Reference)
 }

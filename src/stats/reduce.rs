@@ -55,7 +55,8 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
     }
     let joined = all.into_values().filter_map(|(stream, parts)| Series::joined(stream, parts));
     let mut series: Vec<_> = joined.filter(|series| !series.rows.is_empty()).collect();
-    for (entry, printed) in parallel::each(&run.unscanned, scan)? {
+    for (entry, printed) in parallel::each(&run.unscanned, |file| scan(file, run.reading.naming()))?
+    {
         inventory.files.push(entry);
         series.extend(printed);
     }
@@ -68,8 +69,8 @@ pub fn reduce_run(run: &Run) -> Result<Table> {
 }
 
 /// The entry of a file of free text or bytes, and the series of its numbers.
-fn scan(file: &Unscanned) -> Result<(FileEntry, Vec<Series>)> {
-    let free::Scanned { digest, text } = free::scan(&file.path)?;
+fn scan(file: &Unscanned, naming: free::Naming) -> Result<(FileEntry, Vec<Series>)> {
+    let free::Scanned { digest, text } = free::scan(&file.path, naming)?;
     let (mut class, mut printed) = (Class::Digest(Digest(digest)), Vec::new());
     if let Some(free::FreeText { words, dataset }) = text {
         let name = file.stream.as_ref().unwrap_or(&file.name).clone();

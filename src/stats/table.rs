@@ -77,6 +77,12 @@ impl Series {
         matches!(self.storage, Storage::Plain(scalar) if !scalar.is_float())
     }
 
+    /// Whether it holds integers, or is a column of text without a real number.
+    pub fn is_count(&self) -> bool {
+        self.is_integer()
+            || self.storage == Storage::Text && self.rows.iter().all(|row| row.resolution == 0.0)
+    }
+
     /// Such as `(lev=3, lat=12, lon=16)`.
     pub fn shape(&self) -> String {
         Extent::list(&self.dimensions)
@@ -223,12 +229,14 @@ pub struct Step {
     pub digest: u64,
 }
 
-/// A time as the model meant it: without the digits that widening a float32 adds.
+/// A time as the model meant it: without the digits that widening a float32 or summing steps adds.
 pub fn show_time(time: f64) -> String {
     if f64::from(time as f32) == time && time.fract() != 0.0 && time.abs() < 1e4 {
         (time as f32).to_string()
     } else {
-        time.to_string()
+        // Whole numbers stay, since nanoseconds since 1970 need all their digits.
+        let rounded = format!("{time:.12e}").parse().ok().filter(|_| time.fract() != 0.0);
+        rounded.unwrap_or(time).to_string()
     }
 }
 

@@ -226,12 +226,16 @@ pub fn provenance(path: &Path) -> Result<Provenance> {
     Ok(index(&folder::current(path))?.provenance)
 }
 
-/// How the reference of a baseline of format 1 was read. Dimensions are inferred otherwise today,
-/// and its verdicts must not change.
-pub fn reading_of_format_1(path: &Path) -> Option<Reading> {
+/// What an older baseline needs of a run's reading, so that its verdicts do not change. Today
+/// dimensions are inferred otherwise than in format 1, and text is read otherwise.
+pub fn older_reading(path: &Path) -> Option<Reading> {
     let path = folder::current(path);
-    index(&path).ok().filter(|index| index.format == 1)?;
-    Some(table::read(&path.join(REFERENCE)).ok()?.reading)
+    let format = index(&path).ok()?.format;
+    let mut reading = table::read(&path.join(REFERENCE)).ok()?.reading;
+    if format != 1 {
+        reading.forget_dimensions();
+    }
+    Some(reading)
 }
 
 /// The index, and the folder that has the tables.

@@ -13,7 +13,7 @@ use super::tidy::Type::{Float, Integer, Text};
 use super::tidy::{Batch, Column, Schema};
 use crate::formats::run::Reading;
 use crate::formats::run::inventory::{Basis, Class, FileEntry, Inventory, Omission};
-use crate::formats::text::MOST_SINGLE_ROWS;
+use crate::formats::text::{LINES_OF_A_STEP, MOST_SINGLE_ROWS, is_hashed};
 use crate::formats::{Axis, Scalar};
 use crate::stats::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};
 
@@ -238,9 +238,6 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
             }
         }
     }
-    if label.format == 1 && table.series.iter().any(|own| own.steps.len() > MOST_SINGLE_ROWS) {
-        table.reading.keep_step_per_row();
-    }
     let whole = |series: &Series| {
         !series.steps.is_empty()
             && series.steps.len().checked_mul(series.levels()) == Some(series.rows.len())
@@ -249,7 +246,21 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
         table.series.is_sorted_by(|a, b| (&a.stream, &a.variable) < (&b.stream, &b.variable));
     let expected = if label.format == 1 { rows_checksum(&table) } else { checksum(&table) };
     ensure!(expected == about.checksum && sorted && table.series.iter().all(whole), changed());
+    note_older_reading(&mut table);
     Ok((table, about.checksum))
+}
+
+/// Other runs are read as this table's was, and an older probe read text otherwise.
+fn note_older_reading(table: &mut Table) {
+    let text = || table.series.iter().filter(|own| own.storage == Storage::Text);
+    let has_joined_rows = text().flat_map(|own| &own.dimensions).any(|d| d.name == LINES_OF_A_STEP);
+    if !has_joined_rows && text().any(|own| own.steps.len() > MOST_SINGLE_ROWS) {
+        table.reading.keep_step_per_row();
+    }
+    let free_text = table.inventory.free_text();
+    if text().any(|own| free_text.contains(&*own.stream) && is_hashed(&own.variable)) {
+        table.reading.keep_hashed_names();
+    }
 }
 
 fn inventory_of_format_1(unread: &[String]) -> Inventory {

@@ -1,7 +1,7 @@
 //! Numbers of free text that have another name in another run.
 //!
 //! Lines that share a label get longer names, so a warning that only one run prints can rename a
-//! number. That must not make it look volatile.
+//! number. So can a host's name in a line that was taken for a header. That must not make it look volatile.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,11 +12,18 @@ use crate::stats::{Alignment, Table};
 /// Among more lines with one label, the search would take too long.
 const MOST_NAMESAKES: usize = 64;
 
-/// Gives such a number as its partner the one of `other` that has its label and nearly its values.
+/// Gives such a number as its partner the one of `other` that has nearly its values, and its label
+/// or a name that the reference lacks.
 pub(super) fn pair_renamed<'a>(reference: &Table, other: &'a Table, found: &mut Alignment<'a>) {
     let (our_texts, their_texts) = (reference.inventory.free_text(), other.inventory.free_text());
     let mut by_label = HashMap::<_, Vec<_>>::new();
+    let mut strangers = HashMap::<_, Vec<_>>::new();
+    let known = reference.series.iter().filter(|own| our_texts.contains(&*own.stream));
+    let known: HashSet<_> = known.map(|own| &own.variable).collect();
     for theirs in other.series.iter().filter(|own| their_texts.contains(&*own.stream)) {
+        if !known.contains(&theirs.variable) {
+            strangers.entry(&theirs.stream).or_default().push(theirs);
+        }
         by_label.entry((&*theirs.stream, label_of(&theirs.variable))).or_default().push(theirs);
     }
     let unlike = found.unlike_series();
@@ -30,7 +37,8 @@ pub(super) fn pair_renamed<'a>(reference: &Table, other: &'a Table, found: &mut 
         let renamed = found.renamed.iter().find(|(name, _)| *name == ours.stream);
         let stream = renamed.map_or(&ours.stream, |(_, name)| name);
         let namesakes = by_label.get(&(stream, label_of(&ours.variable))).into_iter().flatten();
-        let partner = namesakes.take(MOST_NAMESAKES).find(|theirs| {
+        let strangers = strangers.get(stream).into_iter().flatten();
+        let partner = namesakes.chain(strangers).take(MOST_NAMESAKES).find(|theirs| {
             ours.steps.len() == theirs.steps.len()
                 && ours.unlike(theirs).is_none()
                 && !is_beyond_rounding(ours, theirs, 0.0)

@@ -241,8 +241,9 @@ impl Measured {
         table: &Table,
         precision: Precision,
     ) -> Result<Self> {
-        let mut alignment =
-            align_at(reference, table, precision).with_context(|| format!("member {name}"))?;
+        let alignment =
+            reference.ensure_text_like(table).and_then(|()| align_at(reference, table, precision));
+        let mut alignment = alignment.with_context(|| format!("member {name}"))?;
         let evidence = survey.observe(reference, table, &mut alignment);
         let series =
             reference.series.iter().zip(scales).zip(validation::complete(name, alignment)?);

@@ -61,7 +61,8 @@ fn live_cells(series: &Series) -> u64 {
         [_] => series.timing != Timing::Static,
         [first, later @ ..] => later.iter().any(|step| step.digest != first.digest),
     };
-    if !is_live || series.role == Role::Coordinate {
+    let only_counts = series.is_count() && !series.is_integer();
+    if !is_live || only_counts || series.role == Role::Coordinate {
         return 0;
     }
     let rows = series.at(series.steps.len() - 1).iter();

@@ -19,8 +19,6 @@ const TELLING_DIGITS: f64 = 100.0;
 const FURTHEST_TWIN: f64 = 100.0;
 /// Without a twin, a series that the noise moves by mere rounding at one step in this many is no timer.
 const STEPS_PER_ANSWER: usize = 4;
-/// The twin does not repeat this many different values of a timer by chance.
-const TELLING_VALUES: usize = 10;
 
 /// What one member shows.
 #[derive(Default)]
@@ -172,7 +170,9 @@ impl Survey {
                 Role::Text => !has_twin && !movements[at].is_empty(),
                 Role::Printed if movements[at].contains(&Movement::Unlike) => true,
                 Role::Printed | Role::Field if has_twin && !self.wavers(series) => {
-                    most_are(&[Movement::Coarse]) && !has_many_values(series)
+                    most_are(&[Movement::Coarse])
+                        && could_be_times(series)
+                        && !twin::is_beyond_chance(&series.rows)
                 }
                 Role::Printed | Role::Field => {
                     most_are(&[Movement::Coarse, Movement::Far]) && could_be_times(series)
@@ -337,14 +337,7 @@ fn moves_repeated((ours, rows): &(Series, Vec<usize>), member: &Table) -> Option
 fn is_coarse(series: &Series) -> bool {
     let mut extremes =
         series.rows.iter().filter(|row| row.valid > 0).flat_map(|row| [row.min, row.max]);
-    extremes.all(|value| {
-        let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
-        (rounded - value).abs() <= f64::from(f32::EPSILON) * value.abs()
-    })
-}
-
-fn has_many_values(series: &Series) -> bool {
-    HashSet::<_>::from_iter(series.steps.iter().map(|step| step.digest)).len() >= TELLING_VALUES
+    extremes.all(|value| twin::digits(value) <= twin::STEADY_DIGITS)
 }
 
 #[cfg(test)]

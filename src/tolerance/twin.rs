@@ -3,12 +3,12 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::labels::pair_renamed;
 use crate::formats::run::inventory::{Basis, Class, Omission};
 use crate::formats::text::LINES_OF_A_STEP;
-use crate::stats::{MismatchKind, Role, Row, Series, Table, align};
+use crate::stats::{MismatchKind, Role, Row, Series, Storage, Table, align};
 
 /// Rounding in single precision stays below this share of a value, and no timer repeats so well.
 pub(super) const ROUNDING: f64 = 1e-5;
@@ -24,6 +24,10 @@ const DRIFT: f64 = 10.0;
 const SHORTEST_TIME: f64 = 1e-7;
 /// A timer whose values lie this many last digits apart does not repeat one by chance.
 const MANY_DIGITS: f64 = 1000.0;
+/// Two runs may well agree in this many digits of a timer.
+pub(super) const STEADY_DIGITS: i32 = 3;
+/// What happens less often than once in this many runs is not taken for chance.
+const LONG_ODDS: f64 = 1000.0;
 
 /// The error for a twin that does not give the reference's answer.
 #[derive(Debug)]
@@ -62,6 +66,10 @@ pub struct Twin {
 impl Twin {
     /// Takes out of `reference` all that is volatile.
     pub fn compare(reference: &mut Table, twin: &Table) -> Result<Self> {
+        ensure!(
+            reference.ensure_text_like(twin).is_ok(),
+            ReferenceChanged("an older probe read the logs of one".into())
+        );
         reference.omit_stamps();
         let mut alignment = align(reference, twin)?;
         pair_renamed(reference, twin, &mut alignment);
@@ -102,11 +110,17 @@ impl Twin {
         if ours.role.is_digest() {
             return true;
         }
-        let repeated = if is_scalar { repeated_after_far(ours, theirs) } else { Vec::new() };
-        self.mixed.extend((!repeated.is_empty()).then(|| (ours.clone(), repeated)));
         // In free text anything may change from run to run.
-        let may_change = ours.role == Role::Printed || could_be_times(ours);
-        if is_scalar && may_change && is_beyond_rounding(ours, theirs, drift) {
+        let may_change =
+            ours.role == Role::Printed || could_be_times(ours) && !starts_as_answer(ours, theirs);
+        let is_volatile = is_scalar && may_change && is_beyond_rounding(ours, theirs, drift);
+        if is_scalar {
+            // Only a model that is not reproducible has answers that agree at first and then part.
+            let from = if is_volatile && drift == 0.0 { 0 } else { first_far(ours, theirs) };
+            let repeated = repeated_from(from, ours, theirs);
+            self.mixed.extend((!repeated.is_empty()).then(|| (ours.clone(), repeated)));
+        }
+        if is_volatile {
             if ours.role == Role::Field || differs_in_many_digits(ours, theirs) {
                 self.timers.push([ours.clone(), theirs.clone()]);
             }
@@ -136,13 +150,46 @@ pub(super) fn is_gridded(series: &Series) -> bool {
         && series.dimensions.iter().all(|extent| extent.name != LINES_OF_A_STEP)
 }
 
-/// The rows of many digits that are the same in both, from the first step on that is far off.
-fn repeated_after_far(ours: &Series, theirs: &Series) -> Vec<usize> {
-    let rows = || ours.rows.iter().zip(&theirs.rows).enumerate();
-    let far = rows().find(|(_, (a, b))| distance(a, b) > COARSEST_DIGIT * a.magnitude());
-    let first = far.map_or(usize::MAX, |(at, _)| at - at % ours.levels());
+/// The first row of the first step that is far off.
+fn first_far(ours: &Series, theirs: &Series) -> usize {
+    let mut rows = ours.rows.iter().zip(&theirs.rows);
+    let far = rows.position(|(a, b)| distance(a, b) > COARSEST_DIGIT * a.magnitude());
+    far.map_or(usize::MAX, |at| at - at % ours.levels())
+}
+
+/// The rows of many digits that are the same in both.
+fn repeated_from(first: usize, ours: &Series, theirs: &Series) -> Vec<usize> {
+    let rows = ours.rows.iter().zip(&theirs.rows).enumerate().skip(first);
     let is_repeated = |a: &Row, b| distance(a, b) == 0.0 && a.resolution < ROUNDING * a.magnitude();
-    rows().skip(first).filter(|(_, (a, b))| is_repeated(a, b)).map(|(at, _)| at).collect()
+    rows.filter(|(_, (a, b))| is_repeated(a, b)).map(|(at, _)| at).collect()
+}
+
+/// Whether two columns of text agree at first as no timers would. Text hides how a difference grows.
+fn starts_as_answer(ours: &Series, theirs: &Series) -> bool {
+    let rows = ours.rows.iter().zip(&theirs.rows);
+    let agreeing = rows.take_while(|(a, b)| distance(a, b) == 0.0).count();
+    ours.storage == Storage::Text && is_beyond_chance(&ours.rows[..agreeing])
+}
+
+/// Whether a timer would hardly have these values twice. It may well repeat its first digits, so
+/// each value halves the chance, and each digit after the third takes it to a tenth.
+pub(super) fn is_beyond_chance(rows: &[Row]) -> bool {
+    let mut seen = HashSet::new();
+    let values = rows.iter().filter(|row| row.valid > 0).map(|row| row.max);
+    let mut odds = 1.0;
+    values.filter(|value| *value != 0.0 && seen.insert(value.to_bits())).any(|value| {
+        odds *= 10f64.powi(digits(value) - STEADY_DIGITS).max(2.0);
+        odds >= LONG_ODDS
+    })
+}
+
+/// How many digits a value has, less those that float32 would add. It counts no further than 8.
+pub(super) fn digits(value: f64) -> i32 {
+    let is_enough = |decimals: &usize| {
+        let rounded: f64 = format!("{value:.decimals$e}").parse().unwrap_or(value);
+        (rounded - value).abs() <= f64::from(f32::EPSILON) * value.abs()
+    };
+    (0..7).find(is_enough).unwrap_or(7) as i32 + 1
 }
 
 /// At the first step that differs. A log has so many timers that a coarser one would repeat by chance.
@@ -241,6 +288,14 @@ mod tests {
     #[test]
     fn a_scalar_may_drift_with_the_fields() {
         assert!(beyond(&[100.0], &[101.0], 1e-4) && !beyond(&[100.0], &[101.0], 1e-2));
+    }
+
+    #[test]
+    fn many_digits_or_many_values_do_not_repeat_by_chance() {
+        let beyond = |values: &[f64]| is_beyond_chance(&Series::of_scalars(values).rows);
+        assert!(!beyond(&[0.0, 0.01, 0.02, f64::from(0.124f32)]) && !beyond(&[1.2345; 20]));
+        assert!(beyond(&[1.23456]) && beyond(&[1.2345, 1.2346]));
+        assert!(beyond(&[1., 2., 3., 4., 5., 6., 7., 8., 9., 10.]));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Refusing ensembles whose spread would let a wrong build pass.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail, ensure};
 
 use super::Statistic::{Cells, Field};
@@ -170,6 +172,12 @@ fn shows(series: &Series, amplitude: f64) -> bool {
         .any(|row| row.resolution > 0.0 && row.resolution < ORDER * amplitude * row.magnitude())
 }
 
+/// Whether it is a number that text gives again and again, as a dump gives the size of its box.
+fn is_setting(series: &Series) -> bool {
+    let values: HashSet<_> = series.steps.iter().map(|step| step.digest).collect();
+    series.storage == Storage::Text && 2 * values.len() <= series.steps.len()
+}
+
 /// Whether the fields are float32, and the noise is about one step of that.
 /// Noise too fine to show in them at all is meant for a model that computes in float64.
 fn is_noise_fine(Ensemble { reference, provenance, .. }: &Ensemble) -> bool {
@@ -186,7 +194,7 @@ pub fn unreached(Ensemble { reference, deviations, .. }: &Ensemble) -> Vec<Strin
     let unreached = reference.series.iter().enumerate().filter(|&(at, series)| {
         series.role == Role::Field
             && series.timing != Timing::Static
-            && !series.is_integer()
+            && !series.is_count()
             && !moves(at)
     });
     let is_one_stream = reference.streams().len() == 1;
@@ -212,7 +220,8 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
         (0..member.len()).filter(counts).any(|at| member[at].iter().any(|step| step.bits_differ))
     };
     let any_moved = deviations.iter().any(moved);
-    if !fields.iter().any(|&at| shows(&reference.series[at], provenance.amplitude)) {
+    let should_move = |own: &Series| shows(own, provenance.amplitude) && !is_setting(own);
+    if !fields.iter().any(|&at| should_move(&reference.series[at])) {
         return Ok((!any_moved).then_some(Weakness::CoarseOutput));
     }
     ensure!(

@@ -11,7 +11,7 @@ use super::listing::{self, Listed};
 use super::streams::template;
 use super::{Patterns, RawFiles, Reading};
 use crate::formats::arrays::raw::Raw;
-use crate::formats::text::free;
+use crate::formats::text::free::{self, Naming};
 use crate::formats::{Dataset, Format, Sniffed, files, parallel};
 
 /// A file with one of these endings that cannot be read is damaged, and so an error.
@@ -35,7 +35,8 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     let full = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
     let raw = RawFiles::new(&reading.raw)?;
     if !full.is_dir() {
-        return single(file_name(path), open_named(path, raw.of(&file_name(path)))?, reading);
+        let dataset = open_named(path, raw.of(&file_name(path)), reading.naming())?;
+        return single(file_name(path), dataset, reading);
     }
     let declared = declared_streams(reading)?;
     let mut found = Found { run_name: file_name(&full), ..Found::default() };
@@ -59,7 +60,7 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     }
     for (stream, files) in named {
         let opened = parallel::each(&files, |(name, path)| {
-            Ok((name.clone(), open_named(path, raw.of(name))?))
+            Ok((name.clone(), open_named(path, raw.of(name), reading.naming())?))
         })?;
         found.groups.insert(stream.to_owned(), opened);
     }
@@ -90,14 +91,14 @@ fn declared_streams(reading: &Reading) -> Result<Vec<(&str, Patterns)>> {
 }
 
 /// The user says that this file is output, so it has to hold numbers.
-fn open_named(path: &Path, raw: Option<&Raw>) -> Result<Dataset> {
+fn open_named(path: &Path, raw: Option<&Raw>, naming: Naming) -> Result<Dataset> {
     if let Some(raw) = raw {
         return raw.open(path);
     }
     let sniffed = Sniffed::new(path)?;
     if sniffed.format.is_none()
         && !has_data_extension(&file_name(path))
-        && let Some(dataset) = free::open_as_output(path)?
+        && let Some(dataset) = free::open_as_output(path, naming)?
     {
         return Ok(dataset);
     }
@@ -194,7 +195,7 @@ impl Found {
             self.others.push(file);
         }
         if self.groups.is_empty() && reading.streams.is_empty() {
-            self.take_free_text_as_output()?;
+            self.take_free_text_as_output(reading.naming())?;
         }
         // What starts like a table and is the only output is a damaged table, not a log.
         let mut names = self.groups.values().flatten().map(|(name, _)| template(name));
@@ -202,9 +203,10 @@ impl Found {
         first_error.filter(|_| is_alone).map_or(Ok(()), Err)
     }
 
-    fn take_free_text_as_output(&mut self) -> Result<()> {
+    fn take_free_text_as_output(&mut self, naming: Naming) -> Result<()> {
         for file in std::mem::take(&mut self.others) {
-            match if file.class.is_none() { free::open_as_output(&file.path)? } else { None } {
+            let opened = file.class.is_none().then(|| free::open_as_output(&file.path, naming));
+            match opened.transpose()?.flatten() {
                 Some(dataset) => {
                     self.groups.entry(String::new()).or_default().push((file.name, dataset))
                 }

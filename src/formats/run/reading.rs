@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::Axis;
 use crate::formats::arrays::raw::Raw;
+use crate::formats::text::free::Naming;
 
 /// Stored with every table, so that a candidate is read as its reference was.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,17 +37,31 @@ pub struct Reading {
     pub axes: BTreeMap<String, BTreeMap<String, Vec<Axis>>>,
 }
 
-/// An entry of [`Reading::axes`] that is no stream's.
+/// The entries of [`Reading::axes`] that are no stream's. They have text read as older tables hold it.
 const STEP_PER_ROW: &str = "long text tables";
+const HASHED_NAMES: &str = "free text named by hashes";
 
 impl Reading {
-    /// Has each row of a text table be a step however long the table is, as it is in format 1.
+    /// Has each row of a text table be a step however long the table is, as in older tables.
     pub fn keep_step_per_row(&mut self) {
         self.axes.insert(STEP_PER_ROW.into(), [("row".into(), vec![Axis::Time])].into());
     }
 
     pub fn has_step_per_row(&self) -> bool {
         self.axes.contains_key(STEP_PER_ROW)
+    }
+
+    pub fn keep_hashed_names(&mut self) {
+        self.axes.insert(HASHED_NAMES.into(), [("line".into(), vec![Axis::Time])].into());
+    }
+
+    pub fn naming(&self) -> Naming {
+        if self.axes.contains_key(HASHED_NAMES) { Naming::Hashes } else { Naming::Labels }
+    }
+
+    /// Forgets all that was inferred, but not how text is read.
+    pub fn forget_dimensions(&mut self) {
+        self.axes.retain(|key, _| [STEP_PER_ROW, HASHED_NAMES].contains(&key.as_str()));
     }
 
     /// The patterns of all declared streams, and of `--files`.

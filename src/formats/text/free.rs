@@ -11,6 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use twox_hash::XxHash3_64;
 
+use super::hashed::HashedSeries;
 use super::series::{AllSeries, LINES};
 use crate::formats::{Dataset, Variable};
 
@@ -32,6 +33,21 @@ pub struct FreeText {
     pub dataset: Dataset,
 }
 
+/// How the numbers of free text get their names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Naming {
+    Labels,
+    /// As in the first tables of format 2.
+    Hashes,
+}
+
+/// Gathers the lines of one file into series.
+pub(super) trait Lines {
+    fn add(&mut self, line: &[u8]) -> Result<()>;
+    fn has_repeated_reals(&self) -> bool;
+    fn into_text(self: Box<Self>, path: &Path) -> FreeText;
+}
+
 /// How many lines a variable of free text comes from. `None` for any other variable.
 pub fn lines_of(variable: &Variable) -> Option<usize> {
     variable.number(LINES).map(|lines| lines as usize)
@@ -47,18 +63,21 @@ pub fn label_of(name: &str) -> &str {
 }
 
 /// The file's variables, if it is text with real numbers in lines that repeat.
-pub fn open_as_output(path: &Path) -> Result<Option<Dataset>> {
-    let (_, series) = read_series(path)?;
-    Ok(series.filter(AllSeries::has_repeated_reals).map(|series| series.into_text(path).dataset))
+pub fn open_as_output(path: &Path, naming: Naming) -> Result<Option<Dataset>> {
+    let (_, series) = read_series(path, naming)?;
+    Ok(series.filter(|own| own.has_repeated_reals()).map(|series| series.into_text(path).dataset))
 }
 
-pub fn scan(path: &Path) -> Result<Scanned> {
-    let (digest, series) = read_series(path)?;
+pub fn scan(path: &Path, naming: Naming) -> Result<Scanned> {
+    let (digest, series) = read_series(path, naming)?;
     Ok(Scanned { digest, text: series.map(|series| series.into_text(path)) })
 }
 
-fn read_series(path: &Path) -> Result<(u64, Option<AllSeries>)> {
-    let mut series = AllSeries::default();
+fn read_series(path: &Path, naming: Naming) -> Result<(u64, Option<Box<dyn Lines>>)> {
+    let mut series: Box<dyn Lines> = match naming {
+        Naming::Labels => Box::<AllSeries>::default(),
+        Naming::Hashes => Box::<HashedSeries>::default(),
+    };
     let (digest, is_text) = read_lines(path, |line| series.add(line))
         .with_context(|| format!("cannot read {}", path.display()))?;
     Ok((digest, is_text.then_some(series)))
@@ -81,9 +100,7 @@ fn read_lines(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<
         // Text has no use for the control characters before the bell.
         is_binary = line.iter().any(|&byte| byte < 7) || is_encoded(&line);
         if !is_binary {
-            let start = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-            // A progress bar, and an old Mac, end their lines with a carriage return alone.
-            start.trim_ascii_end().split(|&byte| byte == b'\r').try_for_each(&mut take)?;
+            take(&line)?;
         }
         line.clear();
     }

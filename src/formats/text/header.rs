@@ -89,6 +89,41 @@ pub fn names_for(line: &str, columns: usize) -> Option<Vec<String>> {
     })
 }
 
+/// Whether a line is a comment, or has a tag of two words such as `ITEM: ATOMS`.
+pub fn is_marked(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    let tag = words.next().filter(|first| first.ends_with(':')).zip(words.next());
+    comment(line).is_some() || tag.is_some_and(|(_, second)| !second.contains(char::is_lowercase))
+}
+
+/// The quoted ends of the last lines, if they start alike, as the legends of a plot do.
+#[derive(Default)]
+pub struct Legends {
+    start: String,
+    ends: Vec<String>,
+}
+
+impl Legends {
+    pub fn follow(&mut self, line: &[u8]) {
+        let quoted = line.trim_ascii_end().strip_suffix(b"\"").map(String::from_utf8_lossy);
+        let Some((start, end)) = quoted.as_ref().and_then(|text| text.split_once('"')) else {
+            return self.ends.clear();
+        };
+        let start = start.replace(|c: char| c.is_ascii_digit(), "");
+        if start != self.start {
+            (self.start, self.ends) = (start, Vec::new());
+        }
+        // A header of quoted names is no legend.
+        self.ends.extend((!end.contains('"') && !self.start.is_empty()).then(|| end.to_owned()));
+    }
+
+    /// A plot has no legend for its first column.
+    pub fn names(&self, columns: usize) -> Option<Vec<String>> {
+        let fits = columns > 1 && self.ends.len() == columns - 1;
+        fits.then(|| [&[String::new()], &self.ends[..]].concat())
+    }
+}
+
 /// What looks like a title may be a result, such as `total mass = 5.1E+18`.
 pub fn reals(lines: &[Line]) -> Vec<Printed> {
     let titles = lines.iter().filter(|line| comment(line.1).is_none());

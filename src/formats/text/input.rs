@@ -1,7 +1,8 @@
 //! Where the numbers of a text input stand, by the names that a user may choose them by: a key, a
 //! column, a section, or `SECTION/COLUMN`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -21,6 +22,9 @@ use crate::formats::{Dataset, Dimension, Encoding, Scalar, Variable};
 /// A header may be this many lines above its rows, with units or comments between.
 const HEADER_REACH: usize = 8;
 
+/// Fewer numbers are settings, such as the coefficients of a force.
+const FEWEST_OF_A_FIELD: usize = 16;
+
 /// The bytes of one number.
 type Span = Range<usize>;
 
@@ -28,6 +32,8 @@ pub struct Input {
     pub bytes: Vec<u8>,
     /// In the order of the file.
     pub numbers: BTreeMap<String, Vec<Span>>,
+    /// Whether its decimal mark is a comma, which a cell such as `281` does not show.
+    has_commas: bool,
 }
 
 /// Whether the file starts as text does. A comment may be in any encoding.
@@ -57,7 +63,21 @@ impl Input {
             }
         };
         numbers.retain(|_, spans| !spans.is_empty());
-        Ok(Self { bytes, numbers })
+        let has_commas = numbers.values().flatten().any(|span| text[span.clone()].contains(','));
+        Ok(Self { bytes, numbers, has_commas })
+    }
+
+    /// The names that look like a model's state: the largest sets of real numbers, none in another.
+    pub fn fields(&self) -> Vec<String> {
+        let is_real = |span: &&Span| self.number(span).is_some_and(|own| !own.is_integer());
+        let mut all = Vec::from_iter(&self.numbers);
+        all.retain(|(_, spans)| spans.iter().filter(is_real).count() >= FEWEST_OF_A_FIELD);
+        all.sort_by_key(|(name, spans)| {
+            (Reverse(spans.len()), name.contains("column"), name.len())
+        });
+        let mut taken = HashSet::new();
+        all.retain(|(_, spans)| spans.iter().all(|span| taken.insert(span.start)));
+        all.into_iter().map(|(name, _)| name.clone()).collect()
     }
 
     /// A variable for each name. One that has only integers cannot take noise.
@@ -80,7 +100,11 @@ impl Input {
     /// The text that gives exactly `value` in place of this number, or `None` if it does so already.
     pub fn spell(&self, span: &Span, value: f64) -> Option<String> {
         self.number(span).filter(|old| old.value != value && value.is_finite())?;
-        Some(spelled_like(&String::from_utf8_lossy(&self.bytes[span.clone()]), value))
+        Some(spelled_like(
+            &String::from_utf8_lossy(&self.bytes[span.clone()]),
+            value,
+            self.has_commas,
+        ))
     }
 
     fn number(&self, span: &Span) -> Option<Printed> {
@@ -92,13 +116,17 @@ fn parse(text: &str) -> Option<Printed> {
     Printed::parse(text, if text.contains(',') { b',' } else { b'.' })
 }
 
-/// With all the digits that it needs, and the decimal mark and exponent letter of `old`.
-fn spelled_like(old: &str, value: f64) -> String {
-    let new = match old.matches(char::is_alphabetic).next() {
-        Some(letter) => format!("{value:e}").replace('e', letter),
-        None => format!("{value:?}"),
-    };
-    if old.contains(',') { new.replace('.', ",") } else { new }
+/// With all the digits that it needs, and the exponent letter of `old`.
+fn spelled_like(old: &str, value: f64, has_comma: bool) -> String {
+    let letter = old.matches(char::is_alphabetic).next();
+    let mut new = if letter.is_some() { format!("{value:e}") } else { format!("{value:?}") };
+    // YAML takes it for a string unless it has both a point and a sign in the exponent.
+    if let Some((digits, power)) = new.split_once('e') {
+        let point = if digits.contains('.') { "" } else { ".0" };
+        let sign = if power.starts_with('-') { "" } else { "+" };
+        new = format!("{digits}{point}{}{sign}{power}", letter.unwrap_or("e"));
+    }
+    if has_comma { new.replace('.', ",") } else { new }
 }
 
 /// With the same offsets as the bytes, and blanks for a byte order mark.
@@ -266,8 +294,9 @@ mod tests {
     #[test]
     fn a_new_value_has_all_its_digits_in_the_old_style() {
         let value = 280.000_000_000_001_1;
-        assert_eq!(spelled_like("280.", value), "280.0000000000011");
-        assert_eq!(spelled_like("2.8D+02", value), "2.800000000000011D2");
-        assert_eq!(spelled_like("280,0", value), "280,0000000000011");
+        assert_eq!(spelled_like("280.", value, false), "280.0000000000011");
+        assert_eq!(spelled_like("2.8D+02", value, false), "2.800000000000011D+2");
+        assert_eq!(spelled_like("0.0000001", 1e-7, false), "1.0e-7");
+        assert_eq!(spelled_like("280", value, true), "280,0000000000011");
     }
 }

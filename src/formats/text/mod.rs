@@ -5,6 +5,7 @@
 //! was printed.
 
 pub mod free;
+mod hashed;
 mod header;
 pub mod input;
 mod labels;
@@ -22,6 +23,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 
 pub(super) use line::{Cell, Dialect};
 pub(super) use number::{Format, Printed, Tally};
@@ -29,6 +31,7 @@ pub(super) use table::{STARS, line_ending, shortened};
 
 use super::known::{self, Known};
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Scalar, Variable};
+pub use hashed::is_hashed;
 pub use number::real;
 pub use numbers::LINES_OF_A_STEP;
 use numbers::{Numbers, padded};
@@ -164,7 +167,7 @@ fn open_with(path: &Path, most_single_rows: usize) -> Result<Dataset> {
     });
     let per_step = if rows > most_single_rows { ROWS_PER_STEP } else { 1 };
     let along = numbers::dimensions(name, rows, per_step);
-    let mut parts: Vec<_> = columns.into_iter().map(|c| variable(c, &along, free)).collect();
+    let mut parts: Vec<_> = columns.into_par_iter().map(|c| variable(c, &along, free)).collect();
     if !above.is_empty() {
         let mut column = Column { name: "above_table".into(), ..Column::default() };
         while parts.iter().any(|(variable, _)| variable.name == column.name) {

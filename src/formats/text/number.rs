@@ -35,37 +35,45 @@ pub fn real(text: &str) -> Option<f64> {
 impl Printed {
     /// Takes `1.0D-03`, `1.0-103`, `NaN` and `-Infinity` too. `point` is the decimal mark.
     pub fn parse(text: &str, point: u8) -> Option<Self> {
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).as_bytes();
-        let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let (whole, rest) = unsigned.split_at(digits(unsigned));
-        let pointed = rest.first() == Some(&point);
-        let rest = &rest[usize::from(pointed)..];
-        let (fraction, rest) = rest.split_at(digits(rest));
-        if whole.is_empty() && fraction.is_empty() {
-            let value = non_finite(unsigned)? * if text.starts_with('-') { -1.0 } else { 1.0 };
-            return Some(Self { value, last: 0, digits: 0, style: Style::Exact });
+        if let Some((number, len)) = Self::leading(text, point) {
+            return (len == text.len()).then_some(number);
         }
-        let exponent = match rest {
-            [] => "0",
-            [b'e' | b'E' | b'd' | b'D' | b'q' | b'Q', ..] => &text[text.len() - rest.len() + 1..],
-            // Fortran drops the letter to make room for a third digit.
-            [b'+' | b'-', _, _, _] if pointed => &text[text.len() - 4..],
-            _ => return None,
+        let size = non_finite(text.strip_prefix(['+', '-']).unwrap_or(text).as_bytes())?;
+        let value = if text.starts_with('-') { -size } else { size };
+        Some(Self { value, last: 0, digits: 0, style: Style::Exact })
+    }
+
+    /// The number in digits that `text` starts with, and its length.
+    #[inline]
+    pub fn leading(text: &str, point: u8) -> Option<(Self, usize)> {
+        let bytes = text.as_bytes();
+        let start = usize::from(matches!(bytes.first()?, b'+' | b'-'));
+        let (mut mantissa, mut end) = (0, start);
+        end += take_digits(&bytes[end..], &mut mantissa);
+        let pointed = bytes.get(end) == Some(&point);
+        let decimals = if pointed { take_digits(&bytes[end + 1..], &mut mantissa) } else { 0 };
+        let all = end - start + decimals;
+        if all == 0 {
+            return None;
+        }
+        end += usize::from(pointed) + decimals;
+        let (exponent, len) = exponent(&text[end..], pointed).unwrap_or((0, 0));
+        let zeros = bytes[start..end].iter().filter(|&&c| c != point).take_while(|&&c| c == b'0');
+        let digits = all - zeros.count();
+        let last = exponent - decimals as i32;
+        let value = match exact_product(mantissa, digits, last) {
+            Some(size) if bytes[0] == b'-' => -size,
+            Some(size) => size,
+            None => text[..end + len].parse().ok().or_else(|| {
+                format!("{}e{exponent}", text[..end].replace(char::from(point), ".")).parse().ok()
+            })?,
         };
-        let exponent = i32::from(exponent.parse::<i16>().ok()?);
-        let value = text.parse().ok().or_else(|| {
-            let mantissa = text[..text.len() - rest.len()].replace(char::from(point), ".");
-            format!("{mantissa}e{exponent}").parse().ok()
-        })?;
-        let zeros = whole.iter().chain(fraction).take_while(|&&digit| digit == b'0').count();
-        let digits = whole.len() + fraction.len() - zeros;
-        let style = match fraction {
-            _ if rest.is_empty() && !pointed => Style::Exact,
-            _ if !rest.is_empty() && digits == 0 => Style::Exact,
-            [_, .., b'0'] => Style::Padded,
-            _ => Style::Free,
+        let style = match () {
+            () if len == 0 && !pointed || len > 0 && digits == 0 => Style::Exact,
+            () if decimals > 1 && bytes[end - 1] == b'0' => Style::Padded,
+            () => Style::Free,
         };
-        Some(Self { value, last: exponent - fraction.len() as i32, digits: digits as i32, style })
+        Some((Self { value, last, digits: digits as i32, style }, end + len))
     }
 
     /// Whether it was printed as an integer.
@@ -76,6 +84,41 @@ impl Printed {
     fn shows_format(&self) -> bool {
         self.style != Style::Exact
     }
+}
+
+/// Appends to `number` the digits that `bytes` start with, and counts them. Too many wrap around.
+#[inline]
+fn take_digits(bytes: &[u8], number: &mut u64) -> usize {
+    let digits = bytes.iter().map(|byte| byte.wrapping_sub(b'0')).take_while(|digit| *digit < 10);
+    digits.map(|digit| *number = number.wrapping_mul(10).wrapping_add(digit.into())).count()
+}
+
+/// The power of ten that `text` starts with, and its length.
+#[inline]
+fn exponent(text: &str, pointed: bool) -> Option<(i32, usize)> {
+    let bytes = text.as_bytes();
+    let letter = usize::from(matches!(bytes.first()?, b'e' | b'E' | b'd' | b'D' | b'q' | b'Q'));
+    let sign = usize::from(matches!(bytes.get(letter)?, b'+' | b'-'));
+    let digits = bytes[letter + sign..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    // Fortran drops the letter to make room for a third digit.
+    if letter == 0 && !(pointed && digits == 3) {
+        return None;
+    }
+    let len = letter + sign + digits;
+    Some((text[letter..len].parse::<i16>().ok()?.into(), len))
+}
+
+/// `mantissa` × 10^`power`, if float64 holds both exactly, so that one rounding gives the nearest
+/// value (Clinger, "How to read floating point numbers accurately", 1990).
+#[inline]
+fn exact_product(mantissa: u64, digits: usize, power: i32) -> Option<f64> {
+    const POWERS: [f64; 23] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+        1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
+    ];
+    let scale = POWERS.get(power.unsigned_abs() as usize)?;
+    let size = (digits <= f64::DIGITS as usize).then_some(mantissa as i64 as f64)?;
+    Some(if power < 0 { size / scale } else { size * scale })
 }
 
 /// What the storage step of a number depends on, beside its value and its column's [`Format`].
@@ -109,6 +152,7 @@ impl Tally {
         tally
     }
 
+    #[inline]
     pub fn add(&mut self, number: &Printed) {
         if number.shows_format() {
             let (digits, last) = self.shown.unwrap_or((0, i32::MAX));
@@ -192,6 +236,20 @@ mod tests {
             column.split(' ').flat_map(|text| Printed::parse(text, b'.')).collect();
         let format = Tally::of(column.iter()).format(Format { digits: 17, last: None });
         format.map_or(0.0, |format| format.resolution(column[0].value, (&column[0]).into()))
+    }
+
+    #[test]
+    fn every_value_has_the_bits_that_the_standard_library_gives() {
+        let mut state = 1u64;
+        for _ in 0..20_000 {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            let value = (state as i64) as f64 * 10f64.powi((state >> 20) as i32 % 30 - 19);
+            let decimals = (state >> 8) as usize % 22;
+            for text in [format!("{value:.decimals$e}"), format!("{value:.decimals$}")] {
+                assert_eq!(real(&text).map(f64::to_bits), text.parse().ok().map(f64::to_bits));
+            }
+        }
+        assert!(["", "-", ".", "1e", "1e+", "1.0-10", "1-103", "1.5x"].map(real) == [None; 8]);
     }
 
     #[test]

@@ -19,6 +19,7 @@ pub struct Numbers {
 }
 
 impl Numbers {
+    #[inline]
     pub fn push(&mut self, number: &Printed) {
         self.values.push(number.value);
         self.digits.push(number.into());

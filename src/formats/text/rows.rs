@@ -1,6 +1,6 @@
 //! The rows of a table in blocks, so that its text is never in memory whole.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io::{BufRead, Read, Seek};
 
 use anyhow::{Context, Result, ensure};
@@ -18,7 +18,7 @@ pub struct Rows<'a, F> {
     /// The number of the first row's line.
     pub first: usize,
     /// The lines above it. A restarted model appends them again.
-    pub headings: HashSet<&'a str>,
+    pub headings: BTreeSet<&'a str>,
 }
 
 impl<F: BufRead + Seek> Rows<'_, F> {

@@ -10,7 +10,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use twox_hash::XxHash3_64;
 
-use super::free::FreeText;
+use super::free::{FreeText, Lines};
+use super::header::Legends;
 use super::number::Format;
 use super::numbers::{self, Numbers};
 use super::words::Split;
@@ -36,6 +37,8 @@ pub struct AllSeries {
     above: Above,
     /// The last header for each width of rows, and its hash. It outlasts a warning among the rows.
     headers: HashMap<usize, (Vec<String>, u64)>,
+    /// The width of the last row, and its first number.
+    last_row: (usize, f64),
 }
 
 #[derive(Default)]
@@ -59,19 +62,23 @@ struct Place {
 #[derive(Default)]
 struct Above {
     lines: Vec<String>,
-    /// The quoted ends of the last lines, if they start alike, as the legends of a plot do.
-    legends: Vec<String>,
-    legend_start: String,
+    legends: Legends,
 }
 
 impl AllSeries {
-    pub fn add(&mut self, line: &[u8]) -> Result<()> {
-        let Self { by_words, places, split, above, headers } = self;
+    fn add_line(&mut self, line: &[u8]) -> Result<()> {
+        let Self { by_words, places, split, above, headers, last_row } = self;
         split.read(line);
         let (width, is_row) = (split.apart().count(), split.is_row());
-        if let Some(names) = is_row.then(|| above.names(width)).flatten() {
-            let hash = XxHash3_64::oneshot(names.join("\n").as_bytes());
-            headers.insert(width, (names, hash));
+        if is_row {
+            let first = split.numbers[0].number.value;
+            // Where the steps go on, a line with as many words as columns was only a warning.
+            let goes_on = width > 1 && width == last_row.0 && first > last_row.1;
+            if let Some(names) = above.names(width).filter(|_| !goes_on || above.has_mark()) {
+                let hash = XxHash3_64::oneshot(names.join("\n").as_bytes());
+                headers.insert(width, (names, hash));
+            }
+            *last_row = (width, first);
         }
         let header = headers.get(&width).filter(|_| is_row);
         let key = XxHash3_64::oneshot(&split.words) ^ header.map_or(0, |header| header.1);
@@ -85,17 +92,7 @@ impl AllSeries {
             place.numbers.push(&found.number);
         }
         above.follow(line, width > 0);
-        ensure!(
-            *places <= MOST_PLACES,
-            "its distinct lines hold more numbers than the limit of {MOST_PLACES}; ignore the file"
-        );
-        Ok(())
-    }
-
-    pub fn has_repeated_reals(&self) -> bool {
-        let lines = self.lines_by_family();
-        let mut repeated = self.by_words.values().filter(|series| lines[&series.family] > 1);
-        repeated.any(|series| series.places.iter().any(Place::holds_reals))
+        ensure_few_places(*places)
     }
 
     fn lines_by_family(&self) -> HashMap<u64, usize> {
@@ -103,8 +100,30 @@ impl AllSeries {
         self.by_words.values().for_each(|own| *lines.entry(own.family).or_default() += own.lines);
         lines
     }
+}
 
-    pub fn into_text(self, path: &Path) -> FreeText {
+pub fn ensure_few_places(places: usize) -> Result<()> {
+    ensure!(
+        places <= MOST_PLACES,
+        "its distinct lines hold more numbers than the limit of {MOST_PLACES}; ignore the file"
+    );
+    Ok(())
+}
+
+impl Lines for AllSeries {
+    fn add(&mut self, line: &[u8]) -> Result<()> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end();
+        // A progress bar, and an old Mac, end their lines with a carriage return alone.
+        line.split(|&byte| byte == b'\r').try_for_each(|line| self.add_line(line))
+    }
+
+    fn has_repeated_reals(&self) -> bool {
+        let lines = self.lines_by_family();
+        let mut repeated = self.by_words.values().filter(|series| lines[&series.family] > 1);
+        repeated.any(|series| series.places.iter().any(Place::holds_reals))
+    }
+
+    fn into_text(self: Box<Self>, path: &Path) -> FreeText {
         let repeats = self.lines_by_family();
         let mut all: Vec<_> = self.by_words.into_iter().collect();
         all.sort_unstable_by_key(|(key, _)| *key);
@@ -160,18 +179,10 @@ impl Place {
 
 impl Above {
     fn follow(&mut self, line: &[u8], has_numbers: bool) {
-        let quoted = line.strip_suffix(b"\"").map(String::from_utf8_lossy);
-        match quoted.as_ref().and_then(|text| text.split_once('"')) {
-            Some((start, legend)) => {
-                let start = start.replace(|c: char| c.is_ascii_digit(), "");
-                if start != std::mem::replace(&mut self.legend_start, start.clone()) {
-                    self.legends.clear();
-                }
-                self.legends.push(labels::clean(legend));
-            }
-            None if line.is_empty() => return,
-            None => self.legends.clear(),
+        if line.is_empty() {
+            return;
         }
+        self.legends.follow(line);
         if has_numbers {
             return self.lines.clear();
         }
@@ -179,13 +190,15 @@ impl Above {
         self.lines.push(String::from_utf8_lossy(line).into_owned());
     }
 
-    /// A plot has no legend for its first column.
+    /// Whether the last line is marked as a header, as `# t x` and `ITEM: ATOMS id x` are.
+    fn has_mark(&self) -> bool {
+        self.lines.last().is_some_and(|line| header::is_marked(line))
+    }
+
     fn names(&self, width: usize) -> Option<Vec<String>> {
-        if width > 1 && self.legends.len() == width - 1 {
-            return Some([&[String::new()], &self.legends[..]].concat());
-        }
         let mut nearest = self.lines.iter().rev().filter(|_| width > 0);
-        let names = nearest.find_map(|line| header::names_for(line, width))?;
+        let header = || nearest.find_map(|line| header::names_for(line, width));
+        let names = self.legends.names(width).or_else(header)?;
         Some(names.iter().map(|name| labels::clean(name)).collect())
     }
 }
@@ -220,7 +233,7 @@ fn unique_names(all: &[(u64, Series)]) -> Vec<String> {
     names
 }
 
-fn variable(name: String, numbers: Numbers, repeats: usize) -> (Variable, Known) {
+pub fn variable(name: String, numbers: Numbers, repeats: usize) -> (Variable, Known) {
     let lines = numbers.values.len();
     let per_step = lines.div_ceil(MOST_STEPS).next_power_of_two();
     let dimensions = numbers::dimensions("line of text", lines, per_step);

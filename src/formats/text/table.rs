@@ -19,6 +19,8 @@ pub const STARS: &str = "stands for a number that did not fit its Fortran format
 
 /// How many rows a thread parses at once.
 const ROWS_PER_TASK: usize = 256;
+/// The first row tells how many cells to expect, but it may be damaged.
+const MOST_RESERVED: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Column {
@@ -71,7 +73,7 @@ pub fn columns(mut file: impl BufRead + Seek) -> Result<(Vec<Column>, Vec<Printe
     let lines = lines(&head);
     let (start, dialect) = first_row(&lines).context("it has no row of numbers")?;
     let above = &lines[..start];
-    let headings: HashSet<_> = above.iter().map(|line| line.1).collect();
+    let headings = above.iter().map(|line| line.1).collect();
     let mut rows = Rows { file, ending: line_ending(&head), first: lines[start].0, headings };
     let dialect = settle(dialect, &mut rows)?;
     let mut columns = read(&mut rows, dialect)?;
@@ -149,7 +151,10 @@ fn read(rows: &mut Rows<impl BufRead + Seek>, dialect: Dialect) -> Result<Vec<Co
 fn parse<'a>(lines: &[Line<'a>], dialect: Dialect) -> (Vec<(&'a str, Cell)>, Vec<usize>) {
     let (mut cells, mut ends) = (Vec::new(), vec![0]);
     for (_, line) in lines {
-        cells.extend(dialect.split(line).map(|text| (text, dialect.cell(text))));
+        dialect.read(line, &mut cells);
+        if ends.len() == 1 {
+            cells.reserve((cells.len() * lines.len()).min(MOST_RESERVED));
+        }
         ends.push(cells.len());
     }
     (cells, ends)

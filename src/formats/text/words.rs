@@ -11,7 +11,7 @@ const LARGEST: f64 = 1e150;
 /// A label may have this many digits in a row, as `tracer01` has. More count steps, files or hosts.
 const DIGITS_IN_A_LABEL: usize = 2;
 /// Stands for a number among the words.
-const NUMBER: u8 = 0;
+pub const NUMBER: u8 = 0;
 
 #[derive(Default)]
 pub struct Split {
@@ -31,11 +31,20 @@ pub struct Found {
 impl Split {
     /// Blanks count only between letters, since a sign or another digit may take their place.
     pub fn read(&mut self, line: &[u8]) {
+        self.read_with::<true>(line);
+    }
+
+    /// Takes every digit for a number, and `NaN` for a word.
+    pub fn read_digits_only(&mut self, line: &[u8]) {
+        self.read_with::<false>(line);
+    }
+
+    fn read_with<const WHOLE_WORDS: bool>(&mut self, line: &[u8]) {
         self.words.clear();
         self.numbers.clear();
         let mut at = 0;
         while let rest @ [first, tail @ ..] = &line[at..] {
-            let starts_word = at == 0 || !is_word_part(line[at - 1]);
+            let starts_word = WHOLE_WORDS && (at == 0 || !is_word_part(line[at - 1]));
             let number = leading_number(rest).or_else(|| non_finite(rest).filter(|_| starts_word));
             at += if let Some((number, len)) = number {
                 let is_in_word = number.is_integer() && ends_in_word(&line[..at]);

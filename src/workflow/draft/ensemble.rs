@@ -39,11 +39,19 @@ pub(super) fn table(setup: &Setup, inputs: &[&str], raw: &RawFiles, output: &Tab
     let mut ways = switches(setup);
     ways.extend((!state.is_empty()).then_some(state));
     ways.extend(others.iter().filter_map(entry).take(OFFERED));
+    if ways.is_empty() {
+        ways.extend(inputs.iter().filter_map(|name| text_entry(setup, name)).take(OFFERED));
+    }
     let lines = match ways.split_first() {
         Some((first, others)) => format!("{ADVICE}{first}{}", commented(&others.concat())),
         None => NO_WAY.to_owned(),
     };
     format!("\n[ensemble]\nmembers = 10\n{lines}")
+}
+
+/// Text is the last choice, since its long lists are as often a grid or a forcing.
+fn text_entry(setup: &Setup, name: &str) -> Option<String> {
+    entry(name, &Fields::of_text(&setup.folder.join(name)))
 }
 
 fn switches(setup: &Setup) -> Vec<String> {

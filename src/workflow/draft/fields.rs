@@ -8,6 +8,7 @@ use std::path::Path;
 
 use crate::formats::arrays::raw::Raw;
 use crate::formats::run::{Reading, Run, is_named_so};
+use crate::formats::text::input::{self, Input};
 use crate::formats::{self, Axis, Encoding, Scalar, Variable, hdf5};
 use crate::stats::{self, Role, Series, Storage, Table, Timing};
 
@@ -32,6 +33,12 @@ impl Fields {
             Some(Self::among(&table.series, variables, output))
         };
         read().unwrap_or_default()
+    }
+
+    /// The long columns and sections of a text input.
+    pub fn of_text(path: &Path) -> Self {
+        let text = input::recognise(path).then(|| Input::read(path).ok()).flatten();
+        Self { proposed: text.map(|text| text.fields()).unwrap_or_default(), left_out: Vec::new() }
     }
 
     fn among(series: &[Series], variables: &[Variable], output: &Table) -> Self {

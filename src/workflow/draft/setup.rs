@@ -6,13 +6,15 @@
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::fields::holds_fields;
 use crate::formats::arrays::zarr;
 use crate::formats::namelist::Namelist;
 use crate::formats::run::{Stream, is_named_so, parts_of};
+use crate::formats::text::free::is_free_text;
 
+const SHORTEST_RUN: Duration = Duration::from_millis(10);
 const LOG_ENDINGS: [&str; 4] = [".log", ".out", ".err", ".o"];
 
 pub(super) struct Setup<'a> {
@@ -62,7 +64,7 @@ impl<'a> Setup<'a> {
 
         let date = |name: &String| modified(&folder.join(name));
         let prepared = namelists.iter().map(|(name, _)| name).chain(programs.first());
-        let start = prepared.filter_map(date).max();
+        let start = prepared.filter_map(date).max().or_else(|| before_log(folder, streams));
         let plain = || {
             data.iter().filter(|name| !folder.join(name).is_symlink()).filter_map(|name| date(name))
         };
@@ -134,6 +136,19 @@ impl<'a> Setup<'a> {
     pub fn source(&self, name: &str) -> std::io::Result<PathBuf> {
         self.folder.join(name).canonicalize()
     }
+}
+
+/// Where no namelist or program dates the start: the last change before the run opened its log,
+/// which is the free text that it wrote to last.
+fn before_log(folder: &Path, streams: &[Stream]) -> Option<SystemTime> {
+    let files = || streams.iter().flat_map(|stream| &stream.files);
+    let dated = || files().filter_map(|file| Some((modified(&folder.join(&file.name))?, file)));
+    let (end, log) = dated().max_by_key(|(date, _)| *date)?;
+    let opened = folder.join(&log.name).metadata().ok()?.created().ok()?;
+    // A copy is written at once.
+    let is_log = is_free_text(&log.dataset) && opened + SHORTEST_RUN < end;
+    let entries = folder.read_dir().ok()?.flatten().filter_map(|entry| modified(&entry.path()));
+    entries.filter(|date| is_log && *date < opened).max()
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -202,7 +202,7 @@ impl Job {
                  which steps this run wrote itself; take it out of from_base or out of [output]"
             );
         }
-        match self.reduce(&folder, untouched, &self.slot.table()) {
+        match self.reduce_own(&folder, untouched) {
             Err(error) if error.is::<NoOutput>() => {
                 let copy = copies.iter().find(|(name, _)| outputs.matches(name)).or(copies.first());
                 return Ok(self.slot.crash(no_output(&patterns, copy)));
@@ -310,6 +310,21 @@ impl Job {
         Ok(Taken { names: taken, folder, untouched })
     }
 
+    /// Takes what the command printed for its output, if the folder has none.
+    fn reduce_own(&self, folder: &Path, untouched: Vec<String>) -> Result<()> {
+        match self.reduce(folder, untouched.clone(), &self.slot.table()) {
+            Err(error) if error.is::<NoOutput>() && self.reading.file_patterns().is_empty() => {
+                // A file of that name may be a link to the user's input.
+                let Ok(mut copy) = fs::File::create_new(folder.join(PRINTED)) else {
+                    return Err(error);
+                };
+                std::io::copy(&mut fs::File::open(self.slot.log())?, &mut copy)?;
+                self.reduce(folder, untouched, &self.slot.table())
+            }
+            reduced => reduced,
+        }
+    }
+
     fn reduce(&self, folder: &Path, mut ignore: Vec<String>, table: &Path) -> Result<()> {
         let reading = &self.reading;
         if let Some(base) = &self.base {
@@ -322,13 +337,7 @@ impl Job {
             );
         }
         let reading = Reading { not_written: ignore, ..reading.clone() };
-        let reduced = match stats::reduce(folder, &reading) {
-            Err(error) if error.is::<NoOutput>() && reading.file_patterns().is_empty() => {
-                fs::copy(self.slot.log(), folder.join(PRINTED))?;
-                stats::reduce(folder, &reading)
-            }
-            reduced => reduced,
-        }?;
+        let reduced = stats::reduce(folder, &reading)?;
         if self.in_ensemble {
             ensure_streams(&reduced)?;
         }

@@ -171,7 +171,7 @@ impl<'a> Plan<'a> {
         });
         let known = earlier.find_map(|task| Some(task.job.as_ref()?.reading.clone()));
         if let Some(known) =
-            known.or_else(|| baseline::reading_of_format_1(&experiment.baseline_folder()))
+            known.or_else(|| baseline::older_reading(&experiment.baseline_folder()))
         {
             reading.axes = known.axes;
         }
