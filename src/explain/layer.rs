@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 use ndarray::ArrayView;
 
 use crate::formats::run::{Field, File, Run, Stream};
-use crate::formats::{Axis, Buffer, Missing, Number, Packing, Reader, Region, Variable};
-use crate::with_scalar;
+use crate::formats::{Axis, Buffer, Reader, Region, Variable};
 
 /// Two slabs and their copies then take about 10 MB.
 const SLAB_CELLS: usize = 1 << 18;
@@ -189,14 +188,7 @@ impl<'a> Layer<'a> {
         let (region, mut buffer) = (self.in_file(part), Buffer::default());
         let bytes = buffer.bytes(region.cells() * self.variable.scalar.size());
         reader.read(self.field.variable, &region, bytes).with_context(|| self.unreadable())?;
-        let packing = Packing::of(self.variable).unwrap_or(Packing { scale: 1.0, offset: 0.0 });
-        let values: Vec<f64> = with_scalar!(self.variable.scalar, T => {
-            let missing = Missing::<T>::of(self.variable, &self.stream.missing);
-            let stored = bytemuck::cast_slice::<u8, T>(bytes).iter();
-            stored
-                .map(|&own| if missing.contains(own) { f64::NAN } else { packing.unpack(own.widen()) })
-                .collect()
-        });
+        let values = self.variable.physical(bytes, &self.stream.missing);
         if self.order.is_sorted() {
             return Ok(values);
         }

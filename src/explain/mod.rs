@@ -28,6 +28,7 @@ use serde::Serialize;
 use crate::check::{VariableVerdict, Verdict};
 use crate::stats::Table;
 use comparison::{Comparison, Runs};
+pub use layer::Layer;
 pub use pattern::{Among, Confinement, Pattern, Side};
 pub use pictures::{CLASSES, Pictures};
 pub use projection::MapAxis;

@@ -85,6 +85,19 @@ impl Packing {
 }
 
 impl Variable {
+    /// The physical values in aligned `bytes`, with NaN in missing cells. `declared` are the user's
+    /// own markers.
+    pub fn physical(&self, bytes: &[u8], declared: &[f64]) -> Vec<f64> {
+        let packing = Packing::of(self).unwrap_or(Packing { scale: 1.0, offset: 0.0 });
+        crate::with_scalar!(self.scalar, T => {
+            let missing = Missing::<T>::of(self, declared);
+            let stored = bytemuck::cast_slice::<u8, T>(bytes).iter();
+            stored
+                .map(|&own| if missing.contains(own) { f64::NAN } else { packing.unpack(own.widen()) })
+                .collect()
+        })
+    }
+
     /// The distance between the values that netCDF4-python keeps for `least_significant_digit`:
     /// the largest power of two that is no coarser than that decimal place.
     pub fn decimal_quantization(&self) -> Option<f64> {

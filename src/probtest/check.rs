@@ -11,7 +11,7 @@ use super::stats::Specifications;
 use super::tables::csv::{self, Kind};
 use super::tables::{Profiles, SUPPLEMENT, cosmo};
 use super::tolerance::{reference, stats, stored};
-use super::{Level, Log};
+use super::{Level, Log, fof};
 use crate::check::Verdict;
 use crate::experiment::acceptance::{Acceptance, DEFAULT_FACTOR};
 use crate::formats::run::Reading;
@@ -23,25 +23,37 @@ use crate::tolerance::Statistic;
 
 pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (factor, is_verbose) = (settings.number("factor", 0.0)?, settings.switch("verbose")?);
-    let mut passed = true;
-    for files in settings.lists(["reference-files", "current-files", "tolerance-files"])? {
-        let verdict = judge_tables(&files, factor)?;
-        let [reference, current, tolerance] = files.map(|name| plain(&name));
-        log.info(&format!("checking {current} against {reference}, within {factor} × {tolerance}"));
-        log.result(&format!(
-            "check {} for {current}",
-            if verdict.passed { "PASSED" } else { "FAILED" }
-        ));
-        let is_remarkable =
-            !verdict.passed || !verdict.unchecked.is_empty() || verdict.notes.len() > 1;
-        let level = if is_remarkable { Level::Warning } else { Level::Info };
-        log.write(level, report::verdict::render(&verdict).trim_end());
-        if is_verbose && !verdict.passed {
-            log.info(breaches(&verdict).trim_end());
+    let sets = settings.lists(["reference-files", "current-files", "tolerance-files"])?;
+    let (mut passed, mut feedback) = (true, fof::Judge::new(settings)?);
+    for files in fof::expand(settings, sets)? {
+        if fof::recognise(&files[0]) {
+            let found = feedback.check(&files, factor)?;
+            announce(&files, factor, found.passed(), log);
+            feedback.report(&files[0], &found, is_verbose, log)?;
+            passed &= found.passed();
+        } else {
+            let verdict = judge_tables(&files, factor)?;
+            announce(&files, factor, verdict.passed, log);
+            report(&verdict, is_verbose, log);
+            passed &= verdict.passed;
         }
-        passed &= verdict.passed;
     }
     Ok(passed)
+}
+
+fn announce(files: &[String; 3], factor: f64, passed: bool, log: &mut dyn Log) {
+    let [reference, current, tolerance] = files.each_ref().map(|name| plain(name));
+    log.info(&format!("checking {current} against {reference}, within {factor} × {tolerance}"));
+    log.result(&format!("check {} for {current}", if passed { "PASSED" } else { "FAILED" }));
+}
+
+fn report(verdict: &Verdict, is_verbose: bool, log: &mut dyn Log) {
+    let is_remarkable = !verdict.passed || !verdict.unchecked.is_empty() || verdict.notes.len() > 1;
+    let level = if is_remarkable { Level::Warning } else { Level::Info };
+    log.write(level, report::verdict::render(verdict).trim_end());
+    if is_verbose && !verdict.passed {
+        log.info(breaches(verdict).trim_end());
+    }
 }
 
 /// `files` are the reference, the stats to judge and the tolerance.

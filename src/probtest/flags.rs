@@ -55,12 +55,34 @@ const REFERENCES: Flag = value(&["reference-files", "input-file-ref"], "The refe
 const CURRENT: Flag = value(&["current-files", "input-file-cur"], "The stats to judge");
 const TOLERANCES: Flag = value(&["tolerance-files", "tolerance-file-name"], "The tolerances");
 const ENSEMBLE: Flag = value(&["ensemble-files", "stats-file-name"], "The stats, with {member_id}");
-const FOF_TYPES: Flag = value(&["fof-types"], UNUSED);
+const FOF_TYPES: Flag =
+    preset(&["fof-types"], "", "What stands for {fof_type}, such as AIREP,TEMP");
+const RULES: Flag = preset(
+    &["rules"],
+    "{}",
+    "For variables of feedback files, the values that count as equal, as JSON",
+);
+const OUTPUT: Flag = value(&["model-output-dir"], "The reference's output folder");
+const PERTURBED_OUTPUT: Flag =
+    value(&["perturbed-model-output-dir"], "A member's output folder, with {member_id}");
+const SPECIFICATION: Flag =
+    value(&["file-specification"], "How to read each type of file, as JSON [default: ICON's]");
+const SAVEDIR: Flag = preset(&["savedir"], ".", "The folder for pictures");
+const DATABASE: Flag = value(&["timing-database"], "How the names of the database's files start");
+const I_TABLE: Flag =
+    preset(&["i-table"], "-1", "Which of the log's tables, from 0, or from -1 for the last");
+const TIMER_PLOT: &[Flag] = &[
+    DATABASE,
+    SAVEDIR,
+    I_TABLE,
+    value(&["timing-names"], "The timers to draw, each in its own picture"),
+    preset(&["experiment-name"], "None", "Goes into the names of the pictures"),
+];
 const NO_NAME: Flag = value(&["experiment-name"], UNUSED);
 const APPEND: Flag = preset(&["append-time"], "false", "Add to the timings, and keep the earlier");
 
 #[rustfmt::skip]
-static COMMANDS: [Command; 10] = [
+static COMMANDS: [Command; 15] = [
     Command {
         name: "init",
         about: "Write probtest.json from ICON's defaults or from a template",
@@ -118,15 +140,12 @@ static COMMANDS: [Command; 10] = [
         flags: &[
             switch(&["ensemble"], &["no-ensemble"], "Reduce the members too"),
             value(&["stats-file-name"], "The file to write, with {member_id}"),
-            value(&["model-output-dir"], "The reference's output folder"),
-            value(&["perturbed-model-output-dir"], "A member's output folder, with {member_id}"),
-            value(&["file-specification"], "How to read each type of file, as JSON [default: ICON's]"),
-            FILE_ID, IDS, NUM, TYPE,
+            OUTPUT, PERTURBED_OUTPUT, SPECIFICATION, FILE_ID, IDS, NUM, TYPE,
         ],
     },
     Command {
         name: "tolerance",
-        about: "Derive tolerances from the members' stats",
+        about: "Derive tolerances from the members' stats or feedback files",
         example: "--ensemble-files 'stats_{member_id}.csv' --tolerance-files tolerance.csv",
         flags: &[
             ENSEMBLE, TOLERANCES, IDS, NUM, TYPE, FOF_TYPES,
@@ -155,11 +174,10 @@ static COMMANDS: [Command; 10] = [
     },
     Command {
         name: "check",
-        about: "Judge stats by a reference and its tolerances",
+        about: "Judge stats or feedback files by a reference and its tolerances",
         example: "--reference-files ref.csv --current-files gpu.csv --tolerance-files tol.csv",
         flags: &[
-            REFERENCES, CURRENT, TOLERANCES, FACTOR, FOF_TYPES,
-            value(&["rules"], UNUSED),
+            REFERENCES, CURRENT, TOLERANCES, FACTOR, FOF_TYPES, RULES,
             switch(&["verbose"], &[], "List every value that is beyond its limit"),
         ],
     },
@@ -167,9 +185,39 @@ static COMMANDS: [Command; 10] = [
         name: "check-plot",
         about: "Draw deviations and their limits into check_plot.png",
         example: "--current-files gpu.csv --savedir plots",
+        flags: &[REFERENCES, CURRENT, TOLERANCES, FACTOR, SAVEDIR],
+    },
+    Command {
+        name: "fof-compare",
+        about: "Compare two feedback files, with one tolerance for all of veri_data",
+        example: "--file1 'cpu/fof{fof_type}.nc' --file2 'gpu/fof{fof_type}.nc' --fof-types TEMP",
         flags: &[
-            REFERENCES, CURRENT, TOLERANCES, FACTOR,
-            preset(&["savedir"], ".", "The folder for the picture"),
+            value(&["file1"], "The reference, with {fof_type}"),
+            value(&["file2"], "The file to judge, with {fof_type}"),
+            preset(&["tolerance"], "1e-12", "The largest deviation of veri_data"),
+            FOF_TYPES, RULES,
+        ],
+    },
+    Command {
+        name: "cdo-table",
+        about: "Store how far one member's cells are from the reference's",
+        example: "--member-id 3 --cdo-table-file cdo.csv",
+        flags: &[
+            OUTPUT, PERTURBED_OUTPUT, SPECIFICATION, FILE_ID, TYPE,
+            preset(&["member-id"], "1", "The member"),
+            value(&["cdo-table-file"], "The file to write"),
+        ],
+    },
+    Command {
+        name: "cdo-table-reader",
+        about: "Print a part of what cdo-table wrote",
+        example: "--cdo-table-file cdo.csv --variables T,QV --times 0,1 --histogram",
+        flags: &[
+            value(&["cdo-table-file"], "The file to read"),
+            preset(&["variables"], "", "The variables to print [default: all]"),
+            preset(&["file-id"], "", "The files to print, each as TYPE:PATTERN [default: all]"),
+            preset(&["times"], "", "The steps to print, from 0 [default: all]"),
+            switch(&["histogram"], &["no-histogram"], "Print the share of the cells in each class too"),
         ],
     },
     Command {
@@ -178,8 +226,7 @@ static COMMANDS: [Command; 10] = [
         example: "--log_file 'run/LOG.exp.amip.*' --timing-database timings/amip",
         flags: &[
             value(&["log_file", "timing-regex"], "A pattern that matches the log"),
-            value(&["timing-database"], "How the names of the database's files start"),
-            APPEND,
+            DATABASE, APPEND,
         ],
     },
     Command {
@@ -193,22 +240,21 @@ static COMMANDS: [Command; 10] = [
             preset(&["tolerance-factor"], "1.1", "At least 1"),
             preset(&["new-reference-threshold"], "0.95", "Suggest a new reference below this share"),
             preset(&["timer-sections"], "total", "The timers to judge"),
-            preset(&["i-table"], "-1", "Which of the log's tables, from 0, or from -1 for the last"),
+            I_TABLE,
         ],
     },
-];
-
-const CELL_BY_CELL: &str = "`probe diff A B`, which compares two runs cell by cell";
-const TIMINGS: &str =
-    "`probe suite`, which keeps a history, or `probe identity --modes p` for one timer";
-
-/// The commands that probe does not have, each with its nearest native one.
-pub const LEFT_OUT: [(&str, &str); 5] = [
-    ("fof-compare", CELL_BY_CELL),
-    ("cdo-table", CELL_BY_CELL),
-    ("cdo-table-reader", CELL_BY_CELL),
-    ("performance-plot", TIMINGS),
-    ("performance-meta-data", TIMINGS),
+    Command {
+        name: "performance-plot",
+        about: "Draw the last 20 weeks of timers, each with its children",
+        example: "--timing-database timings/amip --timing-names total,physics --savedir plots",
+        flags: TIMER_PLOT,
+    },
+    Command {
+        name: "performance-meta-data",
+        about: "Draw how timers changed with each revision of the last 20 weeks",
+        example: "--timing-database timings/amip --timing-names total,physics --savedir plots",
+        flags: TIMER_PLOT,
+    },
 ];
 
 pub fn find(name: &str) -> &'static Command {
@@ -217,25 +263,21 @@ pub fn find(name: &str) -> &'static Command {
 
 /// probtest's commands, for clap.
 pub fn subcommands() -> impl Iterator<Item = clap::Command> {
-    let offered = COMMANDS.iter().map(|Command { name, about, example, flags, .. }| {
+    COMMANDS.iter().map(|Command { name, about, example, flags, .. }| {
         clap::Command::new(name)
             .about(about)
             .after_help(format!("Example:\n  probtest {name} {example}"))
             .args_override_self(true)
             .args(flags.iter().flat_map(Flag::arguments))
-    });
-    let left_out = LEFT_OUT.iter().map(|(name, _)| {
-        let anything = Arg::new("anything").num_args(0..).allow_hyphen_values(true);
-        clap::Command::new(name).hide(true).disable_help_flag(true).arg(anything)
-    });
-    offered.chain(left_out)
+    })
+}
+
+fn named(names: &'static [&'static str]) -> Arg {
+    Arg::new(names[0]).long(names[0]).visible_aliases(&names[1..])
 }
 
 impl Flag {
     fn arguments(&self) -> Vec<Arg> {
-        let named = |names: &'static [&'static str]| {
-            Arg::new(names[0]).long(names[0]).visible_aliases(&names[1..])
-        };
         let argument = named(self.names).help(self.help);
         match self.kind {
             Kind::Value => {
@@ -272,6 +314,11 @@ impl Flag {
 }
 
 impl Command {
+    pub fn defaults(&self) -> Map<String, Value> {
+        let preset = self.flags.iter().filter_map(|flag| Some((flag.names[0], flag.default?)));
+        preset.map(|(name, default)| (name.to_owned(), default.into())).collect()
+    }
+
     /// The flags on the command line, as a section of the configuration would hold them.
     pub fn given(&self, matches: &ArgMatches) -> Map<String, Value> {
         let entry = |flag: &Flag| Some((flag.names[0].to_owned(), flag.given(matches)?));

@@ -3,9 +3,11 @@
 //! `flags` declares the commands. [`run`] lays a command's flags over `probtest.json` to give its
 //! `CommandSettings`, and hands them to the module of that name, which speaks only through a [`Log`].
 
+mod cdo;
 mod check;
 mod configuration;
 mod flags;
+mod fof;
 mod init;
 mod log;
 mod members;
@@ -31,9 +33,6 @@ use settings::CommandSettings;
 
 /// Runs one of the [`subcommands`], and tells whether what it judged has passed.
 pub fn run(name: &str, matches: &ArgMatches, log: &mut dyn Log) -> Result<bool> {
-    if let Some((_, instead)) = flags::LEFT_OUT.iter().find(|(left_out, _)| *left_out == name) {
-        bail!("probe does not have probtest's {name}; the nearest is {instead}");
-    }
     let run = match name {
         "init" => init::run,
         "perturb" => perturb::run,
@@ -42,7 +41,12 @@ pub fn run(name: &str, matches: &ArgMatches, log: &mut dyn Log) -> Result<bool> 
         "tolerance" => tolerance::run,
         "select-members" => select::run,
         "check" => check::run,
-        "check-plot" => plot::run,
+        "check-plot" => plot::check::run,
+        "fof-compare" => fof::compare,
+        "cdo-table" => cdo::write,
+        "cdo-table-reader" => cdo::print,
+        "performance-plot" => plot::timers::by_date,
+        "performance-meta-data" => plot::timers::by_revision,
         "performance" => performance::store,
         "performance-check" => performance::check,
         _ => bail!("there is no command '{name}'"),

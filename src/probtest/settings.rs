@@ -1,5 +1,6 @@
 //! A command's settings: its flags, then its sections of the configuration, then the defaults.
 
+use std::iter::successors;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -22,17 +23,12 @@ impl CommandSettings {
         Self::new(flags::find(name), Map::new(), configuration)
     }
 
-    /// `run-ensemble` reads the sections `run-ensemble`, `run` and `default`.
+    /// `cdo-table-reader` reads the sections `cdo-table-reader`, `cdo-table`, `cdo` and `default`.
     pub fn new(command: &'static Command, given: Map<String, Value>, file: &Configuration) -> Self {
-        let stem = command.name.split('-').next().unwrap_or_default();
-        let sections = [command.name, stem, "default"].map(|name| file.get(name)?.as_object());
-        let preset = |flag: &flags::Flag| Some((flag.names[0].to_owned(), flag.default?.into()));
-        let defaults = command.flags.iter().filter_map(preset).collect();
-        let hyphenated = |layer: &Map<String, Value>| {
-            let set = layer.iter().filter(|(_, value)| !value.is_null());
-            set.map(|(key, value)| (key.replace('_', "-"), value.clone())).collect()
-        };
-        let layers = [&given].into_iter().chain(sections.into_iter().flatten()).chain([&defaults]);
+        let names = successors(Some(command.name), |name| Some(name.rsplit_once('-')?.0));
+        let sections = names.chain(["default"]).filter_map(|name| file.get(name)?.as_object());
+        let defaults = command.defaults();
+        let layers = [&given].into_iter().chain(sections).chain([&defaults]);
         Self { command, layers: layers.map(hyphenated).collect() }
     }
 
@@ -132,6 +128,12 @@ impl CommandSettings {
 
 pub fn whole<T: std::str::FromStr>(name: &str, text: &str) -> Result<T> {
     text.trim().parse().ok().with_context(|| format!("--{name} takes whole numbers, not '{text}'"))
+}
+
+/// The keys that are set, spelled as flags are.
+fn hyphenated(section: &Map<String, Value>) -> Map<String, Value> {
+    let set = section.iter().filter(|(_, value)| !value.is_null());
+    set.map(|(key, value)| (key.replace('_', "-"), value.clone())).collect()
 }
 
 fn plain(value: &Value) -> String {

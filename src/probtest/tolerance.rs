@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::members::{self, Member};
-use super::tables::csv::{self, Kind, NO_FOF};
+use super::tables::csv::{self, Kind};
 use super::tables::rule::{Reference, Tolerance};
 use super::tables::{Comparison, Profiles};
-use super::{CommandSettings, Log};
+use super::{CommandSettings, Log, fof};
 use crate::formats::files;
 use crate::formats::parallel;
 
@@ -16,7 +16,15 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let minimum = settings.number("minimum-tolerance", 0.0)?;
     let members = members::of(settings)?;
     ensure!(!members.is_empty(), "--member-ids is empty; give at least one member");
-    for [template, output] in settings.lists(["ensemble-files", "tolerance-files"])? {
+    for [template, output] in
+        fof::expand(settings, settings.lists(["ensemble-files", "tolerance-files"])?)?
+    {
+        let template = members::distinct("ensemble-files", template)?;
+        let feedback = fof::tolerance::Ensemble::of(&template, settings)?;
+        if feedback.exists() {
+            feedback.write_tolerance(output.as_ref(), minimum, log)?;
+            continue;
+        }
         let ensemble = StatsFiles::open(template)?;
         let found = ensemble.measure(&members, Reference::member)?;
         let tolerance = ensemble.reference.tolerance(&Vec::from_iter(&found), minimum);
@@ -26,7 +34,6 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
 }
 
 pub fn stats(path: &Path) -> Result<Profiles> {
-    ensure!(!path.to_string_lossy().contains("{fof_type}"), "{}: {NO_FOF}", path.display());
     csv::read(path, Kind::Stats)
 }
 
@@ -57,12 +64,11 @@ impl StatsFiles {
         members: &[Member],
         compare: fn(&Reference, &Profiles) -> Result<Comparison>,
     ) -> Result<Vec<Comparison>> {
-        let measure = |member: &Member| {
+        parallel::each(members, |member| {
             let path = members::fill(&self.template, &member.name);
             compare(&self.reference, &stats(path.as_ref())?)
                 .with_context(|| format!("cannot use {path}"))
-        };
-        parallel::each(members, measure)
+        })
     }
 
     pub fn write(

@@ -88,7 +88,7 @@ impl Database {
     }
 
     /// One value for each run.
-    fn each(&self, key: &str) -> Vec<Value> {
+    pub fn each(&self, key: &str) -> Vec<Value> {
         match (self.meta.get("finish_time"), self.meta.get(key).unwrap_or(&Value::Null)) {
             (Some(Value::Array(_)), Value::Array(values)) => values.clone(),
             (_, value) => vec![value.clone()],
@@ -139,7 +139,16 @@ impl Database {
         Ok(next)
     }
 
-    /// The timer's first value in a table, counted from the end if negative.
+    /// Where a table is, counted from the end if negative.
+    pub fn position(&self, table: isize) -> Result<usize> {
+        let count = self.tables.len();
+        let position =
+            if table < 0 { count.checked_add_signed(table) } else { Some(table as usize) };
+        let position = position.filter(|&position| position < count);
+        position.with_context(|| format!("it has {count} tables; correct --i-table"))
+    }
+
+    /// The timer's first value in a table.
     pub fn seconds(
         &self,
         table: isize,
@@ -147,12 +156,7 @@ impl Database {
         measure: &str,
         only_latest: bool,
     ) -> Result<f64> {
-        let count = self.tables.len();
-        let position =
-            if table < 0 { count.checked_add_signed(table) } else { Some(table as usize) };
-        let samples = position.and_then(|position| self.tables.get(position));
-        let samples =
-            &samples.with_context(|| format!("it has {count} tables; correct --i-table"))?.samples;
+        let samples = &self.tables[self.position(table)?].samples;
         let latest = self.latest();
         let is = |sample: &Map<_, _>, key: &str, text: &str| {
             sample.get(key).and_then(Value::as_str) == Some(text)

@@ -1,6 +1,7 @@
 //! `performance` and `performance-check`: ICON's timers, stored and judged.
 
 mod database;
+pub mod history;
 mod report;
 
 use std::path::Path;

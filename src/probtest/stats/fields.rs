@@ -39,8 +39,8 @@ impl Fields {
         }
     }
 
-    /// Reads the file `start`, or the files in it that match `pattern`.
-    pub(super) fn read(&self, start: &Path, pattern: &str) -> Result<Vec<Piece>> {
+    /// The file `start`, or the files in it that match `pattern`. There may be none.
+    pub fn open(&self, start: &Path, pattern: &str) -> Result<Stream> {
         ensure!(
             self.fill_value_key
                 .as_deref()
@@ -48,19 +48,28 @@ impl Fields {
             "fill_value_key in file_specification is _FillValue or missing_value"
         );
         let streams = [("files".to_owned(), self.output(pattern))].into();
-        let run = match Run::open(
-            start,
-            &Reading { streams, streams_only: true, ..Reading::default() },
-        ) {
-            Err(error) if error.is::<NoOutput>() => return Ok(Vec::new()),
-            run => run?,
+        let reading = Reading { streams, streams_only: true, ..Reading::default() };
+        let run = match start.exists().then(|| Run::open(start, &reading)) {
+            Some(Err(error)) if error.is::<NoOutput>() => Run::default(),
+            run => run.transpose()?.unwrap_or_default(),
         };
-        let files: Vec<_> = run.streams.into_iter().flat_map(|stream| stream.files).collect();
-        let read = |(position, file): (usize, File)| {
+        let files = run.streams.into_iter().flat_map(|stream| stream.files).collect();
+        Ok(Stream { name: String::new(), files, missing: Vec::new() })
+    }
+
+    pub(super) fn read(&self, start: &Path, pattern: &str) -> Result<Vec<Piece>> {
+        let files = self.open(start, pattern)?.files.into_par_iter().enumerate();
+        let pieces = parallel::each(files, |(position, file)| {
             let path = file.dataset.path.clone();
             self.pieces(position, file).with_context(|| format!("cannot reduce {}", path.display()))
-        };
-        Ok(parallel::each(files.into_par_iter().enumerate(), read)?.into_iter().flatten().collect())
+        })?;
+        Ok(pieces.into_iter().flatten().collect())
+    }
+
+    /// Whether probtest's own tables have this variable.
+    pub fn has_row(&self, variable: &Variable, field: &Field) -> bool {
+        let has_time = self.time_dim.is_none() || field.axes.contains(&Axis::Time);
+        has_time && !variable.name.contains('/') && self.is_on_grid(variable, field)
     }
 
     fn pieces(&self, position: usize, mut file: File) -> Result<Vec<Piece>> {
@@ -81,8 +90,7 @@ impl Fields {
                 continue;
             };
             let series = &table.series[found];
-            let has_time = self.time_dim.is_none() || field.axes.contains(&Axis::Time);
-            let is_seen = has_time && !variable.name.contains('/');
+            let is_seen = self.has_row(variable, field);
             if is_seen || series.role == Role::Field {
                 let (heights, labels) = heights(dataset, &*reader, variable, series)?;
                 let mut piece = Piece {

@@ -24,6 +24,8 @@ use crate::formats::files;
 use crate::formats::parallel;
 use crate::formats::run::Patterns;
 pub use fields::Fields;
+use piece::Piece;
+pub use steps::{Times, places};
 
 /// How many folders `**` goes down.
 const DEEPEST: usize = 16;
@@ -47,35 +49,11 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         let name = folder.file_name().unwrap_or(".".as_ref()).to_string_lossy().into_owned();
         runs.push((folder, name));
     }
-    let reduce = |(folder, name): &(PathBuf, String)| {
-        ensure!(
-            folder.is_dir(),
-            "there is no folder {}; see whether that run was made",
-            folder.display()
-        );
-        let (summary, absent) = specifications.summarise(folder, &ids)?;
-        ensure!(
-            !summary.profiles.is_empty(),
-            "no file in {} matches {}; correct --file-id",
-            folder.display(),
-            absent.join(", ")
-        );
+    let reduced = parallel::each(&runs, |(folder, name)| {
         let path = PathBuf::from(fill(&template, name));
-        let is_foreign = path.metadata().is_ok_and(|old| old.len() > 0) && !csv::recognise(&path);
-        let is_output = |(_, pattern): &(String, String)| {
-            let (start, rest) = split_pattern(folder, pattern);
-            matching(&start, &rest)
-                .is_ok_and(|all| all.iter().any(|file| files::replaces(&path, file)))
-        };
-        ensure!(
-            !(is_foreign && ids.iter().any(is_output)),
-            "{} is model output; choose another --stats-file-name",
-            path.display()
-        );
-        csv::write(&path, &summary, Kind::Stats)?;
-        Ok((path, absent))
-    };
-    for ((folder, _), (path, absent)) in runs.iter().zip(parallel::each(&runs, reduce)?) {
+        reduce(&specifications, &ids, folder, &path).map(|absent| (path, absent))
+    })?;
+    for ((folder, _), (path, absent)) in runs.iter().zip(reduced) {
         for pattern in absent {
             log.warn(&format!(
                 "no file in {} matches {pattern}; a check fails if its reference had any",
@@ -85,6 +63,47 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         log.info(&format!("writing stats file to {}", path.display()));
     }
     Ok(true)
+}
+
+/// Writes a run's table to `path`, and gives the patterns that match nothing.
+fn reduce(
+    specifications: &Specifications,
+    ids: &[(String, String)],
+    folder: &Path,
+    path: &Path,
+) -> Result<Vec<String>> {
+    refuse_output(path, "stats-file-name", folder, ids)?;
+    let (summary, absent) = specifications.summarise(folder, ids)?;
+    ensure!(
+        !summary.profiles.is_empty(),
+        "no file in {} matches {}; correct --file-id",
+        folder.display(),
+        absent.join(", ")
+    );
+    csv::write(path, &summary, Kind::Stats)?;
+    Ok(absent)
+}
+
+/// Refuses a run without a folder, and a table at `path` that would replace the run's output.
+pub fn refuse_output(
+    path: &Path,
+    flag: &str,
+    folder: &Path,
+    ids: &[(String, String)],
+) -> Result<()> {
+    ensure!(
+        folder.is_dir(),
+        "there is no folder {}; see whether that run was made",
+        folder.display()
+    );
+    if path.metadata().is_ok_and(|old| old.len() > 0) && !csv::recognise(path) {
+        for (_, pattern) in ids {
+            let (start, rest) = split_pattern(folder, pattern);
+            let is_output = matching(&start, &rest)?.iter().any(|file| files::replaces(path, file));
+            ensure!(!is_output, "{} is model output; choose another --{flag}", path.display());
+        }
+    }
+    Ok(())
 }
 
 /// How to read each type of file.
@@ -145,13 +164,7 @@ impl Specifications {
                 true => (run.to_owned(), String::new()),
                 false => split_pattern(run, pattern),
             };
-            let (pieces, is_supplemented) = match self.get(kind)? {
-                _ if !start.exists() => (Vec::new(), false),
-                Specification::Fields(fields) => (fields.read(&start, &rest)?, fields.supplement),
-                Specification::Columns(columns) => {
-                    (columns.read(&matching(&start, &rest)?)?, false)
-                }
-            };
+            let (pieces, is_supplemented) = self.get(kind)?.read(&start, &rest)?;
             types.extend(
                 pieces.iter().filter(|piece| piece.stored.is_some()).map(|piece| piece.labels),
             );
@@ -164,23 +177,26 @@ impl Specifications {
             );
         }
         let steps = profiles.iter().map(Profile::steps).max().unwrap_or(0);
-        let padded = |short: Profile| {
-            let mut long =
-                Profile::empty(&short.file_id, &short.variable, short.heights.clone(), steps);
-            (0..short.steps()).for_each(|step| long.set(step, short.at(step).copied()));
-            long
-        };
+        let profiles = profiles.iter().map(|profile| padded(profile, steps)).collect();
         let labels = types.iter().next().copied().filter(|_| types.len() == 1);
-        Ok((
-            Profiles {
-                steps,
-                labels,
-                is_fresh: true,
-                profiles: profiles.into_iter().map(padded).collect(),
-            },
-            absent,
-        ))
+        Ok((Profiles { steps, labels, is_fresh: true, profiles }, absent))
     }
+}
+
+impl Specification {
+    /// The pieces of the files that the halves of a pattern name, and whether to supplement them.
+    fn read(&self, start: &Path, rest: &str) -> Result<(Vec<Piece>, bool)> {
+        Ok(match self {
+            Self::Fields(fields) => (fields.read(start, rest)?, fields.supplement),
+            Self::Columns(columns) => (columns.read(&matching(start, rest)?)?, false),
+        })
+    }
+}
+
+fn padded(short: &Profile, steps: usize) -> Profile {
+    let mut long = Profile::empty(&short.file_id, &short.variable, short.heights.clone(), steps);
+    (0..short.steps()).for_each(|step| long.set(step, short.at(step).copied()));
+    long
 }
 
 /// As far as `pattern` leads from `folder` without a wildcard, and the rest of it.

@@ -10,8 +10,9 @@ use crate::stats::MAX_ROWS;
 
 /// probtest's profiles, then those that supplement them.
 pub fn arrange(id: &str, pieces: &[Piece], is_supplemented: bool) -> Result<Vec<Profile>> {
-    let seen: Vec<_> = pieces.iter().filter(|piece| piece.stored.is_some()).collect();
-    let mut places = by_time(&seen).unwrap_or_else(|| by_file(&seen)).into_iter();
+    let seen = pieces.iter().filter(|piece| piece.stored.is_some());
+    let seen = seen.map(|own| Times { file: own.file, variable: &own.variable, times: &own.times });
+    let mut places = places(&Vec::from_iter(seen)).into_iter();
     let mut variables: BTreeMap<_, Vec<(&Piece, Vec<usize>)>> = BTreeMap::new();
     for piece in pieces.iter().filter(|piece| piece.stored.is_some() || is_supplemented) {
         let earlier = variables.entry((&piece.variable, piece.stored.is_some())).or_default();
@@ -34,31 +35,53 @@ pub fn arrange(id: &str, pieces: &[Piece], is_supplemented: bool) -> Result<Vec<
             parts.iter().all(|(piece, _)| piece.heights.len() == heights.len()),
             "{variable} has other levels in some files; choose the files of one series by a narrower pattern"
         );
-        let profile = |id: &str, values: fn(&Piece) -> &[Triple]| {
-            let mut profile = Profile::empty(id, variable, heights.clone(), steps);
-            for (piece, places) in &parts {
-                for (levels, &place) in values(piece).chunks(heights.len()).zip(places) {
-                    profile.set(place, levels.iter().copied());
-                }
-            }
-            profile
-        };
         if is_seen {
-            profiles.push(profile(id, |piece| piece.stored.as_deref().unwrap_or_default()));
+            profiles.push(join(id, &parts, steps, |own| own.stored.as_deref().unwrap_or_default()));
         }
         if is_supplemented && parts.iter().any(|(piece, _)| piece.adds_something) {
-            supplements.push(profile(&format!("{SUPPLEMENT}{id}"), |piece| &piece.physical));
+            supplements
+                .push(join(&format!("{SUPPLEMENT}{id}"), &parts, steps, |own| &own.physical));
         }
     }
     profiles.extend(supplements);
     Ok(profiles)
 }
 
+/// One variable's pieces, each with the places of its steps, as a profile.
+fn join(
+    id: &str,
+    parts: &[(&Piece, Vec<usize>)],
+    steps: usize,
+    values: fn(&Piece) -> &[Triple],
+) -> Profile {
+    let Piece { variable, heights, .. } = parts[0].0;
+    let mut profile = Profile::empty(id, variable, heights.clone(), steps);
+    for (piece, places) in parts {
+        for (levels, &place) in values(piece).chunks(heights.len()).zip(places) {
+            profile.set(place, levels.iter().copied());
+        }
+    }
+    profile
+}
+
+/// The steps of one variable in one file.
+pub struct Times<'a> {
+    /// The file's position among those of its id.
+    pub file: usize,
+    pub variable: &'a str,
+    pub times: &'a [Option<f64>],
+}
+
+/// The table's step for each time of each piece.
+pub fn places(pieces: &[Times]) -> Vec<Vec<usize>> {
+    by_time(pieces).unwrap_or_else(|| by_file(pieces))
+}
+
 /// Each piece's steps as the ranks of its times, unless one is unknown or comes twice.
-fn by_time(pieces: &[&Piece]) -> Option<Vec<Vec<usize>>> {
+fn by_time(pieces: &[Times]) -> Option<Vec<Vec<usize>>> {
     let (mut all, mut taken) = (Vec::new(), HashSet::new());
     for piece in pieces {
-        for time in &piece.times {
+        for time in piece.times {
             let time = (*time)?;
             taken.insert((&piece.variable, time.to_bits())).then(|| all.push(time))?;
         }
@@ -70,7 +93,7 @@ fn by_time(pieces: &[&Piece]) -> Option<Vec<Vec<usize>>> {
 }
 
 /// Each file's steps after those of the files before it.
-fn by_file(pieces: &[&Piece]) -> Vec<Vec<usize>> {
+fn by_file(pieces: &[Times]) -> Vec<Vec<usize>> {
     let (mut first, mut places) = (0, Vec::new());
     for file in pieces.chunk_by(|a, b| a.file == b.file) {
         places.extend(file.iter().map(|piece| (first..first + piece.times.len()).collect()));

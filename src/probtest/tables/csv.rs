@@ -8,16 +8,12 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
+use super::records::{self, Record, Records, header, quoted};
 use super::{MAX, MEAN, MIN, Profile, Profiles, number};
-use crate::formats::{Format, Scalar, Sniffed, files};
+use crate::formats::{Scalar, files};
 use crate::stats::MAX_ROWS;
 
-const LARGEST_FILE: u64 = 1 << 30;
 const NAMES: [&str; 3] = ["mean", "min", "max"];
-
-/// Why a command cannot take probtest's observation files.
-pub const NO_FOF: &str =
-    "feedback (fof) files are not supported; `probe diff A B` compares two of them cell by cell";
 
 /// probtest's two kinds of table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,103 +38,36 @@ pub fn recognise(path: &Path) -> bool {
         && header(String::from_utf8_lossy(&head).trim_start_matches('\u{feff}')).is_some()
 }
 
-/// Where the header starts, below any title, and the separator that it uses.
-fn header(text: &str) -> Option<(usize, u8)> {
-    let separator = |line: &str, word: &str| {
-        let (first, rest) = line.split_at(line.find([',', ';', '\t', '|'])?);
-        first.trim().trim_matches('"').eq_ignore_ascii_case(word).then(|| rest.as_bytes()[0])
-    };
-    let lines = text.split(['\n', '\r']).filter(|line| line.contains(char::is_alphanumeric));
-    let pairs = lines.clone().zip(lines.skip(1)).take(16);
-    pairs.into_iter().find_map(|(times, statistics)| {
-        let found = separator(times, "time").and(separator(statistics, "statistic"))?;
-        Some((times.as_ptr().addr() - text.as_ptr().addr(), found))
-    })
-}
-
 pub fn read(path: &Path, kind: Kind) -> Result<Profiles> {
-    let text = files::read_text(path, LARGEST_FILE).map_err(|error| {
-        match Sniffed::new(path).map(|file| file.format) {
-            Ok(Some(Format::Netcdf)) => anyhow::anyhow!(
-                "{} is NetCDF, not a table: reduce model output with `stats` first; {NO_FOF}",
-                path.display()
-            ),
-            _ => error,
-        }
-    })?;
-    parse(&text, kind).with_context(|| format!("cannot read {}", path.display()))
+    parse(&records::read_text(path)?, kind)
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn parse(text: &str, kind: Kind) -> Result<Profiles> {
-    let (start, separator) = header(text).context(
-        "it does not start with probtest's header lines, 'time' and 'statistic'; give a file that \
-         its stats or tolerance command wrote",
-    )?;
-    let mut reader = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(separator)
-        .from_reader(&text.as_bytes()[start..]);
-    let mut next = |record: &mut StringRecord| -> Result<bool> {
-        while reader.read_record(record)? {
-            if record.iter().any(|cell| !cell.trim().is_empty()) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    };
-    let (mut times, mut record) = (StringRecord::new(), StringRecord::new());
-    ensure!(next(&mut times)? && next(&mut record)?, "its header has an unclosed quote");
-    let columns = columns(&times, &record, kind)?;
+    let (mut records, heading) = Records::headed(text)?;
+    let columns = records::columns(&heading, labels(&heading[0], kind)?, &NAMES)?;
     let mut rows = Rows { kind, columns, summary: Profiles::default(), places: HashMap::new() };
     rows.summary.steps = rows.columns.len() / 3;
-    let title_lines = text[..start].matches('\n').count() as u64;
-    while next(&mut record)? {
-        if !record[0].trim().eq_ignore_ascii_case("file_ID") {
-            let line = record.position().map_or(0, csv::Position::line) + title_lines;
-            rows.add(&record, separator != b',').with_context(|| format!("line {line}"))?;
-        }
+    while let Some(record) = records.next()? {
+        rows.add(record).with_context(|| format!("line {}", record.line))?;
     }
-    ensure!(!rows.summary.profiles.is_empty(), "it has a header but no rows; write it again");
-    // 1.5e-14 cut to 1.5 would pass anything.
-    let is_small = |profile: &Profile| {
+    let last =
+        rows.summary.profiles.last().context("it has a header but no rows; write it again")?;
+    if kind == Kind::Tolerance {
         let (step, at) = rows.columns[rows.columns.len() - 1];
-        profile.values[step][at].is_nan() || profile.values[step][at] < 1e-9
-    };
-    ensure!(
-        kind == Kind::Stats
-            || text.ends_with(['\n', '\r'])
-            || rows.summary.profiles.last().is_some_and(is_small),
-        "its last line has no end, so that number may be cut; if it is whole, add a line break"
-    );
+        records::require_end(text, last.values[step][at])?;
+    }
     Ok(rows.summary)
 }
 
-/// The step and statistic of each column of values.
-fn columns(times: &StringRecord, names: &StringRecord, kind: Kind) -> Result<Vec<(usize, usize)>> {
-    let labels = 1 + times.iter().skip(1).take_while(|cell| cell.trim().is_empty()).count();
-    match (labels, kind) {
-        _ if labels == kind.labels().len() => {}
-        (2, _) => bail!("it holds tolerances, where statistics are expected; swap the files"),
-        (3, _) => bail!("it holds statistics, where tolerances are expected; swap the files"),
+/// How many columns come before the values.
+fn labels(times: &StringRecord, kind: Kind) -> Result<usize> {
+    match 1 + times.iter().skip(1).take_while(|cell| cell.trim().is_empty()).count() {
+        labels if labels == kind.labels().len() => Ok(labels),
+        2 => bail!("it holds tolerances, where statistics are expected; swap the files"),
+        3 => bail!("it holds statistics, where tolerances are expected; swap the files"),
         _ => bail!("its first line does not number the steps; write it again"),
     }
-    let column = |(time, name): (&str, &str)| {
-        let step = time.trim().parse().ok();
-        let at = NAMES.iter().position(|known| name.trim().eq_ignore_ascii_case(known));
-        step.zip(at).with_context(|| {
-            format!("a column is headed '{time}', '{name}', not a step and mean, max or min")
-        })
-    };
-    let headed = times.iter().zip(names).skip(labels).filter(|pair| *pair != ("", ""));
-    let columns: Vec<_> = headed.map(column).collect::<Result<_>>()?;
-    let mut sorted = columns.clone();
-    sorted.sort_unstable();
-    let mut wanted = (0..sorted.len().div_ceil(3).max(1) * 3).map(|n| (n, (n / 3, n % 3)));
-    if let Some((_, (step, at))) = wanted.find(|(n, column)| sorted.get(*n) != Some(column)) {
-        bail!("it needs exactly one column for the {} of step {step}; write it again", NAMES[at]);
-    }
-    Ok(columns)
 }
 
 struct Rows {
@@ -149,22 +78,11 @@ struct Rows {
 }
 
 impl Rows {
-    fn add(&mut self, record: &StringRecord, has_decimal_commas: bool) -> Result<()> {
+    fn add(&mut self, record: &Record) -> Result<()> {
         let labels = self.kind.labels().len();
-        let width = labels + self.columns.len();
-        ensure!(
-            record.len() >= width && record.iter().skip(width).all(|cell| cell.trim().is_empty()),
-            "it has {} cells, and the header {width}; the file may be cut, so write it again",
-            record.len()
-        );
-        let value = |cell: &str| {
-            let comma =
-                || number::parse(&cell.trim().replace(',', ".")).filter(|_| has_decimal_commas);
-            let parsed = number::parse(cell.trim()).or_else(comma);
-            parsed.with_context(|| format!("'{cell:.40}' is not a number"))
-        };
+        record.require(labels + self.columns.len())?;
         let (Profiles { steps, profiles, .. }, key) =
-            (&mut self.summary, (record[0].trim(), record[1].trim()));
+            (&mut self.summary, (record.cell(0), record.cell(1)));
         let place = match profiles.last().filter(|last| last.key() == key) {
             Some(_) => profiles.len() - 1,
             None => *self.places.entry((key.0.to_owned(), key.1.to_owned())).or_insert_with(|| {
@@ -178,12 +96,12 @@ impl Rows {
             "it repeats {}; keep one of the lines",
             profile.name()
         );
-        profile.heights.push(if self.kind == Kind::Stats { value(&record[2])? } else { f64::NAN });
+        profile.heights.push(if self.kind == Kind::Stats { record.number(2)? } else { f64::NAN });
         let first = profile.values.len();
         ensure!(first < MAX_ROWS, "a variable has more values than the limit of {MAX_ROWS}");
         profile.values.resize(first + *steps, [f64::NAN; 3]);
-        for (cell, &(step, at)) in record.iter().skip(labels).zip(&self.columns) {
-            profile.values[first + step][at] = value(cell)?;
+        for (column, &(step, at)) in (labels..).zip(&self.columns) {
+            profile.values[first + step][at] = record.number(column)?;
         }
         Ok(())
     }
@@ -195,13 +113,8 @@ pub fn write(path: &Path, summary: &Profiles, kind: Kind) -> Result<()> {
 
 pub fn render(summary: &Profiles, kind: Kind) -> String {
     let order = if kind == Kind::Stats { [MEAN, MAX, MIN] } else { [MAX, MEAN, MIN] };
-    let columns = || (0..summary.steps).flat_map(|step| order.map(|at| (step, at)));
-    let gap = ",".repeat(kind.labels().len() - 1);
-    let mut out = format!("time{gap}");
-    out.extend(columns().map(|(step, _)| format!(",{step}")));
-    out += &format!("\nstatistic{gap}");
-    out.extend(columns().flat_map(|(_, at)| [",", NAMES[at]]));
-    out += &format!("\n{}{}\n", kind.labels().join(","), ",".repeat(3 * summary.steps));
+    let columns = (0..summary.steps).flat_map(|step| order.map(|at| (step, NAMES[at])));
+    let mut out = records::render_header(kind.labels(), columns);
     for profile in &summary.profiles {
         let labels = format!("{},{}", quoted(&profile.file_id), quoted(&profile.variable));
         for (level, &height) in profile.heights.iter().enumerate() {
@@ -226,9 +139,4 @@ fn label(height: f64, scalar: Option<Scalar>) -> String {
         Some(scalar) if !scalar.is_float() => height.to_string(),
         _ => number::text(height),
     }
-}
-
-fn quoted(text: &str) -> String {
-    let is_plain = !text.contains([',', '"', '\n', '\r']);
-    if is_plain { text.to_owned() } else { format!("\"{}\"", text.replace('"', "\"\"")) }
 }

@@ -11,6 +11,7 @@ pub mod csv;
 mod literal;
 pub mod number;
 mod profiles;
+pub mod records;
 pub mod rule;
 
 pub use comparison::Comparison;

@@ -74,6 +74,16 @@ impl Profile {
         self.values.iter().skip(step).step_by(self.steps().max(1))
     }
 
+    /// Every statistic of every level and step.
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        self.values.as_flattened().iter().copied()
+    }
+
+    /// The largest over all levels and steps.
+    pub fn magnitude(&self) -> f64 {
+        self.values.iter().map(magnitude).fold(0.0, f64::max)
+    }
+
     pub fn is_supplement(&self) -> bool {
         self.file_id.starts_with(SUPPLEMENT)
     }
