@@ -9,7 +9,7 @@ use toml::Value;
 use super::configuration;
 use super::members::{self, fill};
 use super::run_ensemble::assignments;
-use super::settings::CommandSettings;
+use super::settings::{CommandSettings, Configuration};
 use super::stats::{Specification, Specifications};
 use crate::experiment::quote;
 use crate::formats::run::Output;
@@ -20,24 +20,26 @@ const RUN: &str = "\u{1}";
 /// The experiment's name, and the text of its file.
 pub fn experiment(path: &Path) -> Result<(String, String)> {
     let configuration = configuration::read(path)?;
+    translate(&configuration)
+        .with_context(|| format!("cannot make an experiment of {}", path.display()))
+}
+
+fn translate(configuration: &Configuration) -> Result<(String, String)> {
     let [run, stats, perturb, check] = ["run-ensemble", "stats", "perturb", "check"]
-        .map(|name| CommandSettings::of(name, &configuration));
-    let text = || {
-        let name = run.text("experiment-name")?;
-        ensure!(!name.is_empty(), "its experiment_name is empty; set it");
-        let factor = Value::from(check.number("factor", 0.0)?);
-        let text = format!(
-            "# A probe experiment, from probtest's configuration.\n\
-             tags = [\"nightly\"]\n\n{}\n{}{}\n[check]\nfactor = {factor}\n\n\
-             # A build to test: probe check --build candidate\n\
-             # [builds.candidate]\n# vars = {{ build = \"${{CANDIDATE_BUILD}}\" }}\n",
-            model(&name, &run, &stats, &perturb)?,
-            ensemble(&run, &perturb)?,
-            outputs(&stats)?
-        );
-        Ok((name, text))
-    };
-    text().with_context(|| format!("cannot make an experiment of {}", path.display()))
+        .map(|name| CommandSettings::of(name, configuration));
+    let name = run.text("experiment-name")?;
+    ensure!(!name.is_empty(), "its experiment_name is empty; set it");
+    let factor = Value::from(check.number("factor", 0.0)?);
+    let text = format!(
+        "# A probe experiment, from probtest's configuration.\n\
+         tags = [\"nightly\"]\n\n{}\n{}{}\n[check]\nfactor = {factor}\n\n\
+         # A build to test: probe check --build candidate\n\
+         # [builds.candidate]\n# vars = {{ build = \"${{CANDIDATE_BUILD}}\" }}\n",
+        model(&name, &run, &stats, &perturb)?,
+        ensemble(&run, &perturb)?,
+        outputs(&stats)?
+    );
+    Ok((name, text))
 }
 
 /// Text of the configuration, safe from the experiment file's placeholders.
@@ -63,21 +65,38 @@ impl Build {
     }
 }
 
+fn full(settings: &CommandSettings, flag: &str) -> Result<PathBuf> {
+    Ok(std::path::absolute(settings.path(flag)?)?)
+}
+
+/// An item of the experiment's `inputs`.
+fn staged(from: String, to: &str) -> String {
+    format!("{{ from = {}, to = {} }}", Value::from(from), Value::from(to))
+}
+
+/// What `perturb` gives a member, each with its name in the run folder.
+fn perturbed_inputs(perturb: &CommandSettings) -> Result<Vec<(PathBuf, String)>> {
+    let files = perturb.list("files").unwrap_or_default();
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let source = full(perturb, "model-input-dir")?;
+    Ok(match perturb.switch("copy-all-files")? {
+        true => vec![(source, "input".to_owned())],
+        false => files.iter().map(|file| (source.join(file), format!("input/{file}"))).collect(),
+    })
+}
+
 fn model(
     name: &str,
     run: &CommandSettings,
     stats: &CommandSettings,
     perturb: &CommandSettings,
 ) -> Result<String> {
-    let full =
-        |settings: &CommandSettings, flag| anyhow::Ok(std::path::absolute(settings.path(flag)?)?);
     let (folder, output) = (full(run, "run-dir")?, full(stats, "perturbed-model-output-dir")?);
     members::distinct("perturbed-model-output-dir", output.to_string_lossy().into_owned())?;
     let shared = folder.iter().zip(&output).take_while(|(a, b)| a == b);
     let build = Build(shared.map(|(part, _)| part).collect());
-    let staged = |from: String, to: &str| {
-        format!("{{ from = {}, to = {} }}", Value::from(from), Value::from(to))
-    };
     let script = build.spell(&folder.join(run.text("run-script-name")?), literal);
     let mut inputs = vec![staged(script, "script")];
 
@@ -85,16 +104,11 @@ fn model(
     let own = build.spell(&home.join(run.text("perturbed-run-script-name")?), word);
     let home = build.spell(&home, word);
     let mut command = format!("id={{name}}_$$\nown={own}\nmkdir -p {home}\n");
-    let files = perturb.list("files").unwrap_or_default();
-    if !files.is_empty() {
-        let source = full(perturb, "model-input-dir")?;
-        let input = |path: &Path, to: &str| staged(literal(&path.to_string_lossy()), to);
-        match perturb.switch("copy-all-files")? {
-            true => inputs.push(input(&source, "input")),
-            false => inputs.extend(
-                files.iter().map(|file| input(&source.join(file), &format!("input/{file}"))),
-            ),
-        }
+    let perturbed = perturbed_inputs(perturb)?;
+    if !perturbed.is_empty() {
+        inputs.extend(
+            perturbed.iter().map(|(from, to)| staged(literal(&from.to_string_lossy()), to)),
+        );
         let target = build.spell(&full(perturb, "perturbed-model-input-dir")?, word);
         writeln!(command, "mkdir -p {target}\ncp -RL input/. {target}")?;
     }

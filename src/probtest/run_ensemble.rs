@@ -27,12 +27,36 @@ pub fn assignments(settings: &CommandSettings) -> Result<Vec<Assignment>> {
         old = vec![String::new(); pairs.len()];
     }
     ensure!(old.len() == pairs.len(), "--rhs-old needs a value or None for each of --lhs");
-    let assignment = |([key, new], old): ([String; 2], String)| Assignment {
+    let assignments = pairs.into_iter().zip(old).map(|([key, new], old)| Assignment {
         key,
         new,
         old: Some(old).filter(|old| !["", "None"].contains(&old.as_str())),
-    };
-    Ok(pairs.into_iter().zip(old).map(assignment).collect())
+    });
+    Ok(assignments.collect())
+}
+
+impl Assignment {
+    fn value(&self, seed: u32) -> String {
+        self.new.replace("{seed}", &seed.to_string())
+    }
+
+    fn replaces(&self, old: &str) -> bool {
+        self.old.as_ref().is_none_or(|part| old.contains(part))
+    }
+
+    /// Whether `line` assigns this key and no other.
+    fn owns(&self, line: &str) -> bool {
+        let sides = line.split_once('=').filter(|(_, right)| !right.contains('='));
+        sides.is_some_and(|(left, right)| left.trim() == self.key && self.replaces(right))
+    }
+
+    /// The script with the key set, where it shares its line with others or is in another case.
+    fn in_namelist(&self, script: &str, seed: u32) -> Option<String> {
+        let mut namelist = Namelist::parse(script).ok()?;
+        namelist.get(&self.key).ok()?.filter(|old| self.replaces(old))?;
+        namelist.set(&self.key, &self.value(seed)).ok()?;
+        Some(namelist.text())
+    }
 }
 
 pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
@@ -56,11 +80,8 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
             "{} is the reference's script; choose another --perturbed-run-script-name",
             path.display()
         );
-        let rename = |line: &str| match name.as_str() {
-            "" => line.to_owned(),
-            name => line.replace(name, &fill(&renamed, &member.name)),
-        };
-        let edited = edit(&text, &assignments, member.seed()?, rename, log)
+        let names = [name.as_str(), &fill(&renamed, &member.name)];
+        let edited = edit(&text, &assignments, member.seed()?, names, log)
             .with_context(|| format!("cannot perturb {}", script.display()))?;
         log.info(&format!("writing model run script to: {}", path.display()));
         files::replace(&path, |draft| {
@@ -75,41 +96,31 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     submit(&jobs, &settings.text("submit-command")?, settings.switch("parallel")?, log)
 }
 
+/// The script with the assignments made, and the experiment's `name` changed on all other lines.
 fn edit(
     text: &str,
     assignments: &[Assignment],
     seed: u32,
-    rename: impl Fn(&str) -> String,
+    [name, renamed]: [&str; 2],
     log: &mut dyn Log,
 ) -> Result<String> {
-    let value = |assignment: &Assignment| assignment.new.replace("{seed}", &seed.to_string());
     let mut is_set = vec![false; assignments.len()];
     let mut out = String::new();
     for line in text.split_inclusive('\n') {
-        let sides = line.split_once('=').filter(|(_, right)| !right.contains('='));
-        let matches = |Assignment { key, old, .. }: &Assignment| {
-            let holds_old = |right: &str| old.as_ref().is_none_or(|old| right.contains(old));
-            sides.is_some_and(|(left, right)| left.trim() == key && holds_old(right))
-        };
-        match assignments.iter().position(matches) {
+        match assignments.iter().position(|assignment| assignment.owns(line)) {
             Some(which) => {
                 is_set[which] = true;
-                out += &format!("{}={}\n", assignments[which].key, value(&assignments[which]));
+                out += &format!("{}={}\n", assignments[which].key, assignments[which].value(seed));
             }
-            None => out += &rename(line),
+            None if name.is_empty() => out += line,
+            None => out += &line.replace(name, renamed),
         }
     }
-    // A key may share its line with others, or be in another case.
     for (assignment, is_set) in assignments.iter().zip(&mut is_set).filter(|(_, is_set)| !**is_set)
     {
-        let (key, mut namelist) = (&assignment.key, Namelist::parse(&out).ok());
-        let set = |namelist: &mut Namelist| {
-            let old = namelist.get(key).ok().flatten();
-            old.is_some_and(|old| assignment.old.as_ref().is_none_or(|part| old.contains(part)))
-                && namelist.set(key, &value(assignment)).is_ok()
-        };
-        match namelist.take_if(set) {
-            Some(namelist) => (out, *is_set) = (namelist.text(), true),
+        let key = &assignment.key;
+        match assignment.in_namelist(&out, seed) {
+            Some(edited) => (out, *is_set) = (edited, true),
             None if assignment.new.contains("{seed}") => {
                 bail!(
                     "it does not assign {key}, so no member would get its seed; correct --lhs or --rhs-old"
@@ -130,21 +141,18 @@ fn submit(
     log: &mut dyn Log,
 ) -> Result<bool> {
     let logs = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
-    let process = |(number, (folder, script)): (usize, &(PathBuf, PathBuf))| {
+    let mut processes = Vec::new();
+    for (number, (folder, script)) in jobs.iter().enumerate() {
         let script = script.to_string_lossy();
         let words: Vec<_> = command.split_whitespace().chain([&*script]).map(quote).collect();
-        let log = logs.path().join(number.to_string());
-        Process {
+        log.info(&format!("running the model with '{}'", words.join(" ")));
+        processes.push(Process {
             commands: vec![words.join(" ")],
             folder: folder.clone(),
-            log,
+            log: logs.path().join(number.to_string()),
             ..Process::default()
-        }
-    };
-    let processes: Vec<_> = jobs.iter().enumerate().map(process).collect();
-    processes
-        .iter()
-        .for_each(|process| log.info(&format!("running the model with '{}'", process.commands[0])));
+        });
+    }
     let mut endings = Vec::new();
     let slots = if at_once { jobs.len() } else { 1 };
     let demands = vec![Demand::default(); jobs.len()];

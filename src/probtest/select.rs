@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::members::Member;
-use super::tables::Comparison;
 use super::tables::rule::{Reference, Tolerance};
+use super::tables::{Comparison, Triple};
 use super::tolerance::{self, StatsFiles};
 use super::{CommandSettings, Level, Log};
 use crate::formats::files;
@@ -48,17 +48,13 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         fewest.max(1)
     );
     let least_factor = settings.number("min-factor", 0.0)?;
-    let most_factor = settings.number("max-factor", 0.0)?.clamp(least_factor, least_factor + 1e4);
+    let most_factor = settings.number("max-factor", 0.0)?.max(least_factor);
     let list = settings.path("selected-members-file-name")?;
     let found = ensemble.measure(&members, Reference::member)?;
     let pool = Pool { reference, members: &found };
     let chosen = pool.choose(fewest, most, least_factor);
     let tolerance = pool.tolerance(&chosen);
-    let factors = (0..).map(|step| least_factor + FACTOR_STEP * f64::from(step));
-    let mut factors = factors.take_while(|&factor| factor <= most_factor);
-    let Some(factor) =
-        factors.find(|&factor| pool.failing(&tolerance, factor, 0..total).is_empty())
-    else {
+    let Some(factor) = pool.smallest_factor(&tolerance, least_factor, most_factor) else {
         let limits = reference.limits(&tolerance, most_factor);
         let names = BTreeSet::from_iter(
             found.iter().flat_map(|member| reference.breaches(member, &limits)),
@@ -101,11 +97,26 @@ impl Pool<'_> {
         among: impl Iterator<Item = usize>,
     ) -> Vec<usize> {
         let limits = self.reference.limits(tolerance, factor);
-        let fails = |member: &Comparison| {
-            !member.mismatches.is_empty()
-                || self.reference.breaches(member, &limits).next().is_some()
-        };
-        among.filter(|&member| fails(&self.members[member])).collect()
+        among.filter(|&member| self.fails(&self.members[member], &limits)).collect()
+    }
+
+    fn fails(&self, member: &Comparison, limits: &[Vec<Triple>]) -> bool {
+        !member.mismatches.is_empty() || self.reference.breaches(member, limits).next().is_some()
+    }
+
+    /// The first of `least`, `least + 5` and so on up to `most` at which every member passes.
+    fn smallest_factor(&self, tolerance: &Tolerance, least: f64, most: f64) -> Option<f64> {
+        let end = (((most - least) / FACTOR_STEP) as u64).saturating_add(1);
+        let (mut low, mut high) = (0, end);
+        while low < high {
+            let middle = low.midpoint(high);
+            let factor = least + FACTOR_STEP * middle as f64;
+            match self.failing(tolerance, factor, 0..self.members.len()).is_empty() {
+                true => high = middle,
+                false => low = middle + 1,
+            }
+        }
+        (low < end).then_some(least + FACTOR_STEP * low as f64)
     }
 
     /// Adds, in turn, the failing member that leaves the fewest failing; of equals, the first.
@@ -128,11 +139,11 @@ impl Pool<'_> {
 
     /// The best of `open` to add to `chosen`, and those of `open` that still fail then.
     fn best(&self, chosen: &[usize], open: &[usize], factor: f64) -> (usize, Vec<usize>) {
-        let trial = |&added: &usize| {
+        let trials = open.par_iter().map(|&added| {
             let tolerance = self.tolerance(&[chosen, &[added]].concat());
             (added, self.failing(&tolerance, factor, open.iter().copied().filter(|&m| m != added)))
-        };
-        let best = open.par_iter().map(trial).min_by_key(|(added, left)| (left.len(), *added));
+        });
+        let best = trials.min_by_key(|(added, left)| (left.len(), *added));
         best.expect("some member is open")
     }
 }

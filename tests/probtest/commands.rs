@@ -283,31 +283,23 @@ fn the_factor_rises_when_the_members_do_not_suffice() {
 #[test]
 fn the_plot_marks_a_failure_in_red() {
     let project = Project::derived(Run::new);
-    let red_pixels = |factor: &str| {
-        project
-            .run(&format!(
-                "check-plot --current-files stats_1.csv --savedir plots --factor {factor}"
-            ))
-            .exits(0);
-        let file =
-            std::io::Cursor::new(std::fs::read(project.path("plots/check_plot.png")).unwrap());
-        let mut reader = png::Decoder::new(file).read_info().unwrap();
-        let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
-        reader.next_frame(&mut pixels).unwrap();
-        pixels.chunks(3).filter(|pixel| *pixel == [200, 0, 0]).count()
-    };
-    assert_eq!(red_pixels("5"), 0);
-    assert!(red_pixels("0.01") > 100);
+    let plot = "check-plot --current-files stats_1.csv --savedir plots --factor";
+    project.run(&format!("{plot} 5")).exits(0);
+    assert!(project.pixels("plots/check_plot.png", [200, 0, 0]).is_empty());
+    project.run(&format!("{plot} 0.01")).exits(0);
+    assert!(project.pixels("plots/check_plot.png", [200, 0, 0]).len() > 100);
 }
 
 #[test]
-fn what_is_left_out_names_the_nearest_command() {
-    let _transcript = Transcript::start();
-    let project = Project::derived(Run::new);
-    project.run("fof-compare --file1 a --file2 b").exits(2).snapshot();
-    project.run("cdo-table").exits(2).snapshot();
-    project.run("performance-plot --i-table -1").exits(2).snapshot();
-    project.run("performance-meta-data").exits(2).snapshot();
-    project.run("check --reference-files fof{fof_type}.nc --fof-types AIREP").exits(2).snapshot();
-    project.run("check --reference-files ref/out.nc").exits(2).snapshot();
+fn the_factor_of_a_selection_may_be_large() {
+    let project = Project::new();
+    // Each member moves another step, so one of them alone covers little of the other.
+    project.table("stats_ref.csv", &[0.0, 0.0]);
+    project.table("stats_1.csv", &[1e-9, 1.0]);
+    project.table("stats_2.csv", &[2.61722e-5, 0.0]);
+    let select = "select-members --total-member-count 2 --max-member-count 1 \
+                  --selected-members-file-name chosen --max-factor";
+    project.run(&format!("{select} 1e300")).exits(0);
+    assert_eq!(project.read("chosen"), "1\nexport FACTOR=26175");
+    project.run(&format!("{select} 26174")).exits(1);
 }

@@ -79,6 +79,18 @@ fn only_what_cannot_hold_the_noise_becomes_float64() {
 }
 
 #[test]
+fn an_amplitude_of_zero_gives_copies() {
+    let project = with_input("float");
+    project
+        .run(&format!("{PERTURB} m{{member_id}} --perturb-amplitude 0"))
+        .exits(0)
+        .says("WARNING");
+    let [input, copy] =
+        ["in", "m2"].map(|folder| std::fs::read(project.path(folder).join("init.nc")).unwrap());
+    assert_eq!(input, copy);
+}
+
+#[test]
 fn the_input_is_never_overwritten() {
     let _transcript = Transcript::start();
     let project = with_input("double");

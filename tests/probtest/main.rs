@@ -5,8 +5,10 @@ mod common;
 #[path = "../synthetic/mod.rs"]
 mod synthetic;
 
+mod cdo;
 mod commands;
 mod faults;
+mod feedback;
 mod files;
 mod inputs;
 mod timers;
@@ -81,6 +83,16 @@ impl Project {
     /// The lines of a table below its header.
     fn rows(&self, name: &str) -> Vec<String> {
         self.read(name).lines().skip(3).map(str::to_owned).collect()
+    }
+
+    /// The column and the row of each pixel of a picture that has this colour.
+    fn pixels(&self, name: &str, colour: [u8; 3]) -> Vec<[usize; 2]> {
+        let file = std::io::Cursor::new(std::fs::read(self.path(name)).unwrap());
+        let mut reader = png::Decoder::new(file).read_info().unwrap();
+        let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+        let width = reader.next_frame(&mut bytes).unwrap().width as usize;
+        let found = bytes.chunks(3).enumerate().filter(|(_, pixel)| *pixel == colour);
+        found.map(|(at, _)| [at % width, at / width]).collect()
     }
 
     fn edit(&self, name: &str, edit: impl Fn(&str) -> String) {

@@ -102,3 +102,60 @@ fn mutated_logs_and_text_tables_never_panic() {
         }
     }
 }
+
+/// Five runs of four revisions. The first is more than 20 weeks before the last.
+fn with_history() -> Project {
+    let project = Project(Scratch::new());
+    for (total, day, revision) in [
+        (500, "01-03", "0000000000"),
+        (100, "06-01", "aaaaaaaaaa"),
+        (103, "06-11", "aaaaaaaaaa"),
+        (120, "07-01", "bbbbbbbbbb"),
+        (110, "07-21", "cccccccccc"),
+    ] {
+        project
+            .write("log", log(total, &format!("2022-{day} 10:00:00")).replace("abc123", revision));
+        project.run("performance --log_file log --timing-database db --append-time True").exits(0);
+    }
+    project
+}
+
+const PLOT: &str = "--timing-database db --experiment-name amip --savedir plots --timing-names";
+
+#[test]
+fn changes_by_revision_are_those_that_probtest_draws() {
+    let project = with_history();
+    std::process::Command::new("cp")
+        .arg("-rT")
+        .arg(project.root())
+        .arg("/root/scratch/probtest/keep_t")
+        .status()
+        .unwrap(); // TEMP
+    let ended = project.run(&format!("performance-meta-data {PLOT} total")).exits(0);
+    let ended =
+        ended.says("total aaaaaaaa +0.000 s total bbbbbbbb +18.500 s total cccccccc -10.000 s");
+    assert!(!ended.stdout.contains("00000000"));
+    let blue = project.pixels("plots/perf_meta_amip_total.png", [0, 114, 178]);
+    let [rise, fall] = [430, 670].map(|x| blue.iter().filter(|pixel| pixel[0] == x).count() as f64);
+    assert!((rise / fall - 1.85).abs() < 0.03, "{rise} and {fall}");
+}
+
+#[test]
+fn a_timer_is_drawn_by_date_with_its_children() {
+    let _transcript = Transcript::start();
+    let project = with_history();
+    project.run(&format!("performance-plot {PLOT} total,io")).exits(0).snapshot();
+    let children = [[0, 114, 178], [230, 140, 0], [0, 158, 115]];
+    let drawn = children.map(|colour| !project.pixels("plots/perf_amip_io.png", colour).is_empty());
+    assert_eq!(drawn, [true, true, false]);
+    // The axes span 140 days and 140 s, and the slowest run is 21 days before their end.
+    let black = project.pixels("plots/perf_amip_total.png", [0; 3]);
+    let inside = black.into_iter().filter(|[x, y]| (73..791).contains(x) && (37..505).contains(y));
+    let [x, y] = inside.min_by_key(|[_, y]| *y).unwrap();
+    assert!(
+        x.abs_diff(72 + 719 * 119 / 140) <= 2 && y.abs_diff(36 + 469 * 20 / 140) <= 2,
+        "{x}, {y}"
+    );
+    project.run(&format!("performance-plot {PLOT} total,absent")).exits(2).snapshot();
+    project.run(&format!("performance-meta-data {PLOT} total --i-table 1")).exits(2).snapshot();
+}

@@ -1,6 +1,6 @@
 //! The relative differences between the cells of two runs.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -25,7 +25,7 @@ struct Pair<'a> {
     sides: [(&'a Stream, &'a File, &'a Field); 2],
 }
 
-/// A row for each variable of the reference's files that match `pattern`, in the files' order.
+/// A row for each variable of the reference's files that match `pattern`, by name.
 pub fn rows(id: &str, fields: &Fields, folders: &[PathBuf; 2], pattern: &str) -> Result<Vec<Row>> {
     let [ours, theirs] = folders.each_ref().map(|folder| {
         let (start, rest) = split_pattern(folder, pattern);
@@ -44,25 +44,22 @@ pub fn rows(id: &str, fields: &Fields, folders: &[PathBuf; 2], pattern: &str) ->
     let times =
         pairs.iter().map(|own| Times { file: own.file, variable: own.name, times: &own.times });
     let places = places(&Vec::from_iter(times));
-    let (mut rows, mut positions) = (Vec::new(), HashMap::new());
+    let mut variables: BTreeMap<&str, Vec<Step>> = BTreeMap::new();
     for ((pair, places), steps) in
         pairs.iter().zip(places).zip(parallel::each(&pairs, Pair::steps)?)
     {
-        let position = *positions.entry(pair.name).or_insert(rows.len());
-        if position == rows.len() {
-            rows.push(Row {
-                file_id: id.to_owned(),
-                variable: pair.name.to_owned(),
-                steps: vec![],
-            });
-        }
-        let all = &mut rows[position].steps;
+        let all = variables.entry(pair.name).or_default();
         for (place, step) in places.into_iter().zip(steps) {
             all.resize(all.len().max(place + 1), NO_STEP);
             all[place] = step;
         }
     }
-    Ok(rows)
+    let rows = variables.into_iter().map(|(name, steps)| Row {
+        file_id: id.to_owned(),
+        variable: name.to_owned(),
+        steps,
+    });
+    Ok(rows.collect())
 }
 
 fn pairs<'a>(fields: &Fields, ours: &'a Stream, theirs: &'a Stream) -> Result<Vec<Pair<'a>>> {

@@ -6,9 +6,10 @@
 mod measure;
 mod table;
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::members::{self, Member};
@@ -51,8 +52,7 @@ pub fn print(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let path = settings.path("cdo-table-file")?;
     let mut rows = table::read(&path)?;
     let steps = chosen_steps(settings, rows[0].steps.len())?;
-    keep(&mut rows, &path, "file-id", &chosen_ids(settings)?, |row| &row.file_id)?;
-    keep(&mut rows, &path, "variables", &settings.list("variables")?, |row| &row.variable)?;
+    choose_rows(&mut rows, settings).with_context(|| format!("in {}", path.display()))?;
     let shown = if settings.switch("histogram")? { HEADINGS.len() } else { 1 };
     for file in rows.chunk_by(|a, b| a.file_id == b.file_id) {
         log.pass_on(&clip(&file[0].file_id, 100));
@@ -91,18 +91,22 @@ fn chosen_ids(settings: &CommandSettings) -> Result<Vec<String>> {
     Ok(settings.file_ids()?.iter().map(|(kind, pattern)| format!("{kind}:{pattern}")).collect())
 }
 
-/// Keeps the rows whose `label` is `wanted`, or all if nothing is.
-fn keep(
-    rows: &mut Vec<Row>,
-    path: &Path,
-    flag: &str,
-    wanted: &[String],
-    label: fn(&Row) -> &String,
-) -> Result<()> {
-    let known = std::collections::BTreeSet::from_iter(rows.iter().map(label).cloned());
-    rows.retain(|row| wanted.is_empty() || wanted.contains(label(row)));
-    rows.first().map(drop).with_context(|| {
-        let known = some_of(&Vec::from_iter(known), 12);
-        format!("{} has no {}; choose --{flag} from {known}", path.display(), wanted.join(" or "))
-    })
+/// An empty list chooses all. The configuration's file ids include some that have no row.
+fn choose_rows(rows: &mut Vec<Row>, settings: &CommandSettings) -> Result<()> {
+    let (ids, variables) = (chosen_ids(settings)?, settings.list("variables")?);
+    let known = distinct(rows.iter().map(|row| &row.file_id));
+    rows.retain(|row| ids.is_empty() || ids.contains(&row.file_id));
+    ensure!(!rows.is_empty(), "there is no {}; choose --file-id from {known}", ids.join(" or "));
+    if let Some(absent) =
+        variables.iter().find(|&name| !rows.iter().any(|row| row.variable == *name))
+    {
+        let known = distinct(rows.iter().map(|row| &row.variable));
+        bail!("there is no {absent}; choose --variables from {known}");
+    }
+    rows.retain(|row| variables.is_empty() || variables.contains(&row.variable));
+    Ok(())
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    some_of(&Vec::from_iter(BTreeSet::from_iter(names)), 12)
 }

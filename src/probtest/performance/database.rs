@@ -39,6 +39,18 @@ struct Frame {
     data: Vec<Map<String, Value>>,
 }
 
+/// Which of a database's runs count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Among {
+    All,
+    Latest,
+}
+
+/// A sample's [`TIMER`] or [`FINISHED`].
+pub fn text<'a>(sample: &'a Map<String, Value>, key: &str) -> &'a str {
+    sample.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
 fn load<T: DeserializeOwned>(path: String) -> Result<T> {
     serde_json::from_str(&files::read_text(path.as_ref(), LARGEST_FILE)?)
         .with_context(|| format!("{path} is damaged; write it again with `performance`"))
@@ -149,21 +161,13 @@ impl Database {
     }
 
     /// The timer's first value in a table.
-    pub fn seconds(
-        &self,
-        table: isize,
-        timer: &str,
-        measure: &str,
-        only_latest: bool,
-    ) -> Result<f64> {
+    pub fn seconds(&self, table: isize, timer: &str, measure: &str, among: Among) -> Result<f64> {
         let samples = &self.tables[self.position(table)?].samples;
         let latest = self.latest();
-        let is = |sample: &Map<_, _>, key: &str, text: &str| {
-            sample.get(key).and_then(Value::as_str) == Some(text)
-        };
-        let mut own = samples
-            .iter()
-            .filter(|s| is(s, TIMER, timer) && (!only_latest || is(s, FINISHED, &latest)));
+        let mut own = samples.iter().filter(|sample| {
+            text(sample, TIMER) == timer
+                && (among == Among::All || text(sample, FINISHED) == latest)
+        });
         own.find_map(|sample| sample.get(measure)?.as_f64()).with_context(|| {
             format!(
                 "it has no '{measure}' for the timer {timer}; correct --timer-sections or --i-table"

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::MEASURE;
-use super::database::{Database, FINISHED, Node, TIMER, TimerTable};
+use super::database::{Database, FINISHED, Node, TIMER, TimerTable, text};
 
 /// They end a day after the latest run.
 pub const WEEKS: u32 = 20;
@@ -94,8 +94,8 @@ impl History {
     fn series(&self, name: &str, namesakes_before: usize) -> Series {
         let mut by_run: HashMap<_, Vec<_>> = HashMap::new();
         for sample in &self.table.samples {
-            if sample.get(TIMER).and_then(Value::as_str) == Some(name) {
-                let finished = sample.get(FINISHED).and_then(Value::as_str).unwrap_or_default();
+            if text(sample, TIMER) == name {
+                let finished = text(sample, FINISHED);
                 by_run
                     .entry(finished)
                     .or_default()

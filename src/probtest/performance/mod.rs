@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::stats::{matching, split_pattern};
 use super::{CommandSettings, Log};
-use database::Database;
+use database::{Among, Database};
 
 /// The slowest rank's sum.
 const MEASURE: &str = "total max (s)";
@@ -43,6 +43,12 @@ pub fn store(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     Ok(true)
 }
 
+fn seconds(base: &str, table: isize, timers: &[String], among: Among) -> Result<Vec<f64>> {
+    let database = Database::read(base)?;
+    let all = timers.iter().map(|timer| database.seconds(table, timer, MEASURE, among));
+    all.collect::<Result<_>>().with_context(|| format!("cannot use {base}"))
+}
+
 pub fn check(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let uncertainty = settings.number("measurement-uncertainty", 0.0)?;
     let factor = settings.number("tolerance-factor", 1.0)?;
@@ -50,18 +56,8 @@ pub fn check(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (table, timers) = (settings.whole("i-table")?, settings.list("timer-sections")?);
     ensure!(!timers.is_empty(), "--timer-sections is empty; name a timer, such as total");
     // A timer that the latest run lacks must not be taken from an earlier one.
-    let seconds = |flag: &str, only_latest: bool| {
-        let base = settings.text(flag)?;
-        let database = Database::read(&base)?;
-        let of = |timer: &String| database.seconds(table, timer, MEASURE, only_latest);
-        timers
-            .iter()
-            .map(of)
-            .collect::<Result<Vec<_>>>()
-            .with_context(|| format!("cannot use {base}"))
-    };
-    let (current, reference) =
-        (seconds("timing-current", true)?, seconds("timing-reference", false)?);
+    let current = seconds(&settings.text("timing-current")?, table, &timers, Among::Latest)?;
+    let reference = seconds(&settings.text("timing-reference")?, table, &timers, Among::All)?;
     let (mut slow, mut fast) = (Vec::new(), Vec::new());
     for (timer, (now, then)) in timers.iter().zip(current.into_iter().zip(reference)) {
         let allowed = (then + uncertainty) * factor;

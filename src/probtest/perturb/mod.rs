@@ -4,6 +4,7 @@ mod widen;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use rand_mt::Mt;
@@ -43,7 +44,11 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         let source = widened.as_ref().map_or(original.as_path(), |file| file.path());
         let wanted =
             Perturbation { variables, amplitude: Some(amplitude), ..Perturbation::default() };
-        wanted.resolve(source)?;
+        if amplitude > 0.0 {
+            wanted.resolve(source)?;
+        } else {
+            log.warn(&format!("--perturb-amplitude is 0, so each member gets a copy of {name}"));
+        }
         let targets = Targets::find(source, None, &wanted.variables, &[])?;
         for (folder, generator) in folders.iter().zip(&mut generators) {
             let output = folder.join(name);
@@ -53,7 +58,10 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
                 output.display()
             );
             log.info(&format!("writing {}", output.display()));
-            write(&targets, &output, amplitude, generator)?;
+            match amplitude > 0.0 {
+                true => write(&targets, &output, amplitude, generator)?,
+                false => copy(&original, &output)?,
+            }
         }
     }
     if names.is_empty() {
@@ -77,7 +85,7 @@ fn widened(
     let is_coarse = |v: &&Variable| v.scalar == Scalar::F32 && amplitude < v.scalar.epsilon() / 2.0;
     let names: Vec<_> =
         targets.variables().into_iter().filter(is_coarse).map(|v| v.name.as_str()).collect();
-    if names.is_empty() {
+    if names.is_empty() || amplitude == 0.0 {
         return Ok(None);
     }
     log.info(&format!(
@@ -93,29 +101,10 @@ fn widened(
 /// The first variable gets the very noise that probtest gives it. The others go on along the same
 /// sequence, where probtest starts it again.
 fn write(targets: &Targets, output: &Path, amplitude: f64, generator: &mut Mt) -> Result<()> {
-    // numpy's 53 bits from two draws.
-    let mut uniform = || {
-        let (high, low) = (generator.next_u32() >> 5, generator.next_u32() >> 6);
-        (f64::from(high) * 2f64.powi(26) + f64::from(low)) / 2f64.powi(53)
-    };
-    let (mut current, mut factors) = (String::new(), Vec::new());
-    let change = |variable: &Variable, first: usize, values: &mut [f64]| {
-        if variable.name != current {
-            current.clone_from(&variable.name);
-            // A chunked variable's cells do not come in order, so all are drawn first.
-            let cells = 0..variable.shape().iter().product();
-            factors.clear();
-            factors.extend(cells.map(|_: usize| (uniform() * 2.0 - 1.0) * amplitude + 1.0));
-        }
-        let shift = Packing::of(variable).map_or(0.0, |packing| packing.offset / packing.scale);
-        values
-            .iter_mut()
-            .zip(&factors[first..])
-            .for_each(|(value, factor)| *value = (*value + shift) * factor - shift);
-    };
-    let change = std::sync::Mutex::new(change);
+    let noise =
+        Mutex::new(Noise { generator, amplitude, variable: String::new(), factors: Vec::new() });
     let in_turn = |variable: &Variable, first: usize, values: &mut [f64]| {
-        change.lock().expect("no thread panics with it")(variable, first, values)
+        noise.lock().expect("no thread panics with it").apply(variable, first, values)
     };
     targets.write(output, &in_turn, |variables| {
         ensure!(
@@ -125,6 +114,42 @@ fn write(targets: &Targets, output: &Path, amplitude: f64, generator: &mut Mt) -
         Ok(())
     })?;
     Ok(())
+}
+
+struct Noise<'a> {
+    generator: &'a mut Mt,
+    amplitude: f64,
+    /// The variable that is being changed, and a factor for each of its cells.
+    variable: String,
+    factors: Vec<f64>,
+}
+
+impl Noise<'_> {
+    /// `values` are those of the cells from `first` on.
+    fn apply(&mut self, variable: &Variable, first: usize, values: &mut [f64]) {
+        if variable.name != self.variable {
+            self.variable.clone_from(&variable.name);
+            // A chunked variable's cells do not come in order, so all are drawn first.
+            let draws =
+                (0..variable.shape().iter().product()).map(|_: usize| uniform(self.generator));
+            self.factors.clear();
+            self.factors.extend(draws.map(|draw| (draw * 2.0 - 1.0) * self.amplitude + 1.0));
+        }
+        let shift = Packing::of(variable).map_or(0.0, |packing| packing.offset / packing.scale);
+        for (value, factor) in values.iter_mut().zip(&self.factors[first..]) {
+            *value = (*value + shift) * factor - shift;
+        }
+    }
+}
+
+/// numpy's 53 bits from two draws.
+fn uniform(generator: &mut Mt) -> f64 {
+    let (high, low) = (generator.next_u32() >> 5, generator.next_u32() >> 6);
+    (f64::from(high) * 2f64.powi(26) + f64::from(low)) / 2f64.powi(53)
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    files::replace(to, |draft| Ok(fs::copy(from, draft).map(drop)?))
 }
 
 fn copy_others(input: &Path, perturbed: &[String], folders: &[PathBuf]) -> Result<()> {
@@ -141,13 +166,13 @@ fn copy_others(input: &Path, perturbed: &[String], folders: &[PathBuf]) -> Resul
         entries.collect::<Result<Vec<_>, _>>()?.iter().filter(|entry| entry.file_type().is_file())
     {
         for folder in folders {
-            let copy = folder.join(entry.path().strip_prefix(input)?);
+            let target = folder.join(entry.path().strip_prefix(input)?);
             ensure!(
-                !files::replaces(&copy, entry.path()),
+                !files::replaces(&target, entry.path()),
                 "{} is an input; remove the link that leads to it",
-                copy.display()
+                target.display()
             );
-            files::replace(&copy, |draft| Ok(fs::copy(entry.path(), draft).map(drop)?))?;
+            copy(entry.path(), &target)?;
         }
     }
     Ok(())

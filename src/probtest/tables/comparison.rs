@@ -157,27 +157,31 @@ impl Comparison {
     }
 }
 
-fn judge(profile: &Profile, gaps: &[Gap], limits: &[Triple]) -> Option<VariableVerdict> {
-    fn widened<T: Copy + Default>([mean, min, max]: [T; 3]) -> Measures<T> {
-        Measures([mean, min, max, T::default(), T::default(), T::default()])
-    }
-    let step = |(gap, limit): (&Gap, &Triple)| StepVerdict {
+fn widened<T: Copy + Default>([mean, min, max]: [T; 3]) -> Measures<T> {
+    Measures([mean, min, max, T::default(), T::default(), T::default()])
+}
+
+fn judge_step((gap, limit): (&Gap, &Triple)) -> StepVerdict {
+    StepVerdict {
         time: None,
         missing: gap.measured.iter().all(|by| by.is_nan()),
         deviation: widened(gap.judged),
         limit: widened(*limit),
         level: widened(gap.level),
-    };
-    let steps: Vec<_> = gaps.iter().zip(limits).map(step).collect();
-    let findings = || steps.iter().enumerate().map(|(number, step)| step.finding(number));
+    }
+}
+
+fn judge(profile: &Profile, gaps: &[Gap], limits: &[Triple]) -> Option<VariableVerdict> {
+    let steps: Vec<_> = gaps.iter().zip(limits).map(judge_step).collect();
+    let findings = steps.iter().enumerate().map(|(number, step)| step.finding(number));
     // Deviations are relative, so a limit of 1 lets the whole field vanish.
     let blind = (0..steps.len()).rev().take_while(|&step| limits[step].iter().all(|&l| l >= 1.0));
     Some(VariableVerdict {
         stream: profile.file_id.clone(),
         variable: profile.variable.clone(),
         units: String::new(),
-        first: findings().find(|finding| finding.ratio > 1.0),
-        worst: findings().reduce(|worst, new| if new.ratio > worst.ratio { new } else { worst })?,
+        first: findings.clone().find(|finding| finding.ratio > 1.0),
+        worst: findings.reduce(|worst, new| if new.ratio > worst.ratio { new } else { worst })?,
         onset: Default::default(),
         footprint: None,
         within_single_precision: false,
@@ -186,9 +190,13 @@ fn judge(profile: &Profile, gaps: &[Gap], limits: &[Triple]) -> Option<VariableV
     })
 }
 
-/// For each of `ours`, its place among `theirs`. Either may have been stored as float32.
+/// The same for a height whether it was stored as float32 or as float64.
+fn key(height: &f64) -> u32 {
+    (*height as f32 + 0.0).to_bits()
+}
+
+/// For each of `ours`, its place among `theirs`.
 fn pair_levels(ours: &[f64], theirs: &[f64]) -> Vec<Option<usize>> {
-    let key = |height: &f64| (*height as f32 + 0.0).to_bits();
     if ours.iter().map(key).eq(theirs.iter().map(key)) {
         return (0..ours.len()).map(Some).collect();
     }
@@ -202,13 +210,14 @@ fn pair_levels(ours: &[f64], theirs: &[f64]) -> Vec<Option<usize>> {
 impl Profiles {
     /// Takes out the variables that are waived, and tells which those were.
     pub fn waive(&mut self, waivers: &[Waiver]) -> Result<Vec<Allowed>> {
-        let apply = |waiver: &Waiver| {
-            let selector = Selector::new(&waiver.variable)?;
-            let matches = |p: &mut Profile| selector.matches(&p.file_id, &p.variable);
-            let variables = self.profiles.extract_if(.., matches).map(|p| p.variable).collect();
-            let (pattern, reason) = (waiver.variable.clone(), waiver.reason.clone());
-            Ok(Allowed { pattern, reason, variables })
-        };
-        waivers.iter().map(apply).collect()
+        waivers.iter().map(|waiver| self.take_out(waiver)).collect()
+    }
+
+    fn take_out(&mut self, waiver: &Waiver) -> Result<Allowed> {
+        let selector = Selector::new(&waiver.variable)?;
+        let waived =
+            self.profiles.extract_if(.., |own| selector.matches(&own.file_id, &own.variable));
+        let (pattern, reason) = (waiver.variable.clone(), waiver.reason.clone());
+        Ok(Allowed { pattern, reason, variables: waived.map(|own| own.variable).collect() })
     }
 }

@@ -41,11 +41,8 @@ fn parse(text: &str) -> Result<Thresholds> {
         let (names, values) = line
             .split_once('=')
             .with_context(|| format!("line {number} is not NAME = numbers; correct it"))?;
-        let value = |text: &str| {
-            let value = crate::formats::text::real(text).filter(|v| v.is_finite());
-            value.with_context(|| format!("line {number} has '{text:.40}', not a finite number"))
-        };
-        let values: Vec<_> = values.split_whitespace().map(value).collect::<Result<_>>()?;
+        let values = values.split_whitespace().map(|text| finite(text, number));
+        let values: Vec<_> = values.collect::<Result<_>>()?;
         for name in names.split(',').map(str::trim) {
             let keyword = ["minval", "steps"].into_iter().find(|k| name.eq_ignore_ascii_case(k));
             ensure!(rows.len() * values.len() < 1 << 24, "it is larger than any model needs");
@@ -66,6 +63,11 @@ fn parse(text: &str) -> Result<Thresholds> {
         bail!("{name} needs a threshold of at least 0 for each of the {} steps", steps.len());
     }
     Ok(Thresholds { minval, steps, rows })
+}
+
+fn finite(text: &str, line: usize) -> Result<f64> {
+    let value = crate::formats::text::real(text).filter(|value| value.is_finite());
+    value.with_context(|| format!("line {line} has '{text:.40}', not a finite number"))
 }
 
 impl Metric for Thresholds {
@@ -93,6 +95,10 @@ impl Thresholds {
         Ok(row[self.steps.partition_point(|&listed| listed < step).min(row.len() - 1)])
     }
 
+    fn limits(&self, variable: &str, steps: &[f64], factor: f64) -> Result<Vec<Triple>> {
+        steps.iter().map(|&step| Ok([(factor * self.at(variable, step)?).min(1e300); 3])).collect()
+    }
+
     /// Both tables are of a YUPRTEST file. `factor` has to be positive and finite.
     pub fn judge(
         &self,
@@ -107,26 +113,16 @@ impl Thresholds {
             let variable = &series.variable;
             bail!("the reference's {variable} is NaN or infinite; take that of a sound run");
         }
-        let times = |table: &Table| -> Vec<f64> {
-            let steps = fields(table).take(1).flat_map(|series| &series.steps);
-            steps.filter_map(|step| step.time).collect()
-        };
         let steps = times(reference);
         let (mut ours, mut theirs) = (summary(reference, &steps), summary(candidate, &steps));
         let waived = ours.waive(waivers)?;
         theirs.waive(waivers)?;
         ensure!(!ours.profiles.is_empty(), "every variable is waived; narrow the waivers");
-        let limits = |profile: &Profile| {
-            let limit =
-                |&step: &f64| Ok([(factor * self.at(&profile.variable, step)?).min(1e300); 3]);
-            steps.iter().map(limit).collect()
-        };
-        let limits: Vec<_> = ours.profiles.iter().map(limits).collect::<Result<_>>()?;
+        let limits = ours.profiles.iter().map(|own| self.limits(&own.variable, &steps, factor));
+        let limits: Vec<_> = limits.collect::<Result<_>>()?;
         let mut comparison = Comparison::of(&ours, &theirs, self);
-        let is_added = |time: &&f64| steps.binary_search_by(|step| step.total_cmp(time)).is_err();
-        comparison
-            .unchecked
-            .extend(times(candidate).iter().filter(is_added).map(|nt| format!("nt = {nt}")));
+        let added = times(candidate).into_iter().filter(|&nt| place(&steps, nt).is_none());
+        comparison.unchecked.extend(added.map(|nt| format!("nt = {nt}")));
         let mut verdict = Verdict { waived, ..comparison.verdict(&ours, &limits, name, factor) };
         for variable in &mut verdict.variables {
             variable.steps.iter_mut().zip(&steps).for_each(|(step, &nt)| step.time = Some(nt));
@@ -144,22 +140,32 @@ fn fields(table: &Table) -> impl Iterator<Item = &Series> {
     table.series.iter().filter(|series| series.role == Role::Field)
 }
 
+fn times(table: &Table) -> Vec<f64> {
+    let steps = fields(table).take(1).flat_map(|series| &series.steps);
+    steps.filter_map(|step| step.time).collect()
+}
+
+/// Where `time` is among the rising `steps`.
+fn place(steps: &[f64], time: f64) -> Option<usize> {
+    steps.binary_search_by(|step| step.total_cmp(&time)).ok()
+}
+
 /// The table's values at `steps`, which rise.
 fn summary(table: &Table, steps: &[f64]) -> Profiles {
     let labels: HashMap<_, _> = table.series.iter().map(|s| (s.variable.as_str(), s)).collect();
-    let profile = |series: &Series| {
-        let levels = labels.get(series.dimensions.first()?.name.as_str())?;
-        let heights = levels.at(0).iter().map(|row| row.min).collect();
-        let mut profile = Profile::empty("YUPRTEST", &series.variable, heights, steps.len());
-        for (number, step) in series.steps.iter().enumerate() {
-            if let Ok(place) =
-                steps.binary_search_by(|nt| nt.total_cmp(&step.time.unwrap_or(f64::NAN)))
-            {
-                profile.set(place, series.at(number).iter().map(triple));
-            }
+    let profiles = fields(table).filter_map(|series| {
+        Some(profile(series, labels.get(series.dimensions.first()?.name.as_str())?, steps))
+    });
+    Profiles { steps: steps.len(), profiles: profiles.collect(), ..Profiles::default() }
+}
+
+fn profile(series: &Series, levels: &Series, steps: &[f64]) -> Profile {
+    let heights = levels.at(0).iter().map(|row| row.min).collect();
+    let mut profile = Profile::empty("YUPRTEST", &series.variable, heights, steps.len());
+    for (number, step) in series.steps.iter().enumerate() {
+        if let Some(place) = step.time.and_then(|time| place(steps, time)) {
+            profile.set(place, series.at(number).iter().map(triple));
         }
-        Some(profile)
-    };
-    let profiles = fields(table).filter_map(profile).collect();
-    Profiles { steps: steps.len(), profiles, ..Profiles::default() }
+    }
+    profile
 }

@@ -47,16 +47,17 @@ fn exceeds(gap: &Gap, tolerance: &Triple, factor: f64) -> bool {
 /// What probtest sees of `run`, under the reference's names.
 fn seen(reference: &Table, run: &Table) -> Result<Profiles> {
     let pairs = reference.series.iter().zip(align(reference, run)?.partners);
-    let profile = |(ours, theirs): (&Series, Option<&Series>)| {
-        let theirs = theirs.filter(|_| is_seen(ours))?;
-        let (heights, steps) = ((0..theirs.levels()).map(|level| level as f64), theirs.steps.len());
-        let mut profile = Profile::empty(&ours.stream, &ours.variable, heights.collect(), steps);
-        (0..steps).for_each(|step| profile.set(step, theirs.at(step).iter().map(triple)));
-        Some(profile)
-    };
-    let profiles: Vec<_> = pairs.filter_map(profile).collect();
+    let seen = pairs.filter(|(ours, _)| is_seen(ours));
+    let profiles: Vec<_> = seen.filter_map(|(ours, theirs)| Some(profile(ours, theirs?))).collect();
     let steps = profiles.iter().map(Profile::steps).max().unwrap_or(0);
     Ok(Profiles { steps, profiles, ..Profiles::default() })
+}
+
+fn profile(ours: &Series, theirs: &Series) -> Profile {
+    let (heights, steps) = ((0..theirs.levels()).map(|level| level as f64), theirs.steps.len());
+    let mut profile = Profile::empty(&ours.stream, &ours.variable, heights.collect(), steps);
+    (0..steps).for_each(|step| profile.set(step, theirs.at(step).iter().map(triple)));
+    profile
 }
 
 fn is_seen(series: &Series) -> bool {
