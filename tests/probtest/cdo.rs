@@ -31,14 +31,12 @@ fn with_runs() -> Project {
 fn the_table_is_probtests() {
     let project = with_runs();
     project.run(WRITE).exits(0);
-    std::process::Command::new("cp")
-        .arg("-rT")
-        .arg(project.root())
-        .arg("/root/scratch/probtest/keep_cdo")
-        .status()
-        .unwrap(); // TEMP
     // As probtest 3.5 wrote it for these files.
-    let expected = "@CDO@";
+    let expected = "time,,0,0,0,0,0,0,0,0,0,1,1,1,1,1,1,1,1,1\n\
+        statistic,,rel_diff,1e-14,1e-12,1e-10,1e-08,1e-06,0.0001,0.01,1,rel_diff,1e-14,1e-12,1e-10,1e-08,1e-06,0.0001,0.01,1\n\
+        file_ID,variable,,,,,,,,,,,,,,,,,,\n\
+        grid:*.nc,Q,5.21540641784668e-07,0.5,0.0,0.0,0.0,0.5,0.0,0.0,0.0,3.3279258786933497e-05,0.5,0.0,0.0,0.0,0.0,0.5,0.0,0.0\n\
+        grid:*.nc,T,3.573014899822218e-14,0.75,0.25,0.0,0.0,0.0,0.0,0.0,0.0,0.3333333333333333,0.25,0.0,0.0,0.25,0.0,0.0,0.25,0.25\n";
     assert_eq!(project.read("tables/cdo.csv"), expected);
 }
 

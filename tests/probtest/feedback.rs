@@ -80,20 +80,28 @@ fn check(project: &Project, candidate: &str, flags: &str) -> Ended {
 #[test]
 fn the_tables_are_probtests() {
     let project = derived();
-    std::process::Command::new("cp")
-        .arg("-rT")
-        .arg(project.root())
-        .arg("/root/scratch/probtest/keep_fof")
-        .status()
-        .unwrap(); // TEMP
-    assert_eq!(project.read("tol_TEMP.csv"), "@TOL@");
+    assert_eq!(
+        project.read("tol_TEMP.csv"),
+        ",0\n0,8.96453821042087e-06\n1,\n2,1.4771196219953708e-05\n\
+         3,3.94235186718106e-08\n4,7.473692676285282e-06\n5,1.993441765080206e-05\n"
+    );
     project.run(&format!("{DERIVE} --minimum-tolerance 1e-5")).exits(0);
-    assert_eq!(project.read("tol_TEMP.csv"), "@MIN@");
+    assert_eq!(
+        project.read("tol_TEMP.csv"),
+        ",0\n0,1e-05\n1,\n2,1.4771196219953708e-05\n\
+         3,1e-05\n4,1e-05\n5,1.993441765080206e-05\n"
+    );
     project
         .run("stats --model-output-dir exp_member_id_1 --file-id emvorado_fof fof*.nc --stats-file-name s")
         .exits(0);
     let rows = project.rows("s");
-    for row in ["@STATS@"] {
+    for row in [
+        "state,-1,1.0,1.0,1.0",
+        "varno,-1,2.0,2.0,2.0",
+        "obs_id,-1,9007199254740992.0,9007199254740992.0,9007199254740992.0",
+        "level,-1,655.0,925.0,300.0",
+        "veri_data,0,103.6661856237799,271.5027160644531,-12.299901962280273",
+    ] {
         assert!(rows.contains(&format!("emvorado_fof:fof*.nc,{row}")), "{row} in {rows:?}");
     }
 }

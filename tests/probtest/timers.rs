@@ -125,12 +125,6 @@ const PLOT: &str = "--timing-database db --experiment-name amip --savedir plots 
 #[test]
 fn changes_by_revision_are_those_that_probtest_draws() {
     let project = with_history();
-    std::process::Command::new("cp")
-        .arg("-rT")
-        .arg(project.root())
-        .arg("/root/scratch/probtest/keep_t")
-        .status()
-        .unwrap(); // TEMP
     let ended = project.run(&format!("performance-meta-data {PLOT} total")).exits(0);
     let ended =
         ended.says("total aaaaaaaa +0.000 s total bbbbbbbb +18.500 s total cccccccc -10.000 s");

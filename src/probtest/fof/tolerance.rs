@@ -114,12 +114,12 @@ fn parse(text: &str, reference: &Feedback) -> Result<Vec<f64>> {
     let mut records = Records::new(text, 0, records::separator(text).unwrap_or(b','));
     let mut listed = Vec::new();
     while let Some(record) = records.next()? {
-        let is_header = listed.is_empty() && record.cell(0).parse::<usize>().is_err();
-        if record.require(2).is_ok() && is_header {
+        let (index, is_pair) = (record.cell(0).parse::<usize>().ok(), record.require(2).is_ok());
+        // A header. Scripts that write their own tolerances give it any words.
+        if is_pair && index.is_none() && listed.is_empty() {
             continue;
         }
-        let index = record.cell(0).parse::<usize>().ok().filter(|_| record.require(2).is_ok());
-        let index = index.with_context(|| {
+        let index = index.filter(|_| is_pair).with_context(|| {
             format!(
                 "line {} is not a number from 0 and a tolerance; give the file that `tolerance` \
                  wrote for this feedback file",

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::formats::files;
+use crate::report::text::counted;
 
 const LARGEST_FILE: u64 = 1 << 30;
 /// The keys of a sample for its timer's name, and for the time at which its run finished.
@@ -157,7 +158,7 @@ impl Database {
         let position =
             if table < 0 { count.checked_add_signed(table) } else { Some(table as usize) };
         let position = position.filter(|&position| position < count);
-        position.with_context(|| format!("it has {count} tables; correct --i-table"))
+        position.with_context(|| format!("it has {}; correct --i-table", counted(count, "table")))
     }
 
     /// The timer's first value in a table.

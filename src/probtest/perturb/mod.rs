@@ -1,5 +1,6 @@
 //! `perturb`: each member's input files.
 
+mod noise;
 mod widen;
 
 use std::fs;
@@ -12,8 +13,9 @@ use walkdir::WalkDir;
 
 use super::members::{self, fill};
 use super::{CommandSettings, Log};
-use crate::formats::{Packing, Scalar, Variable, files};
+use crate::formats::{Scalar, Variable, files};
 use crate::perturb::{Perturbation, Targets};
+use noise::Noise;
 
 pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (input, names) = (settings.path("model-input-dir")?, settings.list("files")?);
@@ -98,11 +100,8 @@ fn widened(
     Ok(Some(copy))
 }
 
-/// The first variable gets the very noise that probtest gives it. The others go on along the same
-/// sequence, where probtest starts it again.
 fn write(targets: &Targets, output: &Path, amplitude: f64, generator: &mut Mt) -> Result<()> {
-    let noise =
-        Mutex::new(Noise { generator, amplitude, variable: String::new(), factors: Vec::new() });
+    let noise = Mutex::new(Noise::new(targets.variables(), amplitude, generator.clone()));
     let in_turn = |variable: &Variable, first: usize, values: &mut [f64]| {
         noise.lock().expect("no thread panics with it").apply(variable, first, values)
     };
@@ -113,39 +112,8 @@ fn write(targets: &Targets, output: &Path, amplitude: f64, generator: &mut Mt) -
         );
         Ok(())
     })?;
+    *generator = noise.into_inner().expect("no thread panics with it").end();
     Ok(())
-}
-
-struct Noise<'a> {
-    generator: &'a mut Mt,
-    amplitude: f64,
-    /// The variable that is being changed, and a factor for each of its cells.
-    variable: String,
-    factors: Vec<f64>,
-}
-
-impl Noise<'_> {
-    /// `values` are those of the cells from `first` on.
-    fn apply(&mut self, variable: &Variable, first: usize, values: &mut [f64]) {
-        if variable.name != self.variable {
-            self.variable.clone_from(&variable.name);
-            // A chunked variable's cells do not come in order, so all are drawn first.
-            let draws =
-                (0..variable.shape().iter().product()).map(|_: usize| uniform(self.generator));
-            self.factors.clear();
-            self.factors.extend(draws.map(|draw| (draw * 2.0 - 1.0) * self.amplitude + 1.0));
-        }
-        let shift = Packing::of(variable).map_or(0.0, |packing| packing.offset / packing.scale);
-        for (value, factor) in values.iter_mut().zip(&self.factors[first..]) {
-            *value = (*value + shift) * factor - shift;
-        }
-    }
-}
-
-/// numpy's 53 bits from two draws.
-fn uniform(generator: &mut Mt) -> f64 {
-    let (high, low) = (generator.next_u32() >> 5, generator.next_u32() >> 6);
-    (f64::from(high) * 2f64.powi(26) + f64::from(low)) / 2f64.powi(53)
 }
 
 fn copy(from: &Path, to: &Path) -> Result<()> {
