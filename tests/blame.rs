@@ -82,10 +82,12 @@ fn it_looks_into_archives_that_call_each_other() {
         project.shell(&format!(
             "cd {build}; mkdir thin; mv part[13].o thin; ar qcsT libz.a thin/*.o
              ar qcs liba.a part0.o part2.o unused.o; mv gain.o part0.o; ar q liba.a part0.o
-             rm part*.o unused.o"
+             mkdir tools; cc -g -c ../unused.c -o tools/other.o"
         ));
     }
-    let result = found(&project, "--exclude thin/*");
+    // The objects lie beside their archives too, and count once.
+    let result = found(&project, "--exclude tools/*");
+    assert_eq!(result["innocent"].as_u64().unwrap() + result["identical"].as_u64().unwrap(), 6);
     assert_eq!(result["objects"], json!(["bad/liba.a(part0.o#2)"]));
     assert_eq!(functions(&result)["groups"], json!([["gain"]]));
 }

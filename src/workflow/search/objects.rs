@@ -1,6 +1,6 @@
 //! The object files of two builds, loose or in static archives, paired by name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -55,6 +55,7 @@ impl Name {
 impl Objects {
     /// All `*.o` and `*.a` at or under `given`, but for those in the folders `apart`.
     pub fn list(given: &Path, apart: &[PathBuf], exclude: &Patterns) -> Result<Self> {
+        ensure!(given.exists(), "{} does not exist; give a build's folder", given.display());
         let mut objects = Self { given: given.to_owned(), all: BTreeMap::new() };
         let entries = walkdir::WalkDir::new(given).follow_links(true).into_iter();
         let entries = entries.filter_entry(|entry| {
@@ -82,7 +83,16 @@ impl Objects {
             "{} holds no object file (*.o) and no static archive (*.a); build with -c, and keep them",
             given.display()
         );
+        objects.drop_archived_files();
         Ok(objects)
+    }
+
+    /// A build leaves its objects beside the archive that it made of them. Only one of the two would
+    /// be linked, and the other would seem innocent.
+    fn drop_archived_files(&mut self) {
+        let members = self.all.iter().filter(|(name, _)| name.is_member());
+        let archived: HashSet<_> = members.map(|(_, object)| object.digest).collect();
+        self.all.retain(|name, object| name.is_member() || !archived.contains(&object.digest));
     }
 
     fn add(&mut self, path: &Path, file: &Path) -> Result<()> {
