@@ -231,6 +231,20 @@ fn the_good_end_is_the_historys_last_pass() {
 }
 
 #[test]
+fn a_platform_has_its_own_build_baseline_and_last_pass() {
+    let project = repository();
+    project.use_platform();
+    let mut all = commits(&project, "s");
+    project.shell(MAKE);
+    project.probe("suite --platform alps").exits(0);
+    all.extend(commits(&project, "sww"));
+    assert_eq!(
+        bisect(&project, "--platform alps --format json", MAKE).exits(0).json()["commit"],
+        all[2]
+    );
+}
+
+#[test]
 fn bits_find_a_change_that_the_baseline_allows_and_need_no_baseline() {
     let project = repository();
     let all = commits(&project, "sssrrw");

@@ -71,6 +71,16 @@ fn bits_find_what_the_baseline_allows() {
 }
 
 #[test]
+fn a_platform_has_its_own_build_and_baseline() {
+    let project = Project::new(2);
+    project.use_platform();
+    compile(&project, "good");
+    project.part(1, WRONG);
+    compile(&project, "bad");
+    assert_eq!(found(&project, "--platform alps")["objects"], json!(["bad/part1.o"]));
+}
+
+#[test]
 fn it_looks_into_archives_that_call_each_other() {
     let project = Project::new(4);
     project.part(1, "double gain(void); return x * gain();");

@@ -86,6 +86,21 @@ impl Project {
         self.command(line.split_whitespace().chain([command]))
     }
 
+    /// Moves the experiment into a common file, and leaves its builds to the platform `alps`.
+    pub fn use_platform(&self) {
+        self.edit("[builds.new]", "[platforms.alps.builds.new]");
+        self.edit("../new", "../{name}");
+        self.edit("[model]", "common = true\n[model]");
+        self.write(
+            "experiments/common/base.toml",
+            self.read(EXPERIMENT).replace("{dir}/..", "{top}"),
+        );
+        self.write(EXPERIMENT, "extends = 'common/base.toml'\nmodel.vars.top = '/nowhere'\nplatforms.alps.vars.top = '{dir}/..'");
+        self.probe("ensemble --platform alps").exits(0);
+        self.probe("tolerance --platform alps").exits(0);
+        self.shell("rm -r tolerances/case");
+    }
+
     /// Sends its runs to the cluster of scripts/with-slurm. A site's own Slurm is never used.
     pub fn use_slurm(&self) {
         assert!(
