@@ -24,8 +24,8 @@ mod symbols;
 mod tester;
 mod untracked;
 
-use super::runs::Runner;
 use crate::experiment::Experiment;
+use crate::workflow::runs::Runner;
 
 /// What both searches are told.
 pub struct Search<'a> {
