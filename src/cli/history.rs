@@ -29,7 +29,7 @@ pub struct Args {
     /// Only the items that match, such as 'check gpu' or 'mode *'
     #[arg(long, value_name = "PATTERN")]
     item: Vec<String>,
-    /// List the variables that match run by run
+    /// List the variables and timers that match run by run
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     variable: Vec<String>,
     /// Only the latest runs
@@ -76,7 +76,8 @@ impl Args {
         if !self.variable.is_empty() {
             found.items.retain_mut(|trend| {
                 trend.variables.retain(|track| variables.matches(&track.variable));
-                !trend.variables.is_empty()
+                trend.timers.retain(|track| variables.matches(&track.name));
+                !(trend.variables.is_empty() && trend.timers.is_empty())
             });
             ensure!(
                 !found.items.is_empty(),

@@ -90,6 +90,7 @@ impl Args {
                 .iter()
                 .for_each(|fault| note(format_args!("left out of the history: {fault}")));
         }
+        suite.drop_quiet_timers();
         let written = reports::write(&folder, &suite, &pages, &past);
         self.format.print(&suite, terminal::render)?;
         written?;

@@ -21,6 +21,8 @@ pub enum Comparison {
     Reference,
     /// The run passes the tolerance check.
     Tolerance,
-    /// The run takes at most (reference + 2 s) × 1.04.
+    /// The run takes at most (reference + 2 s) × 1.04. A run of under 6 s gets less slack.
     Timing,
+    /// The differences between ever finer runs fall at the expected order.
+    Convergence,
 }

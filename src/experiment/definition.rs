@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::acceptance::Acceptance;
-use super::{Commands, Comparison, Input, Names, Precision, Span, Value};
+use super::{Commands, Comparison, Input, Names, Precision, Span, TimerSettings, Value};
 use crate::formats::run::Output;
 
 /// The limit on an ensemble's size.
@@ -53,6 +53,8 @@ pub struct Definition {
     pub modes: BTreeMap<String, Settings>,
     /// What a candidate is allowed.
     pub check: Acceptance,
+    /// The timers that a suite follows from night to night.
+    pub timers: Option<TimerSettings>,
     /// What jobs ask of Slurm.
     pub slurm: Slurm,
     /// Whose baseline is used, where it is kept, and what is recorded with it.
@@ -140,6 +142,12 @@ pub struct Settings {
     pub timer: Option<String>,
     /// Timing modes: the reference's time in seconds, in place of a run of the reference build.
     pub seconds: Option<f64>,
+    /// Convergence modes: the expected order.
+    pub order: Option<f64>,
+    /// Convergence modes: how many times finer each run is than the one before. Default: 2.
+    pub ratio: Option<f64>,
+    /// Convergence modes: two or more ever finer runs, each as its changes to the mode's own run.
+    pub refine: Vec<Settings>,
 }
 
 /// With `file` alone, the run is over once that exists. With `line`, once a line matches.

@@ -24,9 +24,11 @@ const fn standard(
 const RESTART: Option<&str> =
     Some("from_base = [\"restart.nc\"] and the key that makes it restart");
 const NPROMA: Option<&str> = Some("namelist = { \"model.nml\" = { nproma = 17 } }");
+const REFINE: Option<&str> =
+    Some("order = 2 and refine = [{ vars.steps = 32 }, { vars.steps = 64 }]");
 const SANITIZER: Option<&str> = Some("command = \"compute-sanitizer {command}\"");
 
-const STANDARD: [Standard; 13] = [
+const STANDARD: [Standard; 14] = [
     standard(&["base", "b", "sms"], Comparison::Status, None),
     standard(&["repeat", "rep"], Comparison::Repeat, None),
     standard(&["update", "u", "baseline"], Comparison::Reference, None),
@@ -40,6 +42,7 @@ const STANDARD: [Standard; 13] = [
     standard(&["sanitizer", "c", "compute-sanitizer"], Comparison::Status, SANITIZER),
     standard(&["tolerance", "t"], Comparison::Tolerance, None),
     standard(&["performance", "p"], Comparison::Timing, None),
+    standard(&["convergence"], Comparison::Convergence, REFINE),
 ];
 
 fn standard_named(name: &str) -> Option<&'static Standard> {
@@ -57,6 +60,8 @@ pub struct Mode {
     pub name: String,
     pub comparison: Comparison,
     pub settings: Settings,
+    /// One of its `refine` tables, which is laid over `settings`.
+    pub(super) refinement: Option<Settings>,
 }
 
 impl Mode {
@@ -67,7 +72,16 @@ impl Mode {
             // compute-sanitizer passes on the model's exit status, whatever it found.
             settings.failed.get_or_insert_with(|| "SUMMARY: [1-9][0-9]* (error|hazard)".into());
         }
-        Self { name, comparison: settings.compare.unwrap_or(usual), settings }
+        Self { name, comparison: settings.compare.unwrap_or(usual), settings, refinement: None }
+    }
+
+    /// The finer runs of a convergence mode, each as a mode of its own.
+    pub fn refinements(&self) -> impl Iterator<Item = Self> {
+        self.settings.refine.iter().zip(1..).map(|(refinement, number)| Self {
+            name: format!("{}.refine-{number}", self.name),
+            refinement: Some(refinement.clone()),
+            ..self.clone()
+        })
     }
 
     /// The builds that it names, with `None` for `[model]`.

@@ -9,7 +9,7 @@ use super::suggestion::suggestion;
 use super::template::{BUILT_IN, is_name, placeholders};
 use super::{
     Commands, Comparison, Experiment, Input, LEAST_SINGLE_NOISE, MOST_MEMBERS, Mode, Noise,
-    Resources, Settings, Value, modes,
+    Resources, Settings, TimerSettings, Value, modes,
 };
 use crate::formats::run::Patterns;
 
@@ -63,6 +63,7 @@ pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
     }
     checker.at(&["slurm"], resources(&definition.slurm.resources()))?;
     checker.ensemble()?;
+    definition.timers.iter().try_for_each(|timers| checker.timers(timers))?;
     checker.settings(&["model"], &definition.model)?;
     checker.demand(
         definition.model.skip.is_none(),
@@ -83,7 +84,9 @@ pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
     }
     for (name, settings) in &definition.modes {
         checker.settings(&["modes", name], settings)?;
-        checker.mode(name, &Mode::new(name, settings.clone()))?;
+        let mode = Mode::new(name, settings.clone());
+        checker.mode(name, &mode)?;
+        checker.convergence(name, &mode)?;
     }
     let platform =
         experiment.platform.iter().map(|name| (name.clone(), definition.platform.clone()));
@@ -117,7 +120,13 @@ fn used_in(settings: &Settings) -> Vec<&str> {
             _ => {}
         }
     }
-    texts.into_iter().flat_map(|text| placeholders(text)).collect()
+    let refined = settings.refine.iter().flat_map(used_in);
+    texts.into_iter().flat_map(|text| placeholders(text)).chain(refined).collect()
+}
+
+/// The names of the variables that a table sets.
+fn set_in(settings: &Settings) -> impl Iterator<Item = &String> {
+    settings.vars.keys().chain(settings.refine.iter().flat_map(|finer| finer.vars.keys()))
 }
 
 /// What is left of `model` under `platform`.
@@ -176,7 +185,7 @@ impl Checker<'_> {
         for (table, settings) in tables {
             let own = used_in(settings);
             let is_used = |name: &str| shared.contains(name) || own.contains(&name);
-            if let Some(name) = settings.vars.keys().find(|name| !is_used(name)) {
+            if let Some(name) = set_in(settings).find(|name| !is_used(name)) {
                 let used = shared.iter().chain(&own).copied();
                 let used = used.filter(|name| !BUILT_IN.contains(name) && *name != "command");
                 let advice = match used.collect::<BTreeSet<_>>() {
@@ -257,7 +266,7 @@ impl Checker<'_> {
             let advice =
                 "the shell takes no-break spaces for letters; replace them with plain ones";
             self.demand(!command.contains('\u{a0}'), &key(&["command"]), advice)?;
-            self.at(&key(&["command"]), self.known(command, table.len() == 2))?;
+            self.at(&key(&["command"]), self.known(command, table.len() >= 2))?;
         }
         for name in settings.vars.keys() {
             let free = !BUILT_IN.contains(&name.as_str()) && name != "command";
@@ -308,13 +317,20 @@ impl Checker<'_> {
             ("waive", !settings.waive.is_empty()),
             ("timer", settings.timer.is_some()),
             ("seconds", settings.seconds.is_some()),
+            ("order", settings.order.is_some()),
+            ("ratio", settings.ratio.is_some()),
+            ("refine", !settings.refine.is_empty()),
         ] {
-            self.demand(!given || table[0] == "modes", &key(&[name]), "only a mode has this key")?;
+            self.demand(
+                !given || matches!(table, ["modes", _]),
+                &key(&[name]),
+                "only a mode has this key",
+            )?;
         }
         Ok(())
     }
 
-    fn mode(&self, name: &str, Mode { settings, comparison, name: own }: &Mode) -> Result<()> {
+    fn mode(&self, name: &str, Mode { settings, comparison, name: own, .. }: &Mode) -> Result<()> {
         let key = |last| ["modes", name, last];
         let mut others = self.experiment.definition.modes.keys().filter(|other| *other != name);
         let single = others.all(|other| modes::canonical(other) != own);
@@ -355,6 +371,65 @@ impl Checker<'_> {
         self.demand(after, &key("after"), "it is a finite time, for compare = \"after-restart\"")
     }
 
+    fn convergence(&self, name: &str, mode: &Mode) -> Result<()> {
+        let (key, Settings { order, ratio, refine, .. }) =
+            (|last| ["modes", name, last], &mode.settings);
+        if mode.comparison != Comparison::Convergence {
+            return self.demand(
+                order.is_none() && ratio.is_none() && refine.is_empty(),
+                &["modes", name],
+                "order, ratio and refine need compare = \"convergence\"",
+            );
+        }
+        if mode.settings.skip.is_some() {
+            return Ok(());
+        }
+        let is_above = |least: f64, value: f64| value > least && value.is_finite();
+        let has_order = order.is_some_and(|order| is_above(0.0, order));
+        self.demand(has_order, &key("order"), "give the expected order, as order = 2")?;
+        let refines = ratio.is_none_or(|ratio| is_above(1.0, ratio));
+        self.demand(refines, &key("ratio"), "it is above 1; for half the step, give 2")?;
+        self.demand(
+            refine.len() >= 2,
+            &key("refine"),
+            "give two or more finer runs, as refine = [{ vars.steps = 32 }, { vars.steps = 64 }]",
+        )?;
+        for finer in mode.refinements() {
+            let is_free = !self.experiment.definition.modes.contains_key(&finer.name);
+            let advice = "a convergence mode's run has that name; choose another";
+            self.demand(is_free, &["modes", &finer.name], advice)?;
+        }
+        refine.iter().try_for_each(|finer| self.settings(&key("refine"), finer))
+    }
+
+    fn timers(&self, timers: &TimerSettings) -> Result<()> {
+        let fits = timers.bound > 0.0 && timers.bound.is_finite();
+        self.demand(fits, &["timers", "bound"], "it is a fraction above 0; for 20 %, give 0.2")?;
+        self.at(&["timers", "files"], Patterns::paths(&timers.files))?;
+        for (name, pattern) in &timers.named {
+            let key = ["timers", "named", name];
+            self.demand(name != TimerSettings::RUN_TIME, &key, "probe measures that one itself")?;
+            let groups =
+                self.at(&key, expression(Some(pattern)))?.map(|own| own.captures_len() - 1);
+            self.demand(
+                matches!(groups, Some(1 | 2)),
+                &key,
+                "put the seconds in brackets, as in 'total: +([0-9.]+)', or a name and the seconds; \
+                 write any other brackets as (?:...)",
+            )?;
+        }
+        for (pattern, reason) in &timers.waive {
+            let key = ["timers", "waive", pattern];
+            self.at(&key, Patterns::names(&[pattern]))?;
+            self.demand(
+                !reason.trim().is_empty(),
+                &key,
+                "give the reason, which reports will show",
+            )?;
+        }
+        Ok(())
+    }
+
     fn value(&self, value: &Value) -> Result<()> {
         match value {
             Value::Text(text) => self.known(text, false),
@@ -376,8 +451,8 @@ impl Checker<'_> {
                 .chain([&definition.model, &definition.platform])
         };
         for name in placeholders(text).filter(|name| !(may_wrap && *name == "command")) {
-            if !BUILT_IN.contains(&name) && !tables().any(|table| table.vars.contains_key(name)) {
-                let vars = tables().flat_map(|table| table.vars.keys()).map(String::as_str);
+            if !BUILT_IN.contains(&name) && !tables().flat_map(set_in).any(|set| set == name) {
+                let vars = tables().flat_map(set_in).map(String::as_str);
                 let advice = suggestion(name, vars.chain(BUILT_IN));
                 bail!(
                     "{{{name}}} is not in vars (write {{{{{name}}}}} for the braces themselves); {advice}"

@@ -38,6 +38,7 @@ impl Variant {
             layers.push(experiment.build(build)?.clone());
         }
         layers.extend(self.mode.iter().map(|mode| mode.settings.clone()));
+        layers.extend(self.mode.iter().filter_map(|mode| mode.refinement.clone()));
         Ok(layers)
     }
 

@@ -7,6 +7,7 @@ mod detect;
 pub mod files;
 pub mod grib;
 pub(crate) mod hdf5;
+pub mod icon_timers;
 mod known;
 mod library_panic;
 pub mod namelist;

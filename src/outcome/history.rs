@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Status;
+use super::timers::Slowdown;
 
 /// The recorded suites, item by item.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -23,6 +24,9 @@ pub struct Trend {
     pub first_failed: Option<usize>,
     /// The closest to its limit in the latest comparison comes first.
     pub variables: Vec<Track>,
+    /// Those that have become slower come first, and then the longest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub timers: Vec<TimerTrack>,
 }
 
 /// How an item fared in one suite.
@@ -34,7 +38,7 @@ pub struct Entry {
     /// The largest deviation over its limit.
     pub ratio: Option<f64>,
     pub seconds: Option<f64>,
-    /// Changes when the baseline's numbers do.
+    /// Changes when the baseline's numbers do. For timers it is their `accepted` text.
     pub baseline: String,
 }
 
@@ -47,6 +51,23 @@ pub struct Track {
     pub ratios: Vec<Option<f64>>,
     /// If it is creeping towards its limit, the ratio that used to be usual.
     pub creeps_from: Option<f64>,
+}
+
+/// One timer, suite by suite.
+#[derive(Clone, Debug, Serialize)]
+pub struct TimerTrack {
+    pub name: String,
+    /// For each of the item's runs.
+    pub seconds: Vec<Option<f64>>,
+    /// The limit that it had in each of them.
+    pub limits: Vec<Option<f64>>,
+    pub slowdown: Option<Slowdown>,
+}
+
+impl TimerTrack {
+    pub fn latest(&self) -> Option<f64> {
+        self.seconds.iter().rev().find_map(|seconds| *seconds)
+    }
 }
 
 impl Track {

@@ -34,6 +34,9 @@ pub struct Finding {
     pub summary: String,
     /// Every variable that differs, the earliest first.
     pub differences: Vec<Difference>,
+    /// A convergence mode's variables, the lowest order first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub orders: Vec<Order>,
     /// What was not compared.
     pub notes: Vec<String>,
     /// The command that tells more.
@@ -52,12 +55,39 @@ pub struct Difference {
     pub detail: String,
 }
 
+/// How fast one variable converges.
+#[derive(Clone, Debug, Serialize)]
+pub struct Order {
+    pub stream: String,
+    pub variable: String,
+    /// The root mean square of the difference between each run and the next finer one.
+    pub distances: Vec<f64>,
+    /// The grids differ, so `distances` are between means.
+    pub by_means: bool,
+    /// The observed order of the finest three runs that differ by more than rounding.
+    pub order: Option<f64>,
+    pub verdict: Convergence,
+}
+
+/// What an observed order shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Convergence {
+    Converges,
+    TooSlow,
+    /// The order is high enough, but may be chance.
+    NotAsymptotic,
+    /// The runs differ too little to show an order.
+    Rounding,
+}
+
 impl Finding {
     pub fn new(status: Status, summary: impl Into<String>) -> Self {
         Self {
             status,
             summary: summary.into(),
             differences: Vec::new(),
+            orders: Vec::new(),
             notes: Vec::new(),
             next: None,
         }

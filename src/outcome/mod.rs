@@ -6,5 +6,6 @@ pub mod identity;
 pub mod search;
 mod status;
 pub mod suite;
+pub mod timers;
 
 pub use status::Status;

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::Status;
 use super::changes::Changes;
-use super::identity::Difference;
+use super::identity::{Difference, Order};
+use super::timers::Timers;
 use crate::check::{Allowed, Finding, Footprint, Rerun};
 
 /// The result of a scheduled job.
@@ -39,7 +40,7 @@ pub struct Section {
 /// One check, mode or refresh of a suite.
 #[derive(Clone, Debug, Serialize)]
 pub struct Item {
-    /// `check BUILD`, `mode NAME`, `mode NAME (BUILD)`, `refresh`, or `setup` for a fault that kept
+    /// `check BUILD`, `timers BUILD`, `mode NAME`, `mode NAME (BUILD)`, `refresh`, or `setup` for a fault that kept
     /// the others from running.
     pub name: String,
     pub status: Status,
@@ -72,6 +73,9 @@ pub enum Evidence {
         waived: Vec<Allowed>,
         overridden: Vec<Allowed>,
         footprint: Option<Footprint>,
+        /// The run wrote all that the reference did, so its times count.
+        #[serde(skip)]
+        is_whole: bool,
         /// All that is wrong starts in a few cells.
         like_flip: bool,
         rerun: Option<Rerun>,
@@ -80,7 +84,10 @@ pub enum Evidence {
     },
     Mode {
         differences: Vec<Difference>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        orders: Vec<Order>,
     },
+    Timers(Timers),
     Proposal {
         changes: Changes,
     },
@@ -124,6 +131,13 @@ impl Item {
 }
 
 impl Suite {
+    /// Takes out the timers that only the history needs.
+    pub fn drop_quiet_timers(&mut self) {
+        let is_quiet =
+            |item: &Item| matches!(&item.evidence, Some(Evidence::Timers(own)) if own.is_quiet);
+        self.experiments.iter_mut().for_each(|section| section.items.retain(|own| !is_quiet(own)));
+    }
+
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         self.experiments.iter().flat_map(|section| &section.items)
     }

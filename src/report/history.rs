@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::text::{WIDTH, clip, counted, hanging, number, some_of};
+use super::timers;
 use crate::outcome::Status;
 use crate::outcome::history::{Entry, History, Trend};
 
@@ -14,14 +15,23 @@ const STRIP: usize = 30;
 impl Entry {
     /// To the minute.
     pub fn minute(&self) -> String {
-        self.time.chars().take(16).collect::<String>().replace('T', " ")
+        minute(&self.time)
     }
 
     fn label(&self) -> String {
-        match self.revision.as_str() {
-            "" => self.minute(),
-            revision => format!("{} (revision {revision})", self.minute()),
-        }
+        label(&self.time, &self.revision)
+    }
+}
+
+fn minute(time: &str) -> String {
+    time.chars().take(16).collect::<String>().replace('T', " ")
+}
+
+/// Names a recorded suite.
+pub(super) fn label(time: &str, revision: &str) -> String {
+    match revision {
+        "" => minute(time),
+        revision => format!("{} (revision {revision})", minute(time)),
     }
 }
 
@@ -96,18 +106,35 @@ pub fn overview(history: &History) -> String {
             let (name, latest) = (clip(&track.variable, 24), or_dash(track.latest()));
             let _ = writeln!(out, "{:9}{name:<24}  {bars}  {latest} × its limit", "");
         }
+        let tracks = trend.timers.iter().enumerate();
+        let shown = tracks.filter(|(place, track)| *place < SHOWN || track.slowdown.is_some());
+        for (_, track) in shown.take(3 * SHOWN) {
+            let seconds = &track.seconds[start..];
+            let longest = seconds.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
+            let bars: String =
+                seconds.iter().map(|own| bar(own.map(|own| own / longest))).collect();
+            let (name, latest) = (clip(&track.name, 24), track.latest().map(timers::seconds));
+            let _ = writeln!(out, "{:9}{name:<24}  {bars}  {}", "", latest.unwrap_or_default());
+        }
         out += &findings(trend);
     }
-    out + "\nruns: . passed  X failed  E error  - skipped  ? pending; a full bar is the limit\n"
+    out + "\nruns: . passed  X failed  E error  - skipped  ? pending\nbars: a full one is a variable's limit, or a timer's longest time\n"
 }
 
-/// A line for each run, with the ratio of each variable that fits.
+/// A line for each run, with each variable's ratio or each timer's seconds, as far as they fit.
 pub fn by_run(history: &History) -> String {
     const FIXED: usize = 52;
     const COLUMN: usize = 10;
     let mut out = String::new();
     for trend in &history.items {
-        let tracks = &trend.variables[..trend.variables.len().min((WIDTH - FIXED) / (COLUMN + 2))];
+        let ratios = trend.variables.iter().map(|track| {
+            (&track.variable, Vec::from_iter(track.ratios.iter().copied().map(or_dash)))
+        });
+        let times = trend.timers.iter().map(|track| {
+            let shown = |own: &Option<f64>| own.map_or("-".to_owned(), timers::seconds);
+            (&track.name, Vec::from_iter(track.seconds.iter().map(shown)))
+        });
+        let tracks: Vec<_> = ratios.chain(times).take((WIDTH - FIXED) / (COLUMN + 2)).collect();
         let row = |[time, revision, status, seconds]: [&str; 4], cells: Vec<String>| {
             let line =
                 format!("  {time:<16}  {:<14}  {status:<7}  {seconds:>7}", clip(revision, 14));
@@ -117,22 +144,19 @@ pub fn by_run(history: &History) -> String {
                 + "\n"
         };
         out += &heading(trend);
-        let names = tracks.iter().map(|track| track.variable.clone());
+        let names = tracks.iter().map(|(name, _)| (*name).clone());
         out += &row(["time (UTC)", "revision", "status", "seconds"], names.collect());
         for (place, run) in trend.runs.iter().enumerate() {
-            let ratios = tracks.iter().map(|track| or_dash(track.ratios[place]));
+            let cells = tracks.iter().map(|(_, cells)| cells[place].clone());
             let time = clip(&run.minute(), 16);
             out += &row(
                 [&time, &run.revision, run.status.word(), &or_dash(run.seconds)],
-                ratios.collect(),
+                cells.collect(),
             );
         }
-        if trend.variables.len() > tracks.len() {
-            let _ = writeln!(
-                out,
-                "  and {} more; --format json lists all",
-                trend.variables.len() - tracks.len()
-            );
+        let more = trend.variables.len() + trend.timers.len() - tracks.len();
+        if more > 0 {
+            let _ = writeln!(out, "  and {more} more; --format json lists all");
         }
         out += &findings(trend);
     }
@@ -145,6 +169,10 @@ fn heading(trend: &Trend) -> String {
 }
 
 fn findings(trend: &Trend) -> String {
-    let lines = [trend.failure(), trend.creep(), trend.timing()].into_iter().flatten();
+    let failure = trend.failure().filter(|_| trend.timers.is_empty());
+    let slow =
+        trend.timers.iter().filter_map(|own| Some(own.slowdown.as_ref()?.describe(&own.name)));
+    let lines =
+        [failure, trend.creep(), trend.timing()].into_iter().flatten().chain(slow.take(SHOWN));
     lines.map(|line| hanging(&" ".repeat(9), &line)).collect()
 }

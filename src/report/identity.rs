@@ -17,7 +17,7 @@ pub fn render(identity: &Identity) -> String {
     let width =
         identity.modes.iter().map(|mode| label(mode).chars().count()).max().unwrap_or(0).min(30);
     for mode in &identity.modes {
-        let Finding { status, summary, differences, notes, next } = &mode.finding;
+        let Finding { status, summary, differences, notes, next, .. } = &mode.finding;
         let mut lines = summary.lines();
         let head = format!("{:>7}  {:<width$}  ", status.word(), clip(&label(mode), width));
         text += &hanging(&head, lines.next().unwrap_or_default());

@@ -16,4 +16,5 @@ pub mod sensitivity;
 mod status;
 pub mod suite;
 pub mod text;
+pub mod timers;
 pub mod verdict;

@@ -1,7 +1,8 @@
 //! The history of a suite: a folder with one Parquet file for each run.
 //!
 //! A file appears by rename, under a name of its own, and is never changed. So any number of suites
-//! can share the folder without a lock, and copying files merges two histories.
+//! can share the folder without a lock, and copying files merges two histories. The names give
+//! the order, and a new one always sorts last, whatever the clock says.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
@@ -27,6 +28,11 @@ const HISTORY: Schema = Schema {
 };
 
 const PREFIX: &str = "suite-";
+/// A file's stamp is a time to the microsecond, with a digit for each `#`.
+const STAMP: &str = "########T######.######Z";
+
+/// The `statistic` of a timer.
+pub const TIMER: &str = "seconds";
 
 /// An item of one suite run, or one variable of that item.
 #[derive(Clone, Debug, Default)]
@@ -43,19 +49,19 @@ pub struct Row {
     pub stream: String,
     /// Empty in the item's own row, which comes before those of its variables.
     pub variable: String,
-    /// With `step`, where the ratio is largest.
+    /// With `step`, where the ratio is largest. It is [`TIMER`] in a timer's row.
     pub statistic: String,
     /// -1 in the item's own row.
     pub step: i64,
     /// The largest deviation over its limit; NaN if there was no comparison.
     pub ratio: f64,
-    /// The wall time of the item's run; NaN if there was none.
+    /// The wall time of the item's run, or a timer's time; NaN if there was none.
     pub seconds: f64,
 }
 
 /// Adds the rows of a suite that started at `time`.
 pub fn append(folder: &Path, time: &str, rows: &[Row]) -> Result<()> {
-    let stamp = time.replace(['-', ':'], "");
+    let stamp = next_stamp(folder, time);
     let path =
         folder.join(format!("{PREFIX}{stamp}-{:016x}.parquet", RandomState::new().hash_one(time)));
     let make = |range: Range<usize>| {
@@ -82,6 +88,25 @@ pub fn append(folder: &Path, time: &str, rows: &[Row]) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// `time` as a stamp, or else the one just after the folder's latest.
+fn next_stamp(folder: &Path, time: &str) -> String {
+    let own = time.replace(['-', ':'], "");
+    let number = |name: &str| -> Option<u128> {
+        let digits = name.get(..STAMP.len())?.replace(['T', '.', 'Z'], "");
+        digits.parse().ok()
+    };
+    // A folder that cannot be listed cannot be written either, and that is the error to give.
+    let files = files_in(folder).unwrap_or_default();
+    let stamps = files.iter().filter_map(|file| file.file_name()?.to_str()?.strip_prefix(PREFIX));
+    match stamps.filter_map(number).max().filter(|&latest| Some(latest) >= number(&own)) {
+        Some(latest) => {
+            let digits = format!("{:020}", latest + 1);
+            format!("{}T{}.{}Z", &digits[..8], &digits[8..14], &digits[14..])
+        }
+        None => own,
+    }
+}
+
 /// The file of each run, the oldest first.
 pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
@@ -95,7 +120,7 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The rows of one run. Those of variables have only their names, step and ratio.
+/// The rows of one run. Those of variables have only their names and figures.
 pub fn read(path: &Path) -> Result<Vec<Row>> {
     let take = |batch: &dyn Batch| {
         let steps = batch.integers("step")?;
@@ -116,6 +141,7 @@ pub fn read(path: &Path) -> Result<Vec<Row>> {
         text("baseline", &items, |row| &mut row.baseline)?;
         text("stream", &variables, |row| &mut row.stream)?;
         text("variable", &variables, |row| &mut row.variable)?;
+        text("statistic", &variables, |row| &mut row.statistic)?;
         let floats = batch.floats("ratio")?.into_iter().zip(batch.floats("seconds")?);
         for ((row, step), (ratio, seconds)) in rows.iter_mut().zip(steps).zip(floats) {
             ensure!(

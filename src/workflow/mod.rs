@@ -26,6 +26,8 @@ pub mod explain;
 
 pub mod rerun;
 
+mod timers;
+
 pub mod identity;
 
 pub mod suite;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::MEASURE;
+use super::TOTAL;
 use super::database::{Database, FINISHED, Node, TIMER, TimerTable, text};
 
 /// They end a day after the latest run.
@@ -85,7 +85,7 @@ impl History {
         }));
         ensure!(
             family.first().is_some_and(|timer| timer.seconds.iter().any(Option::is_some)),
-            "it has no '{MEASURE}' for the timer {name}; correct --timing-names or --i-table"
+            "it has no '{TOTAL}' for the timer {name}; correct --timing-names or --i-table"
         );
         Ok(family)
     }
@@ -99,7 +99,7 @@ impl History {
                 by_run
                     .entry(finished)
                     .or_default()
-                    .push(sample.get(MEASURE).and_then(Value::as_f64));
+                    .push(sample.get(TOTAL).and_then(Value::as_f64));
             }
         }
         let seconds =

@@ -10,10 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::stats::{matching, split_pattern};
 use super::{CommandSettings, Log};
+use crate::formats::icon_timers::TOTAL;
 use database::{Among, Database};
-
-/// The slowest rank's sum.
-const MEASURE: &str = "total max (s)";
 
 pub fn store(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (pattern, base) = (settings.text("log_file")?, settings.text("timing-database")?);
@@ -45,7 +43,7 @@ pub fn store(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
 
 fn seconds(base: &str, table: isize, timers: &[String], among: Among) -> Result<Vec<f64>> {
     let database = Database::read(base)?;
-    let all = timers.iter().map(|timer| database.seconds(table, timer, MEASURE, among));
+    let all = timers.iter().map(|timer| database.seconds(table, timer, TOTAL, among));
     all.collect::<Result<_>>().with_context(|| format!("cannot use {base}"))
 }
 

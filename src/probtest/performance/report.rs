@@ -9,18 +9,13 @@ use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::database::{Database, FINISHED, Node, TIMER, TimerTable};
+use crate::formats::icon_timers::{Timer, heading, timer};
 
 /// Shorter tables are those of the output ranks.
 const FEWEST_TIMERS: usize = 6;
 const DEEPEST: usize = 32;
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-
-struct Timer {
-    name: String,
-    depth: usize,
-    values: Vec<f64>,
-}
 
 pub fn read(path: &Path) -> Result<Database> {
     let mut tables: Vec<(Vec<String>, Vec<Timer>)> = Vec::new();
@@ -69,46 +64,6 @@ pub fn read(path: &Path) -> Result<Database> {
     });
     let tables = tables.iter().map(|(columns, timers)| table(columns, timers, finish));
     Ok(Database { meta: serde_json::from_value(meta)?, tables: tables.collect::<Result<_>>()? })
-}
-
-/// The headings after `name`. They have single blanks inside, and more between them.
-fn heading(line: &str) -> Option<Vec<String>> {
-    let rest = line.trim_start().strip_prefix("name ").filter(|rest| rest.contains("calls"))?;
-    Some(
-        rest.split("  ")
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .map(str::to_owned)
-            .collect(),
-    )
-}
-
-fn timer(line: &str) -> Option<Timer> {
-    let text = line.trim_start();
-    let text = text.strip_prefix("L ").unwrap_or(text).trim_start();
-    let mut words = text.split_whitespace();
-    let name =
-        words.next().filter(|name| name.starts_with(|c: char| c.is_alphabetic() || c == '_'))?;
-    let values: Vec<_> = words.map(seconds).collect::<Option<_>>()?;
-    // Each level is three columns further in.
-    let depth = (line.len() - text.len()) / 3;
-    (values.len() >= 6 && line.starts_with(' ')).then(|| Timer {
-        name: name.to_owned(),
-        depth,
-        values,
-    })
-}
-
-/// From `1h02m03s`, `2m03s`, `3.5s`, a plain number, or a rank in brackets.
-fn seconds(word: &str) -> Option<f64> {
-    let part = |part: &str| {
-        let unit = [('h', 3600.0), ('m', 60.0)].into_iter().find(|(mark, _)| part.ends_with(*mark));
-        let digits = part.trim_end_matches(['h', 'm', 's']);
-        let number: f64 =
-            digits.parse().ok().filter(|_| digits.starts_with(|c: char| c.is_ascii_digit()))?;
-        Some(number * unit.map_or(1.0, |(_, unit)| unit))
-    };
-    word.trim_matches(['[', ']']).split_inclusive(['h', 'm']).map(part).sum()
 }
 
 /// The time that a line holds, if it holds nothing else. Its zone is left out.

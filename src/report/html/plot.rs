@@ -1,4 +1,4 @@
-//! A value against its limit on a logarithmic axis, drawn by the macro in `plot.html`.
+//! A value against its limit on a logarithmic or linear axis, drawn by the macro in `plot.html`.
 
 use serde::Serialize;
 
@@ -50,6 +50,25 @@ impl Plot {
         points: &[Point],
         name: impl Fn(usize) -> String,
     ) -> Self {
+        Self::on::<LogAxis>(caption, x_label, points, name)
+    }
+
+    /// Like [`Self::new`], on a linear axis from 0.
+    pub fn linear(
+        caption: String,
+        x_label: &str,
+        points: &[Point],
+        name: impl Fn(usize) -> String,
+    ) -> Self {
+        Self::on::<LinearAxis>(caption, x_label, points, name)
+    }
+
+    fn on<A: Axis>(
+        caption: String,
+        x_label: &str,
+        points: &[Point],
+        name: impl Fn(usize) -> String,
+    ) -> Self {
         let numbered: Vec<_> = points.iter().copied().enumerate().collect();
         let over = |(_, point): &(usize, Point)| {
             point.value.map_or(-1.0, |value| ratio(value, point.limit))
@@ -59,7 +78,7 @@ impl Plot {
             .filter_map(|group| group.iter().copied().max_by(|a, b| over(a).total_cmp(&over(b))))
             .collect();
 
-        let axis = LogAxis::over(shown.iter().flat_map(|(_, point)| {
+        let axis = A::over(shown.iter().flat_map(|(_, point)| {
             [point.value, Some(point.limit), point.spread].into_iter().flatten()
         }));
         let x = |at: usize| {
@@ -117,6 +136,43 @@ fn across(points: &[(i32, i32)]) -> String {
     }
 }
 
+/// From values to heights in pixels.
+trait Axis {
+    fn over(values: impl Iterator<Item = f64> + Clone) -> Self;
+    fn y(&self, value: f64) -> i32;
+    fn ticks(&self) -> Vec<Tick>;
+}
+
+/// From 0 to `gaps` times `gap`, which is a round number.
+struct LinearAxis {
+    gap: f64,
+    gaps: u32,
+}
+
+impl Axis for LinearAxis {
+    fn over(values: impl Iterator<Item = f64> + Clone) -> Self {
+        let most = 1.05 * values.fold(1e-3, f64::max).min(1e300);
+        let power = 10_f64.powf((most / 6.0).log10().floor());
+        let gap =
+            [1.0, 2.0, 5.0].map(|digit| digit * power).into_iter().find(|gap| most / gap <= 6.0);
+        let gap = gap.unwrap_or(10.0 * power);
+        Self { gap, gaps: (most / gap).ceil() as u32 }
+    }
+
+    fn y(&self, value: f64) -> i32 {
+        let share = (value / self.gap / f64::from(self.gaps)).min(1.0);
+        (BOTTOM - share * (BOTTOM - TOP)).round() as i32
+    }
+
+    fn ticks(&self) -> Vec<Tick> {
+        let decimals = (-self.gap.log10().floor()).max(0.0) as usize;
+        let values = (0..=self.gaps).map(|count| f64::from(count) * self.gap);
+        values
+            .map(|value| Tick { at: self.y(value), label: format!("{value:.decimals$}") })
+            .collect()
+    }
+}
+
 /// Whole decades from 10^`low` to 10^`high`.
 struct LogAxis {
     low: i32,
@@ -125,6 +181,14 @@ struct LogAxis {
 }
 
 impl LogAxis {
+    fn y_of_exponent(&self, exponent: f64) -> i32 {
+        let foot = if self.has_zero { BOTTOM - ZERO_GAP } else { BOTTOM };
+        (foot - (exponent - f64::from(self.low)) / f64::from(self.high - self.low) * (foot - TOP))
+            .round() as i32
+    }
+}
+
+impl Axis for LogAxis {
     fn over(values: impl Iterator<Item = f64> + Clone) -> Self {
         let exponents = values.clone().filter(|value| *value > 0.0).map(exponent);
         let low =
@@ -135,12 +199,6 @@ impl LogAxis {
 
     fn y(&self, value: f64) -> i32 {
         if value > 0.0 { self.y_of_exponent(exponent(value)) } else { BOTTOM as i32 - 5 }
-    }
-
-    fn y_of_exponent(&self, exponent: f64) -> i32 {
-        let foot = if self.has_zero { BOTTOM - ZERO_GAP } else { BOTTOM };
-        (foot - (exponent - f64::from(self.low)) / f64::from(self.high - self.low) * (foot - TOP))
-            .round() as i32
     }
 
     fn ticks(&self) -> Vec<Tick> {

@@ -5,13 +5,14 @@ use serde::Serialize;
 
 use super::plot::{Plot, Point};
 use crate::outcome::Status;
-use crate::outcome::history::{History, Track, Trend};
+use crate::outcome::history::{Entry, History, TimerTrack, Track, Trend};
 use crate::outcome::suite::{Item, Section, Suite};
 
 /// How many variables of a check are drawn, beside those that creep.
 const DRAWN: usize = 2;
 const MOST_DRAWN: usize = 6;
 const LATEST_RUNS: usize = 110;
+const BY_DAY: &str = "suite run, by month and day";
 
 #[derive(Serialize)]
 struct Page<'a> {
@@ -57,7 +58,25 @@ fn rows<'a>(section: &'a Section, history: &History) -> Vec<Row<'a>> {
 fn plots(trend: &Trend) -> Vec<Plot> {
     let tracks = trend.variables.iter().enumerate();
     let shown = tracks.filter(|(place, track)| *place < DRAWN || track.creeps_from.is_some());
-    shown.take(MOST_DRAWN).filter_map(|(_, track)| plot(trend, track)).collect()
+    let variables = shown.take(MOST_DRAWN).filter_map(|(_, track)| plot(trend, track));
+    let tracks = trend.timers.iter().enumerate();
+    let shown = tracks.filter(|(place, track)| *place < DRAWN || track.slowdown.is_some());
+    let timers = shown.take(MOST_DRAWN).filter_map(|(_, track)| timer_plot(trend, track));
+    variables.chain(timers).collect()
+}
+
+/// All runs are drawn against the latest limit, so that the first one over it shows.
+fn timer_plot(trend: &Trend, track: &TimerTrack) -> Option<Plot> {
+    let limit = (*track.limits.last()?)?;
+    let start = trend.runs.len().saturating_sub(LATEST_RUNS);
+    let points = track.seconds[start..].iter().map(|&value| Point { value, limit, spread: None });
+    let name = |place: usize| day(&trend.runs[start + place]);
+    let caption = format!("{}: seconds, and the limit", track.name);
+    Some(Plot::linear(caption, BY_DAY, &Vec::from_iter(points), name))
+}
+
+fn day(run: &Entry) -> String {
+    run.time.chars().skip(5).take(5).collect()
 }
 
 /// One run makes no history.
@@ -71,6 +90,6 @@ fn plot(trend: &Trend, track: &Track) -> Option<Plot> {
         .map(|&(_, value)| Point { value: Some(value), limit: 1.0, spread: None })
         .collect();
     let caption = format!("{} in {}: deviation over limit", track.variable, track.stream);
-    let day = |place: usize| judged[place].0.time.chars().skip(5).take(5).collect();
-    (points.len() > 1).then(|| Plot::new(caption, "suite run, by month and day", &points, day))
+    let name = |place: usize| day(judged[place].0);
+    (points.len() > 1).then(|| Plot::new(caption, BY_DAY, &points, name))
 }

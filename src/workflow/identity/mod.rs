@@ -5,8 +5,10 @@
 
 mod bits;
 mod complete;
+mod convergence;
 mod interval;
 mod narrow;
+mod order;
 mod plan;
 mod restart;
 mod timing;
@@ -59,8 +61,10 @@ impl ModePlan<'_> {
                 .map(|pair| (pair.against.map(|place| &runs[place]), &runs[pair.judged]));
             let finding = match pair {
                 Ok((against, judged)) => {
+                    let finer = item.runs.iter().flat_map(|pair| &pair.finer);
+                    let finer: Vec<_> = finer.map(|&place| &runs[place]).collect();
                     let mut finding = self
-                        .finding(item, against, judged, runner)
+                        .finding(item, against, judged, &finer, runner)
                         .unwrap_or_else(|error| cannot_judge(&error));
                     for note in against.iter().flat_map(|run| &run.notes).chain(&judged.notes) {
                         if !finding.notes.contains(note) {
@@ -87,6 +91,7 @@ impl ModePlan<'_> {
         item @ Item { mode, build, .. }: &Item,
         against: Option<&Run>,
         judged: &Run,
+        finer: &[&Run],
         runner: &Runner,
     ) -> Result<Finding> {
         let against_reference =
@@ -118,6 +123,7 @@ impl ModePlan<'_> {
                 });
             }
             (Comparison::Timing, _) => return timing::compare(&mode.settings, against, judged),
+            (Comparison::Convergence, _) => return self.converges(mode, own, finer),
             (Comparison::Tolerance, _) => {
                 return self.within_tolerance(build.as_deref(), judged);
             }
@@ -152,6 +158,21 @@ impl ModePlan<'_> {
                 Some(format!("probe diff {} {}", word(&against), word(&judged.output())));
         }
         Ok(finding)
+    }
+
+    fn converges(&self, mode: &Mode, coarse: Table, finer: &[&Run]) -> Result<Finding> {
+        let mut tables = vec![coarse];
+        for (run, number) in finer.iter().zip(1..) {
+            if let Some(finding) = unfinished(run, &format!("refinement {number}")) {
+                return Ok(finding);
+            }
+            tables.push(store::table::read(&run.done()?.table)?);
+        }
+        if let Some(finding) = tables.iter().find_map(complete::blown_up) {
+            return Ok(finding);
+        }
+        let measured = self.reference()?.filter(|own| own.inventory.is_settled());
+        convergence::compare(&mode.settings, tables, measured)
     }
 
     /// The failure of a mode whose base run, or whose timed run, has stopped early.

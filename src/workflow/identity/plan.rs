@@ -31,11 +31,13 @@ pub(super) struct Item {
 }
 
 /// Places among the requests.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Pair {
     /// What it is held against, if that is a run.
     pub(super) against: Option<usize>,
     pub(super) judged: usize,
+    /// The refinements of a convergence mode.
+    pub(super) finer: Vec<usize>,
 }
 
 impl<'a> ModePlan<'a> {
@@ -81,7 +83,11 @@ impl<'a> ModePlan<'a> {
         let (name, settings) = (&mode.name, &mode.settings);
         if let Some(build) = build.filter(|_| settings.build.is_none()) {
             ensure!(
-                mode.comparison == Comparison::Reference || !changes.erases(mode, build),
+                mode.comparison == Comparison::Reference
+                    || !mode
+                        .refinements()
+                        .chain([mode.clone()])
+                        .any(|own| changes.erases(&own, build)),
                 "[modes.{name}] runs the same program for every build, and so would not test {build}; name \
                  the build that it is for in `build`, or make the program's path from a variable of the builds"
             );
@@ -132,6 +138,7 @@ impl<'a> ModePlan<'a> {
             }
             Comparison::Tolerance if has_baseline => (takes_files.then_some(base), subject),
             Comparison::Reference | Comparison::Tolerance => return no_baseline(),
+            Comparison::Convergence => (takes_files.then_some(base), subject),
             Comparison::Timing => {
                 ensure!(
                     settings.seconds.is_some()
@@ -143,11 +150,20 @@ impl<'a> ModePlan<'a> {
                 (settings.seconds.is_none().then(|| alone(reference)), alone(subject))
             }
         };
+        let finer = mode.refinements().map(|finer| Request::mode(experiment, build, &finer));
+        let finer: Vec<_> = finer.collect();
+        for ((coarse, fine), number) in [&judged].into_iter().chain(&finer).zip(&finer).zip(1..) {
+            ensure!(
+                changes.between(&coarse.variant, &fine.variant),
+                "refinement {number} of [modes.{name}] is the same run as the one before it; give it a finer step or grid"
+            );
+        }
         let mut place = |request| {
             self.requests.push(request);
             self.requests.len() - 1
         };
-        Ok(Ok(Pair { against: against.map(&mut place), judged: place(judged) }))
+        let (against, judged) = (against.map(&mut place), place(judged));
+        Ok(Ok(Pair { against, judged, finer: finer.into_iter().map(place).collect() }))
     }
 }
 

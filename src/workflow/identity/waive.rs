@@ -7,8 +7,11 @@ use crate::experiment::Settings;
 use crate::report::text::excused;
 use crate::stats::{Series, Table};
 
-/// Takes the mode's waived variables out of both tables, and returns a note for each waiver.
-pub(super) fn apply(settings: &Settings, mut tables: [&mut Table; 2]) -> Result<Vec<String>> {
+/// Takes the mode's waived variables out of the tables, and returns a note for each waiver.
+pub(super) fn apply<const N: usize>(
+    settings: &Settings,
+    mut tables: [&mut Table; N],
+) -> Result<Vec<String>> {
     let note = |(pattern, reason): (&String, &String)| {
         let selector = Selector::new(pattern)?;
         let matches = |series: &mut Series| selector.matches(&series.stream, &series.variable);

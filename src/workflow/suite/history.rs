@@ -5,11 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::{items::CHECK, slowdown};
 use crate::formats::parallel;
 use crate::outcome::Status;
-use crate::outcome::history::{Entry, History, Track, Trend};
+use crate::outcome::history::{Entry, History, TimerTrack, Track, Trend};
 use crate::outcome::suite::{Evidence, Suite};
-use crate::store::history::{self, Row};
+use crate::store::history::{self, Row, TIMER};
 
 /// The folder's name beside `experiments/`.
 pub const FOLDER: &str = "history";
@@ -28,6 +29,7 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
                 Some(Evidence::Check { baseline, variables, .. }) => {
                     (baseline.clone(), &variables[..])
                 }
+                Some(Evidence::Timers(timers)) => (timers.accepted.clone(), &[][..]),
                 _ => (String::new(), &[][..]),
             };
             let own = Row {
@@ -51,6 +53,16 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
                 ratio: margin.worst.ratio,
                 ..own.clone()
             }));
+            if let Some(Evidence::Timers(timers)) = &item.evidence {
+                rows.extend(timers.timers.iter().map(|timer| Row {
+                    variable: timer.name.clone(),
+                    statistic: TIMER.to_owned(),
+                    step: 0,
+                    ratio: timer.limit.map_or(f64::NAN, |limit| timer.seconds / limit),
+                    seconds: timer.seconds,
+                    ..own.clone()
+                }));
+            }
         }
     }
     history::append(folder, &suite.started, &rows)
@@ -61,6 +73,8 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
 struct Gathered {
     runs: Vec<Entry>,
     ratios: HashMap<(String, String), Vec<Option<f64>>>,
+    /// Each timer's rows, by their place in `runs`, as seconds and ratio.
+    timers: HashMap<String, Vec<(usize, f64, f64)>>,
 }
 
 /// The `last` runs in `folder`. A file that cannot be read is named, and costs no other.
@@ -75,8 +89,16 @@ pub fn read(folder: &Path, last: usize) -> Result<History> {
             Vec::new()
         });
         for (key, entry, variables) in run {
-            let Gathered { runs, ratios } = items.entry(key).or_default();
+            let Gathered { runs, ratios, timers } = items.entry(key).or_default();
             for row in variables {
+                if row.statistic == TIMER {
+                    timers.entry(row.variable).or_default().push((
+                        runs.len(),
+                        row.seconds,
+                        row.ratio,
+                    ));
+                    continue;
+                }
                 let ratios = ratios.entry((row.stream, row.variable)).or_default();
                 ratios.resize(runs.len(), None);
                 ratios.push(known(row.ratio));
@@ -90,9 +112,10 @@ pub fn read(folder: &Path, last: usize) -> Result<History> {
 /// The identity of the baseline that the experiment was last checked against.
 pub(super) fn last_baseline(folder: &Path, experiment: &str) -> Option<String> {
     let files = history::files_in(folder).ok()?;
-    let mut items = files.iter().rev().filter_map(|file| items_of(file).ok()).flatten();
-    let checked =
-        items.find(|((name, _), entry, _)| name == experiment && !entry.baseline.is_empty());
+    let mut recorded = files.iter().rev().filter_map(|file| items_of(file).ok()).flatten();
+    let checked = recorded.find(|((name, item), entry, _)| {
+        name == experiment && item.starts_with(CHECK) && !entry.baseline.is_empty()
+    });
     checked.map(|(_, entry, _)| entry.baseline)
 }
 
@@ -130,7 +153,8 @@ fn items_of(file: &Path) -> Result<Vec<Recorded>> {
     Ok(items)
 }
 
-fn trend(((experiment, item), Gathered { runs, ratios }): ((String, String), Gathered)) -> Trend {
+fn trend(((experiment, item), gathered): ((String, String), Gathered)) -> Trend {
+    let Gathered { runs, ratios, timers } = gathered;
     let compared = runs.iter().rposition(|run| run.ratio.is_some()).unwrap_or(0);
     // Ratios to the limits of another baseline say nothing about a trend.
     let other_baseline =
@@ -148,7 +172,25 @@ fn trend(((experiment, item), Gathered { runs, ratios }): ((String, String), Gat
             .then_with(|| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)))
     });
     let statuses: Vec<_> = runs.iter().map(|run| run.status).collect();
-    Trend { experiment, item, first_failed: first_failed(&statuses), runs, variables }
+    let mut timers: Vec<_> = timers.into_iter().map(|timer| timer_track(&runs, timer)).collect();
+    timers.sort_by(|a, b| {
+        let latest = |track: &TimerTrack| track.latest().unwrap_or(0.0);
+        (b.slowdown.is_some().cmp(&a.slowdown.is_some()))
+            .then(latest(b).total_cmp(&latest(a)))
+            .then_with(|| a.name.cmp(&b.name))
+    });
+    Trend { experiment, item, first_failed: first_failed(&statuses), runs, variables, timers }
+}
+
+fn timer_track(runs: &[Entry], (name, rows): (String, Vec<(usize, f64, f64)>)) -> TimerTrack {
+    let (mut seconds, mut limits) = (vec![None; runs.len()], vec![None; runs.len()]);
+    for (place, taken, ratio) in rows.into_iter().filter(|(_, taken, _)| *taken >= 0.0) {
+        (seconds[place], limits[place]) = (known(taken), known(taken / ratio));
+    }
+    let slowdown = runs.last().zip(limits.last().copied().flatten()).and_then(|(latest, limit)| {
+        slowdown::find(&slowdown::nights(runs, &seconds, &latest.baseline), limit)
+    });
+    TimerTrack { name, seconds, limits, slowdown }
 }
 
 /// The median of the first third of the ratios, if the latest is within the limit, near it, and
@@ -179,6 +221,8 @@ pub fn annotate(suite: &mut Suite, history: &History) {
             sections.flat_map(|section| &mut section.items).filter(|item| item.name == trend.item)
         {
             let remark = match item.status {
+                // Timers say themselves since when they are slow.
+                _ if !trend.timers.is_empty() => None,
                 Status::Failed if trend.runs.len() > 1 => trend.failure(),
                 Status::Passed => trend.creep(),
                 _ => None,

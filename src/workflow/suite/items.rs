@@ -27,6 +27,7 @@ use crate::workflow::runs::{Run, Runner, State, shown};
 use crate::workflow::twin;
 
 pub(super) const REFRESH: &str = "refresh";
+pub(super) const CHECK: &str = "check ";
 
 /// Judges the builds of one experiment.
 pub(super) struct Checker<'a> {
@@ -55,7 +56,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn check(&self, build: Option<&str>, run: &Run, pages: &mut Vec<Page>) -> Item {
-        let name = format!("check {}", run.name);
+        let name = format!("{CHECK}{}", run.name);
         let mut item = match (&run.state, &self.baseline) {
             (State::Skipped { reason }, _) => Item::new(name, Status::Skipped, reason),
             (State::Error { message }, _) => Item::new(name, Status::Error, message),
@@ -161,6 +162,7 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
             waived: verdict.waived.clone(),
             overridden: verdict.overridden.clone(),
             footprint: verdict.footprint,
+            is_whole: verdict.crash.is_none() && verdict.mismatches.is_empty(),
             like_flip: verdict.is_like_flip(),
             rerun: verdict.rerun.clone(),
             variables: margins.collect(),
@@ -170,7 +172,7 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
 }
 
 pub(super) fn mode(ModeResult { mode, build, finding, seconds, .. }: ModeResult) -> Item {
-    let Finding { status, summary, differences, notes, next } = finding;
+    let Finding { status, summary, differences, orders, notes, next } = finding;
     let name =
         build.map_or_else(|| format!("mode {mode}"), |build| format!("mode {mode} ({build})"));
     Item {
@@ -179,7 +181,7 @@ pub(super) fn mode(ModeResult { mode, build, finding, seconds, .. }: ModeResult)
         remarks: notes,
         next,
         seconds,
-        evidence: Some(Evidence::Mode { differences }),
+        evidence: Some(Evidence::Mode { differences, orders }),
         ..Item::new(name, status, &summary)
     }
 }

@@ -1,12 +1,14 @@
 //! The scheduled job.
 //!
 //! [`run`] gives the builds and modes of the [`choice`] of experiments to the runner in one batch,
-//! and judges them (`items`). [`history`] remembers each suite, and [`reports`] writes its files.
+//! and judges them (`items`, `timers`). [`history`] remembers each suite, and [`reports`] writes its files.
 
 pub mod choice;
 pub mod history;
 mod items;
 pub mod reports;
+mod slowdown;
+mod timers;
 
 use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
@@ -102,9 +104,18 @@ pub fn run(
     let mut sections: Vec<_> =
         choice.faults.iter().map(|(name, error)| faulty(name, error)).collect();
     let mut pages = Vec::new();
+    // A history that cannot be read is reported when this suite is added to it.
+    let past = settings.history.as_deref().filter(|_| !queued);
+    let past = past.and_then(|folder| history::read(folder, usize::MAX).ok());
+    let started = humantime::format_rfc3339_micros(started).to_string();
+    let timers = past.as_ref().map(|past| timers::Judge {
+        past,
+        time: &started,
+        revision: &settings.revision,
+    });
     for (((plan, runs), first), before) in plans.iter().zip(runs).zip(firsts).zip(freshness) {
         sections.push(match runs {
-            Ok(runs) => plan.judge(&runs, first, before, &mut pages, runner),
+            Ok(runs) => plan.judge(&runs, first, before, &mut pages, timers.as_ref(), runner),
             Err(error) => faulty(&plan.experiment.name, &error),
         });
     }
@@ -120,7 +131,7 @@ pub fn run(
     let suite = Suite {
         probe: env!("CARGO_PKG_VERSION"),
         status: worst.unwrap_or(Status::Passed),
-        started: humantime::format_rfc3339_micros(started).to_string(),
+        started,
         seconds: clock.elapsed().as_secs_f64(),
         revision: settings.revision.clone(),
         queued,
@@ -254,6 +265,7 @@ impl<'a> ExperimentPlan<'a> {
         first: Option<Item>,
         before: Freshness,
         pages: &mut Vec<Page>,
+        timers: Option<&timers::Judge>,
         runner: &Runner,
     ) -> Section {
         let experiment = self.experiment;
@@ -278,8 +290,11 @@ impl<'a> ExperimentPlan<'a> {
         let checks = self.builds.iter().zip(builds);
         let mut checks: Vec<_> =
             checks.map(|(&build, run)| checker.check(build, run, pages)).collect();
+        let timed = checks.iter().zip(builds);
+        let timed: Vec<_> =
+            timed.filter_map(|(check, run)| timers?.item(experiment, check, run)).collect();
         checks.sort_by_key(Item::is_like_flip);
-        items.extend(checks);
+        items.extend(checks.into_iter().chain(timed));
         // The check of a build that did not run has said why, and its modes would only repeat that.
         let is_told = |result: &ModeResult| {
             let own = self.builds.iter().position(|build| *build == result.build.as_deref());

@@ -1,0 +1,124 @@
+//! The item that holds a build's timers against their history.
+
+use anyhow::Result;
+
+use super::slowdown::{self, IN_A_ROW, NEEDED};
+use crate::experiment::{Experiment, TimerSettings};
+use crate::formats::run::Patterns;
+use crate::outcome::Status;
+use crate::outcome::history::{History, Trend};
+use crate::outcome::suite::{Evidence, Item};
+use crate::outcome::timers::{Night, Timer, Timers};
+use crate::report::text::{counted, excused, some_of};
+use crate::report::timers::seconds;
+use crate::workflow::runs::Run;
+use crate::workflow::timers::{self, TIMER_SLACK, Times, WALL_SLACK};
+
+/// A model has hundreds of short, noisy timers. Each has to rise by this share of the longest.
+const SHARE_OF_LONGEST: f64 = 0.02;
+
+/// Judges the timers of one suite.
+pub(super) struct Judge<'a> {
+    pub past: &'a History,
+    pub time: &'a str,
+    pub revision: &'a str,
+}
+
+impl Judge<'_> {
+    /// `None` for a run that did not do all of its work, whose times would become a false standard.
+    pub fn item(&self, experiment: &Experiment, check: &Item, run: &Run) -> Option<Item> {
+        let wall = run.done().ok()?.seconds;
+        if matches!(check.evidence, Some(Evidence::Check { is_whole: false, .. })) {
+            return None;
+        }
+        let name = format!("timers {}", run.name);
+        let declared = experiment.definition.timers.as_ref();
+        let settings = declared.cloned().unwrap_or_default();
+        let is_own = |trend: &&Trend| trend.experiment == experiment.name && trend.item == name;
+        let trend = self.past.items.iter().find(is_own);
+        let judged = timers::of(run, &settings).and_then(|mut times| {
+            let waived = waived(&settings, &times)?;
+            let longest = times.values().copied().fold(0.0, f64::max);
+            times.insert(TimerSettings::RUN_TIME.to_owned(), wall);
+            let timers = times.into_iter().map(|(timer, seconds)| {
+                let slack = match timer == TimerSettings::RUN_TIME {
+                    true => WALL_SLACK,
+                    false => TIMER_SLACK.max(SHARE_OF_LONGEST * longest),
+                };
+                let nights = self.nights(trend, &timer, seconds, &settings.accepted);
+                let limit = slowdown::limit(&nights, settings.bound, slack)
+                    .filter(|_| !waived.iter().any(|(names, _)| names.contains(&timer)));
+                let slowdown = limit.and_then(|limit| slowdown::find(&nights, limit));
+                Timer { name: timer, seconds, limit, slowdown }
+            });
+            let mut timers: Vec<_> = timers.collect();
+            timers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+            let mut item = report(&name, &timers);
+            item.remarks.extend(waived.into_iter().map(|(_, remark)| remark));
+            Ok((item, timers))
+        });
+        let (item, timers) =
+            judged.unwrap_or_else(|error| (Item::error(&name, &error), Vec::new()));
+        let is_quiet =
+            declared.is_none() && item.status == Status::Passed && item.remarks.is_empty();
+        let timers = Timers { accepted: settings.accepted, timers, is_quiet };
+        Some(Item { evidence: Some(Evidence::Timers(timers)), ..item })
+    }
+
+    /// The times that count, with tonight's last.
+    fn nights(
+        &self,
+        trend: Option<&Trend>,
+        timer: &str,
+        seconds: f64,
+        accepted: &str,
+    ) -> Vec<Night> {
+        let recorded = trend.and_then(|trend| {
+            let track = trend.timers.iter().find(|track| track.name == timer)?;
+            Some(slowdown::nights(&trend.runs, &track.seconds, accepted))
+        });
+        let mut nights = recorded.unwrap_or_default();
+        nights.push(Night { time: self.time.into(), revision: self.revision.into(), seconds });
+        nights
+    }
+}
+
+/// For each waiver, the timers that it lets off and the remark that says so.
+fn waived(settings: &TimerSettings, times: &Times) -> Result<Vec<(Vec<String>, String)>> {
+    let waiver = |(pattern, reason): (&String, &String)| {
+        let wanted = Patterns::names(&[pattern])?;
+        let all = times.keys().map(String::as_str).chain([TimerSettings::RUN_TIME]);
+        let names: Vec<_> = all.filter(|name| wanted.matches(name)).map(str::to_owned).collect();
+        let remark = format!("waived: {}", excused(pattern, &names, reason));
+        Ok((names, remark))
+    };
+    settings.waive.iter().map(waiver).collect()
+}
+
+fn report(name: &str, timers: &[Timer]) -> Item {
+    let slow = timers.iter().filter_map(|own| Some(own.slowdown.as_ref()?.describe(&own.name)));
+    let slow: Vec<_> = slow.collect();
+    if let [first, others @ ..] = &slow[..] {
+        return Item {
+            details: others.to_vec(),
+            next: Some("if that is expected, give [timers] a new accepted = \"REASON\"".into()),
+            ..Item::new(name, Status::Failed, first)
+        };
+    }
+    let over = timers.iter().filter_map(|timer| {
+        let limit = seconds(timer.limit.filter(|&limit| timer.seconds > limit)?);
+        Some(format!("{} took {} (limit {limit})", timer.name, seconds(timer.seconds)))
+    });
+    let over: Vec<_> = over.collect();
+    let summary = match timers.iter().filter(|timer| timer.limit.is_some()).count() {
+        0 => format!(
+            "recorded {}; a timer is judged from its {NEEDED}th run",
+            counted(timers.len(), "timer")
+        ),
+        judged => format!("no lasting slowdown in {}", counted(judged, "timer")),
+    };
+    let remark = (!over.is_empty()).then(|| {
+        format!("slow in this run: {}; {IN_A_ROW} slow runs in a row fail", some_of(&over, 3))
+    });
+    Item { remarks: Vec::from_iter(remark), ..Item::new(name, Status::Passed, &summary) }
+}
