@@ -88,7 +88,7 @@ fn each_identity_mode_catches_its_own_bug_and_no_other() {
     };
 
     let sound = probe(&scratch, "", "identity --format json").exits(0).says("needs a GPU");
-    assert_eq!(modes_that("passed", &sound), "repeat restart nproma openmp");
+    assert_eq!(modes_that("passed", &sound), "repeat restart nproma openmp convergence");
     assert_eq!(modes_that("skipped", &sound), "graph sanitizer block-size gpu-repeat");
 
     for (bug, mode) in
@@ -97,4 +97,6 @@ fn each_identity_mode_catches_its_own_bug_and_no_other() {
         let line = "identity --build fast-math --modes repeat,restart,nproma,openmp --format json";
         assert_eq!(modes_that("failed", &probe(&scratch, bug, line).exits(1)), mode);
     }
+    let line = "identity --build fast-math --modes convergence";
+    probe(&scratch, "stage-weight", line).exits(1).says("where 3 is expected");
 }

@@ -88,6 +88,18 @@ fn suites_append_side_by_side_under_their_commit() {
 }
 
 #[test]
+fn the_order_holds_when_the_clock_goes_back() {
+    let case = with_baseline("");
+    case.probe("suite --revision first").exits(0);
+    let first = probe::internal::history_files(&case.path("history")).unwrap().remove(0);
+    std::fs::rename(first, case.path("history/suite-29991231T235959.999999Z-0.parquet")).unwrap();
+    shifted(&case, "suite --revision second", 2.0).exits(1).says("(revision second), after a pass");
+    shifted(&case, "suite --revision third", 2.0).exits(1);
+    let runs = &case.probe("history --format json").exits(0).json()["items"][0]["runs"];
+    assert_eq!([0, 1, 2].map(|run| &runs[run]["revision"]), ["first", "second", "third"]);
+}
+
+#[test]
 fn a_bad_history_costs_no_verdict() {
     let case = with_baseline("");
     case.write("history/suite-cut.parquet", "PAR1");

@@ -197,6 +197,10 @@ fn a_timer_is_held_to_the_reference_plus_two_seconds_and_four_percent() {
     case.probe("identity --build new").exits(0).says("the limit is 104.00 s");
     case.edit("1.04D+02", "104.01");
     case.probe("identity --build new").exits(1).says("104.01 s against the reference's 98.00 s");
+    case.edit("98.0", "0.51");
+    case.edit("104.01", "2.41");
+    case.probe("identity --build new").exits(1).says("the limit is 0.77 s");
+    case.edit("0.51", "98.0");
     case.probe("identity").exits(2).snapshot();
     case.edit("[modes.p]", "[modes.p]\nseconds = 90");
     case.probe("identity").exits(1);

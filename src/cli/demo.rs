@@ -30,7 +30,7 @@ struct Step {
     bug: Option<&'static str>,
 }
 
-const ON_CPU: [Step; 5] = [
+const ON_CPU: [Step; 6] = [
     Step {
         story: "Run the trusted build, and again ten times with noise of 1e-14 in its input.",
         arguments: "ensemble",
@@ -50,6 +50,11 @@ const ON_CPU: [Step; 5] = [
     Step {
         story: "A restart, another block length or more threads may not change a single bit.",
         arguments: "identity --modes restart,nproma,openmp",
+        bug: None,
+    },
+    Step {
+        story: "With half the time step, the error has to fall at the order of the scheme.",
+        arguments: "identity --modes convergence",
         bug: None,
     },
 ];

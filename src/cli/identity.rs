@@ -16,6 +16,7 @@ use crate::workflow::identity;
 #[command(after_help = "Modes, with ICON's letters and CIME's names:
   base b SMS   repeat REP   update u   restart r ERS   restart-layout ERP   nproma n
   mpi m PEM    openmp o PET graph g    sanitizer c     tolerance t          performance p
+  convergence
 
 Examples:
   probe identity --modes restart,mpi

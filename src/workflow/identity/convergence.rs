@@ -37,19 +37,19 @@ pub(super) fn compare(
     let (counts, fields): (Vec<_>, Vec<_>) = fields.partition(|series| series.is_integer());
     let (mut orders, mut faults) = (Vec::new(), Vec::new());
     for series in fields {
-        let changes = match Ladder::of(series, finer) {
+        let (changes, by_means) = match Ladder::of(series, finer) {
             Ok(ladder) => (ladder.changes(), ladder.by_means),
             Err(detail) => {
                 faults.push(difference(&series.stream, &series.variable, detail));
                 continue;
             }
         };
-        let (order, verdict) = order::judge(&changes.0, ratio, expected);
+        let (order, verdict) = order::judge(&changes, ratio, expected);
         orders.push(Order {
             stream: series.stream.clone(),
             variable: series.variable.clone(),
-            distances: changes.0.iter().map(Change::size).collect(),
-            by_means: changes.1,
+            distances: changes.iter().map(Change::size).collect(),
+            by_means,
             order,
             verdict,
         });

@@ -82,8 +82,9 @@ fn quantile(values: &[f64], share: f64) -> f64 {
 /// The start and the median of the fastest stretch. A level that followed the times would follow a
 /// creep too, and the first level would hide the loss of a later gain.
 fn usual(logs: &[f64]) -> (usize, f64) {
-    let stretches = logs.windows((logs.len() / 2).clamp(FEWEST, STRETCH));
-    let medians = stretches.map(|stretch| quantile(stretch, 0.5)).enumerate();
+    // The first stretches are short and stay, so that a slowdown never becomes usual by lasting.
+    let stretches = (FEWEST..=logs.len()).map(|end| end.saturating_sub(STRETCH)..end);
+    let medians = stretches.map(|stretch| (stretch.start, quantile(&logs[stretch], 0.5)));
     medians.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
 }
 
@@ -178,6 +179,12 @@ mod tests {
             );
             assert!((found.usual - 10.0).abs() < 1e-9 && (found.now - 13.0).abs() < 1e-9);
         }
+    }
+
+    #[test]
+    fn a_slowdown_stays_however_long_it_lasts() {
+        let nights = series([vec![10.0; 5], vec![13.0; 200]].concat().into_iter());
+        assert_eq!(alarms(&nights, 0).filter(|own| own.first_bad.revision == "5").count(), 198);
     }
 
     #[test]
