@@ -1,7 +1,7 @@
 //! Whether a timer has become slower than it used to be, and when.
 //!
-//! A machine's noise multiplies times and has a long tail, so all of this works on logarithms,
-//! medians and quantiles. docs/timers.md gives the rates that the tests below measure.
+//! A machine's noise multiplies times and has a long tail, so all of this works on logarithms
+//! and medians. docs/timers.md gives the rates that the tests below measure.
 
 use crate::outcome::history::Entry;
 use crate::outcome::timers::{Night, Rise, Slowdown};
@@ -18,8 +18,8 @@ const STRETCH: usize = 15;
 const SEASON: usize = 90;
 /// How many standard deviations the limit is above the usual time, where that is over the bound.
 const DEVIATIONS: f64 = 3.0;
-/// The upper quartile of |a − b| for two normal numbers, in standard deviations: 1.150 × √2.
-const QUARTILE_OF_CHANGES: f64 = 1.627;
+/// The median of |a − b| for two normal numbers, in standard deviations: 0.6745 × √2.
+const MEDIAN_CHANGE: f64 = 0.954;
 /// Stands in for a time of 0, which has no logarithm.
 const SHORTEST: f64 = 1e-6;
 
@@ -58,7 +58,7 @@ pub fn find(nights: &[Night], limit: f64) -> Option<Slowdown> {
     Some(Slowdown {
         kind,
         usual: level.exp(),
-        now: quantile(&logs[logs.len() - IN_A_ROW..], 0.5).exp(),
+        now: median(&logs[logs.len() - IN_A_ROW..]).exp(),
         last_good: nights[began - 1].clone(),
         first_bad: nights[if kind == Rise::Step { began } else { crossed }].clone(),
     })
@@ -73,9 +73,9 @@ fn earlier(logs: &[f64]) -> Option<&[f64]> {
     (logs.len() >= NEEDED).then(|| &logs[..logs.len() - IN_A_ROW])
 }
 
-fn quantile(values: &[f64], share: f64) -> f64 {
+fn median(values: &[f64]) -> f64 {
     let mut values = values.to_vec();
-    let place = ((values.len() - 1) as f64 * share).round() as usize;
+    let place = values.len() / 2;
     *values.select_nth_unstable_by(place, f64::total_cmp).1
 }
 
@@ -84,7 +84,7 @@ fn quantile(values: &[f64], share: f64) -> f64 {
 fn usual(logs: &[f64]) -> (usize, f64) {
     // The first stretches are short and stay, so that a slowdown never becomes usual by lasting.
     let stretches = (FEWEST..=logs.len()).map(|end| end.saturating_sub(STRETCH)..end);
-    let medians = stretches.map(|stretch| (stretch.start, quantile(&logs[stretch], 0.5)));
+    let medians = stretches.map(|stretch| (stretch.start, median(&logs[stretch])));
     medians.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
 }
 
@@ -92,7 +92,7 @@ fn usual(logs: &[f64]) -> (usize, f64) {
 fn scatter(logs: &[f64]) -> f64 {
     let latest = &logs[logs.len().saturating_sub(SEASON)..];
     let changes: Vec<_> = latest.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    quantile(&changes, 0.75) / QUARTILE_OF_CHANGES
+    median(&changes) / MEDIAN_CHANGE
 }
 
 /// The place from which the runs over `limit` outnumber the others by most.
@@ -110,7 +110,7 @@ fn shape(logs: &[f64], level: f64) -> (Rise, usize) {
         let (before, after) = logs.split_at(began);
         let growth = |place: usize| if kind == Rise::Step { 1.0 } else { place as f64 + 1.0 };
         let rates = after.iter().enumerate().map(|(place, log)| (log - level) / growth(place));
-        let rate = quantile(&Vec::from_iter(rates), 0.5);
+        let rate = median(&Vec::from_iter(rates));
         let misses =
             after.iter().enumerate().map(|(place, log)| log - level - rate * growth(place));
         before.iter().map(|log| log - level).chain(misses).map(f64::abs).sum::<f64>()
