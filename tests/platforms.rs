@@ -41,7 +41,8 @@ fn each_platform_has_its_own_runs_baseline_reports_and_history() {
 
     shifted(&case, "suite --platform alps", 9.0).exits(1).says("probe explain case@alps");
     let runs = |line: &str| -> Vec<_> {
-        let found = case.probe(&format!("history --format json {line}")).exits(0).json();
+        let found =
+            case.probe(&format!("history --item check* --format json {line}")).exits(0).json();
         let items = found["items"].as_array().unwrap().iter();
         items.map(|item| item["runs"].as_array().unwrap().len()).collect()
     };

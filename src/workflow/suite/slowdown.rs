@@ -212,42 +212,29 @@ mod tests {
         assert!(judged(&series([[0.0; 9], [0.6; 9]].concat().into_iter())).is_some());
     }
 
-    /// The table in docs/timers.md. Run with `--nocapture` to see it.
+    /// Of 200 series: the false alarms in 50 nights each, and how many rises of each kind are found.
+    fn rates(machine: Machine) -> [usize; 6] {
+        let all = |len, truth| (0..200).map(move |seed| noisy(seed, machine, len, truth));
+        let found = |len, truth| all(len, truth).filter_map(|own| alarms(&own, 20).next());
+        let doubled = Vec::from_iter(found(27, |night| if night < 20 { 1.0 } else { 2.0 }));
+        let is_named = |own: &&Slowdown| own.kind == Rise::Step && own.first_bad.revision == "20";
+        [
+            all(57, |_| 1.0).map(|own| alarms(&own, 0).count()).sum(),
+            found(27, |night| if night < 20 { 1.0 } else { 1.3 }).count(),
+            doubled.len(),
+            doubled.iter().filter(is_named).count(),
+            found(80, |night| 1.01_f64.powi(night.saturating_sub(19) as i32)).count(),
+            found(30, |night| 10_f64.powf(night as f64 / 29.0)).count(),
+        ]
+    }
+
+    /// The table in docs/timers.md.
     #[test]
     fn the_rates_on_noisy_machines() {
-        const SERIES: u64 = 200;
-        let machines: [(Machine, usize); 5] = [
-            ((0.02, 0.0, 0.0), 200),
-            ((0.05, 0.7, 0.0), 195),
-            ((0.05, 0.0, 0.1), 180),
-            ((0.1, 0.0, 0.0), 190),
-            ((0.3, 0.0, 0.0), 30),
-        ];
-        for (machine, fewest_doublings) in machines {
-            let all = |len, truth| (0..SERIES).map(move |seed| noisy(seed, machine, len, truth));
-            let false_alarms: usize = all(57, |_| 1.0).map(|own| alarms(&own, 0).count()).sum();
-            let caught = |len, truth| {
-                Vec::from_iter(all(len, truth).filter_map(|own| alarms(&own, 20).next()))
-            };
-            let small = caught(27, |night| if night < 20 { 1.0 } else { 1.3 });
-            let doubled = caught(27, |night| if night < 20 { 1.0 } else { 2.0 });
-            let named = doubled
-                .iter()
-                .filter(|own| own.kind == Rise::Step && own.first_bad.revision == "20")
-                .count();
-            let crept = caught(80, |night| 1.01_f64.powi(night.saturating_sub(19) as i32));
-            let as_creep = crept.iter().filter(|own| own.kind == Rise::Creep).count();
-            let tenfold = caught(30, |night| 10_f64.powf(night as f64 / 29.0));
-            println!(
-                "{machine:?}: {false_alarms} false; 30 %: {}; doubled: {} ({named} named); creep: {} ({as_creep} as such); tenfold: {}",
-                small.len(),
-                doubled.len(),
-                crept.len(),
-                tenfold.len()
-            );
-            assert!(
-                false_alarms <= 20 && doubled.len() >= fewest_doublings && tenfold.len() >= 180
-            );
-        }
+        assert_eq!(rates((0.02, 0.0, 0.0)), [0, 200, 200, 200, 200, 200]);
+        assert_eq!(rates((0.05, 0.7, 0.0)), [3, 199, 200, 200, 200, 200]);
+        assert_eq!(rates((0.05, 0.0, 0.1)), [9, 167, 199, 165, 200, 200]);
+        assert_eq!(rates((0.1, 0.0, 0.0)), [2, 64, 200, 187, 200, 200]);
+        assert_eq!(rates((0.3, 0.0, 0.0)), [4, 4, 47, 19, 43, 200]);
     }
 }
