@@ -262,7 +262,7 @@ esac; done
 for task in $([ -n "$last" ] && seq 0 "$last" || echo N/A); do echo "$id|$task|PENDING|$name" >> queue; done
 echo "$id""#;
     let release = r#"cd "$(dirname "$0")"
-grep "^$1|.*PENDING" queue | while IFS='|' read -r id task rest; do SLURM_ARRAY_TASK_ID=$task sh "job$id"; done
+grep "^$1|.*PENDING" queue | while IFS='|' read -r id task rest; do SLURM_ARRAY_TASK_ID=$task bash "job$id"; done
 sed "/^$1|/s/PENDING/COMPLETED/" queue > next && mv next queue"#;
     case.script("mock/sbatch", sbatch);
     case.script("mock/release", release);

@@ -96,10 +96,7 @@ impl History {
         for sample in &self.table.samples {
             if text(sample, TIMER) == name {
                 let finished = text(sample, FINISHED);
-                by_run
-                    .entry(finished)
-                    .or_default()
-                    .push(sample.get(TOTAL).and_then(Value::as_f64));
+                by_run.entry(finished).or_default().push(sample.get(TOTAL).and_then(Value::as_f64));
             }
         }
         let seconds =
