@@ -47,6 +47,11 @@ fn the_first_savepoint_that_fails_is_named() {
         scratch.probe("tolerance --reference m0 --members m1 m2 m3 m4 -o baseline").exits(0);
         let check = "check --baseline baseline --candidate bug";
         scratch.probe(check).exits(1).says("savepoint step10");
+        let explain = "explain --baseline baseline --reference m0 --candidate bug --format json";
+        let found = scratch.probe(explain).exits(1).json();
+        assert_eq!([&found["savepoint"], &found["first"]["variable"]], ["step10", "step10/u"]);
+        assert_eq!(found["patterns"][0]["kind"], "offset");
+        assert!(found["others"][0].is_null(), "{found}");
         for line in [check, "diff m0 bug", "diff baseline bug"] {
             let json = scratch.probe(&format!("{line} --format json")).exits(1).json();
             let names = [0, 1, 2].map(|at| json["variables"][at]["variable"].as_str().unwrap());

@@ -69,7 +69,7 @@ impl Args {
         let runner = self.execution.runner();
         let mut checked = self.subject.judge(&runner)?;
         self.follow_up(&mut checked, &runner)?;
-        let depth = Depth { variables: 1, pictures: self.html.is_some() };
+        let depth = Depth { others: false, pictures: self.html.is_some() };
         let experiment = checked.experiment.as_ref();
         let explanation = experiment.and_then(|own| checked.failure().at_hand(own, depth));
         let report = Report { verdict: &checked.judged.verdict, explanation };

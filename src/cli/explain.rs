@@ -15,9 +15,6 @@ use crate::report;
 use crate::runner::interrupt;
 use crate::workflow::runs::Runner;
 
-/// The others that fail at the same step mostly repeat these.
-const VARIABLES: usize = 4;
-
 /// Say which cells a failure starts in, what pattern they form, and what usually causes that
 ///
 /// It judges as `probe check` does, and has the same exit status. It needs the reference's output,
@@ -45,6 +42,7 @@ pub struct Args {
 struct Report<'a> {
     passed: bool,
     candidate: &'a str,
+    savepoint: Option<&'a str>,
     #[serde(flatten)]
     findings: Findings,
 }
@@ -71,7 +69,8 @@ impl Args {
         let runner = self.execution.runner();
         let checked = self.subject.judge(&runner)?;
         let (verdict, findings) = (&checked.judged.verdict, self.findings(&checked, &runner)?);
-        let report = Report { passed: verdict.passed, candidate: &verdict.candidate, findings };
+        let (candidate, savepoint) = (&verdict.candidate, verdict.savepoint.as_deref());
+        let report = Report { passed: verdict.passed, candidate, savepoint, findings };
         let (explanation, reason) = match &report.findings {
             Findings::Some(explanation) => (Some(&**explanation), None),
             Findings::None { unexplained, .. } => (None, unexplained.as_deref()),
@@ -90,7 +89,7 @@ impl Args {
         let (failure, pictures) = (checked.failure(), self.html.is_some());
         let given = self.reference.as_deref().map(|path| Ok((path, failure.verify(path)?)));
         let given = Option::<Result<_>>::transpose(given).context("cannot use --reference")?;
-        let depth = Depth { variables: VARIABLES, pictures };
+        let depth = Depth { others: true, pictures };
         let explanation = match (&given, &checked.experiment) {
             _ if !failure.has_cells() => None,
             (Some((path, table)), _) => Some(failure.explain(Output { path, table }, depth)),

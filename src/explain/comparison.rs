@@ -98,8 +98,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// With the level of the furthest cell.
-    pub fn examine(&self) -> Result<(Examined, usize)> {
+    pub fn examine(&self) -> Result<Examined> {
         let ((ours, theirs), noise) = (self.layers(self.step)?, self.noise());
         let survey = Survey::read(&ours, &theirs, &noise)?;
         let Cell { position, reference, candidate, .. } = survey.furthest;
@@ -117,12 +116,13 @@ impl<'a> Comparison<'a> {
             invalid: survey.invalid,
             furthest: Located {
                 index: index.collect(),
+                level,
                 reference,
                 candidate,
                 limit: noise.limits[level],
             },
         };
-        Ok((Examined { first, patterns: self.patterns(&survey, &ours)? }, level))
+        Ok(Examined { first, patterns: self.patterns(&survey, &ours)? })
     }
 
     /// A place names a loop, and so comes before what happened to the values there.
@@ -144,9 +144,14 @@ impl<'a> Comparison<'a> {
         Ok(patterns)
     }
 
-    /// The reference's fields on this grid: those of this step, and constant ones.
+    /// The reference's fields on this grid: those of this step, and constant ones. Not all are read,
+    /// so the likeliest come first: those of this savepoint, and then classes and constants.
     fn masks(&self, ours: &Layer) -> Vec<Layer<'a>> {
-        let masks = self.runs.known().filter_map(|(own, found)| {
+        let mut known = Vec::from_iter(self.runs.known());
+        known.sort_by_key(|(own, _)| {
+            (group(own) != group(self.expected), !own.is_integer(), own.steps.len() > 1)
+        });
+        let masks = known.into_iter().filter_map(|(own, found)| {
             let is_beside =
                 own.stream == self.expected.stream && own.steps.len() == self.expected.steps.len();
             let step = if is_beside { self.step } else { (own.steps.len() == 1).then_some(0)? };
@@ -154,6 +159,10 @@ impl<'a> Comparison<'a> {
         });
         masks.filter(|own| own.grid.covers(&ours.grid)).take(mask::MOST_MASKS).collect()
     }
+}
+
+fn group(series: &Series) -> Option<&str> {
+    series.variable.rsplit_once('/').map(|(group, _)| group)
 }
 
 /// What `run` has for a `step` of the baseline's series `expected`, whose partner is `found`.

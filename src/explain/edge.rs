@@ -94,7 +94,8 @@ pub fn halo(marked: &Marked, directions: &[Direction]) -> Option<Pattern> {
         let evidence = marked.confined(ends.len() * WIDEST_HALO, |position| {
             sides.iter().any(|end| end.depth(position) < width)
         })?;
-        let sides = sides.iter().map(|end| end.side(width)).collect();
+        let mut sides = Vec::from_iter(sides.iter().map(|end| end.side(width)));
+        sides.sort();
         Some(Pattern::Edge { sides, seams: Vec::new(), evidence })
     })
 }
@@ -184,7 +185,7 @@ mod tests {
     #[test]
     fn a_halo_is_thin_and_names_only_its_sides() {
         assert_eq!(edge(|_, x| x == 63).unwrap(), "x-1");
-        assert_eq!(edge(|y, x| y < 2 || x < 2).unwrap(), "y+2 x+2");
+        assert_eq!(edge(|y, x| y < 2 || x < 2).unwrap(), "x+2 y+2");
         assert_eq!(edge(|y, _| y < 4).unwrap(), "y+4");
         assert_eq!(edge(|y, _| y < 5), None);
         assert_eq!(edge(|y, x| (y, x) == (0, 7)), None);

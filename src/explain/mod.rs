@@ -8,6 +8,7 @@
 mod comparison;
 mod edge;
 mod layer;
+mod lines;
 #[cfg(test)]
 mod made_up;
 mod marked;
@@ -29,15 +30,19 @@ use crate::check::{VariableVerdict, Verdict};
 use crate::stats::Table;
 use comparison::{Comparison, Runs};
 pub use layer::Layer;
-pub use pattern::{Among, Confinement, Pattern, Side};
+pub use pattern::{Among, Confinement, Pattern, Seams, Side};
 pub use pictures::{CLASSES, Pictures};
 pub use projection::MapAxis;
 pub use survey::Cell;
 
+/// How many of the variables that fail first are examined. The rest mostly repeat these.
+const VARIABLES: usize = 4;
+
 /// What the cells of a failure show.
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
-    /// Of the variables that fail first, the one that is furthest over its limit.
+    /// Of the variables that fail first, the one that is furthest over its limit. If that has no
+    /// pattern, one that points to a wrong index takes its place.
     #[serde(flatten)]
     pub lead: Examined,
     /// The next of them.
@@ -80,6 +85,8 @@ pub struct Start {
 #[derive(Clone, Debug, Serialize)]
 pub struct Located {
     pub index: Vec<(String, usize)>,
+    /// Counted through all level dimensions, as in a verdict.
+    pub level: usize,
     pub reference: f64,
     pub candidate: f64,
     /// The largest difference that counts as rounding on its level.
@@ -89,8 +96,8 @@ pub struct Located {
 /// How much to read.
 #[derive(Clone, Copy)]
 pub struct Depth {
-    /// How many of the variables that fail first.
-    pub variables: usize,
+    /// Also the next few of the variables that fail first.
+    pub others: bool,
     pub pictures: bool,
 }
 
@@ -112,23 +119,32 @@ pub fn explain(
     let runs = Runs::open(expected, &reference, &candidate)?;
     let mut comparisons =
         most_telling(verdict, expected).into_iter().filter_map(|own| runs.comparison(own));
-    let lead = comparisons.next().context("only numbers of a log or a text fail, and no field")?;
-    let (examined, level) = lead.examine()?;
-    let onset = lead.verdict.onset;
-    let others = comparisons.take_while(|own| own.verdict.onset == onset).take(depth.variables - 1);
+    let first = comparisons.next().context("only numbers of a log or a text fail, and no field")?;
+    let onset = first.verdict.onset;
+    let followers = comparisons.take_while(|own| own.verdict.onset == onset);
+    let mut found = vec![(first.examine()?, first)];
+    let is_unclear = !found[0].0.patterns[0].is_claim();
+    for own in followers.take(VARIABLES - 1).filter(|_| depth.others || is_unclear) {
+        found.push((follower(&own)?, own));
+    }
+    let telling = found.iter().position(|own| is_unclear && own.0.patterns[0].is_of_indices());
+    let (lead, comparison) = found.remove(telling.unwrap_or(0));
     let earlier = verdict.first_failure().filter(|own| own.onset < onset);
     Ok(Explanation {
-        lead: examined,
-        others: others.map(|own| follower(&own)).collect::<Result<_>>()?,
+        others: found.into_iter().map(|own| own.0).filter(|_| depth.others).collect(),
         earlier: earlier.map(|own| format!("{} in {}", own.variable, own.stream)),
         exact_reference: runs.is_exact(),
-        pictures: depth.pictures.then(|| Pictures::of(&lead, level)).transpose()?,
+        pictures: depth
+            .pictures
+            .then(|| Pictures::of(&comparison, lead.first.furthest.level))
+            .transpose()?,
+        lead,
     })
 }
 
 /// An error shrinks as it passes from one variable to the next, so there its size says nothing.
 fn follower(comparison: &Comparison) -> Result<Examined> {
-    let (mut examined, _) = comparison.examine()?;
+    let mut examined = comparison.examine()?;
     if let [only @ Pattern::SinglePrecision { rounded: false, .. }] = &mut examined.patterns[..] {
         *only = Pattern::Everywhere;
     }

@@ -7,7 +7,8 @@ use serde::Serialize;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Pattern {
-    /// Along the sides of the domain, or along `seams` within it.
+    /// Along the sides of the domain, or along `seams` within it. With neither, along thin lines
+    /// across the map of an unstructured grid.
     Edge {
         sides: Vec<Side>,
         seams: Vec<Seams>,
@@ -85,8 +86,22 @@ pub enum Pattern {
     None,
 }
 
+impl Pattern {
+    pub fn is_claim(&self) -> bool {
+        !matches!(self, Self::Everywhere | Self::None)
+    }
+
+    /// Whether only code makes it. Physics, too, can keep an error to a level or a cloud.
+    pub fn is_of_indices(&self) -> bool {
+        matches!(
+            self,
+            Self::Edge { .. } | Self::Stride { .. } | Self::Shift { .. } | Self::Flip { .. }
+        )
+    }
+}
+
 /// The first or last `width` cells of a dimension.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Side {
     pub dimension: String,
     pub last: bool,

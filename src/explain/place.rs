@@ -6,8 +6,8 @@ use super::edge::{self, Direction};
 use super::marked::Marked;
 use super::pattern::Pattern;
 use super::projection::Projection;
-use super::stride;
 use super::survey::quantile;
+use super::{lines, stride};
 use crate::formats::Axis;
 
 /// Few cells are at most one in so many. Scattered at random, 92% of them then have no neighbour.
@@ -34,6 +34,7 @@ fn within_levels(sets: &[Marked], map: Option<&Projection>) -> Option<Pattern> {
         .or_else(|| sets.iter().find_map(|marked| edge::halo(marked, by_map.as_ref()?)))
         .or_else(|| sets.iter().find_map(stride::find))
         .or_else(|| sets.iter().find_map(edge::seams))
+        .or_else(|| sets.iter().find_map(|marked| lines::find(marked, map?)))
         .or_else(|| sets.iter().find_map(|marked| few_cells(marked, by_place)))
 }
 

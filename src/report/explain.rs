@@ -3,7 +3,7 @@
 use super::text::{counted, hanging, number, some_of};
 use super::verdict::{self, headline, mismatches};
 use crate::check::Verdict;
-use crate::explain::{Among, Confinement, Examined, Explanation, Pattern, Side, Start};
+use crate::explain::{Among, Confinement, Examined, Explanation, Pattern, Seams, Side, Start};
 
 const MOST_MISMATCHES: usize = 3;
 
@@ -76,16 +76,18 @@ fn start(Start { stream, variable, step, cells, differing, invalid, .. }: &Start
 
 fn furthest(Start { furthest: cell, units, .. }: &Start) -> String {
     let index = Vec::from_iter(cell.index.iter().map(|(name, index)| format!("{name}={index}")));
-    let place = if index.is_empty() { String::new() } else { format!("at {}, ", index.join(", ")) };
-    let (ours, theirs) = (cell.reference, cell.candidate);
-    if !(theirs - ours).is_finite() {
-        return format!("{place}{theirs:?} instead of {ours:?}");
+    let place = if index.is_empty() { String::new() } else { format!(" at {}", index.join(", ")) };
+    let values = [cell.candidate, cell.reference];
+    // The digits that a float32 gains when it is widened mean nothing.
+    let is_single = values.iter().all(|&own| own.is_nan() || f64::from(own as f32) == own);
+    let [theirs, ours] =
+        values.map(|own| if is_single { format!("{:?}", own as f32) } else { format!("{own:?}") });
+    let (found, off) = (format!("{theirs} instead of {ours}{place}"), values[0] - values[1]);
+    if !off.is_finite() {
+        return found;
     }
-    let off = with_units(number(theirs - ours), units);
-    format!(
-        "{place}{theirs:?} instead of {ours:?}: off by {off}, where rounding explains {}",
-        number(cell.limit)
-    )
+    let off = with_units(number(off), units);
+    format!("{found}: off by {off}, where rounding explains {}", number(cell.limit))
 }
 
 fn with_units(value: String, units: &str) -> String {
@@ -96,13 +98,7 @@ fn with_units(value: String, units: &str) -> String {
 fn seen(pattern: &Pattern, start: &Start) -> String {
     let (claim, evidence) = match pattern {
         Pattern::Edge { sides, seams, evidence } => {
-            let seams = seams.iter().map(|own| {
-                let indices = Vec::from_iter(own.indices.iter().map(usize::to_string));
-                format!("{} = {}", own.dimension, some_of(&indices, 8))
-            });
-            let how = if sides.is_empty() { "along the lines" } else { "at the edge, in" };
-            let places = Vec::from_iter(sides.iter().map(side).chain(seams));
-            (format!("differs {how} {}", places.join(" and ")), confined(evidence, start))
+            (format!("differs {}", edge(sides, seams)), confined(evidence, start))
         }
         Pattern::Stride { dimensions, period, first, width, evidence } => {
             let (along, cells) = (dimensions.join(" × "), counted(*width, "cell"));
@@ -172,8 +168,8 @@ fn seen(pattern: &Pattern, start: &Start) -> String {
             let size = format!("by up to {} of the field's magnitude", number(*size));
             (claim.to_owned(), format!("{}, {size}", differing(start)))
         }
-        Pattern::Everywhere => ("differs widely, in no pattern".to_owned(), differing(start)),
-        Pattern::None => ("shows no pattern".to_owned(), differing(start)),
+        Pattern::Everywhere => ("differs widely, in no known pattern".to_owned(), differing(start)),
+        Pattern::None => ("differs in no known pattern".to_owned(), differing(start)),
     };
     format!("{claim} ({evidence})")
 }
@@ -194,7 +190,12 @@ fn cause(pattern: &Pattern) -> String {
         Pattern::Shift { dimension: Some(_), .. } => "an index that is off, or a wrong staggering",
         Pattern::Shift { .. } => "a wrong time level, a stale copy, or an update that is left out",
         Pattern::Flip { .. } => "a loop or an output that runs the other way",
-        Pattern::Scale { change, digit, .. } | Pattern::Tendency { change, digit, .. } => {
+        Pattern::Tendency { digit, .. } => {
+            return format!(
+                "usually a rate that is wrong in about digit {digit}, a wrong time step or an old time level"
+            );
+        }
+        Pattern::Scale { change, digit, .. } => {
             let is_literal = (1e-9..f32::EPSILON.into()).contains(&change.abs());
             let literal = if is_literal { ", as a single-precision literal is" } else { "" };
             return format!("usually a constant that is wrong in about digit {digit}{literal}");
@@ -214,12 +215,32 @@ fn cause(pattern: &Pattern) -> String {
     format!("usually {usual}")
 }
 
-fn side(Side { dimension, last, width }: &Side) -> String {
-    let (end, extreme) = if *last { ("last", "highest") } else { ("first", "lowest") };
+fn edge(sides: &[Side], seams: &[Seams]) -> String {
+    match (sides, seams) {
+        ([], []) => "along thin lines across the map".to_owned(),
+        ([], _) => {
+            format!("along the lines {}", Vec::from_iter(seams.iter().map(seam)).join(" and "))
+        }
+        _ => {
+            let by_dimension = sides.chunk_by(|a, b| a.dimension == b.dimension).map(ends);
+            format!("at the edge, in {}", Vec::from_iter(by_dimension).join(", and in "))
+        }
+    }
+}
+
+fn seam(Seams { dimension, indices }: &Seams) -> String {
+    format!("{dimension} = {}", some_of(&Vec::from_iter(indices.iter().map(usize::to_string)), 8))
+}
+
+/// One or both sides of one dimension.
+fn ends(sides: &[Side]) -> String {
+    let Side { dimension, width, .. } = &sides[0];
+    let words = if width.is_some() { ["first", "last"] } else { ["lowest", "highest"] };
+    let which = Vec::from_iter(sides.iter().map(|own| words[usize::from(own.last)])).join(" and ");
     match width {
-        Some(1) => format!("the {end} cell of {dimension}"),
-        Some(width) => format!("the {end} {width} cells of {dimension}"),
-        None => format!("the cells of {extreme} {dimension}"),
+        Some(1) => format!("the {which} cell of {dimension}"),
+        Some(width) => format!("the {which} {width} cells of {dimension}"),
+        None => format!("the cells of {which} {dimension}"),
     }
 }
 

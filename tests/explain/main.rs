@@ -86,6 +86,46 @@ fn indices_are_the_files_although_a_halo_is_left_out() {
     assert_eq!(json!([found["first"]["step"], found["patterns"][0]["cells"]]), json!([1, 1]));
 }
 
+fn two_fields(seed: u64) -> Run {
+    Run::new(seed).with("wind", |_, pattern, noise| (2.0 + pattern) * (1.0 + 1e-14 * noise))
+}
+
+#[test]
+fn an_edge_in_another_variable_leads_only_if_it_is_as_early() {
+    let case = Case::derived(two_fields);
+    for (step, lead) in [(2, ["temp", "edge"]), (3, ["wind", "everywhere"])] {
+        let candidate = two_fields(77)
+            .change("wind", |at, old| old + f64::from(at.step >= 2) * (at.cell as f64).sin())
+            .change("temp", |at, old| old + 1e-6 * f64::from(at.step == step && at.cell < LON));
+        let found = explain(&case, candidate, "--reference ref --format json").exits(1).json();
+        assert_eq!([&found["first"]["variable"], &found["patterns"][0]["kind"]], lead);
+    }
+}
+
+#[test]
+fn a_single_number_that_fails_earlier_is_named_beside_the_field() {
+    let scratch = Scratch::new();
+    for (run, noise, bug) in
+        [("ref", 0.0, 0.0), ("a", 1e-14, 0.0), ("b", -2e-14, 0.0), ("new", 0.0, 1.0)]
+    {
+        let mass = [0.0, bug, bug].map(|error: f64| (5.0 + noise + error).to_string()).join(",");
+        let temp = (0..60).map(|at| 2.0 + f64::from(at).sin() + noise + bug * f64::from(at >= 40));
+        let temp = Vec::from_iter(temp.map(|own| own.to_string())).join(",");
+        let file = format!(
+            "dimensions: time = UNLIMITED; x = 20; variables: double mass(time); double temp(time, x);
+             data: mass = {mass}; temp = {temp};"
+        );
+        synthetic::cdl(&scratch, &format!("{run}/out.nc"), &file);
+    }
+    scratch.probe("tolerance --reference ref --members a b -o baseline").exits(0);
+    let explain = "explain --baseline baseline --reference ref --candidate new --format json";
+    let found = scratch.probe(explain).exits(1).json();
+    assert_eq!(
+        json!([found["first"]["variable"], found["first"]["step"], found["earlier"]]),
+        json!(["temp", 2, "mass in out.nc"])
+    );
+}
+
 /// The bundled experiment with its committed baseline and no runs, as a CI job finds it.
 fn fresh_clone() -> Scratch {
     let scratch = Scratch::new();

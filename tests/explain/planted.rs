@@ -233,6 +233,10 @@ fn on_a_mesh<'a>(world: &'a World, random: &mut ChaCha8Rng) -> Vec<(Plant<'a>, V
             json!({"kind": "edge", "sides": [{"dimension": "clon", "last": false, "width": null}]}),
         ),
         (
+            within(size, move |[_, y, x]| x == nx / 3 + y / 4 || y == ny / 3 + x / 8),
+            json!({"kind": "edge", "sides": [], "seams": []}),
+        ),
+        (
             within(size, move |cell| stored(cell) >= ny * nx - rest),
             json!({"kind": "edge", "sides": [{"dimension": "ncells", "last": true, "width": rest}]}),
         ),

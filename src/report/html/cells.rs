@@ -48,7 +48,7 @@ impl CellsSection {
 fn maps(pictures: &Pictures, Start { variable, step, units, .. }: &Start) -> Result<Vec<Map>> {
     let units = if matches!(&**units, "" | "1") { String::new() } else { format!(" ({units})") };
     let (level, any) = match pictures.level {
-        Some(level) => (format!(", level {level}"), ", on the level that is furthest out"),
+        Some(level) => (format!(", level {level}"), ", in the worst cell of each column"),
         None => Default::default(),
     };
     Ok(vec![

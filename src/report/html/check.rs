@@ -173,7 +173,7 @@ fn maps<'a>(
             .map_or(steps.len(), |own| own.reference.steps.len())
     };
     let map = |(stream, mut members): (_, Vec<usize>)| {
-        members.sort_by_key(|&at| variables[at].first.map_or(usize::MAX, |first| first.step));
+        members.sort_by_key(|&at| (variables[at].first.is_none(), variables[at].onset));
         let columns = Columns::new(members.iter().map(steps).max().unwrap_or(0));
         Map {
             stream,

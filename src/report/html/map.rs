@@ -146,8 +146,9 @@ fn ticks(axis: &MapAxis, start: f64, length: f64) -> Vec<Tick> {
 fn label(value: f64, span: f64) -> String {
     let power = |size: f64| size.abs().log10().floor();
     let last_place = power(if span > 0.0 { span } else { value }) - 2.0;
+    let value = if power(value) < last_place || value == 0.0 { 0.0 } else { value };
     if value.fract() == 0.0 && value.abs() < 1e8 {
-        format!("{}", value + 0.0)
+        value.to_string()
     } else if (-4.0..=4.0).contains(&last_place) {
         format!("{value:.*}", (-last_place) as usize)
     } else {
@@ -163,6 +164,7 @@ mod tests {
     fn labels_resolve_their_range() {
         let cases = [(39.0, 39.0), (280.1234, 2.0), (1013.26, 500.0), (1.2345e-7, 1e-7)];
         assert_eq!(cases.map(|(own, span)| label(own, span)), ["39", "280.12", "1013", "1.23e-7"]);
+        assert_eq!([label(-0.004, 360.0), label(-0.0, 0.0)], ["0", "0"]);
     }
 
     #[test]

@@ -110,7 +110,7 @@ impl<'a> Checker<'a> {
         let mut item = checked(name, baseline, &judged.verdict);
         let failure =
             Failure { baseline, acceptance: &acceptance, judged: &judged, output: &run.output() };
-        let explanation = failure.at_hand(self.experiment, Depth { variables: 1, pictures: true });
+        let explanation = failure.at_hand(self.experiment, Depth { others: false, pictures: true });
         item.details.splice(..0, explanation.iter().map(finding));
         item.next = failure.has_cells().then(|| explain::command(self.experiment, build));
         judged.verdict.notes.extend_from_slice(self.notes);
