@@ -13,6 +13,8 @@ const COMMON_GAPS: usize = 8;
 const LEAST_REPEATS: usize = 3;
 /// The cells take one in so many of a period at most, or a single one.
 const AT_MOST_ONE_IN: usize = 4;
+/// A stride says more than another if it takes less than this share of that one's cells.
+const NARROWER: f64 = 0.75;
 
 /// Neighbouring dimensions that a loop may count through as one.
 struct Count {
@@ -50,11 +52,15 @@ fn counts(marked: &Marked) -> Vec<Count> {
     counts.collect()
 }
 
+/// The simplest count wins, unless another leaves out more cells. Every 85th cell of rows of 51 is
+/// also in every 17th column.
 pub fn find(marked: &Marked) -> Option<Pattern> {
-    counts(marked).into_iter().find_map(|count| along(marked, count))
+    let found = counts(marked).into_iter().filter_map(|count| along(marked, count));
+    found.reduce(|best, next| if next.0 < NARROWER * best.0 { next } else { best }).map(|own| own.1)
 }
 
-fn along(marked: &Marked, count: Count) -> Option<Pattern> {
+/// With the share of the cells that the stride takes.
+fn along(marked: &Marked, count: Count) -> Option<(f64, Pattern)> {
     let mut indices =
         Vec::from_iter(marked.sample.cells.iter().map(|own| count.index(own.position)));
     indices.sort_unstable();
@@ -74,13 +80,14 @@ fn along(marked: &Marked, count: Count) -> Option<Pattern> {
     let evidence = marked.confined(tried * period * width, |position| {
         (first..first + width).contains(&(count.index(position) % period))
     })?;
-    Some(Pattern::Stride {
+    let stride = Pattern::Stride {
         dimensions: count.names,
         period,
         first: count.first + first,
         width,
         evidence,
-    })
+    };
+    Some((width as f64 / period as f64, stride))
 }
 
 /// The periods that are worth trying for these sorted indices, shortest first.
@@ -133,6 +140,7 @@ mod tests {
     #[test]
     fn blocks_may_run_through_rows_and_levels() {
         assert_eq!(stride([2, 20, 30], |[_, y, x]| (y * 30 + x) % 17 == 3).unwrap(), "yx 17 3 1");
+        assert_eq!(stride([1, 46, 51], |[_, y, x]| (y * 51 + x) % 85 == 40).unwrap(), "yx 85 40 1");
         let every = |[z, y, x]: [usize; 3]| (z * 600 + y * 30 + x) % 301 == 0;
         assert_eq!(stride([9, 20, 30], every).unwrap(), "zyx 301 0 1");
     }

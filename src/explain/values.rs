@@ -17,6 +17,9 @@ const CLEAR: f64 = 2.0;
 /// difference. The noise alone takes that much of a difference of four limits.
 const MOST: f64 = 0.9;
 const MISFIT: f64 = 0.05;
+/// A rule has to say something of this share of the cells. With only half, three levels in reverse
+/// order would pass for a shift by two.
+const KNOWN: f64 = 0.6;
 /// A rule that leaves this many times as much as another is not the cause.
 const WORSE: f64 = 3.0;
 /// An index that is off by a halo's width is off by up to so many cells.
@@ -57,12 +60,13 @@ pub fn find(survey: &Survey, gather: Gather) -> Result<Vec<Pattern>> {
 }
 
 /// The share of its difference by which a cell misses its `expected` value; [`MOST`] cells do
-/// better. Cells for which NaN is expected do not count, unless they are the majority.
+/// better. Cells for which NaN is expected do not count, but [`KNOWN`] must remain.
 fn misfit(cells: &[Cell], expected: &[f64]) -> f64 {
     let known = cells.iter().zip(expected).filter(|(_, expected)| !expected.is_nan());
     let misses =
         Vec::from_iter(known.map(|(own, at)| ((own.candidate - at) / own.difference()).abs()));
-    if 2 * misses.len() < cells.len() { f64::NAN } else { quantile(misses, MOST) }
+    let is_known = misses.len() as f64 >= KNOWN * cells.len() as f64;
+    if is_known { quantile(misses, MOST) } else { f64::NAN }
 }
 
 /// The k for which each cell's difference is most nearly k × its term, and the misfit.

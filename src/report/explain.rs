@@ -129,7 +129,7 @@ fn seen(pattern: &Pattern, start: &Start) -> String {
                 confined(evidence, start),
                 percent(evidence.filled)
             );
-            (format!("differs where {variable} {is} {value}"), evidence)
+            (format!("differs where the reference's {variable} {is} {value}"), evidence)
         }
         Pattern::Shift { dimension: Some(along), by, misfit } => {
             let cells = counted(by.unsigned_abs(), "cell");
@@ -257,10 +257,12 @@ fn confined(Confinement { among, inside, area, .. }: &Confinement, start: &Start
 }
 
 fn fits(misfit: f64, start: &Start) -> String {
-    // Rounded down, so that 100% means it.
-    let explained = (1e3 * (1.0 - misfit)).floor() / 10.0;
+    let explained = match (1e3 * (1.0 - misfit)).floor() / 10.0 {
+        100.0.. => "all".to_owned(),
+        percent => format!("at least {percent}%"),
+    };
     format!(
-        "that explains {explained}% or more of the difference in 9 of 10 of the {} cells that differ",
+        "that explains {explained} of the difference in 9 of 10 of the {} cells that differ",
         start.differing
     )
 }
