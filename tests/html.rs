@@ -125,6 +125,7 @@ fn a_large_field_makes_a_small_page_on_which_one_cell_still_shows() {
     let marked = (0..pixels.len()).filter(|&at| pixels[at] != 0).map(|at| (at / width, at % width));
     // A pixel has 3 × 3 cells, and north is up.
     assert_eq!(Vec::from_iter(marked), [(10, 300)]);
+    assert!(page.contains(r#"<circle cx="453.0" cy="22.0""#));
 }
 
 fn shades_keep_their_order_in_grey(browser: &mut Browser) {

@@ -48,7 +48,7 @@ impl<'a> Runs<'a> {
         self.known().all(|(expected, ours)| !expected.has_other_bits(ours))
     }
 
-    /// `None` for numbers that are in no field, such as those of a log.
+    /// `None` for numbers that are in no field of both runs.
     pub fn comparison(&'a self, verdict: &'a VariableVerdict) -> Option<Comparison<'a>> {
         let is_it = |own: &Series| own.stream == verdict.stream && own.variable == verdict.variable;
         let at = self.expected.series.iter().position(is_it)?;

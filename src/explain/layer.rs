@@ -29,6 +29,18 @@ pub struct Dimension {
 }
 
 impl Dimension {
+    /// Neighbouring dimensions as one.
+    pub fn joined(dimensions: &[&Self]) -> Self {
+        let last = dimensions.last();
+        Self {
+            name: Vec::from_iter(dimensions.iter().map(|own| own.name.as_str())).join(" × "),
+            axis: last.map_or(Axis::Horizontal, |own| own.axis),
+            len: dimensions.iter().map(|own| own.len).product(),
+            first: last.filter(|_| dimensions.len() == 1).map_or(0, |own| own.first),
+            stride: last.map_or(1, |own| own.stride),
+        }
+    }
+
     pub fn index(&self, position: usize) -> usize {
         position / self.stride % self.len
     }

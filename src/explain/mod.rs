@@ -119,7 +119,7 @@ pub fn explain(
     let runs = Runs::open(expected, &reference, &candidate)?;
     let mut comparisons =
         most_telling(verdict, expected).into_iter().filter_map(|own| runs.comparison(own));
-    let first = comparisons.next().context("only numbers of a log or a text fail, and no field")?;
+    let first = comparisons.next().context("no variable that fails can be read by cell")?;
     let onset = first.verdict.onset;
     let followers = comparisons.take_while(|own| own.verdict.onset == onset);
     let mut found = vec![(first.examine()?, first)];

@@ -32,6 +32,8 @@ pub enum Pattern {
         among: Among,
     },
     Level {
+        /// Set if the levels have several dimensions, and `level` is an index of this one.
+        dimension: Option<String>,
         level: usize,
         of_levels: usize,
         #[serde(flatten)]
@@ -48,6 +50,10 @@ pub enum Pattern {
     Flip {
         dimension: String,
         misfit: f64,
+    },
+    /// The candidate has this one value, whatever the reference has.
+    Constant {
+        value: f64,
     },
     /// The candidate is the reference times 1 + `change`.
     Scale {

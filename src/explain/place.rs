@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::edge::{self, Direction};
+use super::layer::Dimension;
 use super::marked::Marked;
 use super::pattern::Pattern;
 use super::projection::Projection;
@@ -66,12 +67,18 @@ fn neighbours(place: &[usize]) -> impl Iterator<Item = Vec<usize>> {
     })
 }
 
+/// One of all levels, or else one index of one of their dimensions, such as a tracer's.
 fn level(marked: &Marked) -> Option<Pattern> {
-    let (columns, of_levels) = (marked.survey.grid.columns(), marked.survey.grid.levels());
-    let levels = marked.sample.cells.iter().map(|cell| (cell.position / columns) as f64);
-    let level = quantile(levels, 0.5) as usize;
-    let evidence = marked.confined(of_levels, |position| position / columns == level)?;
-    (evidence.filled >= LEVEL_FILLED).then_some(Pattern::Level { level, of_levels, evidence })
+    let dimensions = marked.survey.grid.along(Axis::Level);
+    let all = Dimension::joined(&dimensions);
+    [&all].into_iter().chain(dimensions).find_map(|along| {
+        let indices = marked.sample.cells.iter().map(|cell| along.index(cell.position) as f64);
+        let level = quantile(indices, 0.5) as usize;
+        let evidence = marked.confined(all.len, |position| along.index(position) == level)?;
+        let dimension = (along.len < all.len).then(|| along.name.clone());
+        let found = Pattern::Level { dimension, level, of_levels: along.len, evidence };
+        (evidence.filled >= LEVEL_FILLED).then_some(found)
+    })
 }
 
 #[cfg(test)]

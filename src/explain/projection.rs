@@ -100,25 +100,16 @@ impl Projection {
     /// x is the innermost dimension. y is the other horizontal ones, or if there are none the levels.
     fn by_indices(run: &Run, layer: &Layer) -> Result<Self> {
         let mut horizontal = layer.grid.along(Axis::Horizontal);
-        let x = joined(&Vec::from_iter(horizontal.pop()));
-        let y =
-            joined(&if horizontal.is_empty() { layer.grid.along(Axis::Level) } else { horizontal });
+        let x = Dimension::joined(&Vec::from_iter(horizontal.pop()));
+        let y = Dimension::joined(&if horizontal.is_empty() {
+            layer.grid.along(Axis::Level)
+        } else {
+            horizontal
+        });
         let size = [x.len.min(LARGEST[0]), y.len.min(LARGEST[1])];
         let ((x_axis, x_falls), (y_axis, y_falls)) = (labelled(run, &x)?, labelled(run, &y)?);
         let layout = Layout::Indices([(x, x_falls), (y, y_falls)]);
         Ok(Self { size, axes: [x_axis, y_axis], layout })
-    }
-}
-
-/// Neighbouring dimensions as one.
-fn joined(dimensions: &[&Dimension]) -> Dimension {
-    let last = dimensions.last();
-    Dimension {
-        name: Vec::from_iter(dimensions.iter().map(|own| own.name.as_str())).join(" × "),
-        axis: last.map_or(Axis::Horizontal, |own| own.axis),
-        len: dimensions.iter().map(|own| own.len).product(),
-        first: last.filter(|_| dimensions.len() == 1).map_or(0, |own| own.first),
-        stride: last.map_or(1, |own| own.stride),
     }
 }
 

@@ -68,9 +68,10 @@ fn along(marked: &Marked, count: Count) -> Option<(f64, Pattern)> {
     periods.retain(|period| period * LEAST_REPEATS <= count.len);
     let tried = periods.len();
     let (period, first, width) = (periods.into_iter())
-        .filter(|period| count.row.is_none_or(|row| period % row != 0))
         .filter_map(|period| window(&indices, period).map(|(first, width)| (period, first, width)))
-        .min_by(|a, b| (a.2 * b.0).cmp(&(b.2 * a.0)))?;
+        .min_by(|a, b| (a.2 * b.0).cmp(&(b.2 * a.0)))
+        // That is a place in one of the dimensions, and a period near it would fit by accident.
+        .filter(|(period, ..)| count.row.is_none_or(|row| period % row != 0))?;
     let mut blocks = Vec::from_iter(indices.iter().map(|index| index / period));
     blocks.dedup();
     // The rows of one patch repeat too, but only near it.
@@ -148,6 +149,7 @@ mod tests {
     #[test]
     fn two_lines_a_patch_a_seam_and_a_wide_stripe_are_no_stride() {
         assert_eq!(stride([1, 20, 64], |[.., x]| x == 3 || x == 62), None);
+        assert_eq!(stride([6, 30, 20], |[z, y, x]| z > 0 && y == 29 && x != z), None);
         assert_eq!(stride([1, 1, 900], |[.., x]| x < 400 && x % 30 < 3), None);
         assert_eq!(stride([1, 20, 64], |[.., x]| x % 16 == 0 || x % 16 == 15), None);
         assert!(stride([1, 20, 64], |[.., x]| x % 16 < 4).is_some());

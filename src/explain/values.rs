@@ -40,6 +40,9 @@ pub fn find(survey: &Survey, gather: Gather) -> Result<Vec<Pattern>> {
     if cells.len() < LEAST_CELLS || !is_clear || 2 * survey.invalid > survey.differing.count {
         return Ok(Vec::new());
     }
+    if let Some(constant) = one_value(&cells) {
+        return Ok(vec![constant]);
+    }
     let positions = Vec::from_iter(cells.iter().map(|cell| cell.position));
     let (before, after) = (gather(-1, &positions)?, gather(1, &positions)?);
     let mut fits = constants(&cells);
@@ -74,6 +77,17 @@ fn proportion(cells: &[Cell], terms: &[f64]) -> (f64, f64) {
     let pairs = cells.iter().zip(terms);
     let k = quantile(pairs.clone().map(|(cell, term)| cell.difference() / term), 0.5);
     (k, misfit(cells, &Vec::from_iter(pairs.map(|(cell, term)| cell.reference + k * term))))
+}
+
+/// If the reference is flat too, a factor or an offset says more.
+fn one_value(cells: &[Cell]) -> Option<Pattern> {
+    let usual = |side: fn(&Cell) -> f64| {
+        let median = quantile(cells.iter().map(side), 0.5);
+        let count = cells.iter().filter(|cell| side(cell) == median).count();
+        (count as f64 >= MOST * cells.len() as f64).then_some(median)
+    };
+    let value = usual(|cell| cell.candidate)?;
+    usual(|cell| cell.reference).is_none().then_some(Pattern::Constant { value })
 }
 
 fn constants(cells: &[Cell]) -> Vec<(f64, Pattern)> {
@@ -227,6 +241,6 @@ mod tests {
             ["", "single-precision", "single-precision", ""]
         );
         assert_eq!(found(|x, old| old + 1e-7 * uniform(x + 500) * f64::from(x < 90)), "");
-        assert_eq!(found(|_, _| 1.5), "");
+        assert_eq!(found(|x, _| 1.5 + (x % 2) as f64), "");
     }
 }

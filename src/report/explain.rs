@@ -27,13 +27,13 @@ pub fn render(
 pub fn brief(explanation: &Explanation) -> String {
     let Examined { first, patterns } = &explanation.lead;
     let seen = format!("{} at step {} {}", first.variable, first.step, seen(&patterns[0], first));
-    "\n".to_owned() + &lines([("pattern", seen), ("cause", cause(&patterns[0]))])
+    "\n".to_owned() + &lines([("pattern", seen), ("cause", cause(&patterns[0], first))])
 }
 
 /// The same as one line.
 pub fn finding(explanation: &Explanation) -> String {
     let Examined { first, patterns } = &explanation.lead;
-    let (seen, cause) = (seen(&patterns[0], first), cause(&patterns[0]));
+    let (seen, cause) = (seen(&patterns[0], first), cause(&patterns[0], first));
     format!("{} at step {} {seen}; the cause is {cause}", first.variable, first.step)
 }
 
@@ -48,7 +48,7 @@ pub fn facts(explanation: &Explanation) -> Vec<(&'static str, String)> {
     facts.extend((first.differing > 0).then(|| ("furthest", furthest(first))));
     for pattern in patterns {
         facts.push(("pattern", format!("{} {}", first.variable, seen(pattern, first))));
-        facts.push(("cause", cause(pattern)));
+        facts.push(("cause", cause(pattern, first)));
     }
     for Examined { first, patterns } in &explanation.others {
         facts.push(("also", format!("{} {}", first.variable, seen(&patterns[0], first))));
@@ -111,13 +111,14 @@ fn seen(pattern: &Pattern, start: &Start) -> String {
             let how = if *among == Among::Core { "most in" } else { "in" };
             (format!("differs {how} {}", counted(*cells, "isolated cell")), differing(start))
         }
-        Pattern::Level { level, of_levels, evidence } => {
+        Pattern::Level { dimension, level, of_levels, evidence } => {
             let which = match level {
                 0 => "the first",
                 _ if level + 1 == *of_levels => "the last",
                 _ => "one",
             };
-            (format!("differs on level {level}, {which} of {of_levels}"), confined(evidence, start))
+            let on = dimension.as_ref().map_or("on level".to_owned(), |own| format!("at {own} ="));
+            (format!("differs {on} {level}, {which} of {of_levels}"), confined(evidence, start))
         }
         Pattern::Mask { variable, value, equal, evidence } => {
             let value = value.map_or("missing".to_owned(), |value| {
@@ -146,6 +147,9 @@ fn seen(pattern: &Pattern, start: &Start) -> String {
         Pattern::Flip { dimension, misfit } => {
             (format!("is reversed along {dimension}"), fits(*misfit, start))
         }
+        Pattern::Constant { value } => {
+            (format!("is {value:?} in at least 9 of 10 cells that differ"), differing(start))
+        }
         Pattern::Scale { change, misfit, .. } => {
             (format!("is the reference times {}", factor(*change)), fits(*misfit, start))
         }
@@ -169,13 +173,22 @@ fn seen(pattern: &Pattern, start: &Start) -> String {
             (claim.to_owned(), format!("{}, {size}", differing(start)))
         }
         Pattern::Everywhere => ("differs widely, in no known pattern".to_owned(), differing(start)),
+        Pattern::None if start.cells == 1 => return "is a single number".to_owned(),
         Pattern::None => ("differs in no known pattern".to_owned(), differing(start)),
     };
     format!("{claim} ({evidence})")
 }
 
-fn cause(pattern: &Pattern) -> String {
+fn cause(pattern: &Pattern, start: &Start) -> String {
     let usual = match pattern {
+        Pattern::FewCells { .. } | Pattern::Everywhere | Pattern::None
+            if 2 * start.invalid > start.differing =>
+        {
+            "an invalid operation, or a value that is never set"
+        }
+        Pattern::Level { dimension: Some(_), .. } => "a loop bound or an index of that dimension",
+        Pattern::Constant { .. } => "a field that is not computed, or not copied from the device",
+        Pattern::Scale { digit: 1, .. } => "a wrong constant, unit or sign",
         Pattern::Edge { sides, .. } if sides.is_empty() => {
             "a halo exchange or a loop bound at the edges of subdomains"
         }

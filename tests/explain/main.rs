@@ -102,27 +102,49 @@ fn an_edge_in_another_variable_leads_only_if_it_is_as_early() {
     }
 }
 
-#[test]
-fn a_single_number_that_fails_earlier_is_named_beside_the_field() {
+/// Explains the file that `cdl` describes, given its noise and a bug of size 0 or 1.
+fn explain_cdl(cdl: impl Fn(f64, f64) -> String) -> serde_json::Value {
     let scratch = Scratch::new();
-    for (run, noise, bug) in
-        [("ref", 0.0, 0.0), ("a", 1e-14, 0.0), ("b", -2e-14, 0.0), ("new", 0.0, 1.0)]
-    {
-        let mass = [0.0, bug, bug].map(|error: f64| (5.0 + noise + error).to_string()).join(",");
-        let temp = (0..60).map(|at| 2.0 + f64::from(at).sin() + noise + bug * f64::from(at >= 40));
-        let temp = Vec::from_iter(temp.map(|own| own.to_string())).join(",");
-        let file = format!(
-            "dimensions: time = UNLIMITED; x = 20; variables: double mass(time); double temp(time, x);
-             data: mass = {mass}; temp = {temp};"
-        );
-        synthetic::cdl(&scratch, &format!("{run}/out.nc"), &file);
+    for (run, noise) in [("ref", 0.0), ("a", 1e-14), ("b", -2e-14), ("new", 0.0)] {
+        synthetic::cdl(&scratch, &format!("{run}/out.nc"), &cdl(noise, f64::from(run == "new")));
     }
     scratch.probe("tolerance --reference ref --members a b -o baseline").exits(0);
     let explain = "explain --baseline baseline --reference ref --candidate new --format json";
-    let found = scratch.probe(explain).exits(1).json();
+    scratch.probe(explain).exits(1).json()
+}
+
+fn wavy(len: u32, error: impl Fn(u32) -> f64) -> String {
+    Vec::from_iter((0..len).map(|at| (2.0 + f64::from(at).sin() + error(at)).to_string())).join(",")
+}
+
+#[test]
+fn a_single_number_that_fails_earlier_is_named_beside_the_field() {
+    let found = explain_cdl(|noise, bug| {
+        let mass = wavy(3, |step| noise + bug * f64::from(step >= 1));
+        let temp = wavy(60, |at| noise + bug * f64::from(at >= 40));
+        format!(
+            "dimensions: time = UNLIMITED; x = 20; variables: double mass(time); double temp(time, x);
+             data: mass = {mass}; temp = {temp};"
+        )
+    });
     assert_eq!(
         json!([found["first"]["variable"], found["first"]["step"], found["earlier"]]),
         json!(["temp", 2, "mass in out.nc"])
+    );
+}
+
+#[test]
+fn levels_of_several_dimensions_are_searched_along_each() {
+    let found = &explain_cdl(|noise, bug| {
+        let q = wavy(400, |at| noise + bug * f64::from(at / 20 % 5 == 4));
+        format!(
+            "dimensions: tracer = 4; lev = 5; ncells = 20; variables: double q(tracer, lev, ncells);
+             data: q = {q};"
+        )
+    })["patterns"][0];
+    assert_eq!(
+        json!([found["kind"], found["dimension"], found["level"]]),
+        json!(["level", "lev", 4])
     );
 }
 

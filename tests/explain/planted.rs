@@ -176,6 +176,7 @@ fn anywhere<'a>(world: &'a World, random: &mut ChaCha8Rng) -> Vec<(Plant<'a>, Va
             Box::new(|_, old| old + f64::from((0.7 * old) as f32) - 0.7 * old),
             json!({"kind": "single-precision", "rounded": false}),
         ),
+        (Box::new(|_, _| 0.0), json!({"kind": "constant", "value": 0})),
         (within(wide, |_| true), json!({"kind": "everywhere"})),
         (
             within(size, move |[_, y, x]| y.abs_diff(cy) + x.abs_diff(cx) < 5),
@@ -250,7 +251,9 @@ fn on_a_mesh<'a>(world: &'a World, random: &mut ChaCha8Rng) -> Vec<(Plant<'a>, V
 fn agrees(found: &Value, expected: &Value) -> bool {
     expected.as_object().unwrap().iter().all(|(key, value)| {
         match (found[key].as_f64(), value.as_f64()) {
-            (Some(found), Some(size)) if value.is_f64() => (found / size - 1.0).abs() < 0.01,
+            (Some(found), Some(size)) => {
+                (found - size).abs() <= if value.is_f64() { 0.01 * size.abs() } else { 0.0 }
+            }
             _ => found[key] == *value,
         }
     })

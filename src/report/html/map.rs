@@ -46,6 +46,8 @@ pub struct Map {
     image: String,
     names: [String; 2],
     ticks: [Vec<Tick>; 2],
+    /// Where to draw a ring. One cell of a large grid is hard to see without it.
+    ring: Option<[f64; 2]>,
     /// Colours for CSS, with their meanings.
     legend: Vec<(String, String)>,
 }
@@ -83,7 +85,8 @@ impl Map {
             _ => (shade, "NaN or missing in one run".to_owned()),
         });
         let legend = legend.collect();
-        Self::new(pictures, caption, &DIFFERENCES, shades, legend)
+        let map = Self::new(pictures, caption, &DIFFERENCES, shades, legend)?;
+        Ok(Self { ring: ring(pictures), ..map })
     }
 
     fn new(
@@ -107,9 +110,19 @@ impl Map {
             image: BASE64_STANDARD.encode(png(pictures.size, &colours, &pixels)?),
             names: [x.name.clone(), y.name.clone()],
             ticks: [ticks(x, LEFT, WIDTH), ticks(y, BOTTOM, -HEIGHT)],
+            ring: None,
             legend: legend.collect(),
         })
     }
+}
+
+/// The middle of the pixel that holds the furthest cell.
+fn ring(Pictures { furthest, size: [width, height], .. }: &Pictures) -> Option<[f64; 2]> {
+    let excess = |at: &usize| furthest[*at].map_or(0.0, |cell| cell.excess);
+    let at = (0..furthest.len()).rev().max_by(|a, b| excess(a).total_cmp(&excess(b)))?;
+    let middle = |pixel: usize, of: usize| (pixel as f64 + 0.5) / of as f64;
+    let (x, y) = (middle(at % width, *width), middle(at / width, *height));
+    (excess(&at) > 1.0).then(|| [LEFT + x * WIDTH, BOTTOM - y * HEIGHT].map(f64::round))
 }
 
 fn shade(cell: &Cell, largest: f64) -> usize {
