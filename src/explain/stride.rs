@@ -64,7 +64,7 @@ fn along(marked: &Marked, count: Count) -> Option<(f64, Pattern)> {
     let mut indices =
         Vec::from_iter(marked.sample.cells.iter().map(|own| count.index(own.position)));
     indices.sort_unstable();
-    let mut periods = periods(&indices);
+    let mut periods = periods(&indices, count.row.unwrap_or(1));
     periods.retain(|period| period * LEAST_REPEATS <= count.len);
     let tried = periods.len();
     let (period, first, width) = (periods.into_iter())
@@ -92,15 +92,18 @@ fn along(marked: &Marked, count: Count) -> Option<(f64, Pattern)> {
 }
 
 /// The periods that are worth trying for these sorted indices, shortest first.
-fn periods(indices: &[usize]) -> Vec<usize> {
+fn periods(indices: &[usize], row: usize) -> Vec<usize> {
     let starts = Vec::from_iter(indices.chunk_by(|a, b| b - a <= 1).map(|run| run[0]));
     let mut gaps = BTreeMap::<usize, usize>::new();
     starts.windows(2).for_each(|pair| *gaps.entry(pair[1] - pair[0]).or_default() += 1);
     let mut gaps = Vec::from_iter(gaps.into_iter().filter(|&(gap, _)| gap > SHORT_PERIODS));
     gaps.sort_by_key(|&(_, times)| std::cmp::Reverse(times));
     let mut periods = Vec::from_iter(gaps.into_iter().take(COMMON_GAPS).map(|(gap, _)| gap));
-    periods.extend(2..=SHORT_PERIODS);
+    // Cells that are missing from a line hide that its period is a whole number of rows.
+    let whole_rows = Vec::from_iter(periods.iter().map(|gap| (gap + row / 2) / row * row));
+    periods.extend(whole_rows.into_iter().filter(|&period| period > 0).chain(2..=SHORT_PERIODS));
     periods.sort_unstable();
+    periods.dedup();
     periods
 }
 
@@ -149,7 +152,7 @@ mod tests {
     #[test]
     fn two_lines_a_patch_a_seam_and_a_wide_stripe_are_no_stride() {
         assert_eq!(stride([1, 20, 64], |[.., x]| x == 3 || x == 62), None);
-        assert_eq!(stride([6, 30, 20], |[z, y, x]| z > 0 && y == 29 && x != z), None);
+        assert_eq!(stride([6, 30, 20], |[z, y, x]| y == 29 && x != 17 - z), None);
         assert_eq!(stride([1, 1, 900], |[.., x]| x < 400 && x % 30 < 3), None);
         assert_eq!(stride([1, 20, 64], |[.., x]| x % 16 == 0 || x % 16 == 15), None);
         assert!(stride([1, 20, 64], |[.., x]| x % 16 < 4).is_some());

@@ -220,6 +220,9 @@ fn cause(pattern: &Pattern, start: &Start) -> String {
         Pattern::SinglePrecision { .. } => {
             "a single-precision literal, intrinsic or temporary; any other error of that size looks the same"
         }
+        Pattern::None if start.cells == 1 => {
+            return "not clear; the field behind this number may show more".to_owned();
+        }
         Pattern::Everywhere | Pattern::None => {
             return "not clear from the cells; output from an earlier step may show more"
                 .to_owned();
