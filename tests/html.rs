@@ -90,7 +90,7 @@ fn the_cells_are_mapped(case: &Case, browser: &mut Browser) {
     // One level of three is off by 1e-6 K, which is from 1e-9 of 280 K.
     let row = "all('.histogram tr').find(row => row.textContent.startsWith('from 1e-9'))";
     let shares =
-        browser.ask(&format!("[...{row}.querySelectorAll('td')].map(cell => cell.textContent)"));
+        browser.ask(&format!("[...{row}.querySelectorAll('td')].map(cell => cell.innerText)"));
     assert_eq!(shares, json!(["", "", "33", "33", "33"]));
 }
 

@@ -21,8 +21,8 @@ struct Count {
     names: Vec<String>,
     stride: usize,
     len: usize,
-    /// The length of a row, if there are several dimensions.
-    row: Option<usize>,
+    /// The strides of all dimensions but the last. The last of these is the length of a row.
+    outer: Vec<usize>,
     first: usize,
 }
 
@@ -40,12 +40,12 @@ fn counts(marked: &Marked) -> Vec<Count> {
     groups.extend([horizontal, grid.0.iter().collect()]);
     groups.dedup();
     let counts = groups.into_iter().filter_map(|group| {
-        let last = group.last()?;
+        let (last, outer) = group.split_last()?;
         Some(Count {
             names: group.iter().map(|own| own.name.clone()).collect(),
             stride: last.stride,
             len: group.iter().map(|own| own.len).product(),
-            row: (group.len() > 1).then_some(last.len),
+            outer: outer.iter().map(|own| own.stride).collect(),
             first: if group.len() > 1 { 0 } else { last.first },
         })
     });
@@ -64,14 +64,14 @@ fn along(marked: &Marked, count: Count) -> Option<(f64, Pattern)> {
     let mut indices =
         Vec::from_iter(marked.sample.cells.iter().map(|own| count.index(own.position)));
     indices.sort_unstable();
-    let mut periods = periods(&indices, count.row.unwrap_or(1));
+    let mut periods = periods(&indices, &count.outer);
     periods.retain(|period| period * LEAST_REPEATS <= count.len);
     let tried = periods.len();
     let (period, first, width) = (periods.into_iter())
         .filter_map(|period| window(&indices, period).map(|(first, width)| (period, first, width)))
         .min_by(|a, b| (a.2 * b.0).cmp(&(b.2 * a.0)))
         // That is a place in one of the dimensions, and a period near it would fit by accident.
-        .filter(|(period, ..)| count.row.is_none_or(|row| period % row != 0))?;
+        .filter(|(period, ..)| count.outer.last().is_none_or(|row| period % row != 0))?;
     let mut blocks = Vec::from_iter(indices.iter().map(|index| index / period));
     blocks.dedup();
     // The rows of one patch repeat too, but only near it.
@@ -92,16 +92,15 @@ fn along(marked: &Marked, count: Count) -> Option<(f64, Pattern)> {
 }
 
 /// The periods that are worth trying for these sorted indices, shortest first.
-fn periods(indices: &[usize], row: usize) -> Vec<usize> {
+fn periods(indices: &[usize], outer: &[usize]) -> Vec<usize> {
     let starts = Vec::from_iter(indices.chunk_by(|a, b| b - a <= 1).map(|run| run[0]));
     let mut gaps = BTreeMap::<usize, usize>::new();
     starts.windows(2).for_each(|pair| *gaps.entry(pair[1] - pair[0]).or_default() += 1);
     let mut gaps = Vec::from_iter(gaps.into_iter().filter(|&(gap, _)| gap > SHORT_PERIODS));
     gaps.sort_by_key(|&(_, times)| std::cmp::Reverse(times));
     let mut periods = Vec::from_iter(gaps.into_iter().take(COMMON_GAPS).map(|(gap, _)| gap));
-    // Cells that are missing from a line hide that its period is a whole number of rows.
-    let whole_rows = Vec::from_iter(periods.iter().map(|gap| (gap + row / 2) / row * row));
-    periods.extend(whole_rows.into_iter().filter(|&period| period > 0).chain(2..=SHORT_PERIODS));
+    // Holes in a line would hide its period from the gaps.
+    periods.extend(outer.iter().copied().chain(2..=SHORT_PERIODS));
     periods.sort_unstable();
     periods.dedup();
     periods
