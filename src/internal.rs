@@ -33,7 +33,9 @@ pub use crate::report::html::check_page;
 pub use crate::stats::{Table, Timing, align};
 pub use crate::store::baseline::read as read_baseline;
 pub use crate::store::history::files_in as history_files;
-pub use crate::store::table::{checksum as table_checksum, read as read_table};
+pub use crate::store::table::{
+    checksum as table_checksum, read as read_table, write as write_table,
+};
 pub use crate::store::{is_table, load as load_table};
 pub use crate::tolerance::{Ensemble, Member, Provenance};
 pub use crate::workflow::suite::history::read as read_history;

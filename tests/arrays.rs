@@ -318,6 +318,29 @@ fn what_cannot_take_noise_is_refused_and_nothing_is_written() {
     scratch.probe("perturb v3.zarr -o v3.zarr/new --variables T --seed 1").exits(2).says("inside");
 }
 
+#[test]
+fn an_older_table_goes_on_judging_arrays_by_digest() {
+    let scratch = samples();
+    let stores = ["c.npy", "xarray2.zarr", "xarray3.zarr", "serialbox", "mitgcm"];
+    let changed = ["", "/T/0.0.0", "/T/c/0/0/0", "/model_T.dat", "/T.0000000010.data"];
+    for (number, (store, changed)) in stores.into_iter().zip(changed).enumerate() {
+        let run = format!("run{number}");
+        scratch.write(&format!("{run}/budget.txt"), "step mass\n1 1.25\n2 1.50\n3 1.75\n");
+        copy(&scratch, store, &format!("{run}/{store}"));
+        // What an older probe wrote: each file by itself, and no word of that in its reading.
+        let mut reading = load_table(&scratch.path(&run), &Default::default()).unwrap().reading;
+        reading.keep_arrays_unread();
+        let mut old = load_table(&scratch.path(&run), &reading).unwrap();
+        assert!(old.inventory.digests().count() > 0, "{store}");
+        old.reading.axes.retain(|stream, _| stream.is_empty());
+        probe::internal::write_table(&scratch.path("old.csv"), &old).unwrap();
+
+        scratch.probe(&format!("diff old.csv {run}")).exits(0);
+        overwrite(&scratch, &format!("{run}/{store}{changed}"), 200, &[0x55]);
+        scratch.probe(&format!("diff old.csv {run}")).exits(1).says("other bytes");
+    }
+}
+
 fn write_raw(scratch: &Scratch, name: &str) {
     scratch.write(name, Vec::from_iter((1..=210).flat_map(|cell| f64::from(cell).to_le_bytes())));
 }

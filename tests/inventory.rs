@@ -57,7 +57,7 @@ impl Run {
             ("budget.txt:seconds", timer(3)),
             ("run.log:norm", field(2.0, 3)),
             ("run.log:time", timer(3)),
-            ("weights.npz", constant(40)),
+            ("weights.pkl", constant(40)),
             ("fort.10", constant(5)),
             ("profile.bin", timer(40)),
             ("scratch.bin", field(1.0, 40)),
@@ -116,7 +116,7 @@ impl Run {
         }
         scratch.write(&path("budget.txt"), table);
         scratch.write(&path("run.log"), log);
-        for file in ["weights.npz", "profile.bin", "scratch.bin"] {
+        for file in ["weights.pkl", "profile.bin", "scratch.bin"] {
             scratch.write(&path(file), [&b"PK\x03\x04"[..], &self.bytes(file)].concat());
         }
         let mark = 40u32.to_le_bytes();
@@ -229,10 +229,10 @@ fn stored_tables_serve_as_their_folders_do() {
     check(&scratch, "").exits(0);
     scratch.probe("check --baseline baseline --candidate sound.csv").exits(0);
     scratch.probe("diff baseline twin").exits(0);
-    scratch.write("twin/weights.npz", [0]);
-    scratch.probe("diff baseline twin").exits(1).says("other bytes: weights.npz");
+    scratch.write("twin/weights.pkl", [0]);
+    scratch.probe("diff baseline twin").exits(1).says("other bytes: weights.pkl");
 
-    scratch.write("sound.csv", scratch.read("sound.csv").replace("weights.npz", "weights.npy"));
+    scratch.write("sound.csv", scratch.read("sound.csv").replace("weights.pkl", "weights.pkm"));
     scratch.probe("check --baseline baseline --candidate sound.csv").exits(2).says("checksum");
 }
 
@@ -241,11 +241,11 @@ fn a_candidate_may_lack_a_restart_file_but_not_damage_it_or_lack_other_files() {
     let scratch = derived();
     scratch.write("sound/atm.r.nc", "");
     check(&scratch, "").exits(1).says("stream atm.r.nc");
-    for (file, status) in [("atm.r.nc", 0), ("profile.bin", 0), ("weights.npz", 1)] {
+    for (file, status) in [("atm.r.nc", 0), ("profile.bin", 0), ("weights.pkl", 1)] {
         std::fs::remove_file(scratch.path(&format!("sound/{file}"))).unwrap();
         check(&scratch, "").exits(status);
     }
-    check(&scratch, "--waive weights.npz=moved").exits(0);
+    check(&scratch, "--waive weights.pkl=moved").exits(0);
 }
 
 #[test]

@@ -5,10 +5,11 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import probe
 import pytest
 import zarr
 from conftest import command
+
+import probe
 
 ROOT = Path(__file__).parents[2]
 # What tests/array_files/make.py gave the libraries.

@@ -11,8 +11,8 @@ use twox_hash::XxHash3_64;
 
 use super::tidy::Type::{Float, Integer, Text};
 use super::tidy::{Batch, Column, Schema};
-use crate::formats::run::Reading;
 use crate::formats::run::inventory::{Basis, Class, FileEntry, Inventory, Omission};
+use crate::formats::run::{Reading, has_unread_arrays};
 use crate::formats::text::{LINES_OF_A_STEP, MOST_SINGLE_ROWS, is_hashed};
 use crate::formats::{Axis, Scalar};
 use crate::stats::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing};
@@ -250,7 +250,7 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
     Ok((table, about.checksum))
 }
 
-/// Other runs are read as this table's was, and an older probe read text otherwise.
+/// Other runs are read as this table's was, and an older probe read some files otherwise.
 fn note_older_reading(table: &mut Table) {
     let text = || table.series.iter().filter(|own| own.storage == Storage::Text);
     let has_joined_rows = text().flat_map(|own| &own.dimensions).any(|d| d.name == LINES_OF_A_STEP);
@@ -260,6 +260,9 @@ fn note_older_reading(table: &mut Table) {
     let free_text = table.inventory.free_text();
     if text().any(|own| free_text.contains(&*own.stream) && is_hashed(&own.variable)) {
         table.reading.keep_hashed_names();
+    }
+    if has_unread_arrays(&table.inventory) {
+        table.reading.keep_arrays_unread();
     }
 }
 

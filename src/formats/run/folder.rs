@@ -56,7 +56,8 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
         if reading.is_narrowed() {
             file.class.get_or_insert(Class::LeftOut(Omission::NotNamed));
         }
-        if file.class.is_some() { &mut found.others } else { &mut unnamed }.push(file);
+        let is_unread = file.class.is_some() || (!reading.reads_arrays() && is_array(&file.path));
+        if is_unread { &mut found.others } else { &mut unnamed }.push(file);
     }
     for (stream, files) in named {
         let opened = parallel::each(&files, |(name, path)| {
@@ -103,6 +104,11 @@ fn open_named(path: &Path, raw: Option<&Raw>, naming: Naming) -> Result<Dataset>
         return Ok(dataset);
     }
     sniffed.open()
+}
+
+fn is_array(path: &Path) -> bool {
+    let format = Sniffed::new(path).ok().and_then(|sniffed| sniffed.format);
+    matches!(format, Some(Format::Numpy | Format::Serialbox | Format::Mitgcm))
 }
 
 pub fn has_data_extension(name: &str) -> bool {

@@ -42,8 +42,9 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
     let ignores = Ignores::new(&reading.ignored)?;
     let patterns = reading.file_patterns();
     // As elsewhere in the inventory, a star stands for the name of the run's own folder.
-    let mut found = Vec::from_iter(zarr::is_node(folder).then(|| Listed::zarr("*", folder)));
-    if zarr::is_array(folder) {
+    let is_store = |path: &Path| reading.reads_arrays() && zarr::is_node(path);
+    let mut found = Vec::from_iter(is_store(folder).then(|| Listed::zarr("*", folder)));
+    if is_store(folder) && zarr::is_array(folder) {
         return Ok(found);
     }
     let mut entries = WalkDir::new(folder).follow_links(true).min_depth(1).into_iter();
@@ -69,9 +70,9 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
             class = unnamed_folder(&name, target.as_deref(), reading);
         }
         // A store accounts for its own files. Any others in its groups are listed as usual.
-        let is_part = zarr::is_part(&path, is_folder);
+        let is_part = reading.reads_arrays() && zarr::is_part(&path, is_folder);
         let is_read = matches!(class, None | Some(Class::LeftOut(Omission::NotNamed)));
-        if is_part || (is_folder && is_read && !is_foreign && zarr::is_node(&path)) {
+        if is_part || (is_folder && is_read && !is_foreign && is_store(&path)) {
             found.extend((!is_part).then(|| Listed::zarr(&name, &path)));
             if is_folder && (is_foreign || zarr::is_array(&path)) {
                 entries.skip_current_dir();
@@ -98,7 +99,9 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
             folder.display()
         );
     }
-    stores::gather(&mut found);
+    if reading.reads_arrays() {
+        stores::gather(&mut found);
+    }
     found.sort_by(|a, b| natord::compare(&a.name, &b.name).then(a.name.cmp(&b.name)));
     Ok(found)
 }

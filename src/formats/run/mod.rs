@@ -33,7 +33,7 @@ pub use folder::has_data_extension;
 use inventory::{Class, FileEntry, Ignores, Inventory, Omission, VariableEntry};
 use listing::Listed;
 pub use reading::{Output, Patterns, RawFiles, Reading};
-pub use stores::parts_of;
+pub use stores::{has_unread_arrays, parts_of};
 pub use time_units::{Conversion, measures_time, same_units, split_calendar, with_calendar};
 
 /// A run's output, with headers and times read.

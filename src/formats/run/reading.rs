@@ -37,9 +37,10 @@ pub struct Reading {
     pub axes: BTreeMap<String, BTreeMap<String, Vec<Axis>>>,
 }
 
-/// The entries of [`Reading::axes`] that are no stream's. They have text read as older tables hold it.
+/// The entries of [`Reading::axes`] that are no stream's. They have files read as older tables hold them.
 const STEP_PER_ROW: &str = "long text tables";
 const HASHED_NAMES: &str = "free text named by hashes";
+const UNREAD_ARRAYS: &str = "arrays judged by digest";
 
 impl Reading {
     /// Has each row of a text table be a step however long the table is, as in older tables.
@@ -59,9 +60,19 @@ impl Reading {
         if self.axes.contains_key(HASHED_NAMES) { Naming::Hashes } else { Naming::Labels }
     }
 
-    /// Forgets all that was inferred, but not how text is read.
+    /// Has the files of `formats::arrays` judged one by one, as bytes or as free text.
+    pub fn keep_arrays_unread(&mut self) {
+        self.axes.insert(UNREAD_ARRAYS.into(), [("byte".into(), vec![Axis::Horizontal])].into());
+    }
+
+    pub fn reads_arrays(&self) -> bool {
+        !self.axes.contains_key(UNREAD_ARRAYS)
+    }
+
+    /// Forgets all that was inferred, but not how an older table was read.
     pub fn forget_dimensions(&mut self) {
-        self.axes.retain(|key, _| [STEP_PER_ROW, HASHED_NAMES].contains(&key.as_str()));
+        self.axes
+            .retain(|key, _| [STEP_PER_ROW, HASHED_NAMES, UNREAD_ARRAYS].contains(&key.as_str()));
     }
 
     /// The patterns of all declared streams, and of `--files`.

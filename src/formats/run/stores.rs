@@ -1,8 +1,9 @@
 //! Files that make one dataset together, and so one entry of the inventory.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::inventory::{Class, FileEntry, Inventory};
 use super::listing::Listed;
 use crate::formats::arrays::{mitgcm, serialbox::Archive};
 
@@ -42,6 +43,22 @@ pub fn parts_of(folder: &Path, name: &str) -> Vec<String> {
     let parts =
         mitgcm::pair(&path).map(Vec::from).or_else(archive).unwrap_or_else(|| vec![path.clone()]);
     parts.iter().map(|part| beside(name, part)).collect()
+}
+
+/// Whether this is the inventory of an older probe, which judged array files as bytes or as text.
+/// If the names mislead, a candidate fails for the streams that it then lacks.
+pub fn has_unread_arrays(inventory: &Inventory) -> bool {
+    let names: HashSet<_> = inventory.files.iter().map(|file| &*file.name).collect();
+    let is_array = |file: &&FileEntry| {
+        let own = file.name.rsplit('/').next().unwrap_or_default();
+        let data = file.name.strip_suffix(".meta").map(|stem| format!("{stem}.data"));
+        [".npy", ".npz", ".zarr", ".zarray", "zarr.json"].iter().any(|end| own.ends_with(end))
+            || (own.starts_with("MetaData-") && own.ends_with(".json"))
+            || data.is_some_and(|data| names.contains(&*data))
+    };
+    let judged =
+        || inventory.files.iter().filter(|file| file.omission().is_none()).filter(is_array);
+    judged().next().is_some() && judged().all(|file| !matches!(file.class, Class::Numbers { .. }))
 }
 
 /// The relative name of `file`, which lies in the same folder as `name`.
