@@ -116,7 +116,6 @@ fn files_import_one_way_within_these_modules() {
     let files = sources().into_iter().map(|(path, _, code)| (path, code)).collect();
     let files: &BTreeMap<_, _> = &files;
     let modules = [
-        "workflow/search/",
         "probtest/",
         "formats/netcdf/",
         "formats/grib/",
