@@ -37,7 +37,9 @@ impl Failure<'_> {
     /// reads nothing.
     pub fn at_hand(&self, experiment: &Experiment, depth: Depth) -> Option<Explanation> {
         let stored = AssertUnwindSafe(|| self.by_stored(experiment, depth)?.ok());
-        self.has_cells().then(|| catch_unwind(stored).ok()?)?
+        let found = self.has_cells().then(|| catch_unwind(stored).ok()?)?;
+        // Of a single number, the verdict has said all.
+        found.filter(|own| own.lead.first.cells > 1)
     }
 
     /// Runs the reference again if no stored run is the baseline's. The new run has a folder of its
