@@ -27,7 +27,7 @@ pub(super) struct Judge<'a> {
 impl Judge<'_> {
     /// `None` for a run that did not do all of its work, whose times would become a false standard.
     pub fn item(&self, experiment: &Experiment, check: &Item, run: &Run) -> Option<Item> {
-        let wall = run.done().ok()?.seconds;
+        run.done().ok()?;
         if matches!(check.evidence, Some(Evidence::Check { is_whole: false, .. })) {
             return None;
         }
@@ -36,33 +36,45 @@ impl Judge<'_> {
         let settings = declared.cloned().unwrap_or_default();
         let is_own = |trend: &&Trend| trend.experiment == experiment.name && trend.item == name;
         let trend = self.past.items.iter().find(is_own);
-        let judged = timers::of(run, &settings).and_then(|mut times| {
-            let waived = waived(&settings, &times)?;
-            let longest = times.values().copied().fold(0.0, f64::max);
-            times.insert(TimerSettings::RUN_TIME.to_owned(), wall);
-            let timers = times.into_iter().map(|(timer, seconds)| {
-                let slack = match timer == TimerSettings::RUN_TIME {
-                    true => WALL_SLACK,
-                    false => TIMER_SLACK.max(SHARE_OF_LONGEST * longest),
-                };
-                let nights = self.nights(trend, &timer, seconds, &settings.accepted);
-                let limit = slowdown::limit(&nights, settings.bound, slack)
-                    .filter(|_| !waived.iter().any(|(names, _)| names.contains(&timer)));
-                let slowdown = limit.and_then(|limit| slowdown::find(&nights, limit));
-                Timer { name: timer, seconds, limit, slowdown }
-            });
-            let mut timers: Vec<_> = timers.collect();
-            timers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-            let mut item = report(&name, &timers);
-            item.remarks.extend(waived.into_iter().map(|(_, remark)| remark));
-            Ok((item, timers))
-        });
-        let (item, timers) =
-            judged.unwrap_or_else(|error| (Item::error(&name, &error), Vec::new()));
+        let (item, timers) = match self.judge(run, &settings, trend) {
+            Ok((timers, waivers)) => {
+                let mut item = report(&name, &timers);
+                item.remarks.extend(waivers);
+                (item, timers)
+            }
+            Err(error) => (Item::error(&name, &error), Vec::new()),
+        };
         let is_quiet =
             declared.is_none() && item.status == Status::Passed && item.remarks.is_empty();
         let timers = Timers { accepted: settings.accepted, timers, is_quiet };
         Some(Item { evidence: Some(Evidence::Timers(timers)), ..item })
+    }
+
+    /// Each timer with its limit, the longest first, and a remark for each waiver.
+    fn judge(
+        &self,
+        run: &Run,
+        settings: &TimerSettings,
+        trend: Option<&Trend>,
+    ) -> Result<(Vec<Timer>, Vec<String>)> {
+        let mut times = timers::of(run, settings)?;
+        let longest = times.values().copied().fold(0.0, f64::max);
+        times.insert(TimerSettings::RUN_TIME.to_owned(), run.done()?.seconds);
+        let (waived, remarks) = waived(settings, &times)?;
+        let mut timers = Vec::new();
+        for (name, seconds) in times {
+            let slack = match name == TimerSettings::RUN_TIME {
+                true => WALL_SLACK,
+                false => TIMER_SLACK.max(SHARE_OF_LONGEST * longest),
+            };
+            let nights = self.nights(trend, &name, seconds, &settings.accepted);
+            let limit =
+                slowdown::limit(&nights, settings.bound, slack).filter(|_| !waived.contains(&name));
+            let slowdown = limit.and_then(|limit| slowdown::find(&nights, limit));
+            timers.push(Timer { name, seconds, limit, slowdown });
+        }
+        timers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        Ok((timers, remarks))
     }
 
     /// The times that count, with tonight's last.
@@ -83,16 +95,16 @@ impl Judge<'_> {
     }
 }
 
-/// For each waiver, the timers that it lets off and the remark that says so.
-fn waived(settings: &TimerSettings, times: &Times) -> Result<Vec<(Vec<String>, String)>> {
-    let waiver = |(pattern, reason): (&String, &String)| {
+/// The timers that are let off, and a remark for each waiver.
+fn waived(settings: &TimerSettings, times: &Times) -> Result<(Vec<String>, Vec<String>)> {
+    let (mut waived, mut remarks) = (Vec::new(), Vec::new());
+    for (pattern, reason) in &settings.waive {
         let wanted = Patterns::names(&[pattern])?;
-        let all = times.keys().map(String::as_str).chain([TimerSettings::RUN_TIME]);
-        let names: Vec<_> = all.filter(|name| wanted.matches(name)).map(str::to_owned).collect();
-        let remark = format!("waived: {}", excused(pattern, &names, reason));
-        Ok((names, remark))
-    };
-    settings.waive.iter().map(waiver).collect()
+        let names: Vec<_> = times.keys().filter(|name| wanted.matches(name)).cloned().collect();
+        remarks.push(format!("waived: {}", excused(pattern, &names, reason)));
+        waived.extend(names);
+    }
+    Ok((waived, remarks))
 }
 
 fn report(name: &str, timers: &[Timer]) -> Item {
