@@ -60,9 +60,10 @@ impl<'a> ModePlan<'a> {
             executor: options.executor_of(experiment),
         };
         for (mode, build) in modes {
-            let runs = plan
-                .request(&mode, build.as_deref(), &mut changes)
-                .unwrap_or_else(|error| Err(cannot_judge(&error)));
+            let runs = match plan.request(&mode, build.as_deref(), &mut changes) {
+                Ok(runs) => runs,
+                Err(error) => Err(cannot_judge(&error)),
+            };
             plan.items.push(Item { mode, build, runs });
         }
         plan
