@@ -25,10 +25,12 @@ test-all: test
 lint:
 	cargo fmt --all --check
 	scripts/with-packages lint cargo clippy --release --locked --workspace --all-targets -- -D warnings
-	scripts/with-packages lint shellcheck .ci/run scripts/* src/runner/trap.bash
+	scripts/with-packages lint shellcheck .ci/run scripts/* src/runner/trap.bash examples/ci/probe-comment
 	scripts/with-packages lint scripts/with-python ruff check
 	scripts/with-python ruff format --check
 	scripts/with-python mypy
+	scripts/with-python check_jsonschema --builtin-schema vendor.gitlab-ci --data-transform gitlab-ci examples/ci/gitlab-ci.yml
+	scripts/with-python check_jsonschema --builtin-schema vendor.github-workflows examples/ci/github-*.yml .github/workflows/*.yml
 
 # For example: make bench ONLY="scoreboard" or ONLY="speed --scale 10".
 bench:
