@@ -245,6 +245,26 @@ fn a_platform_has_its_own_build_baseline_and_last_pass() {
 }
 
 #[test]
+fn a_platform_that_shares_a_baseline_keeps_its_own_program_and_last_pass() {
+    let (project, make) = (repository(), "cc *.c -o lumi");
+    // The platform alone names the program's folder, and its build the program.
+    project.edit(
+        "[ensemble]",
+        "[platforms.lumi]\nbaseline.from = 'default'\ncommand = '{dir}/../{exe} {seed}'\n\
+         vars.exe = 'trusted'\nbuilds.new.vars.exe = 'lumi'\n[ensemble]",
+    );
+    let mut all = commits(&project, "ss");
+    project.shell(make);
+    project.probe("suite --platform lumi").exits(0);
+    all.extend(commits(&project, "s"));
+    project.shell(MAKE);
+    project.probe("suite").exits(0);
+    all.extend(commits(&project, "sww"));
+    let ended = bisect(&project, "--platform lumi --format json", make).exits(0);
+    assert_eq!(ended.says(&format!("the good end is {}", &all[1][..8])).json()["commit"], all[4]);
+}
+
+#[test]
 fn bits_find_a_change_that_the_baseline_allows_and_need_no_baseline() {
     let project = repository();
     let all = commits(&project, "sssrrw");

@@ -120,6 +120,18 @@ fn a_shared_baseline_judges_and_only_its_owner_changes_it() {
 }
 
 #[test]
+fn single_precision_builds_share_the_other_platforms_loud_baseline() {
+    let case =
+        case("precision = 'single'\n[platforms.alps]\n[platforms.lumi]\nbaseline.from = 'alps'");
+    case.edit("\"1e-14\"", "'{amplitude}'");
+    on(&case, "alps", "suite --refresh").exits(0);
+    assert!(case.root().join("tolerances/case@alps@single").is_dir());
+    on(&case, "lumi", "check --build new").exits(0).says("baseline of case@alps@single");
+    on(&case, "lumi", "tolerance @single").exits(2).says("case@lumi@single");
+    case.probe("tolerance case@alps@single").exits(0);
+}
+
+#[test]
 fn a_platform_lies_between_the_model_and_the_build() {
     let case = Case::of(
         r#"
