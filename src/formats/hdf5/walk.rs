@@ -204,7 +204,7 @@ impl Walk<'_> {
             }
         }
         let kind = ask!(H5Iget_type(object.0))?;
-        if kind == H5I_DATASET {
+        if kind != H5I_GROUP {
             self.add_numbers(&object, name)?;
         }
         match kind {

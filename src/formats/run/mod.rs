@@ -27,7 +27,7 @@ use super::{Attribute, Axis, Dataset, HALO, Region, Variable};
 use crate::formats::parallel;
 use crate::formats::text::{self, free};
 use crate::formats::{Scalar, unformatted};
-pub use auxiliary::is_named_so;
+pub use auxiliary::{is_auxiliary, is_named_so};
 pub use clock::{Clock, MAX_STEPS};
 pub use folder::has_data_extension;
 use inventory::{Class, FileEntry, Ignores, Inventory, Omission, VariableEntry};

@@ -50,6 +50,8 @@ struct Series {
     context: String,
     /// The same for `q1 = 0.5` and `q2 = 0.7`, which count as a line that repeats.
     family: u64,
+    /// Set for a line that is a name and then numbers, as in a summary with a line for each field.
+    width_after_label: Option<usize>,
 }
 
 struct Place {
@@ -95,10 +97,25 @@ impl AllSeries {
         ensure_few_places(*places)
     }
 
-    fn lines_by_family(&self) -> HashMap<u64, usize> {
-        let mut lines = HashMap::new();
-        self.by_words.values().for_each(|own| *lines.entry(own.family).or_default() += own.lines);
-        lines
+    fn has_reals_in(&self, repeats: &HashMap<u64, usize>) -> bool {
+        let mut repeated = self.by_words.iter().filter(|(key, _)| repeats[key] > 1);
+        repeated.any(|(_, series)| series.places.iter().any(Place::holds_reals))
+    }
+
+    /// For each series, how many lines are like its own. A summary counts as lines that repeat only
+    /// where nothing else does: beside a model's steps it is more likely a table of timers.
+    fn repeats(&self) -> HashMap<u64, usize> {
+        let repeats = self.lines_by(|series| series.family);
+        if self.has_reals_in(&repeats) {
+            return repeats;
+        }
+        self.lines_by(|series| series.width_after_label.map_or(series.family, |width| width as u64))
+    }
+
+    fn lines_by(&self, kind: impl Fn(&Series) -> u64) -> HashMap<u64, usize> {
+        let mut lines = HashMap::<_, usize>::new();
+        self.by_words.values().for_each(|own| *lines.entry(kind(own)).or_default() += own.lines);
+        self.by_words.iter().map(|(key, series)| (*key, lines[&kind(series)])).collect()
     }
 }
 
@@ -118,13 +135,11 @@ impl Lines for AllSeries {
     }
 
     fn has_repeated_reals(&self) -> bool {
-        let lines = self.lines_by_family();
-        let mut repeated = self.by_words.values().filter(|series| lines[&series.family] > 1);
-        repeated.any(|series| series.places.iter().any(Place::holds_reals))
+        self.has_reals_in(&self.repeats())
     }
 
     fn into_text(self: Box<Self>, path: &Path) -> FreeText {
-        let repeats = self.lines_by_family();
+        let repeats = self.repeats();
         let mut all: Vec<_> = self.by_words.into_iter().collect();
         all.sort_unstable_by_key(|(key, _)| *key);
         let keys: Vec<_> = all.iter().map(|(key, _)| *key).collect();
@@ -133,9 +148,9 @@ impl Lines for AllSeries {
         }
         let mut names = unique_names(&all).into_iter();
         let mut parts = Vec::new();
-        for (_, Series { places, family, .. }) in all {
+        for (key, Series { places, .. }) in all {
             let named = places.into_iter().zip(&mut names);
-            parts.extend(named.map(|(own, name)| variable(name, own.numbers, repeats[&family])));
+            parts.extend(named.map(|(own, name)| variable(name, own.numbers, repeats[&key])));
         }
         parts.sort_by(|a, b| a.0.name.cmp(&b.0.name));
         let words = XxHash3_64::oneshot(bytemuck::cast_slice(&keys));
@@ -164,7 +179,8 @@ impl Series {
             split.words.iter().filter(|c| !c.is_ascii_digit()).copied().collect();
         family.extend(context.bytes().filter(|_| is_row));
         let family = XxHash3_64::oneshot(&family);
-        Self { places: places.collect(), lines: 0, is_row, context, family }
+        let width_after_label = split.width_after_label();
+        Self { places: places.collect(), lines: 0, is_row, context, family, width_after_label }
     }
 }
 

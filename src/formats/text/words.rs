@@ -65,11 +65,23 @@ impl Split {
                 len
             };
         }
+        // A model flags a line with `!!!` or `*` when a number passes a limit, as noise may make it.
+        let unflagged = self.words.iter().rposition(|c| !b"!*".contains(c));
+        if let Some(last) = unflagged.filter(|&last| self.words[last] == NUMBER) {
+            self.words.truncate(last + 1);
+        }
     }
 
     /// Whether the line holds nothing but numbers and separators.
     pub fn is_row(&self) -> bool {
         !self.numbers.is_empty() && self.words.iter().all(|c| *c == NUMBER || b",;|".contains(c))
+    }
+
+    /// How many numbers follow the line's last word, if that is all of them and more than one.
+    pub fn width_after_label(&self) -> Option<usize> {
+        let tail = self.words.iter().rev().take_while(|c| !c.is_ascii_alphabetic());
+        let width = tail.filter(|c| **c == NUMBER).count();
+        (width > 1 && width >= self.apart().count() && !self.is_row()).then_some(width)
     }
 
     /// The numbers that are no part of a word.
@@ -161,6 +173,7 @@ mod tests {
         assert!(alike("  9, En  1.50, on node3", " 10, En -2.00, on node12"));
         assert!(alike("at Sat Jan  2 10:15 e=1.5", "at Mon Feb 14 09:00 e=NaN"));
         assert!(alike("2024-01-01T09:59:59 1.5", "2024-01-01T10:00:00 1.5"));
+        assert!(alike("PT 1.5 0.0", "PT 1.5 1e-14 !!!!") && !alike("PT 1.5 0.0", "PT 1.5 ***"));
         assert!(!alike("Sun e=1.5", "Sunlight e=1.5") && !alike("q1 = 1.5", "q2 = 1.5"));
     }
 }

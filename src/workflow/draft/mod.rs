@@ -15,11 +15,14 @@ use regex::Regex;
 
 use crate::experiment::quote;
 use crate::formats::arrays::zarr;
-use crate::formats::run::{Output, Patterns, RawFiles, Reading, Run, Stream, parts_of};
-use crate::formats::{Axis, Encoding, files, unformatted};
+use crate::formats::run::{
+    Output, Patterns, RawFiles, Reading, Run, Stream, is_auxiliary, parts_of,
+};
+use crate::formats::text::free;
+use crate::formats::{Axis, Encoding, UNNAMED, files, unformatted};
 use crate::report::reading::{grids, times};
 use crate::report::text::{counted, plain, some_of};
-use crate::stats::{self, Role, Table, Timing};
+use crate::stats::{self, Role, Series, Table, Timing};
 use setup::Setup;
 
 const ANY_NUMBER: &str = "[0-9]*";
@@ -114,12 +117,10 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         if let (None, [time]) = (&given.time, &times(&table, series)[..]) {
             writeln!(text, "# time = {}  # inferred", toml::Value::from(*time))?;
         }
-        if given.horizontal.is_empty() {
-            writeln!(
-                text,
-                "# horizontal = {}  # inferred",
-                list(&grids(series, Axis::Horizontal))
-            )?;
+        if stream.files.iter().all(|file| free::is_free_text(&file.dataset)) {
+            text += "# If the model prints this, end the command with > and the file's name.\n";
+        } else if given.horizontal.is_empty() {
+            text += &horizontal_hint(series);
         }
     }
     if !reading.raw.is_empty() {
@@ -137,6 +138,16 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
     Ok((text, table))
 }
 
+/// The number in the name of an unnamed dimension changes when another dataset is added.
+fn horizontal_hint(series: &[Series]) -> String {
+    let grids = grids(series, Axis::Horizontal);
+    if grids.iter().any(|grid| grid.contains(UNNAMED)) {
+        return "# horizontal = [\"-2:-1\"]  # an example: unnamed dimensions go by position\n"
+            .into();
+    }
+    format!("# horizontal = {}  # inferred\n", list(&grids))
+}
+
 /// Tells the output from what the run was given, which the `unreadable` files are taken to be.
 fn survey<'a>(
     run: &Path,
@@ -146,18 +157,35 @@ fn survey<'a>(
 ) -> Result<(Run, Setup<'a>, Table)> {
     let mut reading = Reading { not_written: unreadable.clone(), ..reading.clone() };
     let mut opened = main_output(run, &reading)?;
+    // Files that the user named are output, whatever their dates.
+    let may_choose = run.is_dir() && reading.inferred.files.is_empty();
+    if may_choose && let Some(other) = behind_inputs(folder, &opened, &reading) {
+        (opened, reading) = other;
+    }
     let setup = Setup::of(folder, &opened.streams, unreadable);
     ensure!(!setup.wrote_unreadable(), "the run wrote a file that probe cannot read");
     let is_given = |stream: &&Stream| stream.files.iter().all(|file| setup.was_given(&file.name));
     let given = opened.streams.iter().filter(is_given).flat_map(|stream| &stream.files);
     let given: Vec<_> = given.flat_map(|file| parts_of(folder, &file.name)).collect();
-    // Files that the user named are output, whatever their dates.
-    if !given.is_empty() && run.is_dir() && reading.inferred.files.is_empty() {
+    if !given.is_empty() && may_choose {
         reading.not_written.extend(given);
         opened = main_output(run, &reading)?;
     }
     let table = stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))?;
     Ok((opened, setup, table))
+}
+
+/// The run's text as its output, if all that stands `in_front` was there before. A kernel may read
+/// its fields from files, and only print what it finds.
+fn behind_inputs(folder: &Path, in_front: &Run, reading: &Reading) -> Option<(Run, Reading)> {
+    let (full, mut reading) = (folder.canonicalize().ok()?, reading.clone());
+    let files = in_front.streams.iter().flat_map(|stream| &stream.files);
+    let names: Vec<_> = files.flat_map(|file| parts_of(folder, &file.name)).collect();
+    names.iter().all(|name| is_auxiliary(name, &folder.join(name), &full)).then_some(())?;
+    reading.not_written.extend(names.clone());
+    let behind = main_output(folder, &reading).ok()?;
+    let setup = Setup::of(folder, &behind.streams, Vec::new());
+    names.iter().all(|name| setup.is_older_than_run(name)).then_some((behind, reading))
 }
 
 /// The streams that a draft names. The rest is judged without a name, or drafted as input.

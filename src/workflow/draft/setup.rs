@@ -91,6 +91,13 @@ impl<'a> Setup<'a> {
         Some(date) <= self.start || (path.is_symlink() && Some(date) < self.first_output)
     }
 
+    /// Whether a file is older than the program, or than the link that leads to it.
+    pub fn is_older_than_run(&self, name: &str) -> bool {
+        let path = self.folder.join(name);
+        let linked = path.symlink_metadata().and_then(|link| link.modified()).ok();
+        modified(&path) <= self.start.max(linked.filter(|_| path.is_symlink()))
+    }
+
     /// The files and whole folders that a new run is likely to need, without the program.
     pub fn inputs(&self, outputs: &HashSet<&str>) -> Vec<&str> {
         let written: HashSet<_> =
