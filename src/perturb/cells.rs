@@ -13,7 +13,7 @@ use crate::with_scalar;
 /// About how many cells a thread has in memory at once.
 pub(super) const SLAB_CELLS: usize = 1 << 17;
 /// How many cells take their noise at once, so that they stay in the fastest cache.
-const BLOCK: usize = 1 << 10;
+pub(super) const BLOCK: usize = 1 << 10;
 
 /// `change(variable, first, values)` is given each run of stored values once, with the row-major
 /// position of its first cell. One variable's runs come on any thread and in any order. A cell
@@ -121,7 +121,7 @@ fn add(a: [usize; 2], b: [usize; 2]) -> [usize; 2] {
     [a[0] + b[0], a[1] + b[1]]
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
 fn take_over_valid<T: Number>(
     values: &mut [T],
     moved: &[f64],

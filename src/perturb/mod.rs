@@ -7,6 +7,7 @@
 mod amplitude;
 mod arrays;
 mod cells;
+mod chacha;
 mod copy;
 mod hdf5;
 mod memory;

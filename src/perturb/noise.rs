@@ -3,10 +3,10 @@
 use std::f64::consts::TAU;
 
 use multiversion::multiversion;
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use twox_hash::XxHash3_64;
 
+use super::cells::BLOCK;
+use super::chacha;
 use crate::experiment::Noise;
 use crate::formats::{Packing, Scalar, Variable};
 
@@ -24,19 +24,17 @@ impl Noise {
         values: &mut [f64],
     ) {
         let key = [seed, XxHash3_64::oneshot(variable.name.as_bytes()), 0, 0];
-        let mut words = ChaCha8Rng::from_seed(bytemuck::cast(key));
-        words.set_word_pos(2 * first as u128);
         let origin = stored_origin(variable);
-        let mut drawn = [0u64; 256];
-        for values in values.chunks_mut(drawn.len()) {
+        let mut drawn = [0; BLOCK];
+        for (values, first) in values.chunks_mut(BLOCK).zip((first..).step_by(BLOCK)) {
             let drawn = &mut drawn[..values.len()];
-            words.fill_bytes(bytemuck::cast_slice_mut(drawn));
+            chacha::fill(key, first, drawn);
             move_each(self, amplitude, origin, variable.scalar, values, drawn);
         }
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
 fn move_each(
     noise: Noise,
     amplitude: f64,
