@@ -45,6 +45,7 @@ fn samples(scratch: &Scratch) -> Vec<Vec<u8>> {
         table("t.csv"),
         table("t.parquet"),
         menagerie(scratch),
+        hdf5_files::LZF.to_vec(),
     ]
 }
 

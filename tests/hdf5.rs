@@ -258,9 +258,12 @@ fn numeric_attributes_are_values() {
         file.attribute("step", "scale_factor", &[time]);
         file.attribute("step/u", "_FillValue", &[-9.0]);
         file.attribute("step/u", "gain", &[2.0]);
+        file.named_type("real");
+        file.attribute("real", "limit", &[3.0]);
     }
     let expected = "\
 @bounds: float64 [2] [0, 8]
+real@limit: float64 [] [3]
 step/@scale_factor: float64 [] [0.5]
 step/u: float64 [1] [1]
 step/u@gain: float64 [] [2]";
@@ -308,6 +311,21 @@ fn noise_reaches_any_layout_and_leaves_all_else() {
         .zip(&values)
         .map(|(new, old)| f64::from_le_bytes(*new) / old - 1.0);
     assert!(moves.into_iter().all(|moved| moved != 0.0 && moved.abs() < 1.01e-6));
+}
+
+#[test]
+fn the_compression_of_h5py_is_read_and_written() {
+    let scratch = Scratch::new();
+    let values = Vec::from_iter((0..600).map(|cell| f64::from(1 + cell % 7)));
+    let file = Writer::create(&scratch.path("plain.h5"));
+    ["x", "y"].iter().for_each(|name| file.doubles(name, &[20, 30], Storage::Contiguous, &values));
+    drop(file);
+    scratch.write("lzf.h5", hdf5_files::LZF);
+    let [plain, lzf] = ["plain.h5", "lzf.h5"].map(|name| {
+        scratch.probe(&format!("perturb {name} -o out.h5 --variables x,y --seed 1")).exits(0);
+        [name, "out.h5"].map(|name| contents(&scratch.path(name)))
+    });
+    assert!(plain == lzf && lzf[0] != lzf[1]);
 }
 
 #[test]

@@ -12,6 +12,10 @@ use hdf5_sys::h5p::*;
 use hdf5_sys::h5t::*;
 use hdf5_sys::{h5, h5a, h5d, h5f, h5l, h5r, h5s};
 
+/// Written by h5py with `compression="lzf", shuffle=True`. Both `x`, in two chunks, and `y`, with a
+/// checksum, hold `1 + arange(600.).reshape(20, 30) % 7`.
+pub const LZF: &[u8] = include_bytes!("lzf.h5");
+
 /// A file that is being written. It holds the library's lock, and is closed when dropped.
 pub struct Writer {
     file: hid_t,
@@ -113,6 +117,14 @@ impl Writer {
 
     pub fn doubles(&self, name: &str, shape: &[u64], storage: Storage, values: &[f64]) {
         self.dataset(name, *H5T_NATIVE_DOUBLE, shape, storage, bytemuck::cast_slice(values));
+    }
+
+    pub fn named_type(&self, name: &str) {
+        unsafe {
+            let datatype = ok(H5Tcopy(*H5T_NATIVE_DOUBLE));
+            ok(H5Tcommit2(self.file, c(name).as_ptr(), datatype, 0, 0, 0));
+            H5Idec_ref(datatype);
+        }
     }
 
     pub fn attribute(&self, object: &str, name: &str, values: &[f64]) {

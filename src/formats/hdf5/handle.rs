@@ -21,6 +21,7 @@ pub fn prepare() -> impl Drop {
         h5::H5dont_atexit();
         netcdf_sys::nc_initialize();
         h5::H5open();
+        super::lzf::register();
     });
     // SAFETY: the lock is held, and no handler means "off".
     unsafe { H5Eset_auto2(H5E_DEFAULT, None, ptr::null_mut()) };

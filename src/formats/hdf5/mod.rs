@@ -10,6 +10,7 @@ mod digest;
 mod dimensions;
 mod handle;
 mod leaves;
+mod lzf;
 mod numbers;
 mod order;
 mod read;
