@@ -2,12 +2,14 @@
 
 mod common;
 mod shell_model;
+mod synthetic;
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use common::{PROBE, Transcript};
+use common::{Ended, PROBE, Transcript};
 use shell_model::Case;
 
 const SMALL: &str = "--nlon 32 --nlat 16";
@@ -143,4 +145,41 @@ fn a_model_that_refuses_the_seed_0_can_be_given_another() {
     assert_ne!(case.probe("ensemble -n 2").status, 0);
     case.edit("members = 10", "members = 10\nreference_seed = 1");
     case.probe("ensemble -n 2").exits(0);
+}
+
+/// As CLOUDSC does: a line for each field, with its error and a flag if that is large.
+const SUMMARY: &str = r#"ncdump -p 17,17 -v t state.nc | awk -F '[=,;]' -v bug="$1" '/^ t =/ {
+    print "Field Value Error"
+    for (i = 2; i <= 4; i++) {
+        error = $i * (1 + bug) - (i - 1)
+        printf "%s %.13E %.13E %s\n", substr("UVW", i - 1, 1), i - 1 + error, error, error ? "!!!!" : ""
+    } }'"#;
+
+#[test]
+fn a_kernel_that_only_prints_gets_its_linked_files_as_inputs() {
+    for banner in ["", "echo 'NPROMA=16, 1 thread'; echo 'took 1 ms on rank 0 of 1 x 1';"] {
+        let case = Case::of("");
+        fs::remove_file(case.path("experiments/case.toml")).unwrap();
+        let body = "dimensions: x = 3; variables: double t(x); data: t = 1, 2, 3;";
+        synthetic::cdl(&case, "data/state.nc", body);
+        age(&case, "data/state.nc", 20);
+        case.script("kernel", &format!("{banner} {SUMMARY}; {banner} {banner}"));
+        fs::create_dir(case.path("run")).unwrap();
+        symlink(case.path("data/state.nc"), case.path("run/state.nc")).unwrap();
+        let mut by_hand = Command::new("sh");
+        Ended::of(by_hand.args(["-c", "../kernel 0 > summary"]).current_dir(case.path("run")))
+            .exits(0);
+
+        let draft = drafted(&case, "");
+        assert_eq!(outputs(&draft), ["summary"]);
+        assert_eq!(draft["ensemble"]["fields"]["state.nc"][0].as_str(), Some("t"));
+        case.edit("command = \"{exe}\"", "command = \"{dir}/../kernel {exe} > summary\"");
+        case.edit("${REFERENCE_BUILD}/model", "0");
+        let builds = "[builds]\nsound.vars.exe = \"1e-15\"\nbug.vars.exe = \"1e-11\"\n[ignore]";
+        case.edit("[ignore]", builds);
+        for line in ["ensemble", "tolerance", "check --build sound"] {
+            case.probe(line).exits(0);
+        }
+        case.probe("check --build bug").exits(1);
+    }
 }

@@ -138,6 +138,14 @@ pub fn comment(line: &str) -> Option<&str> {
     line.starts_with(['#', '!', '%']).then(|| line.trim_start_matches(['#', '!', '%']))
 }
 
+/// A line without the `!!!` by which a model flags a number that is past a limit. Noise may move
+/// the number there, and the file has to stay the same table.
+pub fn unflagged(line: &str) -> &str {
+    Some(line.trim_end().trim_end_matches('!'))
+        .filter(|rest| rest.ends_with(' ') && !rest.trim_start().is_empty())
+        .unwrap_or(line)
+}
+
 /// Whether a line holds only blanks, separators or a ruler.
 pub fn is_blank(line: &str) -> bool {
     let is_ruler = |c| matches!(c, ',' | ';' | '"' | '-' | '=' | '_' | '+' | '|' | '\u{1a}');

@@ -5,7 +5,7 @@ use std::io::{BufRead, Read, Seek};
 
 use anyhow::{Context, Result, ensure};
 
-use super::line::{comment, is_blank};
+use super::line::{comment, is_blank, unflagged};
 use super::table::Line;
 
 /// The header has to lie in the first block, and later ones should fit a processor's cache.
@@ -35,8 +35,9 @@ impl<F: BufRead + Seek> Rows<'_, F> {
             for whole in text.split_inclusive(self.ending) {
                 number += 1;
                 let line = whole.trim_end_matches(['\n', '\r']);
-                if number >= self.first && self.is_row(line) {
-                    rows.push((number, line));
+                let row = unflagged(line);
+                if number >= self.first && self.is_row(row) {
+                    rows.push((number, row));
                     has_end = line.len() < whole.len();
                 }
             }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use twox_hash::XxHash3_64;
 
 use super::header;
-use super::line::{Cell, Dialect, comment, is_blank};
+use super::line::{Cell, Dialect, comment, is_blank, unflagged};
 use super::number::Printed;
 use super::numbers::Numbers;
 use super::rows::{Rows, first_block};
@@ -42,7 +42,7 @@ pub fn line_ending(text: &str) -> char {
 }
 
 pub fn lines(text: &str) -> Vec<Line<'_>> {
-    let all = text.split(line_ending(text)).map(|line| line.trim_end_matches('\r'));
+    let all = text.split(line_ending(text)).map(|line| unflagged(line.trim_end_matches('\r')));
     (1..).zip(all).filter(|(_, line)| !is_blank(line)).collect()
 }
 
