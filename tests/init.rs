@@ -151,8 +151,8 @@ fn a_model_that_refuses_the_seed_0_can_be_given_another() {
 const SUMMARY: &str = r#"ncdump -p 17,17 -v t state.nc | awk -F '[=,;]' -v bug="$1" '/^ t =/ {
     print "Field Value Error"
     for (i = 2; i <= 4; i++) {
-        error = $i * (1 + bug) - (i - 1)
-        printf "%s %.13E %.13E %s\n", substr("UVW", i - 1, 1), i - 1 + error, error, error ? "!!!!" : ""
+        error = $i * (1 + bug) - (i - 0.5)
+        printf "%s %.13E %.13E %s\n", substr("UVW", i - 1, 1), i - 0.5 + error, error, error ? "!!!!" : ""
     } }'"#;
 
 #[test]
@@ -160,7 +160,7 @@ fn a_kernel_that_only_prints_gets_its_linked_files_as_inputs() {
     for banner in ["", "echo 'NPROMA=16, 1 thread'; echo 'took 1 ms on rank 0 of 1 x 1';"] {
         let case = Case::of("");
         fs::remove_file(case.path("experiments/case.toml")).unwrap();
-        let body = "dimensions: x = 3; variables: double t(x); data: t = 1, 2, 3;";
+        let body = "dimensions: x = 3; variables: double t(x); data: t = 1.5, 2.5, 3.5;";
         synthetic::cdl(&case, "data/state.nc", body);
         age(&case, "data/state.nc", 20);
         case.script("kernel", &format!("{banner} {SUMMARY}; {banner} {banner}"));

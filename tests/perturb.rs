@@ -179,7 +179,7 @@ fn what_would_not_work_is_refused_and_nothing_is_lost() {
     input(&scratch, "in.nc", None);
     let bytes = std::fs::read(scratch.path("in.nc")).unwrap();
     scratch.write("cut.nc", &bytes[..bytes.len() - 100]);
-    scratch.write("table.txt", "T\n1.5\n");
+    scratch.write("state.bin", [0, 1, 2, 3]);
     scratch.write("out.nc", "precious");
     symlink("in.nc", scratch.path("link.nc")).unwrap();
     for (line, cause) in [
@@ -193,7 +193,7 @@ fn what_would_not_work_is_refused_and_nothing_is_lost() {
         ("in.nc -o out.nc --variables packed", "packed into int16"),
         ("in.nc -o out.nc --variables qv", "did you mean 'QV'"),
         ("cut.nc -o out.nc --variables T", "cut.nc"),
-        ("table.txt -o out.nc --variables T", "table.txt"),
+        ("state.bin -o out.nc --variables T", "state.bin"),
         ("in.nc -o ./in.nc --variables T", "never overwrites"),
         ("in.nc -o . --variables T", "never overwrites"),
         ("link.nc -o in.nc --variables T", "never overwrites"),

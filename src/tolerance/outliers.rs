@@ -13,6 +13,9 @@ const ORDERS_CLOSER: f64 = 100.0;
 const LARGEST_SHOWER: f64 = 1e4;
 /// The same for a change that is spread over a sparse field, which is then well under way.
 const LARGEST_RAIN: f64 = 10.0;
+/// A kernel's error against stored results is rounding in the reference, and the noise in each
+/// member. In float64 it stays below this.
+const LARGEST_ECHO: f64 = 1e-7;
 /// A change in k cells has an extreme of √(cells / k) times its `field`. This allows k = 11.
 const LOCAL: f64 = 0.3;
 /// A field of one sign, such as a temperature, has collapsed once its mean is off by this share.
@@ -54,7 +57,9 @@ pub fn blown_up(series: &Series, members: &[&[Deviation]]) -> Option<(usize, usi
         // With too few others to go by, the reference stands in for them.
         let close = distances().filter(|distance| *distance < furthest / ORDERS_CLOSER).count();
         let stands_out = 2 * close >= members.len() || furthest > LARGEST_SHOWER * overall;
-        (stands_out && is_too_far(step, &members[worst][step])).then_some((worst, step, furthest))
+        let is_echo = is_residual && close == 0 && furthest < LARGEST_ECHO;
+        (stands_out && !is_echo && is_too_far(step, &members[worst][step]))
+            .then_some((worst, step, furthest))
     })
 }
 
@@ -97,6 +102,16 @@ mod tests {
         assert!(blows_up(&rain, off(0.9, 11.0)) && !blows_up(&rain, off(0.9, 9.0)));
         let (far, near) = (off(150.0, 150.0), off(2.0, 2.0));
         assert_eq!(blown_up(&series(&[&warm]), &[&near, &far, &near]), None);
+    }
+
+    #[test]
+    fn a_residual_may_echo_the_noise_in_all_members_alike() {
+        let blows_up = |distances: [f64; 3]| {
+            let members = distances.map(|distance| off(distance, distance));
+            blown_up(&series(&[&[2e-15]]), &members.each_ref().map(|one| &one[..])).is_some()
+        };
+        assert!(!blows_up([3e-10, 4e-10, 5e-10]));
+        assert!(blows_up([3e-15, 4e-15, 5e-10]) && blows_up([3.0, 4.0, 5.0]));
     }
 
     #[test]
