@@ -214,3 +214,14 @@ fn init_tells_a_text_input_from_the_log_and_proposes_its_fields() {
     assert_eq!(draft["ensemble"]["fields"]["data.box"].to_string(), r#"["Atoms", "Velocities"]"#);
     assert_eq!(Vec::from_iter(draft["output"].as_table().unwrap().keys()), ["log_md"]);
 }
+
+#[test]
+fn a_real_number_that_is_zero_in_the_reference_is_judged() {
+    let scratch = derived(|factor, _| {
+        let rain = if factor > 1.0 + 1e-10 { "0.25E-03" } else { "0.00E+00" };
+        let line = |at| format!("at step {at} mass = {:.16E}, rain = {rain}\n", answer(at, factor));
+        String::from_iter((0..4).map(line))
+    });
+    scratch.probe("check --baseline base --candidate sound").exits(0);
+    scratch.probe("check --baseline base --candidate bug").exits(1).says("rain");
+}

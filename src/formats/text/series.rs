@@ -58,6 +58,8 @@ struct Place {
     label: String,
     numbers: Numbers,
     is_zero_padded: bool,
+    /// As `0.0E+00` has, which shows no digit of its format and is a real number all the same.
+    has_point_and_exponent: bool,
 }
 
 /// The lines since the last numbers, which may name the next ones.
@@ -168,6 +170,8 @@ impl Series {
             label,
             numbers: Numbers::default(),
             is_zero_padded: line[found.span.clone()].starts_with(b"000"),
+            has_point_and_exponent: found.number.is_integer()
+                && line[found.span.clone()].contains(&b'.'),
         });
         let is_row = split.is_row();
         let context = match header {
@@ -188,7 +192,7 @@ impl Place {
     /// An unchanging `0000.0001` is two integers, such as a rank and a thread.
     fn holds_reals(&self) -> bool {
         let values = &self.numbers.values;
-        self.numbers.has_real()
+        (self.numbers.has_real() || self.has_point_and_exponent)
             && !(self.is_zero_padded && values.iter().all(|value| *value == values[0]))
     }
 }

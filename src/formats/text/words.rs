@@ -67,7 +67,7 @@ impl Split {
         }
         // A model flags a line with `!!!` or `*` when a number passes a limit, as noise may make it.
         let unflagged = self.words.iter().rposition(|c| !b"!*".contains(c));
-        if let Some(last) = unflagged.filter(|&last| self.words[last] == NUMBER) {
+        if let Some(last) = unflagged.filter(|&last| WHOLE_WORDS && self.words[last] == NUMBER) {
             self.words.truncate(last + 1);
         }
     }
