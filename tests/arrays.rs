@@ -217,15 +217,16 @@ fn text_and_objects_are_compared_by_their_bytes() {
 }
 
 #[test]
-fn only_the_halo_that_a_field_declares_is_left_out() {
+fn a_declared_halo_is_left_out_of_a_table_but_not_out_of_a_diff() {
     let scratch = samples();
+    scratch.probe("stats serialbox -o inner.parquet").exits(0);
     // Both fields are 7 cells wide. The second dimension of `section` is k, which has no halo.
     for (field, cell, status) in [("wide", 3, 0), ("wide", 7, 0), ("wide", 8, 1), ("section", 3, 1)]
     {
         copy(&scratch, "serialbox", "other");
         overwrite(&scratch, &format!("other/model_{field}.dat"), 8 * cell, &0.5f64.to_le_bytes());
-        scratch.probe("diff serialbox other").exits(status).says("halo");
-        scratch.probe("diff serialbox other --halo 0").exits(1);
+        scratch.probe("diff inner.parquet other").exits(status).says("halo");
+        scratch.probe("diff serialbox other").exits(1);
     }
 }
 

@@ -71,7 +71,7 @@ impl Comparison {
             let [a, b] = comparable(tables, open)?;
             return diff::tables(&a, &b);
         }
-        let a = open(0, &self.reading.0)?;
+        let a = open(0, &self.reading.0.clone().with_declared_halos())?;
         cells(&a, &candidate(open(1, &a.reading), &a.reading)?, &allowances)
     }
 

@@ -284,7 +284,8 @@ pub fn without_halo(variable: &Variable, axes: &[Axis], output: &Output) -> Resu
             .filter(|_| !matches!(variable.encoding, crate::formats::Encoding::Summary(_)));
         let given =
             output.halo.iter().find(|(word, _)| find(&variable.dimensions, word) == Some(d));
-        if let Some(&[start, end]) = given.map(|(_, halo)| halo).or(everywhere) {
+        let halo = given.map(|(_, halo)| halo).or(everywhere);
+        if let Some(&[start, end]) = halo.filter(|&&halo| halo != [0, 0]) {
             let (name, len) = (&dimension.name, dimension.len);
             ensure!(
                 start.saturating_add(end) < len,

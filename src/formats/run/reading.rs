@@ -75,6 +75,14 @@ impl Reading {
             .retain(|key, _| [STEP_PER_ROW, HASHED_NAMES, UNREAD_ARRAYS].contains(&key.as_str()));
     }
 
+    /// For a comparison of cells, which leaves out only the halo that the user names.
+    pub fn with_declared_halos(mut self) -> Self {
+        if self.inferred.halo.is_empty() {
+            self.inferred.halo.insert("*".into(), [0, 0]);
+        }
+        self
+    }
+
     /// The patterns of all declared streams, and of `--files`.
     pub fn file_patterns(&self) -> Vec<&String> {
         self.streams.values().chain([&self.inferred]).flat_map(|output| &output.files).collect()
