@@ -86,6 +86,20 @@ fn each_layout_alone_passes_a_sound_run_and_fails_a_bug() {
 }
 
 #[test]
+fn rows_with_a_sentence_after_them_are_a_log_and_no_damaged_table() {
+    let scratch = derived(|factor, clock| {
+        let layout = (
+            if clock == 5 { "nvc++ 25.1\nStep Temp CPU\n" } else { "g++ 12.2\nStep Temp CPU\n" },
+            "{i} {x} {t}\n",
+            "",
+        );
+        text(layout, 8, factor, clock) + &format!("Loop time of 2.{clock}1 on 1 procs\n")
+    });
+    check(&scratch, "sound").exits(0);
+    check(&scratch, "bug").exits(1).says("Temp");
+}
+
+#[test]
 fn a_timer_of_few_digits_that_the_twin_repeats_is_volatile() {
     let scratch = derived(|factor, clock| {
         let ticks = [1, 1, 1, 2, 1, 90, 1][clock as usize];

@@ -109,7 +109,7 @@ fn both_ends(path: &Path, head: &[u8]) -> Option<String> {
 }
 
 /// Whether rows of numbers were never meant as one table, unlike those of a damaged table: they have
-/// labels among the numbers, or come in sections of different widths.
+/// labels among the numbers, come in sections of different widths, or a sentence follows them.
 fn is_free_text(text: &str) -> bool {
     let lines = table::lines(text);
     let Some((start, dialect)) = table::first_row(&lines) else { return false };
@@ -127,9 +127,20 @@ fn is_free_text(text: &str) -> bool {
     widths.dedup();
     let has_sections = widths.windows(3).any(|three| three[1].is_none() && three[0] != three[2]);
     let alternates = widths.iter().flatten().count() > 3;
-    (has_labels || has_sections || alternates)
+    let has_sentence = lines[start..].iter().any(|(_, line)| is_sentence(line, dialect));
+    (has_labels || has_sections || alternates || has_sentence)
         && !lines[start..].iter().any(|line| cells(line.1).any(|cell| cell == Cell::Stars))
         && table::columns(Cursor::new(text)).is_err()
+}
+
+/// Such as `Loop time of 2.2`. A row with a flaw has no two words on end.
+fn is_sentence(line: &str, dialect: Dialect) -> bool {
+    let is_word = |text: &&str| text.starts_with(char::is_alphabetic) && real(text).is_none();
+    let words = Vec::from_iter(line.split_whitespace());
+    line::comment(line).is_none()
+        && dialect.separator.is_none_or(|separator| !line.contains(separator))
+        && !dialect.is_row(line)
+        && words.windows(2).any(|two| two.iter().all(is_word))
 }
 
 pub fn open(path: &Path) -> Result<Dataset> {
