@@ -455,7 +455,7 @@ fn text_that_only_starts_like_a_table_is_free_text_beside_other_output() {
     check(&scratch, "").exits(1);
     std::fs::remove_file(scratch.path("ref/log")).unwrap();
     scratch.probe("stats ref").exits(0);
-    scratch.write("ref/dump", scratch.read("ref/dump").replace("\n7\n", "\n"));
+    scratch.write("ref/dump", scratch.read("ref/dump").replace(": NEXT STEP\n7\n", "\n"));
     scratch.probe("stats ref").exits(2).says("dump").says("line 20");
 }
 
