@@ -10,8 +10,11 @@ use crate::common::{Ended, Scratch, Transcript};
 use crate::files::mutated;
 use crate::synthetic::cdl;
 
-/// Each report's station and latitude, and the level and model value of its observations.
-const REPORTS: [(&str, f64, &[(&str, f64)]); 3] = [
+/// Its level, and the model's value.
+type Observation = (&'static str, f64);
+
+/// Each report's station, latitude and observations.
+const REPORTS: [(&str, f64, &[Observation]); 3] = [
     ("10868", 48.25, &[("850", 271.5), ("500", 250.125)]),
     ("06610", 46.8, &[("_", 0.004), ("700", -12.3), ("300", f64::NAN)]),
     ("06601", 46.8, &[("925", 9.0)]),
