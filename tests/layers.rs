@@ -99,7 +99,8 @@ fn used_by(path: &str, files: &BTreeMap<String, String>) -> Vec<String> {
     let import = Regex::new(&format!(r"(super|crate::{top})::(\w+|\{{[^;]*)")).unwrap();
     let first_word = Regex::new(r"(?:^|[{,]\s*)(\w+)").unwrap();
     let mut used = Vec::new();
-    for found in import.captures_iter(&files[path]) {
+    // In a file's own tests, `super` is that file.
+    for found in import.captures_iter(files[path].split("#[cfg(test)]").next().unwrap()) {
         let folder = if &found[1] == "super" { above } else { top };
         used.extend(
             first_word.captures_iter(&found[2]).map(|name| home_of(&name[1], folder, files)),
@@ -122,6 +123,7 @@ fn files_import_one_way_within_these_modules() {
         "model/",
         "experiment/",
         "workflow/runs/",
+        "workflow/search/",
     ];
     for module in modules {
         let own = files.keys().filter(|path| path.starts_with(module));

@@ -13,6 +13,7 @@ mod edition1;
 mod edition2;
 mod field;
 mod images;
+mod messages;
 mod names;
 mod packing;
 mod product;
@@ -55,7 +56,7 @@ pub fn open(path: &Path) -> Result<Dataset> {
 
 fn describe(path: &Path) -> Result<Vec<(Variable, Content)>> {
     let decoder = Decoder { path, file: File::open(path)? };
-    let (fields, stray) = scan::fields(&decoder.file)?;
+    let (fields, stray) = messages::fields(&decoder.file)?;
     let times = sorted_distinct(fields.iter().filter_map(|field| field.product.time));
     let mut found = Vec::new();
     if !times.is_empty() {
@@ -80,12 +81,15 @@ fn describe(path: &Path) -> Result<Vec<(Variable, Content)>> {
     Ok(found)
 }
 
+/// A level's two surfaces.
+type Surfaces<T> = [Option<T>; 2];
+
 /// The steps and levels of one variable.
 struct Layout<'a> {
     /// Empty if its fields have no time.
     times: &'a [i64],
     /// Sorted, each with its key.
-    levels: Vec<([Option<i64>; 2], [Option<f64>; 2])>,
+    levels: Vec<(Surfaces<i64>, Surfaces<f64>)>,
 }
 
 impl<'a> Layout<'a> {

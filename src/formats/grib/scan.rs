@@ -3,11 +3,8 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use twox_hash::XxHash3_64;
-
-use super::field::Field;
-use super::{edition1, edition2};
 
 /// Bulletin headers and Fortran's record marks may stand between messages, besides any zeros.
 pub const LONGEST_GAP: usize = 120;
@@ -17,30 +14,20 @@ const LONGEST_HEADER: u64 = 1 << 24;
 
 const CUT_SHORT: &str = "the file is cut short; write or copy it again";
 
-/// Also gives a checksum of what follows the last message, if that is more than padding.
-pub fn fields(file: &File) -> Result<(Vec<Field>, Option<u64>)> {
-    let len = file.metadata()?.len();
-    let mut scanner =
-        Scanner { file: BufReader::with_capacity(2048, file), at: 0, len, stray: None };
-    let mut fields = Vec::new();
-    for message in 1.. {
-        if !scanner.next_message()? {
-            break;
-        }
-        scanner.message(message, &mut fields).with_context(|| format!("message {message}"))?;
-    }
-    ensure!(!fields.is_empty(), "it holds no GRIB message");
-    Ok((fields, scanner.stray))
-}
-
 pub struct Scanner<'a> {
     file: BufReader<&'a File>,
     pub at: u64,
     len: u64,
-    stray: Option<u64>,
+    /// A checksum of what follows the last message, if that is more than padding.
+    pub stray: Option<u64>,
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
+    pub fn new(file: &'a File) -> Result<Self> {
+        let len = file.metadata()?.len();
+        Ok(Self { file: BufReader::with_capacity(2048, file), at: 0, len, stray: None })
+    }
+
     /// Appends the next `len` bytes.
     pub fn read(&mut self, len: u64, into: &mut Vec<u8>) -> Result<()> {
         ensure!(len <= LONGEST_HEADER, "it has a header section of {len} bytes");
@@ -51,7 +38,7 @@ impl Scanner<'_> {
     }
 
     /// Goes past the next "GRIB", if there is one.
-    fn next_message(&mut self) -> Result<bool> {
+    pub fn next_message(&mut self) -> Result<bool> {
         let (start, mut last, mut filler) = (self.at, [0; 4], 0);
         let (mut checksum, mut is_lost) = (0, false);
         while let Some(&byte) = self.file.fill_buf()?.first() {
@@ -71,21 +58,6 @@ impl Scanner<'_> {
         let begun = (1..4).any(|len| last.ends_with(&b"GRIB"[..len]));
         ensure!(!begun, CUT_SHORT);
         Ok(false)
-    }
-
-    /// Adds the fields of the message whose "GRIB" was just read.
-    fn message(&mut self, message: usize, fields: &mut Vec<Field>) -> Result<()> {
-        let mut head = b"GRIB".to_vec();
-        self.read(4, &mut head)?;
-        match head[7] {
-            1 => fields.push(edition1::message(self, &head, message)?),
-            2 => edition2::message(self, head, message, fields)?,
-            other => bail!("GRIB edition {other} is not supported; write edition 1 or 2"),
-        }
-        let mut end = Vec::new();
-        self.read(4, &mut end)?;
-        ensure!(end == b"7777", "it does not end where its header says");
-        Ok(())
     }
 
     /// Goes forward to a position in the file.

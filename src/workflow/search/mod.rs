@@ -20,22 +20,9 @@ mod journal;
 mod mixture;
 mod objects;
 mod point;
+mod settings;
 mod symbols;
 mod tester;
 mod untracked;
 
-use crate::experiment::Experiment;
-use crate::workflow::runs::Runner;
-
-/// What both searches are told.
-pub struct Search<'a> {
-    pub experiment: &'a Experiment,
-    pub build: Option<&'a str>,
-    /// The script for bash that makes a point's program.
-    pub command: &'a str,
-    /// A point passes if it gives the good end's bits, and not by the baseline.
-    pub bits: bool,
-    /// How many points to try at once.
-    pub points: Option<usize>,
-    pub runner: &'a Runner,
-}
+pub use settings::Search;
