@@ -53,6 +53,7 @@ pub struct Args {
 struct Report<'a> {
     #[serde(flatten)]
     verdict: &'a Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
     explanation: Option<Explanation>,
 }
 

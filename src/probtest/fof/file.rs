@@ -17,6 +17,11 @@ const LENGTHS: &str = "l_body";
 /// Where each report's observations start, from 1.
 const STARTS: &str = "i_body";
 
+/// Tables are text, so a NetCDF file in place of one can only be meant as a feedback file.
+pub fn recognise(path: &str) -> bool {
+    Sniffed::new(path.as_ref()).is_ok_and(|file| file.format == Some(Format::Netcdf))
+}
+
 /// The two tables of a feedback file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {

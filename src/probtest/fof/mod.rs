@@ -16,18 +16,14 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{CommandSettings, Level, Log};
-use crate::formats::{Format, Sniffed, files};
+use crate::formats::files;
 use crate::report::text::{hanging, plain};
 use comparison::Comparison;
 use file::Feedback;
+pub use file::recognise;
 use rules::Rules;
 
 const PLACEHOLDER: &str = "{fof_type}";
-
-/// Tables are text, so a NetCDF file in place of one can only be meant as a feedback file.
-pub fn recognise(path: &str) -> bool {
-    Sniffed::new(path.as_ref()).is_ok_and(|file| file.format == Some(Format::Netcdf))
-}
 
 /// Each set of names, once for each of `--fof-types` if it has the placeholder.
 pub fn expand<const N: usize>(

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::comparison::{Comparison, deviations};
-use super::file::{Feedback, MODEL_VALUES};
+use super::file::{Feedback, MODEL_VALUES, recognise};
 use crate::formats::{files, parallel};
 use crate::probtest::tables::number;
 use crate::probtest::tables::records::{self, Records};
@@ -35,7 +35,7 @@ impl Ensemble {
 
     /// Whether any of the files is there, and NetCDF.
     pub fn exists(&self) -> bool {
-        self.files().any(|path| super::recognise(path))
+        self.files().any(|path| recognise(path))
     }
 
     fn files(&self) -> impl Iterator<Item = &String> {
