@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::TOTAL;
 use super::database::{Database, FINISHED, Node, TIMER, TimerTable, text};
+use crate::formats::icon_timers::TOTAL;
 
 /// They end a day after the latest run.
 pub const WEEKS: u32 = 20;
