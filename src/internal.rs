@@ -4,7 +4,7 @@
 
 pub use crate::check::judge;
 pub use crate::cli::{Allocator, main};
-pub use crate::ect::{Choice, Mean, MemberMeans, RunMeans};
+pub use crate::ect::{GivenParameters, Mean, MemberMeans, RunMeans};
 pub use crate::experiment::{
     EnsembleSettings, Experiment, Fingerprint, MOST_MEMBERS, Resolver, Variant, find_program, quote,
 };
@@ -37,5 +37,5 @@ pub use crate::store::table::{
     checksum as table_checksum, read as read_table, write as write_table,
 };
 pub use crate::store::{is_table, load as load_table};
-pub use crate::tolerance::{Ensemble, Member, Provenance};
+pub use crate::tolerance::{MeasuredEnsemble, Member, Provenance};
 pub use crate::workflow::suite::history::read as read_history;

@@ -5,7 +5,7 @@ mod common;
 use std::collections::BTreeMap;
 
 use common::{Ended, Scratch, Transcript};
-use probe::internal::{Choice, Mean, MemberMeans as Ensemble, RunMeans};
+use probe::internal::{GivenParameters, Mean, MemberMeans as Ensemble, RunMeans};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -302,7 +302,7 @@ fn chosen_parameters_keep_false_alarms_near_the_goal_on_new_runs() {
     let rate = |first: u64| {
         let verdict = Ensemble::new(runs(first..first + 60))
             .unwrap()
-            .judge(&runs(first + 100..first + 200), Choice::default())
+            .judge(&runs(first + 100..first + 200), GivenParameters::default())
             .unwrap();
         assert!(verdict.passed);
         1.0 - verdict.triples_passed as f64 / verdict.triples as f64
@@ -323,7 +323,7 @@ fn one_member_far_out_does_not_hide_a_variable_that_has_moved() {
     let ensemble = Ensemble::new((0..100).map(member).collect()).unwrap();
     for (by, passes) in [(0.0, true), (10.0, false), (-10.0, false)] {
         let runs = Vec::from_iter((1000..1003).map(|seed| given(shifted(draw(seed), "v3", by))));
-        let verdict = ensemble.judge(&runs, Choice::default()).unwrap();
+        let verdict = ensemble.judge(&runs, GivenParameters::default()).unwrap();
         assert_eq!(verdict.passed, passes, "{by}");
         assert!(verdict.breaches.iter().all(|breach| breach.variable == "v3"));
     }
@@ -339,7 +339,7 @@ fn long_tails_are_not_taken_for_runs_far_out() {
         let ensemble = Ensemble::new((first..first + 60).map(log_normal).collect()).unwrap();
         let sound = Vec::from_iter((first + 100..first + 250).map(log_normal));
         runs += sound.len();
-        far_out += ensemble.judge(&sound, Choice::default()).unwrap().breaches.len();
+        far_out += ensemble.judge(&sound, GivenParameters::default()).unwrap().breaches.len();
     }
     // Three runs at this rate would add 0.2% to the false alarms.
     assert!(far_out * 1500 <= runs, "{far_out} of {runs}");

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use probe::internal::{Ensemble, Member, ProbtestRule, Provenance, Table, judge, load_table};
+use probe::internal::{
+    MeasuredEnsemble, Member, ProbtestRule, Provenance, Table, judge, load_table,
+};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -115,11 +117,12 @@ fn score(name: &str, folder: &Path, amplitude: f64) -> Result<()> {
                 amplitude,
             )
         };
-        let ours = Ensemble::measure_with_twin(reference.clone(), None, provenance, |at, _| {
-            Ok(chosen[at].1.clone())
-        })?
-        .derive()?
-        .baseline;
+        let ours =
+            MeasuredEnsemble::measure_with_twin(reference.clone(), None, provenance, |at, _| {
+                Ok(chosen[at].1.clone())
+            })?
+            .derive()?
+            .baseline;
         let theirs = ProbtestRule::derive(
             &reference,
             &Vec::from_iter(chosen.iter().map(|(_, table)| table)),

@@ -23,14 +23,14 @@ impl Selector {
     }
 }
 
-pub struct Allowances<'a> {
+pub struct LimitRules<'a> {
     factor: f64,
     waived: Vec<Selector>,
     single_precision: Vec<Selector>,
     overrides: Vec<(Selector, &'a Override)>,
 }
 
-impl<'a> Allowances<'a> {
+impl<'a> LimitRules<'a> {
     pub fn new(acceptance: &'a Acceptance, factor: f64) -> Result<Self> {
         Ok(Self {
             factor,
@@ -57,7 +57,7 @@ impl<'a> Allowances<'a> {
     }
 
     /// All that applies to one variable.
-    pub fn of(&self, ours: &Series, theirs: &Series) -> Allowance {
+    pub fn of(&self, ours: &Series, theirs: &Series) -> LimitRule {
         let applies = |selector: &Selector| selector.matches(&ours.stream, &ours.variable);
         let overrides: Vec<_> = self
             .overrides
@@ -79,13 +79,13 @@ impl<'a> Allowances<'a> {
             }
             _ => 0.0,
         };
-        Allowance { factor, absolute, relative, rounding }
+        LimitRule { factor, absolute, relative, rounding }
     }
 }
 
 /// How one variable's spread becomes a limit.
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct LimitRule {
     factor: f64,
     absolute: f64,
     relative: f64,
@@ -93,7 +93,7 @@ pub struct Allowance {
     rounding: f64,
 }
 
-impl Allowance {
+impl LimitRule {
     /// For a value that is judged by its own magnitude.
     pub fn limit(self, scale: &Scale, magnitude: f64, spread: f64) -> f64 {
         (self.factor * spread.max(self.rounding * magnitude)).max(self.overridden(scale))

@@ -18,9 +18,9 @@ use crate::tolerance::{
     Baseline, Breach, Measures, Safeguard, Scale, deviations, is_exact, sensitivity,
 };
 pub use footprint::Footprint;
-use limits::Allowances;
+use limits::LimitRules;
 pub(crate) use limits::Selector;
-pub use verdict::{Allowed, Crash, Finding, Rerun, StepVerdict, VariableVerdict, Verdict};
+pub use verdict::{Allowed, Crash, Rerun, StepVerdict, VariableVerdict, Verdict, WorstStatistic};
 
 /// `acceptance` must hold only what applies to this candidate; see [`Acceptance::for_build`].
 pub fn judge(
@@ -31,7 +31,7 @@ pub fn judge(
 ) -> Result<Verdict> {
     let mut verdict = Verdict::empty(baseline, name, acceptance)?;
     let reference = &baseline.reference;
-    let allowances = Allowances::new(acceptance, verdict.factor)?;
+    let allowances = LimitRules::new(acceptance, verdict.factor)?;
     ensure!(
         reference.series.iter().any(|series| series.role == Role::Field
             && !allowances.waives(&series.stream, &series.variable)),
@@ -119,7 +119,7 @@ fn judge_variable(
     spread: &[Measures],
     safeguard: Option<&Safeguard>,
     theirs: &Series,
-    allowances: &Allowances,
+    allowances: &LimitRules,
     timeline: &Timeline,
 ) -> (Option<VariableVerdict>, Option<Mismatch>) {
     if ours.role.is_digest() {
@@ -182,7 +182,7 @@ fn judge_variable(
         units: ours.units.clone(),
         within_single_precision: first.is_some()
             && limits::within_single_precision(ours, &scales, &steps),
-        footprint: first.and_then(|Finding { step, .. }| {
+        footprint: first.and_then(|WorstStatistic { step, .. }| {
             Footprint::of(ours, theirs, step, &scales[step], &limits[step])
         }),
         sensitivity: sensitivity(ours, &limits),

@@ -94,12 +94,12 @@ pub struct VariableVerdict {
     pub variable: String,
     pub units: String,
     /// Where it first left its limit, if it did.
-    pub first: Option<Finding>,
+    pub first: Option<WorstStatistic>,
     /// The place of `first` in the run.
     #[serde(skip)]
     pub onset: Onset,
     /// Where it is furthest over its limit, or closest to it.
-    pub worst: Finding,
+    pub worst: WorstStatistic,
     /// What `first` rests on.
     pub footprint: Option<Footprint>,
     /// Whether it failed by less than one step of single precision.
@@ -125,7 +125,7 @@ pub struct StepVerdict {
 
 /// The statistic that comes closest to its limit at a step, or exceeds it most.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Finding {
+pub struct WorstStatistic {
     pub step: usize,
     pub level: usize,
     pub statistic: Statistic,
@@ -147,9 +147,9 @@ impl VariableVerdict {
 
 impl StepVerdict {
     /// The statistic that is furthest over its limit at this step, whose number is `step`.
-    pub fn finding(&self, step: usize) -> Finding {
+    pub fn finding(&self, step: usize) -> WorstStatistic {
         let (statistic, ratio) = self.deviation.worst(&self.limit);
-        Finding {
+        WorstStatistic {
             step,
             level: self.level[statistic],
             statistic,

@@ -17,7 +17,7 @@ use crate::report;
 use crate::stats::Table;
 use crate::tolerance::Baseline;
 use crate::workflow::explain;
-use crate::workflow::rerun::Trial;
+use crate::workflow::rerun::JudgedBuild;
 use crate::workflow::runs::Runner;
 
 /// Judge a build or a run: does it stay within factor × spread of the reference?
@@ -94,7 +94,7 @@ impl Args {
         let (build, verdict) = (self.subject.build.as_deref(), &mut judged.verdict);
         if self.rerun {
             verdict.rerun =
-                Trial { experiment, build, baseline, acceptance, runner }.rerun(verdict)?;
+                JudgedBuild { experiment, build, baseline, acceptance, runner }.rerun(verdict)?;
         } else if verdict.is_like_flip() {
             let advice = "add --rerun to see whether the failure persists under other rounding";
             verdict.notes.push(advice.to_owned());

@@ -9,7 +9,7 @@ use super::output::Format;
 use super::reading::ReadingArgs;
 use crate::diff::{self, Allowances, Bound, Diff};
 use crate::formats::Scalar;
-use crate::formats::run::Run;
+use crate::formats::run::RunFiles;
 use crate::report;
 use crate::workflow::compare::{candidate, cells, comparable, stored};
 
@@ -82,7 +82,8 @@ impl Args {
                     !self.reading.is_given(),
                     "a table or baseline says itself how runs are read; leave those options out"
                 );
-                let open = |side: usize, reading: &_| Run::open([&self.a, &self.b][side], reading);
+                let open =
+                    |side: usize, reading: &_| RunFiles::open([&self.a, &self.b][side], reading);
                 let [a, b] = comparable(tables, open)?;
                 (diff::tables(&a, &b)?, step.map(|_| diff::tables_at(&a, &b, step)).transpose()?)
             }
@@ -100,8 +101,8 @@ impl Args {
 
     /// The differences at all steps, and those at `step`.
     fn cells(&self, allowances: &Allowances, step: Option<usize>) -> Result<(Diff, Option<Diff>)> {
-        let mut a = Run::open(&self.a, &self.reading.reading().with_declared_halos())?;
-        let mut b = candidate(Run::open(&self.b, &a.reading), &a.reading)?;
+        let mut a = RunFiles::open(&self.a, &self.reading.reading().with_declared_halos())?;
+        let mut b = candidate(RunFiles::open(&self.b, &a.reading), &a.reading)?;
         if let Some(records) = self.records {
             let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
             ensure!(retyped > 0, "--records is for Fortran unformatted files, and these are none");
@@ -117,7 +118,7 @@ impl Args {
 
 impl Records {
     /// Gives the number of files that it applied to.
-    fn apply(self, run: &mut Run) -> Result<usize> {
+    fn apply(self, run: &mut RunFiles) -> Result<usize> {
         let scalar = match self {
             Self::Float64 => Scalar::F64,
             Self::Float32 => Scalar::F32,

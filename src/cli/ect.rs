@@ -8,7 +8,7 @@ use super::Exit;
 use super::output::{Format, painted};
 use super::reading::ReadingArgs;
 use crate::check::Selector;
-use crate::ect::{Choice, MemberMeans, RunMeans};
+use crate::ect::{GivenParameters, MemberMeans, RunMeans};
 use crate::experiment::acceptance::Waiver;
 use crate::formats::parallel;
 use crate::formats::run::NoOutput;
@@ -68,8 +68,10 @@ impl Args {
             .iter()
             .map(|waiver| waive(waiver, &mut members, &mut candidates))
             .collect::<Result<_>>()?;
-        let mut verdict = MemberMeans::new(members)?
-            .judge(&candidates, Choice { components: self.components, sigma: self.sigma })?;
+        let mut verdict = MemberMeans::new(members)?.judge(
+            &candidates,
+            GivenParameters { components: self.components, sigma: self.sigma },
+        )?;
         verdict.waived = waived;
         self.format.print(&verdict, |verdict| painted(report::ect::render(verdict)))?;
         Ok(Exit::passed_if(verdict.passed))

@@ -9,7 +9,7 @@ use super::Exit;
 use super::candidate::{CandidateArgs, Checked};
 use super::execution::ExecutionArgs;
 use super::output::{Format, painted};
-use crate::explain::{Depth, Explanation, Output};
+use crate::explain::{Depth, Explanation, RunOutput};
 use crate::formats::files;
 use crate::report;
 use crate::runner::interrupt;
@@ -92,7 +92,7 @@ impl Args {
         let depth = Depth { others: true, pictures };
         let explanation = match (&given, &checked.experiment) {
             _ if !failure.has_cells() => None,
-            (Some((path, table)), _) => Some(failure.explain(Output { path, table }, depth)),
+            (Some((path, table)), _) => Some(failure.explain(RunOutput { path, table }, depth)),
             (None, own) => own.as_ref().map(|own| failure.by_experiment(own, runner, depth)),
         };
         interrupt::check()?;

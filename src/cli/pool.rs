@@ -8,7 +8,7 @@ use super::output::note;
 use super::platform::PlatformArg;
 use super::reading::ReadingArgs;
 use crate::experiment::Experiment;
-use crate::tolerance::Ensemble;
+use crate::tolerance::MeasuredEnsemble;
 use crate::workflow::{derive, twin};
 use crate::{report, store};
 
@@ -55,7 +55,7 @@ impl PoolArgs {
     }
 
     /// The measured members, and the experiment if they are an experiment's.
-    pub fn measure(&self) -> Result<(Ensemble, Option<Experiment>)> {
+    pub fn measure(&self) -> Result<(MeasuredEnsemble, Option<Experiment>)> {
         ensure!(
             self.reference.is_some() || !self.reading.is_given(),
             "the flags for reading runs go with --reference; an experiment has them in its [output] and [ignore] tables"

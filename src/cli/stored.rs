@@ -8,7 +8,7 @@ use crate::outcome::changes::Changes;
 use crate::report::changes::{self, BRIEF};
 use crate::report::text::line;
 use crate::tolerance::Baseline;
-use crate::workflow::derive::{Kept, Stored};
+use crate::workflow::derive::{Destination, Kept};
 use crate::workflow::proposal;
 use crate::workflow::runs::shown;
 
@@ -27,7 +27,10 @@ pub struct StoredReport {
 }
 
 impl StoredReport {
-    pub fn new(Stored { place, kept, owner, previous }: Stored, baseline: &Baseline) -> Self {
+    pub fn new(
+        Destination { place, kept, owner, previous }: Destination,
+        baseline: &Baseline,
+    ) -> Self {
         let owner = owner.as_ref().filter(|_| kept == Kept::Proposed);
         Self {
             baseline: shown(&place).to_owned(),

@@ -14,7 +14,7 @@ use super::outline::{Outline, Piece};
 use super::step_cache::StepCache;
 use super::{Allowance, Allowances, Diff, Differing, Evidence, structure};
 use crate::formats::parallel;
-use crate::formats::run::Run;
+use crate::formats::run::RunFiles;
 use crate::formats::{Buffer, Packing, Reader, Region, Scalar};
 use crate::stats::{MismatchKind, ROUNDING, Series};
 use crate::with_scalar;
@@ -35,12 +35,17 @@ struct Work<'a> {
 }
 
 /// Compares all values of two runs that were opened with the same reading.
-pub fn runs(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
+pub fn runs(a: &RunFiles, b: &RunFiles, allowances: &Allowances) -> Result<Diff> {
     runs_at(a, b, allowances, None)
 }
 
 /// With a `step` of run A, only the values at that step are compared.
-pub fn runs_at(a: &Run, b: &Run, allowances: &Allowances, step: Option<usize>) -> Result<Diff> {
+pub fn runs_at(
+    a: &RunFiles,
+    b: &RunFiles,
+    allowances: &Allowances,
+    step: Option<usize>,
+) -> Result<Diff> {
     let outlines = [Outline::of(a), Outline::of(b)];
     let tables = [&outlines[0].table, &outlines[1].table];
     super::ensure_step(tables[0], step)?;
@@ -65,7 +70,7 @@ pub fn runs_at(a: &Run, b: &Run, allowances: &Allowances, step: Option<usize>) -
             mismatches.extend(mismatch);
         }
     }
-    let files = |run: &Run| run.streams.iter().map(|stream| stream.files.len()).sum::<usize>();
+    let files = |run: &RunFiles| run.streams.iter().map(|stream| stream.files.len()).sum::<usize>();
     let mut totals = vec![(Tally::default(), true); pairs.len()];
     for (work, tally) in perform(&Vec::from_iter(&works), usize::from(files(b) < files(a)))? {
         totals[work.pair].0.add(tally);

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::formats::run::Run;
+use crate::formats::run::RunFiles;
 use crate::formats::run::inventory::{Class, Digest, FileEntry, Inventory, TextDigests};
 use crate::formats::{parallel, text::free};
 
@@ -29,7 +29,7 @@ impl OtherFiles {
     }
 
     /// From the runs themselves. With `has_bounds`, text that was read as numbers may differ.
-    pub fn of_runs(runs: [&Run; 2], has_bounds: bool) -> Result<Self> {
+    pub fn of_runs(runs: [&RunFiles; 2], has_bounds: bool) -> Result<Self> {
         let [a, b] = runs.map(|run| with_digests(run, has_bounds));
         Ok(Self::of_inventories(&a?, &b?))
     }
@@ -86,7 +86,7 @@ pub fn is_log(name: &str) -> bool {
     words.any(|word| ["log", "logfile", "stdout", "stderr", "slurm", "rsl"].contains(&word))
 }
 
-fn with_digests(run: &Run, has_bounds: bool) -> Result<Inventory> {
+fn with_digests(run: &RunFiles, has_bounds: bool) -> Result<Inventory> {
     let entries = parallel::each(&run.unscanned, |file| {
         let (digest, is_text) = free::digest(&file.path)?;
         let digests = TextDigests { bytes: Digest(digest), ..TextDigests::default() };

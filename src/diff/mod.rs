@@ -32,7 +32,7 @@ pub use write::write_differences;
 /// How run B differs from run A.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Diff {
-    pub verdict: Outcome,
+    pub verdict: Likeness,
     /// Whether digests decided, and not the cells themselves.
     pub by_digest: bool,
     /// How many streams run A has.
@@ -57,7 +57,7 @@ pub struct Diff {
 /// How alike two runs are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Likeness {
     Identical,
     WithinBounds,
     Different,
@@ -122,10 +122,10 @@ impl Diff {
         });
         let savepoint = timeline.first_savepoint(variables.iter().filter_map(start), &mismatches);
         let verdict = match variables.first() {
-            _ if !mismatches.is_empty() => Outcome::Different,
-            Some(Differing { first_step: Some(_), .. }) => Outcome::Different,
-            Some(_) => Outcome::WithinBounds,
-            None => Outcome::Identical,
+            _ if !mismatches.is_empty() => Likeness::Different,
+            Some(Differing { first_step: Some(_), .. }) => Likeness::Different,
+            Some(_) => Likeness::WithinBounds,
+            None => Likeness::Identical,
         };
         let unread = BTreeSet::from_iter(sides.into_iter().flat_map(Table::left_out));
         Ok(Self {
@@ -143,7 +143,7 @@ impl Diff {
 
     pub fn add_files(&mut self, files: OtherFiles) {
         if files.differ() {
-            self.verdict = Outcome::Different;
+            self.verdict = Likeness::Different;
         }
         self.files = files;
     }
@@ -160,6 +160,6 @@ impl Diff {
     }
 
     pub fn passed(&self) -> bool {
-        self.verdict != Outcome::Different
+        self.verdict != Likeness::Different
     }
 }

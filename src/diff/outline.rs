@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::formats::run::{Field, File, Run, Stream};
+use crate::formats::run::{Field, File, RunFiles, Stream};
 use crate::formats::{Axis, Variable};
 use crate::stats::{Extent, Role, Series, Table};
 
@@ -67,7 +67,7 @@ impl<'a> Piece<'a> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn of(run: &'a Run) -> Self {
+    pub fn of(run: &'a RunFiles) -> Self {
         let mut pieces = BTreeMap::<_, Vec<_>>::new();
         for (number, (stream, file)) in run.files().enumerate() {
             for field in file.fields.iter().filter(|field| field.len(Axis::Time) > 0) {

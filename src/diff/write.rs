@@ -9,7 +9,7 @@ use netcdf::{GroupMut, VariableMut};
 use super::file_pair::FilePair;
 use super::outline::{Outline, Piece};
 use super::{Diff, structure};
-use crate::formats::run::Run;
+use crate::formats::run::RunFiles;
 use crate::formats::{Number, files};
 use crate::stats::MismatchKind;
 
@@ -17,7 +17,7 @@ const FILL: f64 = f64::DEFAULT_FILL;
 
 /// Writes B − A in float64 for each variable that `diff` lists, and the coordinates on which the
 /// runs agree. Several streams become the groups `stream1`, `stream2` and so on.
-pub fn write_differences(runs: [&Run; 2], diff: &Diff, path: &Path) -> Result<()> {
+pub fn write_differences(runs: [&RunFiles; 2], diff: &Diff, path: &Path) -> Result<()> {
     let mut inputs = runs.iter().flat_map(|run| &run.streams).flat_map(|stream| &stream.files);
     ensure!(
         !inputs.any(|file| files::replaces(path, &file.dataset.path)),

@@ -25,7 +25,7 @@ const DRAWS: usize = 1000;
 
 /// The parameters that the user gives. The others are chosen.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Choice {
+pub struct GivenParameters {
     /// How many components are scored: PyCECT's `nPC`.
     pub components: Option<usize>,
     /// A score beyond this many standard deviations is out: PyCECT's `sigMul`.
@@ -39,7 +39,7 @@ pub struct Calibration {
     pub false_alarm_rate: f64,
 }
 
-impl Choice {
+impl GivenParameters {
     /// `fitted` is from all of `members`.
     pub(super) fn calibrate(
         self,

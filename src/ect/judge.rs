@@ -7,14 +7,14 @@ use nalgebra::DMatrix;
 
 use super::ensemble::{matrix, same_averaging};
 use super::triples::{FAILING_SHARE, critical_sigma, triples};
-use super::{Choice, Component, MemberMeans, RunMeans, Suspect, Verdict};
+use super::{Component, GivenParameters, MemberMeans, RunMeans, Suspect, Verdict};
 
 /// The number of triples grows with the cube of this.
 const MOST_CANDIDATES: usize = 200;
 
 impl MemberMeans {
     /// `candidates` are runs of one build, each with its own perturbation.
-    pub fn judge(&self, candidates: &[RunMeans], choice: Choice) -> Result<Verdict> {
+    pub fn judge(&self, candidates: &[RunMeans], choice: GivenParameters) -> Result<Verdict> {
         ensure!(
             (3..=MOST_CANDIDATES).contains(&candidates.len()),
             "the test takes 3 to {MOST_CANDIDATES} candidates, not {}; run the build three times, each with its own perturbation",

@@ -18,7 +18,7 @@ mod run;
 mod triples;
 mod verdict;
 
-pub use calibration::{Choice, FALSE_ALARM_GOAL};
+pub use calibration::{FALSE_ALARM_GOAL, GivenParameters};
 pub use ensemble::MemberMeans;
 pub use run::{Averaging, Mean, RunMeans, keep_means};
 pub use triples::{COMPONENTS_TO_FAIL, FAILING_SHARE};

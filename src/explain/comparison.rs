@@ -5,35 +5,35 @@ use anyhow::{Context, Result, ensure};
 use super::layer::Layer;
 use super::marked::Marked;
 use super::projection::Projection;
-use super::survey::{Cell, Noise, Survey};
-use super::{Examined, Located, Output, Pattern, Start, mask, place, values};
+use super::survey::{Cell, CellSurvey, Rounding};
+use super::{Examined, IndexedCell, Pattern, RunOutput, Start, mask, place, values};
 use crate::check::VariableVerdict;
 use crate::experiment::Precision;
 use crate::formats::Axis;
-use crate::formats::run::Run;
+use crate::formats::run::RunFiles;
 use crate::stats::{Series, Table, align_at};
 use crate::tolerance::{Scale, Statistic};
 
 /// Both runs, each with its partner for every series of the baseline.
 pub struct Runs<'a> {
     expected: &'a Table,
-    pub reference: Run,
-    candidate: Run,
+    pub reference: RunFiles,
+    candidate: RunFiles,
     partners: [Vec<Option<&'a Series>>; 2],
 }
 
 impl<'a> Runs<'a> {
     pub fn open(
         expected: &'a Table,
-        reference: &Output<'a>,
-        candidate: &Output<'a>,
+        reference: &RunOutput<'a>,
+        candidate: &RunOutput<'a>,
     ) -> Result<Self> {
         // The verdicts have settled which types are allowed.
-        let partners = |own: &Output<'a>| align_at(expected, own.table, Precision::Single);
+        let partners = |own: &RunOutput<'a>| align_at(expected, own.table, Precision::Single);
         Ok(Self {
             expected,
-            reference: Run::open(reference.path, &reference.table.reading)?,
-            candidate: Run::open(candidate.path, &candidate.table.reading)?,
+            reference: RunFiles::open(reference.path, &reference.table.reading)?,
+            candidate: RunFiles::open(candidate.path, &candidate.table.reading)?,
             partners: [partners(reference)?.partners, partners(candidate)?.partners],
         })
     }
@@ -49,18 +49,18 @@ impl<'a> Runs<'a> {
     }
 
     /// `None` for numbers that are in no field of both runs.
-    pub fn comparison(&'a self, verdict: &'a VariableVerdict) -> Option<Comparison<'a>> {
+    pub fn comparison(&'a self, verdict: &'a VariableVerdict) -> Option<FailingVariable<'a>> {
         let is_it = |own: &Series| own.stream == verdict.stream && own.variable == verdict.variable;
         let at = self.expected.series.iter().position(is_it)?;
         let (expected, step) = (&self.expected.series[at], verdict.first?.step);
         let (ours, theirs) = (self.partners[0][at]?, self.partners[1][at]?);
-        let comparison = Comparison { runs: self, verdict, step, expected, ours, theirs };
+        let comparison = FailingVariable { runs: self, verdict, step, expected, ours, theirs };
         comparison.layers(step).is_ok().then_some(comparison)
     }
 }
 
 /// A variable that fails, as the baseline, the reference and the candidate have it.
-pub struct Comparison<'a> {
+pub struct FailingVariable<'a> {
     pub runs: &'a Runs<'a>,
     pub verdict: &'a VariableVerdict,
     /// The first that fails.
@@ -70,7 +70,7 @@ pub struct Comparison<'a> {
     pub theirs: &'a Series,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> FailingVariable<'a> {
     pub fn layers(&self, step: usize) -> Result<(Layer<'a>, Layer<'a>)> {
         let ours = layer(&self.runs.reference, self.expected, self.ours, step);
         let theirs = layer(&self.runs.candidate, self.expected, self.theirs, step);
@@ -84,14 +84,14 @@ impl<'a> Comparison<'a> {
     }
 
     /// A cell may differ by as much as the root mean square of its level may.
-    pub fn noise(&self) -> Noise {
+    pub fn rounding(&self) -> Rounding {
         let (scale, found) = (Scale::of(self.expected)[self.step], &self.verdict.steps[self.step]);
         let limits = self.expected.at(self.step).iter().map(|row| {
             let size = scale.of_level(row);
             let limit = found.limit[Statistic::Field].min(found.limit[Statistic::Level] * size);
             limit.max(f64::EPSILON * size)
         });
-        Noise {
+        Rounding {
             limits: limits.collect(),
             columns: self.expected.cells(),
             mask_moves: found.deviation[Statistic::Cells] <= found.limit[Statistic::Cells],
@@ -99,10 +99,10 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn examine(&self) -> Result<Examined> {
-        let ((ours, theirs), noise) = (self.layers(self.step)?, self.noise());
-        let survey = Survey::read(&ours, &theirs, &noise)?;
+        let ((ours, theirs), rounding) = (self.layers(self.step)?, self.rounding());
+        let survey = CellSurvey::read(&ours, &theirs, &rounding)?;
         let Cell { position, reference, candidate, .. } = survey.furthest;
-        let level = position / noise.columns;
+        let level = position / rounding.columns;
         let index =
             ours.grid.0.iter().map(|own| (own.name.clone(), own.first + own.index(position)));
         let first = Start {
@@ -114,19 +114,19 @@ impl<'a> Comparison<'a> {
             differing: survey.differing.count,
             core: survey.core.count,
             invalid: survey.invalid,
-            furthest: Located {
+            furthest: IndexedCell {
                 index: index.collect(),
                 level,
                 reference,
                 candidate,
-                limit: noise.limits[level],
+                limit: rounding.limits[level],
             },
         };
         Ok(Examined { first, patterns: self.patterns(&survey, &ours)? })
     }
 
     /// A place names a loop, and so comes before what happened to the values there.
-    fn patterns(&self, survey: &Survey, ours: &Layer) -> Result<Vec<Pattern>> {
+    fn patterns(&self, survey: &CellSurvey, ours: &Layer) -> Result<Vec<Pattern>> {
         let (sets, run) = (Marked::of(survey), &self.runs.reference);
         let is_mesh = ours.grid.along(Axis::Horizontal).len() == 1;
         let map = if is_mesh { Projection::by_coordinates(run, ours)? } else { None };
@@ -166,7 +166,12 @@ fn group(series: &Series) -> Option<&str> {
 }
 
 /// What `run` has for a `step` of the baseline's series `expected`, whose partner is `found`.
-fn layer<'a>(run: &'a Run, expected: &Series, found: &Series, step: usize) -> Option<Layer<'a>> {
+fn layer<'a>(
+    run: &'a RunFiles,
+    expected: &Series,
+    found: &Series,
+    step: usize,
+) -> Option<Layer<'a>> {
     // One step of a constant field may stand for several, of which one has changed.
     let pairs = expected.step_pairs(found).filter(|pair| pair.0 == step);
     let (_, own) =

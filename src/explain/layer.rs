@@ -6,7 +6,7 @@
 use anyhow::{Context, Result};
 use ndarray::ArrayView;
 
-use crate::formats::run::{Field, File, Run, Stream};
+use crate::formats::run::{Field, File, RunFiles, Stream};
 use crate::formats::{Axis, Buffer, Reader, Region, Variable};
 
 /// Two slabs and their copies then take about 10 MB.
@@ -94,7 +94,7 @@ pub struct Layer<'a> {
 
 impl<'a> Layer<'a> {
     /// Steps count through the files of the stream, as in a table.
-    pub fn find(run: &'a Run, stream: &str, variable: &str, mut step: usize) -> Option<Self> {
+    pub fn find(run: &'a RunFiles, stream: &str, variable: &str, mut step: usize) -> Option<Self> {
         for (stream, file) in run.files().filter(|(own, _)| own.name == stream) {
             let is_named = |field: &&Field| file.dataset.variables[field.variable].name == variable;
             let Some(field) = file.fields.iter().find(is_named) else { continue };

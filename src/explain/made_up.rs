@@ -4,11 +4,11 @@ use twox_hash::XxHash3_64;
 
 use super::Pattern;
 use super::layer::{Dimension, Grid};
-use super::survey::{Cell, Survey};
+use super::survey::{Cell, CellSurvey};
 use crate::formats::{Axis, unravel};
 
 /// `cell` gives the reference's value and the error.
-pub fn survey(shape: [usize; 3], cell: impl Fn([usize; 3]) -> (f64, f64)) -> Survey {
+pub fn survey(shape: [usize; 3], cell: impl Fn([usize; 3]) -> (f64, f64)) -> CellSurvey {
     let axes = [("z", Axis::Level), ("y", Axis::Horizontal), ("x", Axis::Horizontal)];
     let dimensions = axes.into_iter().zip(shape).filter(|(_, len)| *len > 1);
     let dimensions = dimensions.map(|((name, axis), len)| Dimension {
@@ -25,10 +25,10 @@ pub fn survey(shape: [usize; 3], cell: impl Fn([usize; 3]) -> (f64, f64)) -> Sur
         }
         Ok(())
     };
-    Survey::of(&Grid::new(dimensions.collect()), pass).unwrap()
+    CellSurvey::of(&Grid::new(dimensions.collect()), pass).unwrap()
 }
 
-pub fn marks(shape: [usize; 3], differs: impl Fn([usize; 3]) -> bool) -> Survey {
+pub fn marks(shape: [usize; 3], differs: impl Fn([usize; 3]) -> bool) -> CellSurvey {
     survey(shape, |at| (1.0, if differs(at) { 5.0 } else { 0.0 }))
 }
 

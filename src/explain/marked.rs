@@ -1,7 +1,7 @@
 //! The one test behind every claim about a place: do the cells keep to it, beyond chance?
 
 use super::pattern::{Among, Confinement};
-use super::survey::{Sample, Survey};
+use super::survey::{CellSurvey, Sample};
 
 /// So many of the cells must lie in a part. The rest may be noise, or an error that has spread.
 pub const INSIDE: f64 = 0.9;
@@ -16,7 +16,7 @@ const PEAKS: usize = 3;
 
 /// The cells in which a pattern is sought.
 pub struct Marked<'a> {
-    pub survey: &'a Survey,
+    pub survey: &'a CellSurvey,
     pub among: Among,
     pub sample: &'a Sample,
     /// The sample's columns, in order and each once. An error usually takes a whole column, so its
@@ -26,14 +26,14 @@ pub struct Marked<'a> {
 
 impl<'a> Marked<'a> {
     /// All cells that differ, and then their core if that is smaller. There are none for mere peaks.
-    pub fn of(survey: &'a Survey) -> Vec<Self> {
+    pub fn of(survey: &'a CellSurvey) -> Vec<Self> {
         let mut sets = vec![(Among::Differing, &survey.differing), (Among::Core, &survey.core)];
         sets.dedup_by_key(|(_, sample)| sample.count);
         sets.retain(|(_, sample)| sample.count > 0 && survey.nearly <= PEAKS * survey.core.count);
         sets.into_iter().map(|(among, sample)| Self::new(survey, among, sample)).collect()
     }
 
-    fn new(survey: &'a Survey, among: Among, sample: &'a Sample) -> Self {
+    fn new(survey: &'a CellSurvey, among: Among, sample: &'a Sample) -> Self {
         let per_level = survey.grid.columns();
         let mut columns = Vec::from_iter(sample.cells.iter().map(|cell| cell.position % per_level));
         columns.sort_unstable();

@@ -1,7 +1,7 @@
 //! From a failure to the cells behind it, and to what they suggest. It never shapes a verdict.
 //!
 //! An error spreads until it looks like any other, so only the first failing step or savepoint is read. There, a
-//! `Survey` tells the cells that differ from rounding noise by the verdict's limits, and keeps a
+//! `CellSurvey` tells the cells that differ from rounding noise by the verdict's limits, and keeps a
 //! sample of them. `place` and `mask` ask where those cells lie, and `values` how they changed. Each
 //! gives a [`Pattern`] with its evidence, or nothing.
 
@@ -28,7 +28,7 @@ use serde::Serialize;
 
 use crate::check::{VariableVerdict, Verdict};
 use crate::stats::Table;
-use comparison::{Comparison, Runs};
+use comparison::{FailingVariable, Runs};
 pub use layer::Layer;
 pub use pattern::{Among, Confinement, Pattern, Seams, Side};
 pub use pictures::{CLASSES, Pictures};
@@ -78,12 +78,12 @@ pub struct Start {
     pub core: usize,
     /// How many are missing, NaN or infinite in only one run.
     pub invalid: usize,
-    pub furthest: Located,
+    pub furthest: IndexedCell,
 }
 
 /// A cell, with its index in each dimension of the file.
 #[derive(Clone, Debug, Serialize)]
-pub struct Located {
+pub struct IndexedCell {
     pub index: Vec<(String, usize)>,
     /// Counted through all level dimensions, as in a verdict.
     pub level: usize,
@@ -102,7 +102,7 @@ pub struct Depth {
 }
 
 /// A run's output, with its table.
-pub struct Output<'a> {
+pub struct RunOutput<'a> {
     pub path: &'a Path,
     pub table: &'a Table,
 }
@@ -112,8 +112,8 @@ pub struct Output<'a> {
 pub fn explain(
     verdict: &Verdict,
     expected: &Table,
-    reference: Output,
-    candidate: Output,
+    reference: RunOutput,
+    candidate: RunOutput,
     depth: Depth,
 ) -> Result<Explanation> {
     let runs = Runs::open(expected, &reference, &candidate)?;
@@ -143,7 +143,7 @@ pub fn explain(
 }
 
 /// An error shrinks as it passes from one variable to the next, so there its size says nothing.
-fn follower(comparison: &Comparison) -> Result<Examined> {
+fn follower(comparison: &FailingVariable) -> Result<Examined> {
     let mut examined = comparison.examine()?;
     if let [only @ Pattern::SinglePrecision { rounded: false, .. }] = &mut examined.patterns[..] {
         *only = Pattern::Everywhere;

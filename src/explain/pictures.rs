@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::comparison::Comparison;
+use super::comparison::FailingVariable;
 use super::projection::{MapAxis, Projection};
 use super::survey::Cell;
 
@@ -28,8 +28,8 @@ pub struct Pictures {
 }
 
 impl Pictures {
-    pub(super) fn of(comparison: &Comparison, level: usize) -> Result<Self> {
-        let (step, noise) = (comparison.step, comparison.noise());
+    pub(super) fn of(comparison: &FailingVariable, level: usize) -> Result<Self> {
+        let (step, rounding) = (comparison.step, comparison.rounding());
         let (ours, theirs) = comparison.layers(step)?;
         let map = Projection::of(&comparison.runs.reference, &ours)?;
         let level = (ours.grid.levels() > 1 && !map.is_section()).then_some(level);
@@ -37,11 +37,12 @@ impl Pictures {
         let (mut sums, mut furthest) = (vec![(0.0, 0.0); pixels], vec![None::<Cell>; pixels]);
         ours.each_with(&theirs, |position, reference, candidate| {
             let Some(pixel) = map.pixel(position).map(|[x, y]| y * map.size[0] + x) else { return };
-            if reference.is_finite() && level.is_none_or(|level| position / noise.columns == level)
+            if reference.is_finite()
+                && level.is_none_or(|level| position / rounding.columns == level)
             {
                 sums[pixel] = (sums[pixel].0 + reference, sums[pixel].1 + 1.0);
             }
-            let cell = noise.judge(position, reference, candidate);
+            let cell = rounding.judge(position, reference, candidate);
             if cell.map(|own| own.excess) > furthest[pixel].map(|own| own.excess) {
                 furthest[pixel] = cell;
             }
@@ -66,7 +67,7 @@ fn shown_steps(steps: &[usize], first: usize) -> Vec<usize> {
     shown.map(|(_, &step)| step).collect()
 }
 
-fn histogram(comparison: &Comparison, step: usize) -> Result<[usize; CLASSES]> {
+fn histogram(comparison: &FailingVariable, step: usize) -> Result<[usize; CLASSES]> {
     let (ours, theirs) = comparison.layers(step)?;
     let mut counts = [0; CLASSES];
     ours.each_with(&theirs, |_, reference, candidate| {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::layer::{Dimension, Layer};
-use crate::formats::run::Run;
+use crate::formats::run::RunFiles;
 use crate::formats::{Axis, Variable};
 
 /// The most pixels in x and y. Their numbers then fit 16 bits.
@@ -38,7 +38,7 @@ enum Layout {
 
 impl Projection {
     /// By longitude and latitude if each column has its own, and else by index.
-    pub fn of(run: &Run, layer: &Layer) -> Result<Self> {
+    pub fn of(run: &RunFiles, layer: &Layer) -> Result<Self> {
         Self::by_coordinates(run, layer)?.map_or_else(|| Self::by_indices(run, layer), Ok)
     }
 
@@ -63,7 +63,7 @@ impl Projection {
         matches!(&self.layout, Layout::Indices([_, (y, _)]) if y.axis == Axis::Level)
     }
 
-    pub fn by_coordinates(run: &Run, layer: &Layer) -> Result<Option<Self>> {
+    pub fn by_coordinates(run: &RunFiles, layer: &Layer) -> Result<Option<Self>> {
         let [Some(x), Some(y)] = [0, 1].map(|axis| coordinate(run, layer, axis)) else {
             return Ok(None);
         };
@@ -98,7 +98,7 @@ impl Projection {
     }
 
     /// x is the innermost dimension. y is the other horizontal ones, or if there are none the levels.
-    fn by_indices(run: &Run, layer: &Layer) -> Result<Self> {
+    fn by_indices(run: &RunFiles, layer: &Layer) -> Result<Self> {
         let mut horizontal = layer.grid.along(Axis::Horizontal);
         let x = Dimension::joined(&Vec::from_iter(horizontal.pop()));
         let y = Dimension::joined(&if horizontal.is_empty() {
@@ -114,7 +114,7 @@ impl Projection {
 }
 
 /// With the values of the dimension's own variable, if it has one, and whether those fall.
-fn labelled(run: &Run, dimension: &Dimension) -> Result<(MapAxis, bool)> {
+fn labelled(run: &RunFiles, dimension: &Dimension) -> Result<(MapAxis, bool)> {
     let last = dimension.len - 1;
     let mut indices = Vec::from_iter((0..LABELS).map(|label| label * last / (LABELS - 1)));
     indices.dedup();
@@ -134,7 +134,10 @@ fn labelled(run: &Run, dimension: &Dimension) -> Result<(MapAxis, bool)> {
 }
 
 /// The first steps of the variables that are `wanted`.
-fn layers(run: &Run, wanted: impl Fn(&Variable) -> bool + Copy) -> impl Iterator<Item = Layer<'_>> {
+fn layers(
+    run: &RunFiles,
+    wanted: impl Fn(&Variable) -> bool + Copy,
+) -> impl Iterator<Item = Layer<'_>> {
     run.files().flat_map(move |(stream, file)| {
         (file.fields.iter())
             .filter(move |own| {
@@ -145,7 +148,7 @@ fn layers(run: &Run, wanted: impl Fn(&Variable) -> bool + Copy) -> impl Iterator
 }
 
 /// The longitudes (`axis` 0) or latitudes of the layer's columns. Those that it names come first.
-fn coordinate<'a>(run: &'a Run, layer: &Layer, axis: usize) -> Option<Layer<'a>> {
+fn coordinate<'a>(run: &'a RunFiles, layer: &Layer, axis: usize) -> Option<Layer<'a>> {
     let named = layer.variable.text("coordinates").unwrap_or_default();
     layers(run, move |own| map_axis(own) == Some(axis))
         .filter(|own| own.grid.levels() == 1 && own.grid.covers(&layer.grid))

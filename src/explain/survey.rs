@@ -30,7 +30,7 @@ impl Cell {
 }
 
 /// How large a difference rounding explains.
-pub struct Noise {
+pub struct Rounding {
     /// By level. None is 0.
     pub limits: Vec<f64>,
     pub columns: usize,
@@ -38,7 +38,7 @@ pub struct Noise {
     pub mask_moves: bool,
 }
 
-impl Noise {
+impl Rounding {
     /// `None` for a cell that has nothing to compare.
     pub fn judge(&self, position: usize, reference: f64, candidate: f64) -> Option<Cell> {
         let excess = match (reference.is_finite(), candidate.is_finite()) {
@@ -105,7 +105,7 @@ impl Sampler {
 }
 
 /// What two passes over a step of both runs have found.
-pub struct Survey {
+pub struct CellSurvey {
     pub grid: Grid,
     /// How many cells have a value in either run.
     pub cells: usize,
@@ -123,11 +123,11 @@ pub struct Survey {
     pub furthest: Cell,
 }
 
-impl Survey {
-    pub fn read(reference: &Layer, candidate: &Layer, noise: &Noise) -> Result<Self> {
+impl CellSurvey {
+    pub fn read(reference: &Layer, candidate: &Layer, rounding: &Rounding) -> Result<Self> {
         Self::of(&reference.grid, |visit| {
             reference.each_with(candidate, |position, ours, theirs| {
-                noise.judge(position, ours, theirs).map(&mut *visit);
+                rounding.judge(position, ours, theirs).map(&mut *visit);
             })
         })
     }
@@ -205,9 +205,9 @@ mod tests {
 
     #[test]
     fn a_lost_value_differs_unless_the_members_lose_values_too() {
-        let noise = Noise { limits: vec![1.0], columns: 1, mask_moves: false };
-        assert_eq!(noise.judge(0, 1.0, f64::NAN).unwrap().excess, f64::INFINITY);
-        assert!(noise.judge(0, f64::NAN, f64::NAN).is_none());
-        assert!(Noise { mask_moves: true, ..noise }.judge(0, 1.0, f64::NAN).is_none());
+        let rounding = Rounding { limits: vec![1.0], columns: 1, mask_moves: false };
+        assert_eq!(rounding.judge(0, 1.0, f64::NAN).unwrap().excess, f64::INFINITY);
+        assert!(rounding.judge(0, f64::NAN, f64::NAN).is_none());
+        assert!(Rounding { mask_moves: true, ..rounding }.judge(0, 1.0, f64::NAN).is_none());
     }
 }

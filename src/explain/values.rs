@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::layer::Dimension;
 use super::pattern::Pattern;
-use super::survey::{Cell, Survey, quantile};
+use super::survey::{Cell, CellSurvey, quantile};
 
 /// A rule with one free number says little about fewer cells.
 const LEAST_CELLS: usize = 8;
@@ -32,7 +32,7 @@ const SINGLE_SIZES: std::ops::Range<f64> = 2e-9..1e-6;
 pub type Gather<'a> = &'a dyn Fn(isize, &[usize]) -> Result<Option<Vec<f64>>>;
 
 /// Best first.
-pub fn find(survey: &Survey, gather: Gather) -> Result<Vec<Pattern>> {
+pub fn find(survey: &CellSurvey, gather: Gather) -> Result<Vec<Pattern>> {
     let finite = survey.differing.cells.iter().filter(|cell| cell.excess.is_finite());
     let every = survey.differing.cells.len().div_ceil(MOST_CELLS).max(1);
     let cells = Vec::from_iter(finite.step_by(every).copied());
@@ -139,7 +139,7 @@ fn source(position: usize, along: &Dimension, by: isize) -> Option<usize> {
 }
 
 /// Its size alone counts only in an error that is `unexplained` and fills much of the field.
-fn single_precision(survey: &Survey, cells: &[Cell], unexplained: bool) -> Option<Pattern> {
+fn single_precision(survey: &CellSurvey, cells: &[Cell], unexplained: bool) -> Option<Pattern> {
     let share = |holds: fn(&Cell) -> bool| {
         cells.iter().filter(|cell| holds(cell)).count() as f64 / cells.len() as f64
     };

@@ -9,7 +9,7 @@ use ndarray::{ArrayView, ArrayViewD};
 use super::error::OrKind;
 use super::values::{Bytes, Masked, Values};
 use super::{Error, ErrorKind};
-use crate::formats::run::{self, Run};
+use crate::formats::run::{self, RunFiles};
 use crate::formats::{
     Attribute, Dataset, Dimension, Encoding, MAX_RANK, Number, Reader, Region, Scalar, Source,
     Variable,
@@ -197,13 +197,13 @@ impl<'a> Arrays<'a> {
     /// # Safety
     ///
     /// The run borrows the arrays, although its type does not say so. Drop it before `'a` ends.
-    pub unsafe fn into_run(self, reading: &run::Reading) -> Result<Run> {
+    pub unsafe fn into_run(self, reading: &run::Reading) -> Result<RunFiles> {
         let variables = self.variables().into_iter().cloned().collect();
         let source: Box<dyn Source + 'a> = Box::new(self);
         // SAFETY: only the lifetime changes, and the caller keeps to the real one.
         let source =
             unsafe { std::mem::transmute::<Box<dyn Source + 'a>, Box<dyn Source>>(source) };
-        Run::of_dataset(Dataset { path: ARRAYS.into(), variables, source }, reading)
+        RunFiles::of_dataset(Dataset { path: ARRAYS.into(), variables, source }, reading)
     }
 }
 

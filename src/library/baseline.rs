@@ -63,10 +63,13 @@ impl Ensemble {
     pub fn derive(self) -> Result<Baseline, Error> {
         let Self { reference, twin, members, provenance } = self;
         let twin = twin.as_ref().map(|twin| &twin.0);
-        tolerance::Ensemble::measure_with_twin(reference.0, twin, provenance, |position, _| {
-            Ok(members[position].0.clone())
-        })
-        .and_then(tolerance::Ensemble::derive)
+        tolerance::MeasuredEnsemble::measure_with_twin(
+            reference.0,
+            twin,
+            provenance,
+            |position, _| Ok(members[position].0.clone()),
+        )
+        .and_then(tolerance::MeasuredEnsemble::derive)
         .map(Baseline)
         .or_kind(ErrorKind::Derive)
     }

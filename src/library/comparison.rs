@@ -8,8 +8,8 @@ use anyhow::{Result, bail, ensure};
 use super::array::Arrays;
 use super::error::OrKind;
 use super::{Array, Error, ErrorKind, Reading, Table};
-use crate::diff::{self, Allowances, Bound, Diff, Outcome};
-use crate::formats::run::{self, Run};
+use crate::diff::{self, Allowances, Bound, Diff, Likeness};
+use crate::formats::run::{self, RunFiles};
 use crate::workflow::compare::{candidate, cells, comparable, stored};
 use crate::{report, stats};
 
@@ -105,9 +105,9 @@ impl Side<'_> {
     /// # Safety
     ///
     /// As [`Arrays::into_run`].
-    unsafe fn open(self, reading: &run::Reading) -> Result<Run> {
+    unsafe fn open(self, reading: &run::Reading) -> Result<RunFiles> {
         match self {
-            Self::Path(path) => Run::open(path, reading),
+            Self::Path(path) => RunFiles::open(path, reading),
             // SAFETY: the caller's promise.
             Self::Arrays(arrays) => unsafe { Arrays::new(arrays)?.into_run(reading) },
             Self::Table(_) => bail!("a table holds no cells"),
@@ -131,7 +131,7 @@ impl Difference {
 
     /// Whether the runs have the same bits.
     pub fn is_identical(&self) -> bool {
-        self.0.verdict == Outcome::Identical
+        self.0.verdict == Likeness::Identical
     }
 }
 

@@ -6,7 +6,7 @@ use super::Status;
 use super::changes::Changes;
 use super::identity::{Difference, Order};
 use super::timers::Timers;
-use crate::check::{Allowed, Finding, Footprint, Rerun};
+use crate::check::{Allowed, Footprint, Rerun, WorstStatistic};
 
 /// The result of a scheduled job.
 #[derive(Clone, Debug, Serialize)]
@@ -99,7 +99,7 @@ pub struct Margin {
     pub stream: String,
     pub variable: String,
     #[serde(flatten)]
-    pub worst: Finding,
+    pub worst: WorstStatistic,
 }
 
 impl Item {

@@ -20,7 +20,7 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         fof::expand(settings, settings.lists(["ensemble-files", "tolerance-files"])?)?
     {
         let template = members::distinct("ensemble-files", template)?;
-        let feedback = fof::tolerance::Ensemble::of(&template, settings)?;
+        let feedback = fof::tolerance::MemberFiles::of(&template, settings)?;
         if feedback.exists() {
             feedback.write_tolerance(output.as_ref(), minimum, log)?;
             continue;

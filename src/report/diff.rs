@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::text::{counted, hanging, some_kinds_of, some_of};
 use crate::diff::{
-    Cell, Diff, Differing, DigestFigures, Evidence, Figures, OtherFiles, Outcome, Value,
+    Cell, Diff, Differing, DigestFigures, Evidence, Figures, Likeness, OtherFiles, Value,
 };
 use crate::stats::Mismatch;
 
@@ -168,14 +168,14 @@ fn summary(diff: &Diff) -> String {
         Evidence::Digests(_) => false,
     });
     match diff.verdict {
-        Outcome::Identical if diff.by_digest => {
+        Likeness::Identical if diff.by_digest => {
             format!("IDENTICAL  {compared}, by their digests\n")
         }
-        Outcome::Identical => format!("IDENTICAL  {compared}, bit for bit\n"),
-        Outcome::WithinBounds => {
+        Likeness::Identical => format!("IDENTICAL  {compared}, bit for bit\n"),
+        Likeness::WithinBounds => {
             format!("WITHIN BOUNDS  {} of {compared} not bit for bit\n", diff.variables.len())
         }
-        Outcome::Different => {
+        Likeness::Different => {
             let failing = diff.variables.iter().filter(|v| v.first_step.is_some()).count();
             let mut parts = Vec::new();
             if let Some(Differing { variable, first_step: Some(step), first_time, .. }) =

@@ -17,7 +17,7 @@ const DEEPEST: usize = 20;
 
 /// What tells how a run went, besides its exit status. Reports of a crash always do.
 #[derive(Clone, Debug, Default)]
-pub struct Watch {
+pub struct LogWatch {
     /// What to wait for once the command has returned.
     pub finished: Option<Finished>,
     /// Regular expressions for lines that mean failure.
@@ -30,7 +30,7 @@ pub struct Watch {
 
 pub(super) struct LogMonitor<'a> {
     process: &'a Process,
-    watch: &'a Watch,
+    watch: &'a LogWatch,
     pub trap: Trap,
     file: Option<&'a String>,
     line: Option<Regex>,
@@ -45,7 +45,7 @@ pub(super) struct LogMonitor<'a> {
 }
 
 impl<'a> LogMonitor<'a> {
-    pub fn new(process: &'a Process, watch: &'a Watch) -> Result<Self> {
+    pub fn new(process: &'a Process, watch: &'a LogWatch) -> Result<Self> {
         let finished = watch.finished.as_ref();
         let users_file =
             process.env.get("BASH_ENV").cloned().or_else(|| std::env::var("BASH_ENV").ok());

@@ -14,7 +14,7 @@ use signal_hook::low_level::signal_name;
 
 use super::group::Group;
 use super::interrupt;
-use super::log_monitor::{LogMonitor, Watch};
+use super::log_monitor::{LogMonitor, LogWatch};
 use crate::experiment::find_program;
 
 /// Stops at the first failure, even one that `| tee log` would hide.
@@ -32,7 +32,7 @@ pub struct Process {
     pub log: PathBuf,
     pub timeout: Option<Duration>,
     /// Without this, only the exit status counts. It keeps two hidden files beside the log.
-    pub watch: Option<Watch>,
+    pub watch: Option<LogWatch>,
 }
 
 /// How a command ended.

@@ -11,7 +11,7 @@ use super::weights::mix;
 use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
 use crate::formats::grib::FORMAT_1_NAME;
 use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, TextDigests};
-use crate::formats::run::{Field, File, Reading, Run, Stream, Unscanned};
+use crate::formats::run::{Field, File, Reading, RunFiles, Stream, Unscanned};
 use crate::formats::text::free;
 use crate::formats::{Axis, Encoding, Missing, Packing, Reader, Region, Scalar, Variable};
 use crate::formats::{parallel, unformatted};
@@ -22,11 +22,11 @@ pub const MAX_ROWS: usize = 20_000_000;
 
 /// Reads and reduces a folder or a file.
 pub fn reduce(run: &Path, reading: &Reading) -> Result<Table> {
-    reduce_run(&Run::open(run, reading)?).with_context(|| format!("in {}", run.display()))
+    reduce_run(&RunFiles::open(run, reading)?).with_context(|| format!("in {}", run.display()))
 }
 
 /// Reduces a run that is open already.
-pub fn reduce_run(run: &Run) -> Result<Table> {
+pub fn reduce_run(run: &RunFiles) -> Result<Table> {
     let files: Vec<_> = run.files().collect();
     let fields = files.iter().flat_map(|(_, file)| &file.fields);
     let rows = fields.fold(0usize, |rows, field| {

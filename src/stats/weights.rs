@@ -28,16 +28,16 @@ const fn signed(bits: u32, half_width: f64) -> f64 {
 const NORM: f64 = 1.018_687_881_541_74;
 
 #[repr(align(64))]
-pub struct Table(pub [f64; BLOCK]);
+pub struct Weights(pub [f64; BLOCK]);
 
-pub static TABLE: Table = {
+pub static TABLE: Weights = {
     let mut table = [0.0; BLOCK];
     let mut cell = 0;
     while cell < BLOCK {
         table[cell] = signed(mix(cell as u64) as u32, 0.3) / NORM;
         cell += 1;
     }
-    Table(table)
+    Weights(table)
 };
 
 /// Adds a block's sums to the sketch. They are rotated at random, so that a column of a grid whose

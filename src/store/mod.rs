@@ -15,7 +15,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::formats::run::{Reading, Run};
+use crate::formats::run::{Reading, RunFiles};
 use crate::formats::{Format, Sniffed, files};
 use crate::stats::{self, Table};
 
@@ -42,7 +42,11 @@ pub fn load_for(run: &Path, reading: &Reading, output: &Path) -> Result<Table> {
     })
 }
 
-fn load_if(run: &Path, reading: &Reading, vet: impl FnOnce(&Run) -> Result<()>) -> Result<Table> {
+fn load_if(
+    run: &Path,
+    reading: &Reading,
+    vet: impl FnOnce(&RunFiles) -> Result<()>,
+) -> Result<Table> {
     ensure!(
         !baseline::is_baseline(run),
         "{} is a baseline, not a run; give the folder that the model wrote",
@@ -51,7 +55,7 @@ fn load_if(run: &Path, reading: &Reading, vet: impl FnOnce(&Run) -> Result<()>) 
     if is_table(run) {
         return table::read(run);
     }
-    let opened = Run::open(run, reading)?;
+    let opened = RunFiles::open(run, reading)?;
     vet(&opened)?;
     stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))
 }

@@ -45,7 +45,7 @@ pub use safeguard::{Breach, Safeguard};
 pub use scale::Scale;
 pub use selection::Selection;
 pub use sensitivity::{Assessment, Sensitivity, sensitivity};
-use survey::{Evidence, Survey};
+use survey::{MemberEvidence, Survey};
 pub use twin::{ReferenceChanged, Twin};
 
 /// A value for each step of each series of the reference, in the table's order.
@@ -126,7 +126,7 @@ impl Provenance {
 
 /// A reference, and how far each member is from it.
 #[derive(Clone, Debug)]
-pub struct Ensemble {
+pub struct MeasuredEnsemble {
     pub reference: Table,
     pub provenance: Provenance,
     /// In the order of the members.
@@ -134,7 +134,7 @@ pub struct Ensemble {
     pub safeguards: Vec<Safeguard>,
 }
 
-impl Ensemble {
+impl MeasuredEnsemble {
     /// `load` gives the table of a member, by position. Only a few are in memory at a time.
     /// A member that is incomplete or turned non-finite is an error.
     ///
@@ -220,7 +220,7 @@ impl Ensemble {
 /// What some members show. `deviations` and `evidence` go by member, and `observed` by series.
 struct Measured {
     deviations: Vec<ByStep<Deviation>>,
-    evidence: Vec<Evidence>,
+    evidence: Vec<MemberEvidence>,
     observed: Vec<Observed>,
 }
 
@@ -263,7 +263,7 @@ impl Measured {
     }
 }
 
-impl From<Derived> for Ensemble {
+impl From<Derived> for MeasuredEnsemble {
     fn from(Derived { baseline, deviations }: Derived) -> Self {
         let Baseline { reference, provenance, safeguards, .. } = baseline;
         Self { reference, provenance, deviations, safeguards }

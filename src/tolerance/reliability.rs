@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Beta, ContinuousCDF};
 
-use super::{ByStep, Deviation, Ensemble, Envelope, Rule};
+use super::{ByStep, Deviation, Envelope, MeasuredEnsemble, Rule};
 
 const CONFIDENCE: f64 = 0.95;
 
@@ -68,7 +68,7 @@ pub enum Weakness {
 }
 
 impl Reliability {
-    pub(super) fn of(ensemble: &Ensemble, rule: &Rule, weaknesses: Vec<Weakness>) -> Self {
+    pub(super) fn of(ensemble: &MeasuredEnsemble, rule: &Rule, weaknesses: Vec<Weakness>) -> Self {
         let is_repeat = |name: &String| {
             weaknesses.iter().any(
                 |w| matches!(w, Weakness::RepeatedMembers { members } if members.contains(name)),

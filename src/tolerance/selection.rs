@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{ByStep, Derived, Deviation, Ensemble, FalseAlarms, Member, Rule, validation};
+use super::{ByStep, Derived, Deviation, FalseAlarms, MeasuredEnsemble, Member, Rule, validation};
 
 /// Members are added until the rest pass with this much to spare, since new runs vary too.
 const HEADROOM: f64 = 2.0;
@@ -30,7 +30,7 @@ pub struct Selection {
     pub false_alarms: FalseAlarms,
 }
 
-impl Ensemble {
+impl MeasuredEnsemble {
     /// Chooses at most `most` members.
     pub fn select(&self, most: usize) -> Result<Selection> {
         let pool = self.deviations.len();

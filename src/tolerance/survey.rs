@@ -22,7 +22,7 @@ const STEPS_PER_ANSWER: usize = 4;
 
 /// What one member shows.
 #[derive(Default)]
-pub(super) struct Evidence {
+pub(super) struct MemberEvidence {
     /// By the position of a series of text or bytes.
     series: HashMap<usize, Movement>,
     /// The files with another digest.
@@ -102,15 +102,15 @@ impl Survey {
         reference: &'a Table,
         member: &'a Table,
         alignment: &mut Alignment<'a>,
-    ) -> Evidence {
+    ) -> MemberEvidence {
         pair_renamed(reference, member, alignment);
         let drifts = twin::drifts(reference, &alignment.partners);
-        let mut evidence = Evidence {
+        let mut evidence = MemberEvidence {
             texts: other_texts(reference, member),
             mixed: self.twin.mixed.iter().filter_map(|own| moves_repeated(own, member)).collect(),
             scatters: self.twin.timers.iter().map(|timer| scatters(timer, member)).collect(),
             drift: drifts.iter().copied().fold(0.0, f64::max),
-            ..Evidence::default()
+            ..MemberEvidence::default()
         };
         let drift = twin::typical_drift(drifts);
         let unlike = alignment.unlike_series();
@@ -149,8 +149,8 @@ impl Survey {
     pub fn settle(
         &self,
         reference: &mut Table,
-        members: &[Evidence],
-        twin: Option<&Evidence>,
+        members: &[MemberEvidence],
+        twin: Option<&MemberEvidence>,
     ) -> Result<Vec<bool>> {
         self.ensure_same_model(members, twin)?;
         self.ensure_readable(reference, members)?;
@@ -201,7 +201,11 @@ impl Survey {
     }
 
     /// A timer differs in every run. An answer that changed on the way has only two values.
-    fn ensure_same_model(&self, members: &[Evidence], twin: Option<&Evidence>) -> Result<()> {
+    fn ensure_same_model(
+        &self,
+        members: &[MemberEvidence],
+        twin: Option<&MemberEvidence>,
+    ) -> Result<()> {
         for (at, [ours, theirs]) in self.twin.timers.iter().enumerate() {
             ensure!(
                 members.iter().any(|member| member.scatters[at])
@@ -217,7 +221,7 @@ impl Survey {
         Ok(())
     }
 
-    fn ensure_readable(&self, reference: &Table, members: &[Evidence]) -> Result<()> {
+    fn ensure_readable(&self, reference: &Table, members: &[MemberEvidence]) -> Result<()> {
         let mut moved: BTreeSet<_> =
             members.iter().flat_map(|member| member.files.clone()).collect();
         for (at, series) in reference.series.iter().enumerate() {
@@ -258,7 +262,7 @@ impl Survey {
 
     /// The files of free text with other words in every member and the same in the twin. Those
     /// words are data, such as hexadecimal checksums.
-    fn texts_of_data(&self, reference: &Table, members: &[Evidence]) -> Vec<String> {
+    fn texts_of_data(&self, reference: &Table, members: &[MemberEvidence]) -> Vec<String> {
         let mut spellings = HashMap::<_, HashSet<_>>::new();
         for (name, words) in members.iter().flat_map(|member| &member.texts) {
             spellings.entry(name).or_default().insert(words);

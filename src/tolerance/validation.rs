@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::Statistic::{Cells, Field};
 use super::{
-    ByStep, Deviation, Ensemble, Located, Measures, Weakness, marker, outliers, sensitivity,
+    ByStep, Deviation, Located, MeasuredEnsemble, Measures, Weakness, marker, outliers, sensitivity,
 };
 use crate::formats::Scalar;
 use crate::stats::{Alignment, Role, Series, Storage, Table, Timing};
@@ -92,7 +92,7 @@ pub fn intact(name: &str, series: &Series, found: &[Located]) -> Result<Vec<Devi
 }
 
 /// Refuses what cannot be used, and names what is only weak.
-pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
+pub fn ensemble(ensemble: &MeasuredEnsemble) -> Result<Vec<Weakness>> {
     let mut weaknesses = Vec::new();
     let (mut moving, mut nonfinite, mut apart) = (Vec::new(), Vec::new(), Vec::new());
     for (position, series) in ensemble.reference.series.iter().enumerate() {
@@ -139,7 +139,7 @@ pub fn ensemble(ensemble: &Ensemble) -> Result<Vec<Weakness>> {
 
 /// The twin is a member only if it did not repeat the reference's numbers.
 fn irreproducible(
-    Ensemble { reference, provenance, deviations, .. }: &Ensemble,
+    MeasuredEnsemble { reference, provenance, deviations, .. }: &MeasuredEnsemble,
 ) -> Option<Weakness> {
     let twin = provenance.members.iter().rposition(|member| member.name == super::TWIN)?;
     let series = reference.series.iter().zip(&deviations[twin]);
@@ -180,7 +180,7 @@ fn is_setting(series: &Series) -> bool {
 
 /// Whether the fields are float32, and the noise is about one step of that.
 /// Noise too fine to show in them at all is meant for a model that computes in float64.
-fn is_noise_fine(Ensemble { reference, provenance, .. }: &Ensemble) -> bool {
+fn is_noise_fine(MeasuredEnsemble { reference, provenance, .. }: &MeasuredEnsemble) -> bool {
     let fields = || dynamic(reference).into_iter().map(|at| &reference.series[at]);
     provenance.amplitude < FEWEST_SINGLE_STEPS * Scalar::F32.epsilon()
         && fields().all(|series| series.storage == Storage::Plain(Scalar::F32))
@@ -188,7 +188,7 @@ fn is_noise_fine(Ensemble { reference, provenance, .. }: &Ensemble) -> bool {
 }
 
 /// The real fields with steps in time that no member moves.
-pub fn unreached(Ensemble { reference, deviations, .. }: &Ensemble) -> Vec<String> {
+pub fn unreached(MeasuredEnsemble { reference, deviations, .. }: &MeasuredEnsemble) -> Vec<String> {
     let moves =
         |at: usize| deviations.iter().flat_map(|member| &member[at]).any(|step| step.bits_differ);
     let unreached = reference.series.iter().enumerate().filter(|&(at, series)| {
@@ -205,8 +205,8 @@ pub fn unreached(Ensemble { reference, deviations, .. }: &Ensemble) -> Vec<Strin
 }
 
 /// Whether the perturbation reached the model, and gave each member a run of its own.
-fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
-    let Ensemble { reference, provenance, deviations, .. } = ensemble;
+fn reached(ensemble: &MeasuredEnsemble) -> Result<Option<Weakness>> {
+    let MeasuredEnsemble { reference, provenance, deviations, .. } = ensemble;
     let fields = dynamic(reference);
     let varying = reference.series[fields[0]].timing != Timing::Static;
     // A perturbed input moves whether or not the model reads it.
@@ -241,8 +241,8 @@ fn reached(ensemble: &Ensemble) -> Result<Option<Weakness>> {
 }
 
 /// Refuses a spread so wide that no step of any field that the model computes can show a change.
-pub fn not_blind(ensemble: &Ensemble, spread: &ByStep<Measures>) -> Result<()> {
-    let Ensemble { reference, provenance, deviations, .. } = ensemble;
+pub fn not_blind(ensemble: &MeasuredEnsemble, spread: &ByStep<Measures>) -> Result<()> {
+    let MeasuredEnsemble { reference, provenance, deviations, .. } = ensemble;
     for (series, spread) in reference.series.iter().zip(spread) {
         let finite = spread.iter().flat_map(|measures| measures.0).all(|value| value < 1e300);
         ensure!(

@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use crate::diff::{self, Allowances, Diff, OtherFiles};
 use crate::formats::run::inventory::Basis;
-use crate::formats::run::{NoOutput, Reading, Run};
+use crate::formats::run::{NoOutput, Reading, RunFiles};
 use crate::stats::{self, Role, Table};
 use crate::store;
 
 /// Compares every cell, and the files that hold no variables.
-pub fn cells(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
+pub fn cells(a: &RunFiles, b: &RunFiles, allowances: &Allowances) -> Result<Diff> {
     let mut diff = diff::runs(a, b, allowances)?;
     diff.add_files(OtherFiles::of_runs([a, b], !allowances.is_empty())?);
     Ok(diff)
@@ -21,7 +21,7 @@ pub fn cells(a: &Run, b: &Run, allowances: &Allowances) -> Result<Diff> {
 /// as the other side was.
 pub fn comparable(
     [a, b]: [Option<Table>; 2],
-    open: impl Fn(usize, &Reading) -> Result<Run>,
+    open: impl Fn(usize, &Reading) -> Result<RunFiles>,
 ) -> Result<[Table; 2]> {
     let reading = a.iter().chain(&b).next().map(|table| table.reading.clone()).unwrap_or_default();
     let mut a = a.map_or_else(|| stats::reduce_run(&open(0, &reading)?), Ok)?;
@@ -54,9 +54,9 @@ pub fn stored(path: &Path) -> Result<Option<Table>> {
 }
 
 /// A candidate that wrote nothing differs from its reference; that is no error.
-pub fn candidate(opened: Result<Run>, reading: &Reading) -> Result<Run> {
+pub fn candidate(opened: Result<RunFiles>, reading: &Reading) -> Result<RunFiles> {
     opened.or_else(|error| match error.is::<NoOutput>() {
-        true => Ok(Run { reading: reading.clone(), ..Run::default() }),
+        true => Ok(RunFiles { reading: reading.clone(), ..RunFiles::default() }),
         false => Err(error),
     })
 }

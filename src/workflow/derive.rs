@@ -16,7 +16,7 @@ use crate::stats::Table;
 use crate::store;
 use crate::store::baseline::{self, Keeping};
 use crate::store::origin::Origin;
-use crate::tolerance::{Derived, Ensemble, Member, Provenance};
+use crate::tolerance::{Derived, MeasuredEnsemble, Member, Provenance};
 
 /// Measures members that are given as folders, files or tables. They are read as the reference is.
 pub fn measure_files(
@@ -25,7 +25,7 @@ pub fn measure_files(
     members: &[PathBuf],
     reading: &Reading,
     amplitude: f64,
-) -> Result<Ensemble> {
+) -> Result<MeasuredEnsemble> {
     let provenance =
         Provenance::new(short_names(members).into_iter().map(Member::named).collect(), amplitude);
     provenance.validate()?;
@@ -46,7 +46,7 @@ pub fn measure_files(
     let reference = load(reference, reading)?;
     let reading = reference.reading.clone();
     let twin = twin.map(|twin| load(twin, &reading).context("the twin")).transpose()?;
-    Ensemble::measure_with_twin(reference, twin.as_ref(), provenance, |position, _| {
+    MeasuredEnsemble::measure_with_twin(reference, twin.as_ref(), provenance, |position, _| {
         load(&members[position], &reading)
     })
 }
@@ -73,7 +73,7 @@ pub(super) fn table_of(experiment: &Experiment, run: &Run) -> Result<Table> {
 }
 
 /// Measures finished runs, of which the first is the reference and the last its twin.
-pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
+pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<MeasuredEnsemble> {
     let [reference, members @ .., twin] = runs else { bail!("an ensemble needs its twin") };
     let done = runs.iter().map(Run::done).collect::<Result<Vec<_>>>()?;
     let member = |run: &Run| Member {
@@ -97,7 +97,7 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<Ensemble> {
     let twin = table_of(experiment, twin).context("the twin")?;
     let steps = |table: &Table| table.series.iter().map(|own| own.steps.len()).sum::<usize>();
     let (ignored, known) = (reference.reading.not_written.clone(), steps(&reference));
-    Ensemble::measure_with_twin(reference, Some(&twin), provenance, |position, _| {
+    MeasuredEnsemble::measure_with_twin(reference, Some(&twin), provenance, |position, _| {
         let member = table_of(experiment, &members[position])?;
         // Output that the reference seems not to have written would never be checked.
         let lost = ignored.iter().find(|name| !member.reading.not_written.contains(name));
@@ -121,7 +121,7 @@ pub enum Kept {
 }
 
 /// Where a newly derived baseline has gone.
-pub struct Stored {
+pub struct Destination {
     /// The baseline's folder, or the proposal's.
     pub place: PathBuf,
     pub kept: Kept,
@@ -137,7 +137,7 @@ pub fn keep_for(
     derived: &Derived,
     source: Option<&Experiment>,
     lost: Option<&str>,
-) -> Result<Stored> {
+) -> Result<Destination> {
     owner.ensure_own_baseline()?;
     let origin = source.map(origin::of).transpose()?;
     let keeping = Keeping { origin, store: owner.definition.baseline.store.clone() };
@@ -146,12 +146,16 @@ pub fn keep_for(
         Kept::Proposed => proposal::folder(owner),
         _ => owner.baseline_folder(),
     };
-    Ok(Stored { place, kept, owner: Some(owner.clone()), previous: None })
+    Ok(Destination { place, kept, owner: Some(owner.clone()), previous: None })
 }
 
 /// Stores a baseline in a folder that the user has named. An experiment's accepted numbers stay.
 /// Any other baseline there is replaced, and is kept beside it if its numbers were others.
-pub fn write_to(place: &Path, derived: &Derived, source: Option<&Experiment>) -> Result<Stored> {
+pub fn write_to(
+    place: &Path,
+    derived: &Derived,
+    source: Option<&Experiment>,
+) -> Result<Destination> {
     baseline::check_place(place)?;
     if let Some(owner) = Experiment::owning(place)? {
         return keep_for(&owner, derived, source, None);
@@ -162,7 +166,7 @@ pub fn write_to(place: &Path, derived: &Derived, source: Option<&Experiment>) ->
     let previous = is_other.then(|| proposal::with_suffix(place, ".previous"));
     previous.iter().try_for_each(|previous| baseline::copy(place, previous))?;
     baseline::write(place, derived, &keeping)?;
-    Ok(Stored { place: place.to_owned(), kept: Kept::Written, owner: None, previous })
+    Ok(Destination { place: place.to_owned(), kept: Kept::Written, owner: None, previous })
 }
 
 /// Stores a baseline in `place`, without ever changing the numbers of an accepted one.

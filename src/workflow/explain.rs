@@ -12,7 +12,7 @@ use super::proposal::argument;
 use super::runs::{Request, Runner, shown};
 use crate::experiment::acceptance::Acceptance;
 use crate::experiment::{Experiment, quote};
-use crate::explain::{Depth, Explanation, Output, explain};
+use crate::explain::{Depth, Explanation, RunOutput, explain};
 use crate::report::verdict::headline;
 use crate::stats::Table;
 use crate::store;
@@ -60,7 +60,7 @@ impl Failure<'_> {
                       came from, or give its output as --reference";
         run.done().context(advice)?;
         let table = self.verify(&run.output()).context(advice)?;
-        self.explain(Output { path: &run.output(), table: &table }, depth)
+        self.explain(RunOutput { path: &run.output(), table: &table }, depth)
     }
 
     /// The table of a run that passes the baseline. Its bits may be others than the reference's, as
@@ -78,9 +78,9 @@ impl Failure<'_> {
     }
 
     /// `reference` has to be [verified](Self::verify).
-    pub fn explain(&self, reference: Output, depth: Depth) -> Result<Explanation> {
+    pub fn explain(&self, reference: RunOutput, depth: Depth) -> Result<Explanation> {
         self.ensure_fields()?;
-        let candidate = Output { path: self.output, table: &self.judged.table };
+        let candidate = RunOutput { path: self.output, table: &self.judged.table };
         explain(&self.judged.verdict, &self.baseline.reference, reference, candidate, depth)
     }
 
@@ -99,7 +99,7 @@ impl Failure<'_> {
         places.into_iter().find_map(|request| {
             let path = Runner::default().preview(&[request]).pop()?.output();
             let table = self.verify(&path).ok()?;
-            Some(self.explain(Output { path: &path, table: &table }, depth))
+            Some(self.explain(RunOutput { path: &path, table: &table }, depth))
         })
     }
 }

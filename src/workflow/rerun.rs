@@ -20,7 +20,7 @@ const QUIETER: f64 = 10.0;
 const LAST_DIGITS: [f64; 2] = [1e-7, f64::EPSILON];
 
 /// A build, and how it is judged.
-pub struct Trial<'a> {
+pub struct JudgedBuild<'a> {
     pub experiment: &'a Experiment,
     pub build: Option<&'a str>,
     pub baseline: &'a Baseline,
@@ -28,7 +28,7 @@ pub struct Trial<'a> {
     pub runner: &'a Runner,
 }
 
-impl Trial<'_> {
+impl JudgedBuild<'_> {
     /// `None` unless some variable has left its limit. Only an interrupt is an error.
     pub fn rerun(&self, first: &Verdict) -> Result<Option<Rerun>> {
         if first.failures().next().is_none() {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::derive::{measure_runs, table_of};
 use super::runs::{Request, Run, Runner, State};
 use crate::experiment::Experiment;
-use crate::tolerance::{Ensemble, ReferenceChanged, Rule, TWIN, Twin};
+use crate::tolerance::{MeasuredEnsemble, ReferenceChanged, Rule, TWIN, Twin};
 
 /// A model that is not reproducible has changed too if its reference starts this many times as far
 /// from the twin as two twins start from each other.
@@ -50,7 +50,7 @@ pub fn confirm(requests: &[Request], mut runs: Vec<Run>, runner: &Runner) -> Res
 }
 
 /// Measures an experiment's stored runs: `members` of them, or else as many as it asks for.
-pub fn measure_stored(experiment: &Experiment, members: Option<usize>) -> Result<Ensemble> {
+pub fn measure_stored(experiment: &Experiment, members: Option<usize>) -> Result<MeasuredEnsemble> {
     let wanted = members.unwrap_or(experiment.definition.ensemble.members);
     let runner = Runner::default();
     let runs = runner.stored(&Request::ensemble(experiment, wanted))?;
@@ -118,14 +118,14 @@ fn examine_left_over(requests: &[Request], runs: &[Run], runner: &Runner) -> Res
 }
 
 /// For each run, the reference first, the factor that it needs against the `trusted` ones.
-fn factors_needed(ensemble: &Ensemble, trusted: &[usize]) -> Vec<f64> {
+fn factors_needed(ensemble: &MeasuredEnsemble, trusted: &[usize]) -> Vec<f64> {
     let rule = Rule::new(&ensemble.reference, ensemble.provenance.amplitude);
     let spread = rule.spread(&rule.envelope(trusted.iter().map(|at| &ensemble.deviations[at - 1])));
     let members = ensemble.deviations.iter().map(|member| rule.factor_needed(member, &spread));
     [0.0].into_iter().chain(members).collect()
 }
 
-fn is_reproducible(ensemble: &Ensemble) -> bool {
+fn is_reproducible(ensemble: &MeasuredEnsemble) -> bool {
     ensemble.provenance.members.last().is_none_or(|member| member.name != TWIN)
 }
 

@@ -80,7 +80,7 @@ static STAMP: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A moment such as `2024-01-31 12:00:00 +06:00`, or WRF's `2024-01-31_12:00:00`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp<'a> {
+pub struct Moment<'a> {
     pub date: [i64; 3],
     /// From that date's midnight in UTC.
     pub seconds: f64,
@@ -88,7 +88,7 @@ pub struct Stamp<'a> {
     pub rest: &'a str,
 }
 
-impl<'a> Stamp<'a> {
+impl<'a> Moment<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let text = text.trim_matches([' ', '\t', '\0']);
         let found = STAMP.captures(text)?;
@@ -114,7 +114,7 @@ pub fn seconds(text: &str) -> Option<f64> {
     let mut whole = || numbers.next()?.parse::<u32>().ok().map(i64::from);
     let date = [whole()?, whole().filter(|month| (1..=12).contains(month))?, whole()?];
     // Models use any separators, but only the usual ones let a zone be told from the time of day.
-    let seconds = match Stamp::parse(text)
+    let seconds = match Moment::parse(text)
         .filter(|stamp| stamp.rest.is_empty() && text.contains(':'))
     {
         Some(stamp) => stamp.seconds,

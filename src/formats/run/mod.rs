@@ -1,6 +1,6 @@
 //! A run's output as streams of files, with the meaning of every dimension settled.
 //!
-//! [`Run::open`] finds the files (`folder`), reads their headers, infers the time and horizontal
+//! [`RunFiles::open`] finds the files (`folder`), reads their headers, infers the time and horizontal
 //! dimensions (`axes`), reads the times (`clock`) and sorts the files into streams (`streams`).
 //! It reads no field. Each file, in a stream or not, gets an entry in the `inventory`.
 
@@ -38,7 +38,7 @@ pub use time_units::{Conversion, measures_time, same_units, split_calendar, with
 
 /// A run's output, with headers and times read.
 #[derive(Default)]
-pub struct Run {
+pub struct RunFiles {
     /// Sorted by name. A declared stream that has no files is left out.
     pub streams: Vec<Stream>,
     /// What was asked for, with what was inferred.
@@ -169,7 +169,7 @@ impl std::fmt::Display for NoOutput {
 
 impl std::error::Error for NoOutput {}
 
-impl Run {
+impl RunFiles {
     /// Every file with its stream, stream by stream.
     pub fn files(&self) -> impl Iterator<Item = (&Stream, &File)> {
         self.streams.iter().flat_map(|stream| stream.files.iter().map(move |file| (stream, file)))

@@ -3,7 +3,7 @@
 //! Tables keep the calendar in brackets after the units. There are no brackets where it is the
 //! standard or the proleptic Gregorian one, and either the two agree or it is not known which.
 
-use super::calendar::{Calendar, REFORM, Stamp};
+use super::calendar::{Calendar, Moment, REFORM};
 
 /// The symbol, the names and the seconds of each unit whose length is the same in all calendars.
 const UNITS: [(&str, &[&str], f64); 8] = [
@@ -118,7 +118,7 @@ fn shared_calendar(a: &str, b: &str) -> Option<Calendar> {
 
 struct Count<'a> {
     unit: &'a str,
-    origin: Stamp<'a>,
+    origin: Moment<'a>,
 }
 
 impl<'a> Count<'a> {
@@ -126,7 +126,7 @@ impl<'a> Count<'a> {
         let (unit, rest) = units.trim_start().split_once(' ')?;
         let (word, origin) = rest.trim_start().split_once(' ')?;
         SHIFTS.iter().find(|shift| shift.eq_ignore_ascii_case(word))?;
-        Some(Self { unit, origin: Stamp::parse(origin)? })
+        Some(Self { unit, origin: Moment::parse(origin)? })
     }
 }
 

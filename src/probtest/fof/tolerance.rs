@@ -15,12 +15,12 @@ use crate::probtest::{CommandSettings, Log, members};
 use crate::report::text::{counted, plain};
 
 /// The feedback files that a template with `{member_id}` names.
-pub struct Ensemble {
+pub struct MemberFiles {
     reference: String,
     members: Vec<String>,
 }
 
-impl Ensemble {
+impl MemberFiles {
     /// Both placeholders are empty for the reference. For a member, `{member_type}` is the infix
     /// of ICON's folders, with the first of the types.
     pub fn of(template: &str, settings: &CommandSettings) -> Result<Self> {

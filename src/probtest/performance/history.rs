@@ -16,11 +16,11 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub struct History {
     start: SystemTime,
     /// In the order of their ends.
-    pub runs: Vec<Run>,
+    pub runs: Vec<TimedRun>,
     table: TimerTable,
 }
 
-pub struct Run {
+pub struct TimedRun {
     finished: String,
     /// When it ended, as a share of the [`WEEKS`].
     pub share: f64,
@@ -57,7 +57,7 @@ impl History {
         let start = dated.last().context("it has no run")?.0 + DAY - 7 * WEEKS * DAY;
         let runs = dated.into_iter().filter_map(|(time, finished, revision)| {
             let since = time.duration_since(start).ok().filter(|since| !since.is_zero())?;
-            Some(Run { finished, share: since.div_duration_f64(7 * WEEKS * DAY), revision })
+            Some(TimedRun { finished, share: since.div_duration_f64(7 * WEEKS * DAY), revision })
         });
         let position = database.position(table)?;
         Ok(Self { start, runs: runs.collect(), table: database.tables.swap_remove(position) })

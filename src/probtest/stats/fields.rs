@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::piece::Piece;
 use crate::formats::parallel;
-use crate::formats::run::{Field, File, NoOutput, Output, Reading, Run, Stream};
+use crate::formats::run::{Field, File, NoOutput, Output, Reading, RunFiles, Stream};
 use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
 use crate::probtest::tables::{MEAN, MIN};
 use crate::stats::{self, Role, Series, Stored};
@@ -49,8 +49,8 @@ impl Fields {
         );
         let streams = [("files".to_owned(), self.output(pattern))].into();
         let reading = Reading { streams, streams_only: true, ..Reading::default() };
-        let run = match start.exists().then(|| Run::open(start, &reading)) {
-            Some(Err(error)) if error.is::<NoOutput>() => Run::default(),
+        let run = match start.exists().then(|| RunFiles::open(start, &reading)) {
+            Some(Err(error)) if error.is::<NoOutput>() => RunFiles::default(),
             run => run.transpose()?.unwrap_or_default(),
         };
         let files = run.streams.into_iter().flat_map(|stream| stream.files).collect();
@@ -77,7 +77,7 @@ impl Fields {
         file.fields.retain(|field| self.is_on_grid(&variables[field.variable], field));
         // Alone, since a step of this table is a time, and not every file has every variable.
         let stream = Stream { name: String::new(), files: vec![file], missing: Vec::new() };
-        let run = Run { streams: vec![stream], ..Run::default() };
+        let run = RunFiles { streams: vec![stream], ..RunFiles::default() };
         let table = stats::reduce_run(&run)?;
         let File { dataset, fields, .. } = &run.streams[0].files[0];
         let reader = dataset.open()?;

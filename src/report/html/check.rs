@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::cells::CellsSection;
 use super::heat::{Cells, Columns, LEGEND};
-use super::variable::{Evidence, Section};
+use super::variable::{PlotData, Section};
 use crate::check::{Allowed, Crash, VariableVerdict, Verdict};
 use crate::experiment::Precision;
 use crate::explain::Explanation;
@@ -107,13 +107,13 @@ pub fn check_page(
 fn evidence<'a>(
     baseline: &'a Baseline,
     candidate: &'a Table,
-) -> Result<HashMap<(&'a str, &'a str), Evidence<'a>>> {
+) -> Result<HashMap<(&'a str, &'a str), PlotData<'a>>> {
     // The verdict has settled which variables count.
     let partners = align_at(&baseline.reference, candidate, Precision::Single)?.partners;
     let all = baseline.reference.series.iter().zip(&baseline.spread).zip(partners);
     Ok(all
         .map(|((reference, spread), candidate)| {
-            ((&*reference.stream, &*reference.variable), Evidence { reference, spread, candidate })
+            ((&*reference.stream, &*reference.variable), PlotData { reference, spread, candidate })
         })
         .collect())
 }
@@ -152,7 +152,7 @@ fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
 /// since that is nearest to the cause.
 fn maps<'a>(
     variables: &'a [VariableVerdict],
-    evidence: &HashMap<(&str, &str), Evidence>,
+    evidence: &HashMap<(&str, &str), PlotData>,
 ) -> Vec<Map<'a>> {
     let mut streams: HashMap<&str, Vec<usize>> = HashMap::new();
     variables

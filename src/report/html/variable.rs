@@ -3,13 +3,13 @@
 use serde::Serialize;
 
 use super::plot::{Plot, Point};
-use crate::check::{Finding, VariableVerdict};
+use crate::check::{VariableVerdict, WorstStatistic};
 use crate::stats::{Series, Timing, show_time};
 use crate::tolerance::{Measures, Scale, Statistic, ratio, row_deviation};
 
 /// What the verdict on a variable was drawn from.
 #[derive(Clone, Copy)]
-pub struct Evidence<'a> {
+pub struct PlotData<'a> {
     pub reference: &'a Series,
     pub spread: &'a [Measures],
     pub candidate: Option<&'a Series>,
@@ -18,16 +18,16 @@ pub struct Evidence<'a> {
 #[derive(Serialize)]
 pub struct Section {
     /// Where it first left its limit, or else came closest to it.
-    focus: Finding,
+    focus: WorstStatistic,
     time: Option<String>,
     shape: Option<String>,
     plots: Vec<Plot>,
     /// Each statistic at its worst step.
-    statistics: Vec<Finding>,
+    statistics: Vec<WorstStatistic>,
 }
 
 impl Section {
-    pub fn new(variable: &VariableVerdict, evidence: Option<Evidence>) -> Self {
+    pub fn new(variable: &VariableVerdict, evidence: Option<PlotData>) -> Self {
         let mut focus = variable.first.unwrap_or(variable.worst);
         if focus.ratio == 0.0 && evidence.is_some() {
             focus = finding(variable, variable.steps.len() - 1, Statistic::Field);
@@ -59,10 +59,10 @@ impl Section {
     }
 }
 
-fn finding(variable: &VariableVerdict, step: usize, statistic: Statistic) -> Finding {
+fn finding(variable: &VariableVerdict, step: usize, statistic: Statistic) -> WorstStatistic {
     let found = &variable.steps[step];
     let (deviation, limit) = (found.deviation[statistic], found.limit[statistic]);
-    Finding {
+    WorstStatistic {
         step,
         level: found.level[statistic],
         statistic,
@@ -73,16 +73,16 @@ fn finding(variable: &VariableVerdict, step: usize, statistic: Statistic) -> Fin
 }
 
 /// `None` for a statistic that does not deviate at any step.
-fn worst(variable: &VariableVerdict, statistic: Statistic) -> Option<Finding> {
+fn worst(variable: &VariableVerdict, statistic: Statistic) -> Option<WorstStatistic> {
     let findings = (0..variable.steps.len()).map(|step| finding(variable, step, statistic));
     findings
         .filter(|finding| finding.ratio > 0.0)
         .reduce(|worst, next| if next.ratio > worst.ratio { next } else { worst })
 }
 
-fn by_step(variable: &VariableVerdict, statistic: Statistic, evidence: Option<Evidence>) -> Plot {
+fn by_step(variable: &VariableVerdict, statistic: Statistic, evidence: Option<PlotData>) -> Plot {
     let point = |step: usize| {
-        let Finding { deviation, limit, .. } = finding(variable, step, statistic);
+        let WorstStatistic { deviation, limit, .. } = finding(variable, step, statistic);
         let spread = evidence.and_then(|evidence| Some(evidence.spread.get(step)?[statistic]));
         Point { value: (!variable.steps[step].missing).then_some(deviation), limit, spread }
     };
@@ -94,10 +94,14 @@ fn by_step(variable: &VariableVerdict, statistic: Statistic, evidence: Option<Ev
     Plot::new(format!("{what}, over time"), "step", &points, |step| step.to_string())
 }
 
-fn by_level(variable: &VariableVerdict, focus: &Finding, evidence: Evidence) -> Option<Plot> {
-    let Evidence { reference, spread, candidate } = evidence;
+fn by_level(
+    variable: &VariableVerdict,
+    focus: &WorstStatistic,
+    evidence: PlotData,
+) -> Option<Plot> {
+    let PlotData { reference, spread, candidate } = evidence;
     let candidate = candidate.filter(|_| reference.levels() > 1)?;
-    let Finding { step, statistic, limit, .. } = *focus;
+    let WorstStatistic { step, statistic, limit, .. } = *focus;
     let scale = *Scale::of(reference).get(step)?;
     let spread = spread.get(step).map(|spread| spread[statistic]);
     let mut points = vec![Point { value: None, limit, spread }; reference.levels()];

@@ -15,7 +15,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 pub use environment::exporting_all;
-pub use queue::{End, Job, Queue};
+pub use queue::{End, Queue, QueuedJob};
 pub use submission::{Refused, Submission, output_name};
 
 /// In the reason for a job that asks for more time than its QOS or account allows.

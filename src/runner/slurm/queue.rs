@@ -35,7 +35,7 @@ pub enum End {
 
 /// A job as the queue shows it.
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct QueuedJob {
     /// For a task of an array, the array's.
     pub id: String,
     /// As squeue spells it.
@@ -44,7 +44,7 @@ pub struct Job {
     pub reason: String,
 }
 
-impl Job {
+impl QueuedJob {
     pub fn end(&self) -> Option<End> {
         End::of_state(&self.state)
     }
@@ -76,7 +76,7 @@ impl End {
 
 /// What the controller still knows of some submissions. It forgets ended jobs after minutes.
 #[derive(Debug, Default)]
-pub struct Queue(HashMap<(String, Option<usize>), Job>);
+pub struct Queue(HashMap<(String, Option<usize>), QueuedJob>);
 
 impl Queue {
     pub fn of(names: &[&str]) -> Result<Self> {
@@ -95,7 +95,7 @@ impl Queue {
                 let mut fields = line.trim().splitn(5, '|').map(str::to_owned);
                 let [id, task, state, name, reason] =
                     [(); 5].map(|()| fields.next().unwrap_or_default());
-                let job = Job { id, state, reason };
+                let job = QueuedJob { id, state, reason };
                 for task in tasks_in(&task) {
                     jobs.insert((name.clone(), task), job.clone());
                 }
@@ -104,16 +104,16 @@ impl Queue {
         Ok(Self(jobs))
     }
 
-    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+    pub fn jobs(&self) -> impl Iterator<Item = &QueuedJob> {
         self.0.values()
     }
 
-    pub fn job(&self, name: &str, task: Option<usize>) -> Option<&Job> {
+    pub fn job(&self, name: &str, task: Option<usize>) -> Option<&QueuedJob> {
         self.0.get(&(name.to_owned(), task))
     }
 
     /// The tasks of an array that were cancelled while they waited: one job, without their numbers.
-    pub fn rest_of(&self, name: &str) -> Option<&Job> {
+    pub fn rest_of(&self, name: &str) -> Option<&QueuedJob> {
         self.job(name, None)
     }
 }
@@ -137,7 +137,8 @@ mod tests {
     #[test]
     fn only_a_waiting_job_that_asks_for_too_much_can_never_start() {
         let is_stuck = |state: &str, reason: &str| {
-            Job { id: "1".into(), state: state.into(), reason: reason.into() }.can_never_start()
+            QueuedJob { id: "1".into(), state: state.into(), reason: reason.into() }
+                .can_never_start()
         };
         for reason in ["PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "InvalidAccount"] {
             assert!(is_stuck("PENDING", reason) && !is_stuck("RUNNING", reason), "{reason}");

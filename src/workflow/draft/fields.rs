@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crate::formats::arrays::raw::Raw;
-use crate::formats::run::{Reading, Run, is_named_so};
+use crate::formats::run::{Reading, RunFiles, is_named_so};
 use crate::formats::text::input::{self, Input};
 use crate::formats::{self, Axis, Encoding, Scalar, Variable, hdf5};
 use crate::stats::{self, Role, Series, Storage, Table, Timing};
@@ -27,7 +27,7 @@ impl Fields {
     pub fn of(path: &Path, raw: Option<&Raw>, output: &Table) -> Self {
         let read = || {
             let raw = raw.map(|raw| ("*".to_owned(), raw.clone())).into_iter().collect();
-            let run = Run::open(path, &Reading { raw, ..Reading::default() }).ok()?;
+            let run = RunFiles::open(path, &Reading { raw, ..Reading::default() }).ok()?;
             let table = stats::reduce_run(&run).ok()?;
             let variables = &run.streams.first()?.files.first()?.dataset.variables;
             Some(Self::among(&table.series, variables, output))

@@ -16,7 +16,7 @@ use regex::Regex;
 use crate::experiment::quote;
 use crate::formats::arrays::zarr;
 use crate::formats::run::{
-    Output, Patterns, RawFiles, Reading, Run, Stream, is_auxiliary, parts_of,
+    Output, Patterns, RawFiles, Reading, RunFiles, Stream, is_auxiliary, parts_of,
 };
 use crate::formats::text::free;
 use crate::formats::{Axis, Encoding, UNNAMED, files, unformatted};
@@ -154,7 +154,7 @@ fn survey<'a>(
     folder: &'a Path,
     reading: &Reading,
     unreadable: Vec<String>,
-) -> Result<(Run, Setup<'a>, Table)> {
+) -> Result<(RunFiles, Setup<'a>, Table)> {
     let mut reading = Reading { not_written: unreadable.clone(), ..reading.clone() };
     let mut opened = main_output(run, &reading)?;
     // Files that the user named are output, whatever their dates.
@@ -177,7 +177,11 @@ fn survey<'a>(
 
 /// The run's text as its output, if all that stands `in_front` was there before. A kernel may read
 /// its fields from files, and only print what it finds.
-fn behind_inputs(folder: &Path, in_front: &Run, reading: &Reading) -> Option<(Run, Reading)> {
+fn behind_inputs(
+    folder: &Path,
+    in_front: &RunFiles,
+    reading: &Reading,
+) -> Option<(RunFiles, Reading)> {
     let (full, mut reading) = (folder.canonicalize().ok()?, reading.clone());
     let files = in_front.streams.iter().flat_map(|stream| &stream.files);
     let names: Vec<_> = files.flat_map(|file| parts_of(folder, &file.name)).collect();
@@ -189,8 +193,8 @@ fn behind_inputs(folder: &Path, in_front: &Run, reading: &Reading) -> Option<(Ru
 }
 
 /// The streams that a draft names. The rest is judged without a name, or drafted as input.
-fn main_output(run: &Path, reading: &Reading) -> Result<Run> {
-    let mut opened = Run::open(run, reading)?;
+fn main_output(run: &Path, reading: &Reading) -> Result<RunFiles> {
+    let mut opened = RunFiles::open(run, reading)?;
     let auxiliary = opened.inventory.streams(|file| file.auxiliary);
     opened.streams.retain(|stream| !auxiliary.contains(&*stream.name));
     let is_gridded = |stream: &Stream| {

@@ -114,7 +114,7 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
             }
             let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
             match (
-                job.and_then(slurm::Job::end)
+                job.and_then(slurm::QueuedJob::end)
                     .or_else(|| ticket.end_in_output(task.request.experiment)),
                 result,
             ) {
@@ -152,7 +152,7 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
 }
 
 /// How many runs are running and waiting, and what for.
-fn standing(live: &[&slurm::Job]) -> String {
+fn standing(live: &[&slurm::QueuedJob]) -> String {
     let waiting: Vec<_> =
         live.iter().filter(|job| job.is_waiting()).map(|job| &*job.reason).collect();
     let line =
@@ -165,7 +165,7 @@ fn standing(live: &[&slurm::Job]) -> String {
 fn hindrance(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<String> {
     let preflight = ticket.preflight.as_ref().and_then(|name| queue.job(name, None));
     let mut jobs = preflight.into_iter().chain(queue.job(&ticket.name, ticket.task));
-    let slurm::Job { id, reason, .. } = jobs.find(|job| job.can_never_start())?;
+    let slurm::QueuedJob { id, reason, .. } = jobs.find(|job| job.can_never_start())?;
     let age =
         ticket.job.slot.ticket_file().metadata().and_then(|file| file.modified()).ok()?.elapsed();
     age.ok().filter(|&age| age > SETTLING.min(patience(task.request.experiment)))?;

@@ -15,7 +15,7 @@ use crate::experiment::{Recipe, find_program, misplaced};
 use crate::formats::files;
 use crate::formats::run::{NoOutput, Patterns, RawFiles, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
-use crate::runner::{Ending, Process, Watch, files_matching, interrupt, log};
+use crate::runner::{Ending, LogWatch, Process, files_matching, interrupt, log};
 use crate::{stats, store};
 
 /// What the command printed gets this name in a run that has no other output.
@@ -228,7 +228,7 @@ impl Job {
             env,
             log: self.slot.log(),
             timeout: timeout.map(|span| span.0),
-            watch: Some(Watch { finished, failed, harmless, outer_paths }),
+            watch: Some(LogWatch { finished, failed, harmless, outer_paths }),
         }
     }
 

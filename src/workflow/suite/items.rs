@@ -22,7 +22,7 @@ use crate::workflow::explain::{self, Failure};
 use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
 use crate::workflow::proposal::{self, against_accepted, argument};
-use crate::workflow::rerun::Trial;
+use crate::workflow::rerun::JudgedBuild;
 use crate::workflow::runs::{Run, Runner, State, shown};
 use crate::workflow::twin;
 
@@ -104,7 +104,7 @@ impl<'a> Checker<'a> {
         let mut judged = judge::run(baseline, &title, run, &acceptance)?;
         if let Some(runner) = self.rerunner {
             let (experiment, acceptance) = (self.experiment, &acceptance);
-            let trial = Trial { experiment, build, baseline, acceptance, runner };
+            let trial = JudgedBuild { experiment, build, baseline, acceptance, runner };
             judged.verdict.rerun = trial.rerun(&judged.verdict)?;
         }
         let mut item = checked(name, baseline, &judged.verdict);
