@@ -54,7 +54,7 @@ fn sound_builds_pass_a_single_precision_literal_fails_and_every_mode_holds() {
         .exits(1)
         .says("12 of 12 variables");
 
-    let [blame] = &commands_in("fortran.md", "Which files")[..] else { panic!() };
+    let [blame] = &commands_in("examples.md", "Which files")[..] else { panic!() };
     shell(&scratch, blame).exits(0).says("culprit experiments/fortran/build/fast-math/dynamics.o");
 
     // The experiment says nothing about the log, with its dates, timers and compiler flags.
@@ -93,7 +93,8 @@ fn shell(scratch: &Scratch, script: &str) -> Ended {
 fn commands_in(page: &str, heading: &str) -> Vec<String> {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(page);
     let text = std::fs::read_to_string(file).unwrap();
-    let chapter = text.split("\n## ").find(|chapter| chapter.starts_with(heading)).unwrap();
+    let mut chapters = text.split("\n##").map(|chapter| chapter.trim_start_matches(['#', ' ']));
+    let chapter = chapters.find(|chapter| chapter.starts_with(heading)).unwrap();
     let blocks = chapter.split("```sh\n").skip(1);
     blocks.map(|block| block.split("```").next().unwrap().to_owned()).collect()
 }

@@ -1,4 +1,4 @@
-//! Stats tables as files. docs/file-formats.md describes the columns.
+//! Stats tables as files. docs/stored-files.md describes the columns.
 
 use std::collections::BTreeMap;
 use std::hash::Hasher;

@@ -3,7 +3,7 @@
 //! Each parser fills an [`Arrays`]. An array is some [`Records`], which find the stored bytes, and
 //! an [`Element`], which says what one record holds. Each member of the element is a variable.
 //!
-//! docs/arrays.md says why the headers are parsed here, and not by a crate for each format.
+//! docs/formats.md says why the headers are parsed here, and not by a crate for each format.
 
 mod element;
 mod flat;

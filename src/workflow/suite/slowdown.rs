@@ -1,7 +1,7 @@
 //! Whether a timer has become slower than it used to be, and when.
 //!
 //! A machine's noise multiplies times and has a long tail, so all of this works on logarithms
-//! and medians. docs/timers.md gives the rates that the tests below measure.
+//! and medians. docs/suite.md gives the rates that the tests below measure.
 
 use crate::outcome::history::Entry;
 use crate::outcome::timers::{Night, Rise, Slowdown};
@@ -228,7 +228,7 @@ mod tests {
         ]
     }
 
-    /// The table in docs/timers.md.
+    /// The table in docs/suite.md.
     #[test]
     fn the_rates_on_noisy_machines() {
         assert_eq!(rates((0.02, 0.0, 0.0)), [0, 200, 200, 200, 200, 200]);
