@@ -52,7 +52,7 @@
 //!
 //! For output on disk, use [`Table::read`] and [`Perturbation::apply_to_file`].
 
-#![deny(missing_docs)]
+#![deny(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 // Digests and the fast path take values in memory for their little-endian bytes.
 #[cfg(target_endian = "big")]
@@ -82,7 +82,6 @@ mod diff;
 mod ect;
 #[allow(missing_docs)]
 mod experiment;
-
 mod explain;
 #[allow(missing_docs)]
 mod formats;

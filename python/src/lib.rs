@@ -3,6 +3,8 @@
 //! The package turns a user's objects into flat lists of buffers, and results into its own types.
 //! `probe/_native.pyi` describes this module to it.
 
+#![deny(clippy::undocumented_unsafe_blocks)]
+
 mod archive;
 mod baseline;
 mod buffer;

@@ -10,6 +10,7 @@ use signal_hook::consts::SIGINT;
 
 use super::{Exit, output};
 use crate::formats::files;
+use crate::formats::files::has_entries;
 use crate::model::cuda;
 use crate::runner::devices::Devices;
 
@@ -86,7 +87,7 @@ impl Args {
         let scratch;
         let folder = match &self.keep {
             Some(folder) => {
-                let unused = folder.read_dir().map_or(true, |mut files| files.next().is_none());
+                let unused = !has_entries(folder);
                 ensure!(unused, "{} is not empty; name a new folder", folder.display());
                 folder.as_path()
             }

@@ -147,11 +147,9 @@ fn means(
     first: Option<&Table>,
     step: Option<usize>,
 ) -> Result<RunMeans> {
-    let unread = crate::ect::keep_means(table);
-    let mut run =
-        RunMeans::of_table(path.display().to_string(), table, first.unwrap_or(table), step)?;
-    run.unread.extend(unread);
-    Ok(run)
+    let without_mean = crate::ect::keep_means(table);
+    let run = RunMeans::of_table(path.display().to_string(), table, first.unwrap_or(table), step)?;
+    Ok(RunMeans { without_mean, ..run })
 }
 
 fn load_all(

@@ -37,23 +37,21 @@ pub fn tables_at(a: &Table, b: &Table, step: Option<usize>) -> Result<Diff> {
 
 fn series(a: &Series, b: &Series, step: Option<usize>) -> Option<Differing> {
     let steps = || a.step_pairs(b).filter(|&(own, _)| step.is_none_or(|step| own == step));
-    let rows = |&(i, j): &(usize, usize)| a.at(i).iter().zip(b.at(j));
-    // The same bits are other values if the files declare other markers.
-    let differs = |steps: &(usize, usize)| {
-        a.steps[steps.0].digest != b.steps[steps.1].digest
-            || rows(steps).any(|(x, y)| x.valid != y.valid)
-    };
-    let differing: Vec<_> = steps().filter(differs).collect();
-    let first = differing.first()?;
-    let moved = |(x, y): (&Row, &Row)| bytemuck::bytes_of(x) != bytemuck::bytes_of(y);
-    let distances = |(x, y): (&Row, &Row)| [x.mean - y.mean, x.min - y.min, x.max - y.max];
-    let all = || differing.iter().flat_map(rows);
+    let differing: Vec<_> = steps().filter(|&pair| differs(a, b, pair)).collect();
+    let &first = differing.first()?;
+    let all = differing.iter().flat_map(|&pair| rows(a, b, pair));
     let figures = DigestFigures {
         steps: steps().count(),
         differing_steps: differing.len(),
-        first_level: rows(first).position(moved).filter(|_| a.levels() > 1),
-        max_statistic_difference: all().flat_map(distances).map(f64::abs).fold(0.0, f64::max),
-        mask_differs: all().any(|(x, y)| x.mask != y.mask),
+        first_level: rows(a, b, first)
+            .position(|(x, y)| bytemuck::bytes_of(x) != bytemuck::bytes_of(y))
+            .filter(|_| a.levels() > 1),
+        max_statistic_difference: all
+            .clone()
+            .flat_map(|(x, y)| [x.mean - y.mean, x.min - y.min, x.max - y.max])
+            .map(f64::abs)
+            .fold(0.0, f64::max),
+        mask_differs: all.clone().any(|(x, y)| x.mask != y.mask),
     };
     Some(Differing {
         stream: a.stream.clone(),
@@ -63,4 +61,18 @@ fn series(a: &Series, b: &Series, step: Option<usize>) -> Option<Differing> {
         first_time: a.steps[first.0].time,
         evidence: Evidence::Digests(figures),
     })
+}
+
+/// Each level's rows, at a step of either series.
+fn rows<'a>(
+    a: &'a Series,
+    b: &'a Series,
+    (i, j): (usize, usize),
+) -> impl Iterator<Item = (&'a Row, &'a Row)> + Clone {
+    a.at(i).iter().zip(b.at(j))
+}
+
+/// The same bits are other values if the files declare other markers.
+fn differs(a: &Series, b: &Series, (i, j): (usize, usize)) -> bool {
+    a.steps[i].digest != b.steps[j].digest || rows(a, b, (i, j)).any(|(x, y)| x.valid != y.valid)
 }

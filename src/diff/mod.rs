@@ -19,9 +19,9 @@ mod write;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use crate::stats::{Mismatch, Table, Timeline};
+use crate::stats::{LeftOut, Mismatch, Table, Timeline};
 pub use allowance::{Allowance, Allowances, Bound};
 pub use compare::{runs, runs_at};
 pub use digests::{DigestFigures, tables, tables_at};
@@ -51,7 +51,12 @@ pub struct Diff {
     #[serde(flatten)]
     pub files: OtherFiles,
     /// The files and variables that were not compared, each with the reason.
-    pub unread: Vec<String>,
+    #[serde(serialize_with = "as_sentences")]
+    pub unread: Vec<LeftOut>,
+}
+
+fn as_sentences<S: Serializer>(unread: &[LeftOut], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(unread.iter().map(ToString::to_string))
 }
 
 /// How alike two runs are.
@@ -94,7 +99,7 @@ pub enum Evidence {
 
 /// Refuses a step that no variable of the table has.
 fn ensure_step(table: &Table, step: Option<usize>) -> Result<()> {
-    let steps = table.series.iter().map(|series| series.steps.len()).max().unwrap_or(0);
+    let steps = table.steps();
     ensure!(
         step.is_none_or(|step| step < steps),
         "run A has only {steps} steps; choose one of them"
@@ -137,7 +142,7 @@ impl Diff {
             mismatches,
             variables,
             files: OtherFiles::default(),
-            unread: unread.iter().map(ToString::to_string).collect(),
+            unread: unread.into_iter().collect(),
         })
     }
 

@@ -61,7 +61,9 @@ impl MemberMeans {
                 run.means.keys().filter(|variable| !self.members[0].means.contains_key(*variable));
             added
                 .map(|variable| format!("variable {variable}"))
-                .chain(run.extras.iter().chain(&run.unread).cloned())
+                .chain(run.extras.iter().cloned())
+                .chain(run.unread.iter().map(ToString::to_string))
+                .chain(run.without_mean.iter().cloned())
         });
         Ok(Verdict {
             passed: consistent && breaches.is_empty(),

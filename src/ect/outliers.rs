@@ -93,17 +93,6 @@ impl MemberMeans {
         };
         let distances: Vec<_> = (0..names.len()).map(distance_of).collect();
 
-        let detail = |at: usize| {
-            let weight = |other: usize| weights[(other, at)].abs();
-            let mut partners: Vec<_> = (0..free).filter(|&other| other != at).collect();
-            partners.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
-            let main = partners
-                .iter()
-                .take(3)
-                .filter(|&&other| weight(other) >= 0.1 * weight(partners[0]));
-            let main: Vec<_> = main.map(|&other| names[other].as_str()).collect();
-            format!("is out of step with {}, unlike in any member", main.join(", "))
-        };
         let found = standard.apply(&matrix(runs, &names)) * &weights;
         let mut breaches = Vec::new();
         for (run, residuals) in runs.iter().zip(found.row_iter()) {
@@ -111,7 +100,9 @@ impl MemberMeans {
             // One free variable upsets the relations of many, and its own most.
             let worst = (0..free).max_by(|a, b| excess(a).total_cmp(&excess(b)));
             let broken = worst.into_iter().chain(free..names.len()).filter(|at| excess(at) > 1.0);
-            breaches.extend(broken.map(|at| Breach::new(&run.name, &names[at], detail(at))));
+            breaches.extend(broken.map(|at| {
+                Breach::new(&run.name, &names[at], out_of_step(&names[..free], &weights, at))
+            }));
         }
         breaches
     }
@@ -135,6 +126,16 @@ impl MemberMeans {
     fn rounding(&self, variable: &str) -> f64 {
         self.means(variable).map(|mean| mean.rounding).fold(0.0, f64::max)
     }
+}
+
+/// Names the `free` variables that weigh most in the relation of variable `at`.
+fn out_of_step(free: &[String], weights: &DMatrix<f64>, at: usize) -> String {
+    let weight = |other: usize| weights[(other, at)].abs();
+    let mut partners: Vec<_> = (0..free.len()).filter(|&other| other != at).collect();
+    partners.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+    let main = partners.iter().take(3).filter(|&&other| weight(other) >= 0.1 * weight(partners[0]));
+    let main: Vec<_> = main.map(|&other| free[other].as_str()).collect();
+    format!("is out of step with {}, unlike in any member", main.join(", "))
 }
 
 /// A column for each variable, which turns anomalies into that variable's residual after regression

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Breach;
 use crate::check::Selector;
-use crate::stats::{ROUNDING, Role, Series, Storage, Table, align};
+use crate::stats::{LeftOut, ROUNDING, Role, Series, Storage, Table, align};
 
 /// One run's global means.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +21,9 @@ pub struct RunMeans {
     /// What it holds beyond the first member.
     pub extras: Vec<String>,
     /// Its files and variables that were not read.
-    pub unread: Vec<String>,
+    pub unread: Vec<LeftOut>,
+    /// The names of those that were read, but have no global mean.
+    pub without_mean: Vec<String>,
 }
 
 /// How cells were weighted. Means of one kind cannot be set against those of the other.
@@ -100,7 +102,7 @@ impl RunMeans {
         first: &Table,
         step: Option<usize>,
     ) -> Result<Self> {
-        let steps = first.series.iter().map(|series| series.steps.len()).max().unwrap_or(0);
+        let steps = first.steps();
         ensure!(
             step.is_none_or(|step| step < steps),
             "the runs have {steps} steps, counted from 0; choose an earlier --step"
@@ -116,12 +118,8 @@ impl RunMeans {
         };
 
         let alignment = align(first, table)?;
-        let mut run = Self {
-            name,
-            extras: alignment.extras,
-            unread: table.left_out().iter().map(ToString::to_string).collect(),
-            ..Self::default()
-        };
+        let mut run =
+            Self { name, extras: alignment.extras, unread: table.left_out(), ..Self::default() };
         for wrong in alignment.mismatches {
             run.breaches.push(Breach::new(
                 &run.name,

@@ -11,7 +11,7 @@ use super::shell::{Command, Word, is_harmless};
 
 const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
 
-pub(super) fn is_executable(path: &Path) -> bool {
+pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 

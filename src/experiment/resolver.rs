@@ -7,13 +7,17 @@ use anyhow::{Context, Result, bail};
 
 use super::digests::{Digests, hash};
 use super::edits::Edit;
+use super::hashed::Hashed;
 use super::inputs::{Listings, inside_run};
 use super::programs::{find_program, is_executable, is_per_process, is_system_tool, misplaced};
-use super::shell::Word;
+use super::shell::{Command, Word};
 use super::suggestion::suggestion;
 use super::template::{Scope, Text, placeholders};
+use super::texts::{Edits, Texts};
 use super::{Experiment, Fingerprint, Input, Recipe, Settings, Staged, Variant};
-use crate::formats::run::Reading;
+
+/// The staged files, by their names in the run folder.
+type Inputs = BTreeMap<String, Staged>;
 
 /// Resolves the variants of one experiment. It looks at each file once, so make a new one for
 /// each batch of runs.
@@ -50,157 +54,76 @@ impl<'a> Resolver<'a> {
         folder: &Path,
     ) -> Result<Recipe> {
         let experiment = self.experiment;
-        let ensemble = &experiment.definition.ensemble;
         let scope = scope(experiment, layers, member, name, folder)?;
         let (inputs, folders) = self.inputs(layers, &scope)?;
         // Paths in `inputs` do start at the experiment file.
         scope.take_path_above();
-        let staged = |name: &str| {
-            let plain = inside_run(Path::new(name))?;
-            if !inputs.contains_key(&plain) {
-                let advice = suggestion(name, inputs.keys().map(String::as_str).take(50));
-                bail!("{name} is not among the staged inputs, so probe cannot change it; {advice}");
-            }
-            Ok(plain)
-        };
-
-        let mut env = BTreeMap::new();
-        for (name, value) in layers.iter().flat_map(|layer| &layer.env).collect::<BTreeMap<_, _>>()
-        {
-            env.insert(name.clone(), scope.text(value).with_context(|| format!("env.{name}"))?);
-        }
-        let mut edits = BTreeMap::<_, Vec<_>>::new();
-        for layer in layers {
-            for (files, add) in [(&layer.namelist, false), (&layer.namelist_add, true)] {
-                for (file, keys) in files {
-                    let edits = edits.entry(staged(file)?).or_default();
-                    keys.iter().try_for_each(|(key, value)| {
-                        Edit::collect(key, value, add, &scope, edits)
-                    })?;
-                }
-            }
-        }
-        let mut fields = BTreeMap::new();
-        for (file, variables) in ensemble.fields.iter().filter(|_| member > 0) {
-            let plain = inside_run(Path::new(file))?;
-            let is_folder = plain.is_empty()
-                || inputs
-                    .keys()
-                    .any(|own| Path::new(own).parent().is_some_and(|own| own.starts_with(&plain)));
-            fields.insert(if is_folder { plain } else { staged(file)? }, variables.clone());
-        }
+        let (env, edits) = (environment(layers, &scope)?, namelist_edits(layers, &scope, &inputs)?);
+        let fields = perturbed_fields(experiment, member, &inputs)?;
         let commands = layers.iter().filter_map(|layer| layer.command.as_ref());
-        let is_staged = |name: &str| staged(name).is_ok();
         let command = super::command::fill(commands, &scope, &env).context("command")?;
-        let is_above =
-            |path: &&str| path.starts_with("../") && experiment.folder.join(path).is_file();
-        let in_command = command.relative_paths().find(is_above).map(str::to_owned);
-        // In `LD_LIBRARY_PATH`, say, such a path would fail nothing and test the wrong build.
-        if let Some(path) = scope.take_path_above().or(in_command) {
-            return Err(misplaced(&path));
-        }
-        let beside = command.relative_paths().filter(|path| !is_staged(path));
-        let beside = beside.filter(|path| is_executable(&experiment.folder.join(path)));
+        ensure_no_path_above(experiment, &command, &scope)?;
+        let absent = absent_program(&command, &scope, &inputs, folder);
+        let beside = command.relative_paths().filter(|path| {
+            staged_name(&inputs, path).is_err() && is_executable(&experiment.folder.join(path))
+        });
         let beside = beside.map(str::to_owned).collect();
-        let exe = scope.has_used("exe").then(|| scope.expand("{exe}").ok()).flatten();
-        let absent = command.first_program(exe.map(|text| text.real).as_deref()).filter(|text| {
-            let path = Path::new(text);
-            match path.is_absolute() {
-                true => !path.starts_with(folder) && !path.exists(),
-                false => !is_staged(text),
-            }
-        });
+        let texts = Texts { command, env, edits };
+        let named = self.used_files(&texts, layers, &scope)?;
 
-        let mut settings: Vec<_> = command.scripts.iter().map(|script| ("", script)).collect();
-        settings
-            .extend(env.iter().chain(&command.outside).map(|(name, text)| (name.as_str(), text)));
-        settings.extend(edits.values().flatten().map(|(edit, text)| (edit.key(), text)));
-        let values = settings[command.scripts.len()..].iter().map(|(_, text)| Word {
-            text: text.real.clone(),
-            chosen: true,
-            ..Word::default()
-        });
-        let values: Vec<_> = values.filter(|word| word.text.starts_with('/')).collect();
-        let search_path = env.get("PATH").map(|text| text.real.clone());
-        let mut named = self.named_files(command.arguments().chain(&values), search_path)?;
-        for path in layers.iter().flat_map(|layer| &layer.depends) {
-            let path = experiment.folder.join(scope.expand(path).context("depends")?.real);
-            let entries = self.listings.of(path, None).context("depends")?.to_vec();
-            for source in entries.into_iter().filter_map(|(_, source)| source) {
-                named.push(self.file(source)?);
-            }
-        }
-
-        let resources = layers
-            .iter()
-            .fold(experiment.definition.slurm.resources(), |all, layer| all.under(&layer.slurm));
-        let finished = layers.iter().rev().find_map(|layer| layer.finished.clone());
-        let failed: Vec<_> = layers.iter().filter_map(|layer| layer.failed.clone()).collect();
-        let harmless: Vec<_> = layers.iter().filter_map(|layer| layer.harmless.clone()).collect();
-        let noise = (member > 0)
-            .then(|| (ensemble.seed_of(member), ensemble.amplitude, ensemble.noise, &fields));
-        let layout = [resources.nodes, resources.tasks, resources.cpus_per_task, resources.gpus];
-        let portable: Vec<_> = settings.iter().map(|(name, text)| (name, &text.portable)).collect();
-        let files = inputs
-            .iter()
-            .map(|(name, file)| (name.as_str(), file))
-            .chain(named.iter().map(|file| ("", file)));
-        let (programs, data): (Vec<_>, Vec<_>) = files.partition(|(_, file)| file.stamp.executable);
-        let content = |files: Vec<(&str, &Staged)>| {
-            hash(&files.iter().map(|(name, file)| (name, file.digest)).collect::<BTreeSet<_>>())
-        };
-        let settings_with =
-            |reading: Reading| hash(&(&portable, noise, layout, reading, &finished, &failed));
-        let fingerprint = Fingerprint {
-            executable: content(programs)?,
-            inputs: content(data)?,
-            settings: settings_with(experiment.reading())?,
-        };
-        // A baseline depends on `[ignore]`. A stored run does not, as it is applied to its table.
-        let unignored = Reading { ignored: BTreeMap::new(), ..experiment.reading() };
-        let of_run = Fingerprint { settings: settings_with(unignored)?, ..fingerprint.clone() };
-        let (run, root) = (folder.to_string_lossy(), experiment.root.to_string_lossy());
-        let local = settings.iter().map(|(_, text)| &text.real).chain(command.carried.values());
-        let local: Vec<_> = local.map(|text| text.replace(&*run, "").replace(&*root, "")).collect();
-        let order: Vec<_> = named.iter().map(|file| file.digest).collect();
-        named.retain(|file| file.stamp.executable);
-
-        Ok(Recipe {
-            key: hash(&(of_run, local, order, &harmless, env!("CARGO_PKG_VERSION")))?,
-            fingerprint,
-            outer_paths: command.outer_paths(),
-            commands: command.scripts.into_iter().map(|script| script.real).collect(),
-            env: env
-                .into_iter()
-                .map(|(name, text)| (name, text.real))
-                .chain(command.carried)
-                .collect(),
-            edits: edits
-                .into_iter()
-                .map(|(file, edits)| (file, edits.into_iter().map(|(edit, _)| edit).collect()))
-                .collect(),
+        let mut recipe = Recipe {
+            commands: texts.command.scripts.iter().map(|script| script.real.clone()).collect(),
+            env: texts.real_env(),
+            edits: texts.real_edits(),
+            outer_paths: texts.command.outer_paths(),
             inputs,
             folders,
             writable: layers.iter().flat_map(|layer| layer.writable.clone()).collect(),
-            programs: named,
+            programs: named.iter().filter(|file| file.stamp.executable).cloned().collect(),
             absent,
             beside,
             fields,
             seeded: ["seed", "pertlim", "member"].iter().any(|name| scope.has_used(name)),
             timeout: layers.iter().rev().find_map(|layer| layer.timeout),
-            finished,
-            failed,
-            harmless,
-            resources,
-        })
+            finished: layers.iter().rev().find_map(|layer| layer.finished.clone()),
+            failed: layers.iter().filter_map(|layer| layer.failed.clone()).collect(),
+            harmless: layers.iter().filter_map(|layer| layer.harmless.clone()).collect(),
+            resources: layers.iter().fold(experiment.definition.slurm.resources(), |all, layer| {
+                all.under(&layer.slurm)
+            }),
+            fingerprint: Fingerprint::default(),
+            key: String::new(),
+        };
+        let hashed = Hashed { experiment, member, recipe: &recipe, texts: &texts, named: &named };
+        (recipe.fingerprint, recipe.key) = hashed.fingerprint_and_key(folder)?;
+        Ok(recipe)
+    }
+
+    /// The files that a run uses where they lie: those that its texts name, and `depends`.
+    fn used_files(
+        &mut self,
+        texts: &Texts,
+        layers: &[Settings],
+        scope: &Scope,
+    ) -> Result<Vec<Staged>> {
+        let paths = texts.values().filter(|(_, text)| text.real.starts_with('/'));
+        let paths: Vec<_> = paths
+            .map(|(_, text)| Word { text: text.real.clone(), chosen: true, ..Word::default() })
+            .collect();
+        let search_path = texts.env.get("PATH").map(|text| text.real.clone());
+        let mut named = self.named_files(texts.command.arguments().chain(&paths), search_path)?;
+        for path in layers.iter().flat_map(|layer| &layer.depends) {
+            let path = self.experiment.folder.join(scope.expand(path).context("depends")?.real);
+            let entries = self.listings.of(path, None).context("depends")?.to_vec();
+            for source in entries.into_iter().filter_map(|(_, source)| source) {
+                named.push(self.file(source)?);
+            }
+        }
+        Ok(named)
     }
 
     /// A later layer's file takes the place of an earlier one's of the same name.
-    fn inputs(
-        &mut self,
-        layers: &[Settings],
-        scope: &Scope,
-    ) -> Result<(BTreeMap<String, Staged>, BTreeSet<String>)> {
+    fn inputs(&mut self, layers: &[Settings], scope: &Scope) -> Result<(Inputs, BTreeSet<String>)> {
         let (mut files, mut folders) = (BTreeMap::new(), BTreeSet::new());
         let mut templates = HashMap::<String, &str>::new();
         for (position, layer) in layers.iter().enumerate() {
@@ -269,6 +192,83 @@ impl<'a> Resolver<'a> {
         let (stamp, digest) = self.digests.of(&source)?;
         Ok(Staged { source, stamp, digest })
     }
+}
+
+/// The name in the run folder of an input that probe is to change.
+fn staged_name(inputs: &Inputs, name: &str) -> Result<String> {
+    let plain = inside_run(Path::new(name))?;
+    if !inputs.contains_key(&plain) {
+        let advice = suggestion(name, inputs.keys().map(String::as_str).take(50));
+        bail!("{name} is not among the staged inputs, so probe cannot change it; {advice}");
+    }
+    Ok(plain)
+}
+
+fn environment(layers: &[Settings], scope: &Scope) -> Result<BTreeMap<String, Text>> {
+    let mut env = BTreeMap::new();
+    for (name, value) in layers.iter().flat_map(|layer| &layer.env).collect::<BTreeMap<_, _>>() {
+        env.insert(name.clone(), scope.text(value).with_context(|| format!("env.{name}"))?);
+    }
+    Ok(env)
+}
+
+fn namelist_edits(layers: &[Settings], scope: &Scope, inputs: &Inputs) -> Result<Edits> {
+    let mut edits = Edits::new();
+    for layer in layers {
+        for (files, add) in [(&layer.namelist, false), (&layer.namelist_add, true)] {
+            for (file, keys) in files {
+                let edits = edits.entry(staged_name(inputs, file)?).or_default();
+                keys.iter()
+                    .try_for_each(|(key, value)| Edit::collect(key, value, add, scope, edits))?;
+            }
+        }
+    }
+    Ok(edits)
+}
+
+/// The variables that get noise, by staged file or folder. The reference has none.
+fn perturbed_fields(
+    experiment: &Experiment,
+    member: usize,
+    inputs: &Inputs,
+) -> Result<BTreeMap<String, Vec<String>>> {
+    let mut fields = BTreeMap::new();
+    for (file, variables) in experiment.definition.ensemble.fields.iter().filter(|_| member > 0) {
+        let plain = inside_run(Path::new(file))?;
+        let mut parents = inputs.keys().filter_map(|own| Path::new(own).parent());
+        let is_folder = plain.is_empty() || parents.any(|own| own.starts_with(&plain));
+        fields
+            .insert(if is_folder { plain } else { staged_name(inputs, file)? }, variables.clone());
+    }
+    Ok(fields)
+}
+
+/// In `LD_LIBRARY_PATH`, say, a path that starts with `../` would fail nothing and test the wrong build.
+fn ensure_no_path_above(experiment: &Experiment, command: &Command, scope: &Scope) -> Result<()> {
+    let in_command = command
+        .relative_paths()
+        .find(|path| path.starts_with("../") && experiment.folder.join(path).is_file());
+    match scope.take_path_above().as_deref().or(in_command) {
+        Some(path) => Err(misplaced(path)),
+        None => Ok(()),
+    }
+}
+
+/// The program that the command begins with, if it will not be there for the run in `folder`.
+fn absent_program(
+    command: &Command,
+    scope: &Scope,
+    inputs: &Inputs,
+    folder: &Path,
+) -> Option<String> {
+    let exe = scope.has_used("exe").then(|| scope.expand("{exe}").ok()).flatten();
+    command.first_program(exe.map(|text| text.real).as_deref()).filter(|text| {
+        let path = Path::new(text);
+        match path.is_absolute() {
+            true => !path.starts_with(folder) && !path.exists(),
+            false => staged_name(inputs, text).is_err(),
+        }
+    })
 }
 
 /// A build that chooses its program by a variable must not get the one that a platform stages.

@@ -6,8 +6,8 @@ use super::layer::Dimension;
 use super::marked::{INSIDE, Marked};
 use super::pattern::{Among, Pattern, Seams, Side};
 use super::projection::Projection;
-use super::survey::quantile;
 use crate::formats::Axis;
+use crate::stats::quantile;
 
 /// Halos are up to three cells wide, and a wall or a staggered cell may add one.
 const WIDEST_HALO: usize = 4;

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::layer::Layer;
 use super::marked::Marked;
 use super::pattern::{Confinement, Pattern};
-use super::survey::quantile;
 use crate::stats::Series;
+use crate::stats::quantile;
 
 /// Any patch lies within some larger mask, so the cells have to fill this much of one.
 const FILLED: f64 = 0.5;

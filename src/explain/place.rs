@@ -7,9 +7,9 @@ use super::layer::Dimension;
 use super::marked::Marked;
 use super::pattern::Pattern;
 use super::projection::Projection;
-use super::survey::quantile;
 use super::{lines, stride};
 use crate::formats::Axis;
+use crate::stats::quantile;
 
 /// Few cells are at most one in so many. Scattered at random, 92% of them then have no neighbour.
 const FEW_ONE_IN: usize = 50;

@@ -164,16 +164,6 @@ impl CellSurvey {
     }
 }
 
-/// The value that `share` of `values` do not exceed; NaN if there are none.
-pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    let mut values = Vec::from_iter(values);
-    let rank = ((values.len() as f64 * share).ceil() as usize).max(1) - 1;
-    match values.is_empty() {
-        true => f64::NAN,
-        false => *values.select_nth_unstable_by(rank, f64::total_cmp).1,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

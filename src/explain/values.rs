@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::layer::Dimension;
 use super::pattern::Pattern;
-use super::survey::{Cell, CellSurvey, quantile};
+use super::survey::{Cell, CellSurvey};
+use crate::stats::quantile;
 
 /// A rule with one free number says little about fewer cells.
 const LEAST_CELLS: usize = 8;

@@ -58,7 +58,7 @@ impl Table {
     /// Adds the steps of `next`, which must have the same variables. So a model can reduce its
     /// state after each step, and need not keep it.
     pub fn append(&mut self, next: Self) -> Result<(), Error> {
-        let steps = self.0.series.iter().map(|series| series.steps.len()).max().unwrap_or(0);
+        let steps = self.0.steps();
         ensure_continues(&self.0, &next.0)
             .with_context(|| format!("step {steps} is unlike the first"))
             .or_kind(ErrorKind::InvalidArray)?;

@@ -110,7 +110,7 @@ impl Targets {
 fn new_folder(input: &Path, output: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let (parent, shown) = (files::folder_of(output), output.display());
     ensure!(
-        !fs::read_dir(output).is_ok_and(|mut entries| entries.next().is_some()),
+        !files::has_entries(output),
         "{shown} is not empty; remove it, or choose another output"
     );
     let existing = parent.ancestors().find_map(|folder| folder.canonicalize().ok());

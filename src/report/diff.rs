@@ -59,9 +59,10 @@ fn details(diff: &Diff, variables: &[Differing], all: bool) -> String {
         lines.push("to leave a file out: --ignore 'PATTERN=REASON'\n".into());
     }
     if !diff.unread.is_empty() {
+        let unread = Vec::from_iter(diff.unread.iter().map(ToString::to_string));
         lines.push(hanging(
             "not compared: ",
-            &if all { diff.unread.join(", ") } else { some_kinds_of(&diff.unread, most) },
+            &if all { unread.join(", ") } else { some_kinds_of(&unread, most) },
         ));
     }
     if !lines.is_empty() {

@@ -6,6 +6,7 @@ use super::text::{WIDTH, clip, counted, hanging, number, some_of};
 use super::timers;
 use crate::outcome::Status;
 use crate::outcome::history::{Entry, History, Trend};
+use crate::stats::median;
 
 /// How many of an item's variables the overview shows, beside those that creep.
 const SHOWN: usize = 3;
@@ -61,13 +62,9 @@ impl Trend {
     }
 
     fn timing(&self) -> Option<String> {
-        let mut seconds: Vec<_> = self.runs.iter().filter_map(|run| run.seconds).collect();
-        let latest = *seconds.last()?;
-        seconds.sort_by(f64::total_cmp);
-        Some(format!(
-            "the latest run took {latest:.1} s, the median {:.1} s",
-            seconds[seconds.len() / 2]
-        ))
+        let seconds = self.runs.iter().filter_map(|run| run.seconds);
+        let latest = seconds.clone().next_back()?;
+        Some(format!("the latest run took {latest:.1} s, the median {:.1} s", median(seconds)?))
     }
 }
 

@@ -1,6 +1,7 @@
 //! How much limits can reveal, in words.
 
 use super::text::number;
+use crate::stats::median;
 use crate::tolerance::Sensitivity;
 
 /// How many fields are named with their sharpness.
@@ -64,13 +65,6 @@ impl Field<'_> {
     fn words(&self) -> String {
         format!("{} in {}", number(self.reveals), self.name)
     }
-}
-
-/// Of an even number of values, the blunter of the two in the middle.
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
 }
 
 /// "12 judged to the end, 2 blind".

@@ -28,11 +28,27 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
         theirs.iter().enumerate().map(|(at, stream)| (name(stream), at)).collect();
     let mut pairs: Vec<_> = ours.iter().map(|stream| by_name.get(name(stream)).copied()).collect();
     let kinds = [kinds(reference, other), kinds(other, reference)];
+    pair_in_order([ours, theirs], &kinds, &mut pairs);
+    pair_by_likeness([ours, theirs], &kinds, &mut pairs);
+    let emptied = emptied(reference, other);
+    for (stream, pair) in ours.iter().zip(&mut pairs) {
+        // A copy of the reference's output beside the real one must not be what gets judged.
+        pair.take_if(|their| {
+            emptied.contains(name(stream)) && name(theirs[*their]) != name(stream)
+        });
+    }
+    ensure_no_rival([reference, other], [ours, theirs], &kinds, &pairs)?;
+    Ok(pairs)
+}
 
-    // Tiles or ranks hold the same variables, and come in the same order on both sides.
+/// The streams of the reference, and those of the other run.
+type Sides<'a> = [&'a [&'a [Series]]; 2];
+
+/// Tiles or ranks hold the same variables, and come in the same order on both sides.
+fn pair_in_order([ours, theirs]: Sides, kinds: &[Vec<Kind>; 2], pairs: &mut [Option<usize>]) {
     let mut families: BTreeMap<(Kind, Vec<&str>), [Vec<usize>; 2]> = BTreeMap::new();
     for (side, (streams, unpaired)) in
-        [ours, theirs].into_iter().zip(unpaired(ours, theirs, &pairs)).enumerate()
+        [ours, theirs].into_iter().zip(unpaired(ours, theirs, pairs)).enumerate()
     {
         for at in unpaired.into_iter().filter(|&at| kinds[side][at] != Kind::Declared) {
             let variables = streams[at].iter().map(|series| series.variable.as_str());
@@ -42,8 +58,11 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
     for [lone, free] in families.into_values().filter(|[lone, free]| lone.len() == free.len()) {
         lone.into_iter().zip(free).for_each(|(our, their)| pairs[our] = Some(their));
     }
+}
 
-    let [lone, free] = unpaired(ours, theirs, &pairs);
+/// Pairs the streams that are left, the most alike first.
+fn pair_by_likeness([ours, theirs]: Sides, kinds: &[Vec<Kind>; 2], pairs: &mut [Option<usize>]) {
+    let [lone, free] = unpaired(ours, theirs, pairs);
     let mut offers = Vec::new();
     for (rank, &our) in lone.iter().enumerate() {
         let (skip, take) =
@@ -64,19 +83,25 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
             pairs[our] = Some(their);
         }
     }
+}
 
-    // A copy of the reference's output beside the real one must not be what gets judged.
+/// The reference's streams and files of which the other run has a file without values.
+fn emptied<'a>(reference: &'a Table, other: &'a Table) -> HashSet<&'a str> {
     let files = other.inventory.files.iter();
     let empty = files.filter(|file| file.class == Class::LeftOut(Omission::NoValues));
     let empty: HashSet<_> = empty.map(|file| &*file.name).collect();
     let files = reference.inventory.files.iter().filter(|file| empty.contains(&*file.name));
-    let emptied: HashSet<_> = files.filter_map(|file| file.stream()).chain(empty.clone()).collect();
-    for (stream, pair) in ours.iter().zip(&mut pairs) {
-        pair.take_if(|their| {
-            emptied.contains(name(stream)) && name(theirs[*their]) != name(stream)
-        });
-    }
-    let [_, spare] = unpaired(ours, theirs, &pairs);
+    files.filter_map(|file| file.stream()).chain(empty.clone()).collect()
+}
+
+/// Fails if a stream that was left over could just as well be the partner of one that is paired.
+fn ensure_no_rival(
+    [reference, other]: [&Table; 2],
+    [ours, theirs]: Sides,
+    kinds: &[Vec<Kind>; 2],
+    pairs: &[Option<usize>],
+) -> Result<()> {
+    let [_, spare] = unpaired(ours, theirs, pairs);
     let known: HashSet<_> =
         reference.inventory.pair_files(&other.inventory).into_iter().flatten().collect();
     let known: HashSet<_> =
@@ -107,7 +132,7 @@ pub fn pair_streams(reference: &Table, other: &Table) -> Result<Vec<Option<usize
             );
         }
     }
-    Ok(pairs)
+    Ok(())
 }
 
 /// Streams of different kinds pair only if they have the same name.

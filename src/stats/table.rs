@@ -29,6 +29,11 @@ impl Table {
                 .any(|own| own.stream == name && own.omission.is_volatile())
     }
 
+    /// How many steps the longest series has.
+    pub fn steps(&self) -> usize {
+        self.series.iter().map(|series| series.steps.len()).max().unwrap_or(0)
+    }
+
     pub fn find(&self, stream: &str, variable: &str) -> Option<&Series> {
         let by_name = |own: &Series| (&*own.stream, &*own.variable).cmp(&(stream, variable));
         self.series.binary_search_by(by_name).ok().map(|at| &self.series[at])

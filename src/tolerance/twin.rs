@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use super::labels::pair_renamed;
 use crate::formats::run::inventory::{Basis, Class, Omission};
 use crate::formats::text::LINES_OF_A_STEP;
+use crate::stats::quantile;
 use crate::stats::{MismatchKind, Role, Row, Series, Storage, Table, align};
 
 /// Rounding in single precision stays below this share of a value, and no timer repeats so well.
@@ -254,9 +255,8 @@ pub(super) fn drifts(reference: &Table, partners: &[Option<&Series>]) -> Vec<f64
 }
 
 /// The median of [`drifts`], since a field of timers must not count.
-pub(super) fn typical_drift(mut drifts: Vec<f64>) -> f64 {
-    drifts.sort_by(f64::total_cmp);
-    drifts.get(drifts.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
+pub(super) fn typical_drift(drifts: Vec<f64>) -> f64 {
+    if drifts.is_empty() { 0.0 } else { quantile(drifts, 0.5) }
 }
 
 #[cfg(test)]

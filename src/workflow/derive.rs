@@ -10,6 +10,7 @@ use super::proposal::{self, against_accepted};
 use super::runs::{Run, shown};
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
+use crate::formats::files::has_entries;
 use crate::formats::run::Reading;
 use crate::report::changes;
 use crate::stats::Table;
@@ -179,8 +180,7 @@ pub fn keep(
 ) -> Result<Kept> {
     let proposal = proposal::beside(place);
     ensure!(
-        baseline::is_baseline(place)
-            || place.read_dir().map_or(true, |mut own| own.next().is_none()),
+        baseline::is_baseline(place) || !has_entries(place),
         "{} holds files, but no whole baseline; restore it from version control, or move it away \
          to derive a first one",
         shown(place).display()

@@ -8,6 +8,8 @@ pub mod compare;
 
 pub mod draft;
 
+mod git;
+
 pub mod origin;
 
 pub mod freshness;

@@ -1,11 +1,12 @@
 //! What is recorded of the machine and the code when a baseline is derived or blessed.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
+use super::git::Checkout;
 use crate::experiment::Experiment;
 use crate::runner::{Ending, Process, log};
 use crate::store::origin::Origin;
@@ -19,7 +20,7 @@ pub fn here(folder: &Path) -> Origin {
     Origin {
         date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         commit: commit_of(folder, 64).or_else(given),
-        host: answer(Command::new("uname").arg("-n")).unwrap_or_default(),
+        host: host().unwrap_or_default(),
         probe: env!("CARGO_PKG_VERSION").to_owned(),
         ..Origin::default()
     }
@@ -64,18 +65,12 @@ fn description(experiment: &Experiment) -> Result<String> {
 
 /// The commit that `folder` is checked out at, with `-dirty` if tracked files differ from it.
 pub fn commit_of(folder: &Path, digits: usize) -> Option<String> {
-    let git = |arguments: &[&str]| {
-        answer(Command::new("git").arg("--no-optional-locks").args(arguments).current_dir(folder))
-    };
-    let commit = git(&["rev-parse", &format!("--short={digits}"), "HEAD"])?;
-    let is_dirty = git(&["status", "--porcelain", "--untracked-files=no"])
-        .is_some_and(|changed| !changed.is_empty());
-    Some(if is_dirty { commit + "-dirty" } else { commit })
+    let checkout = Checkout(folder.to_owned());
+    let commit = checkout.head(digits).ok()?;
+    Some(if checkout.has_changes().unwrap_or(false) { commit + "-dirty" } else { commit })
 }
 
-/// What a program prints, if it succeeds.
-fn answer(command: &mut Command) -> Option<String> {
-    let asked =
-        command.stdin(Stdio::null()).output().ok().filter(|asked| asked.status.success())?;
+fn host() -> Option<String> {
+    let asked = Command::new("uname").arg("-n").output().ok()?;
     Some(String::from_utf8_lossy(&asked.stdout).trim().to_owned())
 }

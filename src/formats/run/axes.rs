@@ -104,42 +104,51 @@ fn infer(
     given: &[usize],
     evidence: &HashMap<String, Axis>,
 ) -> Vec<Axis> {
-    let guess = |dimension: &Dimension| {
-        evidence.get(&dimension.name).copied().or_else(|| by_name(&dimension.name))
-    };
-    let free = || dimensions.iter().enumerate().filter(|(d, _)| !given.contains(d));
+    let guesses: Vec<_> = dimensions
+        .iter()
+        .map(|dimension| {
+            evidence.get(&dimension.name).copied().or_else(|| by_name(&dimension.name))
+        })
+        .collect();
     let time = match &output.time {
         Some(word) => find(dimensions, word),
-        None => (free().find(|(_, d)| guess(d) == Some(Axis::Time)))
-            .or_else(|| {
-                free().find(|(_, d)| d.unlimited && guess(d).is_none() && !is_lone_horizontal(d))
-            })
-            .map(|(position, _)| position),
+        None => infer_time(dimensions, &guesses, given),
     };
-    let assign = |is_horizontal: &dyn Fn(usize) -> bool| {
-        let axis = |d| match () {
-            () if Some(d) == time => Axis::Time,
-            () if is_horizontal(d) => Axis::Horizontal,
-            () => Axis::Level,
-        };
-        (0..dimensions.len()).map(axis).collect::<Vec<_>>()
-    };
+    let mut axes: Vec<_> = (0..dimensions.len())
+        .map(|d| match guesses[d] {
+            _ if Some(d) == time => Axis::Time,
+            _ if given.contains(&d) => Axis::Horizontal,
+            _ if !given.is_empty() => Axis::Level,
+            Some(Axis::Horizontal) => Axis::Horizontal,
+            None if is_curvilinear(&dimensions[d], dimensions) => Axis::Horizontal,
+            _ => Axis::Level,
+        })
+        .collect();
     if !given.is_empty() {
-        return assign(&|d| given.contains(&d));
+        return axes;
     }
-    let mut axes = assign(&|d| {
-        guess(&dimensions[d])
-            .map_or(is_curvilinear(&dimensions[d], dimensions), |axis| axis == Axis::Horizontal)
-    });
     let horizontal: Vec<_> = (0..axes.len()).filter(|&d| axes[d] == Axis::Horizontal).collect();
     let named = horizontal.iter().filter(|&&d| !evidence.contains_key(&dimensions[d].name));
     named.take(horizontal.len().saturating_sub(SURFACE)).for_each(|&d| axes[d] = Axis::Level);
     if horizontal.is_empty() {
-        let unknown: Vec<_> =
-            dimensions.iter().map(|dimension| guess(dimension).is_none()).collect();
+        let unknown: Vec<_> = guesses.iter().map(Option::is_none).collect();
         choose_cells(dimensions, &mut axes, &unknown);
     }
     axes
+}
+
+/// The first dimension that is known as time, or else the first unlimited one that is known as nothing.
+fn infer_time(
+    dimensions: &[Dimension],
+    guesses: &[Option<Axis>],
+    given: &[usize],
+) -> Option<usize> {
+    let mut free = (0..dimensions.len()).filter(|d| !given.contains(d));
+    free.clone().find(|&d| guesses[d] == Some(Axis::Time)).or_else(|| {
+        free.find(|&d| {
+            dimensions[d].unlimited && guesses[d].is_none() && !is_lone_horizontal(&dimensions[d])
+        })
+    })
 }
 
 /// For a variable with no known horizontal dimension, takes some of the `unknown` ones for cells.

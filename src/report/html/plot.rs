@@ -69,15 +69,7 @@ impl Plot {
         points: &[Point],
         name: impl Fn(usize) -> String,
     ) -> Self {
-        let numbered: Vec<_> = points.iter().copied().enumerate().collect();
-        let over = |(_, point): &(usize, Point)| {
-            point.value.map_or(-1.0, |value| ratio(value, point.limit))
-        };
-        let groups = numbered.chunks(stride(points.len(), MOST_POINTS));
-        let shown: Vec<_> = groups
-            .filter_map(|group| group.iter().copied().max_by(|a, b| over(a).total_cmp(&over(b))))
-            .collect();
-
+        let shown = thinned(points);
         let axis = A::over(shown.iter().flat_map(|(_, point)| {
             [point.value, Some(point.limit), point.spread].into_iter().flatten()
         }));
@@ -88,7 +80,7 @@ impl Plot {
             points.iter().filter_map(|(at, point)| Some((x(*at), axis.y(of(point)?)))).collect()
         };
         let marks = |failed: bool, shape: &str| -> String {
-            let marked = shown.iter().filter(|point| (over(point) > 1.0) == failed);
+            let marked = shown.iter().filter(|point| (excess(&point.1) > 1.0) == failed);
             marked
                 .filter_map(|(at, point)| {
                     Some(format!("M{} {}{shape}", x(*at), axis.y(point.value?)))
@@ -98,15 +90,10 @@ impl Plot {
         let spread = across(&trace(&shown, |point| point.spread));
         let x_ticks =
             round_positions(points.len(), 12).map(|at| Tick { at: x(at), label: name(at) });
-        let mut x_ticks: Vec<_> = x_ticks.collect();
-        // Long labels, such as dates, need more room than step numbers.
-        let widest = x_ticks.iter().map(|tick| tick.label.chars().count()).max().unwrap_or(0);
-        let every = stride(x_ticks.len(), (60 / (widest + 2)).max(1));
-        x_ticks = x_ticks.into_iter().step_by(every).collect();
         Self {
             caption,
             x_label: x_label.to_owned(),
-            x_ticks,
+            x_ticks: spaced(x_ticks.collect()),
             y_ticks: axis.ticks(),
             band: if spread.is_empty() { spread } else { format!("{spread}V{BOTTOM}H{LEFT}Z") },
             limit: across(&trace(&shown, |point| Some(point.limit))),
@@ -118,6 +105,29 @@ impl Plot {
             crosses: marks(true, "m-3-3l6 6m0-6l-6 6"),
         }
     }
+}
+
+/// The ratio to the limit. A point without a value ranks below all others.
+fn excess(point: &Point) -> f64 {
+    point.value.map_or(-1.0, |value| ratio(value, point.limit))
+}
+
+/// The points to draw, with their positions.
+fn thinned(points: &[Point]) -> Vec<(usize, Point)> {
+    let numbered: Vec<_> = points.iter().copied().enumerate().collect();
+    let groups = numbered.chunks(stride(points.len(), MOST_POINTS));
+    groups
+        .filter_map(|group| {
+            group.iter().copied().max_by(|a, b| excess(&a.1).total_cmp(&excess(&b.1)))
+        })
+        .collect()
+}
+
+/// Long labels, such as dates, need more room than step numbers.
+fn spaced(ticks: Vec<Tick>) -> Vec<Tick> {
+    let widest = ticks.iter().map(|tick| tick.label.chars().count()).max().unwrap_or(0);
+    let every = stride(ticks.len(), (60 / (widest + 2)).max(1));
+    ticks.into_iter().step_by(every).collect()
 }
 
 fn polyline(points: &[(i32, i32)]) -> String {

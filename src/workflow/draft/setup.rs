@@ -4,11 +4,11 @@
 //! its program and namelists were put in place.
 
 use std::collections::{HashMap, HashSet};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::fields::holds_fields;
+use crate::experiment::is_executable;
 use crate::formats::arrays::zarr;
 use crate::formats::namelist::Namelist;
 use crate::formats::run::{Stream, is_named_so, parts_of};
@@ -43,34 +43,22 @@ impl<'a> Setup<'a> {
         entries.retain(|name| !name.starts_with('.') && folder.join(name).exists());
         entries.sort();
         let files =
-            || entries.iter().filter(|name| !data.contains(name) && folder.join(name).is_file());
-        let namelist = |name: &String| {
-            let lower = name.to_lowercase();
-            let marks = ["nml", "namelist", "input_", "user_nl_"];
-            marks.iter().find(|mark| lower.contains(*mark))?;
-            Some((name.clone(), Namelist::read(&folder.join(name)).ok()?))
-        };
-        let namelists: Vec<_> = files().filter_map(namelist).collect();
-        let is_program = |name: &&String| {
-            folder.join(name).metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
-                && namelists.iter().all(|(namelist, _)| namelist != *name)
-                && !holds_fields(&folder.join(name))
-        };
-        let mut programs: Vec<_> = files().filter(is_program).cloned().collect();
-        // A script that lies beside the model is smaller than it.
-        programs.sort_by_key(|name| {
-            std::cmp::Reverse(folder.join(name).metadata().map_or(0, |file| file.len()))
-        });
+            entries.iter().filter(|name| !data.contains(name) && folder.join(name).is_file());
+        let namelists: Vec<_> = files
+            .clone()
+            .filter_map(|name| Some((name.clone(), namelist(folder, name)?)))
+            .collect();
+        let programs =
+            programs(folder, files.filter(|name| namelists.iter().all(|(own, _)| own != *name)));
 
-        let date = |name: &String| modified(&folder.join(name));
         let prepared = namelists.iter().map(|(name, _)| name).chain(programs.first());
-        let start = prepared.filter_map(date).max().or_else(|| before_log(folder, streams));
-        let plain = || {
-            data.iter().filter(|name| !folder.join(name).is_symlink()).filter_map(|name| date(name))
-        };
+        let start = prepared.filter_map(|name| modified(&folder.join(name))).max();
+        let start = start.or_else(|| before_log(folder, streams));
+        let plain = data.iter().map(|name| folder.join(name)).filter(|path| !path.is_symlink());
+        let written: Vec<_> = plain.filter_map(|path| modified(&path)).collect();
         // Otherwise a namelist was edited since, or the folder was copied.
-        let start = start.filter(|&start| plain().any(|date| date > start));
-        let first_output = plain().filter(|&date| Some(date) > start).min();
+        let start = start.filter(|&start| written.iter().any(|&date| date > start));
+        let first_output = written.into_iter().filter(|&date| Some(date) > start).min();
         Self { folder, entries, namelists, programs, unreadable, start, first_output }
     }
 
@@ -160,4 +148,20 @@ fn before_log(folder: &Path, streams: &[Stream]) -> Option<SystemTime> {
 
 fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.modified().ok()
+}
+
+fn namelist(folder: &Path, name: &str) -> Option<Namelist> {
+    let lower = name.to_lowercase();
+    ["nml", "namelist", "input_", "user_nl_"].iter().find(|mark| lower.contains(*mark))?;
+    Namelist::read(&folder.join(name)).ok()
+}
+
+/// The programs among `files`, largest first: a script that lies beside the model is smaller than it.
+fn programs<'a>(folder: &Path, files: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut names: Vec<_> = files.cloned().collect();
+    names.retain(|name| is_executable(&folder.join(name)) && !holds_fields(&folder.join(name)));
+    names.sort_by_key(|name| {
+        std::cmp::Reverse(folder.join(name).metadata().map_or(0, |file| file.len()))
+    });
+    names
 }

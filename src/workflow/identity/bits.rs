@@ -71,7 +71,8 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
         let mismatches = diff.mismatches.into_iter().map(Difference::from);
         Finding::failed(mismatches.chain(moved).chain(files).collect())
     };
-    finding.notes.extend(left_out("not compared", &diff.unread));
+    let unread = Vec::from_iter(diff.unread.iter().map(ToString::to_string));
+    finding.notes.extend(left_out("not compared", &unread));
     Ok(finding)
 }
 

@@ -1,6 +1,6 @@
 //! A continued run against the part of the base run that follows the restart.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
@@ -11,6 +11,9 @@ use crate::outcome::Status;
 use crate::outcome::identity::Finding;
 use crate::stats::{Role, Series, Table, Timing, pair_streams, show_time};
 
+/// How many steps the continued run has, by stream and variable.
+type StepCounts = HashMap<(String, String), usize>;
+
 pub(super) fn compare(
     mut base: Table,
     mut continued: Table,
@@ -18,81 +21,35 @@ pub(super) fn compare(
 ) -> Result<Finding> {
     name_streams_alike(&base, &mut continued)?;
 
-    let partners: HashMap<_, _> =
+    let partners: StepCounts =
         continued.series.iter().map(|series| (key(series), series.steps.len())).collect();
-    let fields = || base.series.iter().filter(|series| series.role == Role::Field);
-    let moving = || fields().filter(|series| series.timing != Timing::Static);
-    let whole = moving().all(|series| partners.get(&key(series)) == Some(&series.steps.len()));
-    let begins_earlier = |series: &Series| {
-        settings.after.zip(series.steps[0].time).is_none_or(|(after, first)| first <= after)
-    };
-    let has_past = moving().any(|series| series.steps.len() > 1 && begins_earlier(series));
+    let whole =
+        moving_fields(&base).all(|series| partners.get(&key(series)) == Some(&series.steps.len()));
+    let has_past = moving_fields(&base).any(|series| begins_before_restart(series, settings.after));
     ensure!(
         !whole || !has_past,
         "the run has all of the base run's steps, so it started from the beginning; make the mode read \
          the restart file, or give compare = \"exact\" if its command runs both legs itself"
     );
-    let is_timed = fields().any(|series| units(series).is_some());
+    let is_timed = moving_fields(&base).any(|series| units(series).is_some());
 
     count_time_alike(&mut base, &mut continued);
-    let is_early =
-        |series: &Series| settings.after.is_some() && first_after(series, None, settings.after) > 0;
-    let doubt = match (whole, continued.series.iter().any(is_early)) {
+    let is_early = settings.after.is_some()
+        && continued.series.iter().any(|series| first_after(series, None, settings.after) > 0);
+    let doubt = match (whole, is_early) {
         (true, _) => Some("the base run writes nothing before the restart"),
         (_, true) => Some("the run also wrote times before `after`"),
         _ => None,
     };
-    let mut kept = bits::Kept::new();
-    let mut starts = HashMap::new();
-    for series in &mut base.series {
-        let first = match units(series) {
-            Some(units) => {
-                let start = *starts
-                    .entry(units.to_owned())
-                    .or_insert_with(|| first_time(&continued, units));
-                first_after(series, settings.after, start)
-            }
-            // Without times, the two runs are taken to end together.
-            None => partners
-                .get(&key(series))
-                .map_or(0, |&steps| series.steps.len().saturating_sub(steps)),
-        };
-        kept.insert(key(series), (first..series.steps.len()).collect());
-        drop_steps(series, first);
-    }
-    for series in continued.series.iter_mut().filter(|series| units(series).is_some()) {
-        drop_steps(series, first_after(series, settings.after, None));
-    }
-
-    // Only a cold start writes some constant fields, and some whole streams.
-    let moving = base
-        .series
-        .iter()
-        .filter(|series| series.timing != Timing::Static)
-        .map(|series| series.stream.clone());
-    let timed_streams: std::collections::HashSet<_> = moving.collect();
-    let written_once = |series: &Series| {
-        series.timing == Timing::Static
-            && timed_streams.contains(&series.stream)
-            && !partners.contains_key(&key(series))
-    };
-    let unmatched = |series: &&Series| {
-        series.role == Role::Field && (series.steps.is_empty() || written_once(series))
-    };
-    let left_out: Vec<_> =
-        base.series.iter().filter(unmatched).map(|series| series.variable.clone()).collect();
-    base.series.retain(|series| !written_once(series));
+    let kept = drop_earlier_steps(&mut base, &mut continued, &partners, settings.after);
+    let left_out = drop_cold_start(&mut base, &partners);
     for table in [&mut base, &mut continued] {
         table.series.retain(|series| !series.steps.is_empty());
     }
 
-    let moving = base
-        .series
-        .iter()
-        .filter(|series| series.role == Role::Field && series.timing != Timing::Static);
     // A file without times, such as the grid, cannot show that anything follows `after`.
-    let later =
-        moving.filter(|series| units(series).is_some() || !is_timed || settings.after.is_none());
+    let later = moving_fields(&base)
+        .filter(|series| units(series).is_some() || !is_timed || settings.after.is_none());
     let steps = later.map(|series| series.steps.len()).max().unwrap_or(0);
     ensure!(
         steps > 0,
@@ -109,6 +66,66 @@ pub(super) fn compare(
     finding.notes.extend(doubt.map(|why| format!("probe cannot confirm that it restarted: {why}")));
     finding.notes.extend(bits::left_out("written only before the restart", &left_out));
     Ok(finding)
+}
+
+fn moving_fields(table: &Table) -> impl Iterator<Item = &Series> {
+    table
+        .series
+        .iter()
+        .filter(|series| series.role == Role::Field && series.timing != Timing::Static)
+}
+
+fn begins_before_restart(series: &Series, after: Option<f64>) -> bool {
+    series.steps.len() > 1
+        && after.zip(series.steps[0].time).is_none_or(|(after, first)| first <= after)
+}
+
+/// Leaves in both runs what follows the restart, and gives the steps of `base` that are left.
+fn drop_earlier_steps(
+    base: &mut Table,
+    continued: &mut Table,
+    partners: &StepCounts,
+    after: Option<f64>,
+) -> bits::Kept {
+    let mut kept = bits::Kept::new();
+    let mut starts = HashMap::new();
+    for series in &mut base.series {
+        let first = match units(series) {
+            Some(units) => {
+                let start =
+                    *starts.entry(units.to_owned()).or_insert_with(|| first_time(continued, units));
+                first_after(series, after, start)
+            }
+            // Without times, the two runs are taken to end together.
+            None => partners
+                .get(&key(series))
+                .map_or(0, |&steps| series.steps.len().saturating_sub(steps)),
+        };
+        kept.insert(key(series), (first..series.steps.len()).collect());
+        drop_steps(series, first);
+    }
+    for series in continued.series.iter_mut().filter(|series| units(series).is_some()) {
+        drop_steps(series, first_after(series, after, None));
+    }
+    kept
+}
+
+/// Only a cold start writes some constant fields, and some whole streams. Takes out the former, and
+/// names the fields of both kinds.
+fn drop_cold_start(base: &mut Table, partners: &StepCounts) -> Vec<String> {
+    let moving = base.series.iter().filter(|series| series.timing != Timing::Static);
+    let timed_streams: HashSet<_> = moving.map(|series| series.stream.clone()).collect();
+    let mut names = Vec::new();
+    base.series.retain(|series| {
+        let written_once = series.timing == Timing::Static
+            && timed_streams.contains(&series.stream)
+            && !partners.contains_key(&key(series));
+        if series.role == Role::Field && (series.steps.is_empty() || written_once) {
+            names.push(series.variable.clone());
+        }
+        !written_once
+    });
+    names
 }
 
 /// What to try if the runs' steps do not line up for a reason that is no fault of the model's.
@@ -177,7 +194,7 @@ pub(super) fn count_time_alike(base: &mut Table, continued: &mut Table) {
         .iter()
         .filter_map(|series| Some(((&series.stream, &series.variable), units(series)?)))
         .collect();
-    let mut recounted = std::collections::HashSet::new();
+    let mut recounted = HashSet::new();
     for series in &mut continued.series {
         let Some(wanted) =
             wanted.get(&(&series.stream, &series.variable)).map(|units| units.to_string())

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use super::Runner;
 use super::follow::fail;
 use super::plan::Plan;
-use super::slot::remove_file;
 use super::task::Task;
 use super::ticket::{Ticket, job_folder};
+use crate::formats::files;
 use crate::runner::slurm::{self, Queue};
 
 /// Cancels and forgets the jobs that this call replaces, which would write where its own runs do.
@@ -28,8 +28,8 @@ pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
         });
         slurm::cancel_jobs(&live.collect::<Vec<_>>())?;
         old.iter().try_for_each(|(ticket, folder)| {
-            remove_file(&folder.join(ticket.output_name()))
-                .and(remove_file(&ticket.job.slot.ticket_file()))
+            files::remove_file(&folder.join(ticket.output_name()))
+                .and(files::remove_file(&ticket.job.slot.ticket_file()))
         })
     };
     let forgotten = forget().with_context(|| {
@@ -88,6 +88,8 @@ pub(super) fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Ve
     }
     slurm::cancel_jobs(&outdated)?;
     plan.forget_outdated()?;
-    dropped.iter().try_for_each(|(output, ticket)| remove_file(output).and(remove_file(ticket)))?;
+    dropped.iter().try_for_each(|(output, ticket)| {
+        files::remove_file(output).and(files::remove_file(ticket))
+    })?;
     Ok(live.into_iter().collect())
 }

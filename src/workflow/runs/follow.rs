@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::plan::Plan;
-use super::slot::remove_file;
 use super::task::Task;
 use super::ticket::{PREFLIGHT_PASSED, Ticket, job_folder};
 use super::{Crash, Runner, State};
 use crate::experiment::{Executor, Experiment};
+use crate::formats::files;
 use crate::runner::slurm::{self, End, Queue, output_name};
 use crate::runner::{interrupt, log};
 
@@ -218,16 +218,16 @@ fn without_record(task: &Task, ticket: &Ticket, end: Option<End>) -> State {
 fn tidy(task: &Task) {
     let Some(ticket) = &task.ticket else { return };
     let (folder, slot) = (job_folder(task.request.experiment), &ticket.job.slot);
-    let _ = remove_file(&slot.ticket_file());
+    let _ = files::remove_file(&slot.ticket_file());
     let output = folder.join(ticket.output_name());
     if task.state.as_ref().is_some_and(State::is_failure) {
         let _ = std::fs::rename(output, slot.slurm_log());
     } else {
-        let _ = remove_file(&output);
+        let _ = files::remove_file(&output);
         let _ = ticket
             .preflight
             .as_ref()
-            .map(|name| remove_file(&folder.join(output_name(name, None::<usize>))));
+            .map(|name| files::remove_file(&folder.join(output_name(name, None::<usize>))));
     }
 }
 

@@ -4,7 +4,6 @@
 //! job that its script submitted, cannot write into the next. The record is written last.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -93,7 +92,7 @@ impl Slot {
     }
 
     pub fn forget(&self) -> Result<()> {
-        remove_file(&self.record_file())
+        files::remove_file(&self.record_file())
     }
 
     /// Removes the record, if it is this attempt's.
@@ -130,7 +129,7 @@ impl Slot {
         for file in
             [self.record_file(), self.table(), self.base_table(), self.log(), self.slurm_log()]
         {
-            remove_file(&file)?;
+            files::remove_file(&file)?;
         }
         self.drop_output();
         Ok(())
@@ -164,13 +163,6 @@ pub(super) fn remove_abandoned_drafts(folder: &Path) {
         if entry.file_name().as_encoded_bytes().starts_with(b".probe-") && idle() > Some(600) {
             let _ = fs::remove_file(entry.path());
         }
-    }
-}
-
-pub(super) fn remove_file(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        result => result.with_context(|| format!("cannot remove {}", path.display())),
     }
 }
 

@@ -115,7 +115,7 @@ impl<'a> Stage<'a> {
     fn vacate(&self, name: &str) -> Result<PathBuf> {
         let target = self.folder.join(name);
         fs::create_dir_all(files::folder_of(&target))?;
-        super::slot::remove_file(&target)?;
+        files::remove_file(&target)?;
         Ok(target)
     }
 

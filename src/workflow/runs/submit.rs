@@ -14,10 +14,11 @@ use super::adopt::adopt;
 use super::batch::{self, Batch, Shape};
 use super::follow::{fail, interval, look, patience};
 use super::plan::Plan;
-use super::slot::{remove_file, unique};
+use super::slot::unique;
 use super::task::Task;
 use super::ticket::{Ticket, VERSION, job_folder};
 use crate::experiment::{Executor, Experiment, Resources, Span};
+use crate::formats::files;
 use crate::runner::interrupt;
 use crate::runner::slurm::{Refused, Submission};
 
@@ -179,7 +180,7 @@ impl Submitter<'_> {
         let id = submission.submit(patience(experiment)).inspect_err(|error| {
             for &place in group.iter().filter(|_| error.is::<Refused>()) {
                 plan.tasks[place].ticket = None;
-                let _ = remove_file(&plan.tasks[place].request.slot().ticket_file());
+                let _ = files::remove_file(&plan.tasks[place].request.slot().ticket_file());
             }
         })?;
         for &place in group {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::build_folder::remove_folder;
 use crate::experiment::{Stamp, digest_of};
 use crate::formats::files;
 use crate::workflow::runs::shown;
@@ -38,7 +37,7 @@ impl Backup {
         let mut changed = None;
         for Kept { program, digest, folder } in self.0 {
             if digest_of(&program).ok() == Some(digest) {
-                remove_folder(&folder)?;
+                files::remove_folder(&folder)?;
                 // This fails while other copies are there.
                 let _ = fs::remove_dir(files::folder_of(&folder));
                 continue;

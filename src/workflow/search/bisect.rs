@@ -13,7 +13,6 @@ use super::Search;
 use super::binary_search::{first_failure, rounds};
 use super::build_folder::{BuildFolder, respelled};
 use super::builder::Builder;
-use super::git::Checkout;
 use super::journal::hash;
 use super::point::{Answer, Point};
 use super::tester::Tester;
@@ -21,6 +20,7 @@ use super::untracked::{Untracked, digests_of_named};
 use crate::outcome::Status;
 use crate::outcome::search::{Bisection, Merge, Skipped};
 use crate::report::text::{clip, counted};
+use crate::workflow::git::Checkout;
 use crate::workflow::runs::{Request, shown};
 use crate::workflow::suite::history;
 

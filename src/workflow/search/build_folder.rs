@@ -6,10 +6,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use walkdir::WalkDir;
 
 use crate::experiment::Stamp;
@@ -21,13 +20,6 @@ pub(super) struct BuildFolder {
     pub root: PathBuf,
     /// The checkout, or else the current folder, with its links resolved.
     pub source: PathBuf,
-}
-
-pub(super) fn remove_folder(folder: &Path) -> Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        result => result.with_context(|| format!("cannot remove {}", folder.display())),
-    }
 }
 
 /// `path` with `source` in the place of any other way to spell that folder.

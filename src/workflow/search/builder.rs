@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::Search;
 use super::backup::{Backup, is_program};
-use super::build_folder::{BuildFolder, remove_folder, respelled};
+use super::build_folder::{BuildFolder, respelled};
 use super::journal::Journal;
 use super::point::Point;
 use crate::experiment::{NamedPath, quote};
@@ -75,7 +75,7 @@ impl<'a> Builder<'a> {
         if fs::read_to_string(&label).ok().as_ref() != Some(&point.id) {
             self.search.runner.progress.note(&format!("building {}", point.label));
             files::write(&label, "")?;
-            remove_folder(&folder.root)?;
+            files::remove_folder(&folder.root)?;
             let log = journal.logs().join(format!("{}.build.log", point.id));
             let is_first = journal.notes.moved.is_none();
             let kept = journal.folder.join("kept");

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::build_folder::remove_folder;
 use crate::formats::files;
 use crate::outcome::search::Trial;
 use crate::workflow::runs::shown;
@@ -52,7 +51,7 @@ impl Journal {
             Some(notes) => journal.notes = notes,
             None => {
                 journal.forget()?;
-                remove_folder(&journal.logs())?;
+                files::remove_folder(&journal.logs())?;
                 journal.notes.key = key;
             }
         }
@@ -82,6 +81,6 @@ impl Journal {
     /// Ends the search, so that the next one tries every point anew. The logs stay.
     pub fn forget(&self) -> Result<()> {
         let _ = fs::remove_file(self.file());
-        remove_folder(&self.work())
+        files::remove_folder(&self.work())
     }
 }

@@ -15,7 +15,6 @@ mod build_folder;
 mod builder;
 mod criterion;
 mod culprits;
-mod git;
 mod journal;
 mod mixture;
 mod objects;

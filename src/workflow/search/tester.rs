@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::Search;
-use super::build_folder::remove_folder;
 use super::builder::{Builder, Made};
 use super::criterion::Criterion;
 use super::journal::{Journal, hash};
 use super::point::{Answer, Point};
 use crate::experiment::Executor;
+use crate::formats::files;
 use crate::outcome::search::{Outcome, Trial};
 use crate::report::text::{counted, some_of};
 use crate::runner::{interrupt, log};
@@ -213,7 +213,7 @@ impl<'a> Tester<'a> {
             let trial = self.judge(point, &run);
             self.record(point, trial)?;
             if !runner.options.keep_output {
-                remove_folder(&run.folder)?;
+                files::remove_folder(&run.folder)?;
             }
         }
         ensure!(queued.is_empty(), Pending(queued));

@@ -10,8 +10,8 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::backup::copy;
-use super::build_folder::remove_folder;
 use crate::experiment::digest_of;
+use crate::formats::files;
 
 /// The folder with the copies, laid out as the checkout is.
 pub(super) struct Untracked(PathBuf);
@@ -21,7 +21,7 @@ impl Untracked {
     pub fn keep(files: &[PathBuf], top: &Path, folder: PathBuf) -> Result<Self> {
         if !folder.exists() {
             let draft = folder.with_extension("draft");
-            remove_folder(&draft)?;
+            files::remove_folder(&draft)?;
             fs::create_dir_all(&draft)?;
             for file in files {
                 copy(file, &draft.join(file.strip_prefix(top)?))?;

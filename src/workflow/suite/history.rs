@@ -10,6 +10,7 @@ use crate::formats::parallel;
 use crate::outcome::Status;
 use crate::outcome::history::{Entry, History, TimerTrack, Track, Trend};
 use crate::outcome::suite::{Evidence, Suite};
+use crate::stats::median;
 use crate::store::history::{self, Row, TIMER};
 
 /// The folder's name beside `experiments/`.
@@ -199,8 +200,7 @@ fn creeps_from(ratios: &[Option<f64>]) -> Option<f64> {
     let latest = (*ratios.last()?)?;
     let mut early: Vec<_> = ratios.iter().flatten().copied().collect();
     early.truncate(early.len() / 3);
-    early.sort_by(f64::total_cmp);
-    let usual = *early.get(early.len() / 2)?;
+    let usual = median(early)?;
     ((NEAR_LIMIT..=1.0).contains(&latest) && latest >= GROWTH * usual).then_some(usual)
 }
 

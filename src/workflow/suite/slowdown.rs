@@ -5,6 +5,7 @@
 
 use crate::outcome::history::Entry;
 use crate::outcome::timers::{Night, Rise, Slowdown};
+use crate::stats;
 
 /// A timer has to be over its limit in this many runs in a row. One or two may be a busy machine.
 pub const IN_A_ROW: usize = 3;
@@ -74,9 +75,7 @@ fn earlier(logs: &[f64]) -> Option<&[f64]> {
 }
 
 fn median(values: &[f64]) -> f64 {
-    let mut values = values.to_vec();
-    let place = values.len() / 2;
-    *values.select_nth_unstable_by(place, f64::total_cmp).1
+    stats::median(values.iter().copied()).unwrap_or(f64::NAN)
 }
 
 /// The start and the median of the fastest stretch. A level that followed the times would follow a

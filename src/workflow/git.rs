@@ -13,7 +13,7 @@ use crate::runner::log;
 /// An untracked file that is larger is data, and no part of the build's recipe.
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
-/// A checkout, by its top folder.
+/// A checkout, by its top folder. Any folder in it serves to ask about its commit.
 pub(super) struct Checkout(pub PathBuf);
 
 fn git(folder: &Path, arguments: &[&dyn AsRef<OsStr>]) -> Result<Vec<u8>> {
@@ -86,6 +86,11 @@ impl Checkout {
         let mut line: Vec<_> = back.map(str::to_owned).collect();
         line.reverse();
         Ok(line)
+    }
+
+    /// The hash of HEAD, cut to about so many digits.
+    pub fn head(&self, digits: usize) -> Result<String> {
+        self.text(&[&"rev-parse", &format!("--short={digits}"), &"HEAD"])
     }
 
     /// Whether tracked files differ from HEAD.
