@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Exit;
 use super::output::Format;
-use super::platform::PlatformArg;
+use super::platform::ExperimentArg;
 use crate::formats::files::folder_of;
 use crate::report::changes::{self, BRIEF};
 use crate::report::text::line;
@@ -14,10 +14,8 @@ use crate::workflow::proposal::{self, Blessed};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probe bless aquaplanet --reason 'New ozone climatology'")]
 pub struct Args {
-    /// The experiment's name or file [default: the only one, or the one with default = true]
-    experiment: Option<String>,
     #[command(flatten)]
-    platform: PlatformArg,
+    experiment: ExperimentArg,
     /// Why the new numbers are right; it is kept in the baseline's folder
     #[arg(
         long,
@@ -38,7 +36,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let experiment = self.platform.find(self.experiment.as_deref())?;
+        let experiment = self.experiment.find()?;
         match &self.reason {
             Some(reason) => {
                 self.format.print(&proposal::bless(&experiment, reason, self.force)?, render)?

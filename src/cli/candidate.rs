@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
 
-use super::platform::PlatformArg;
+use super::platform::ExperimentArg;
 use crate::experiment::acceptance::{Acceptance, Waiver};
 use crate::experiment::{Experiment, Precision};
 use crate::store::baseline;
@@ -15,10 +15,8 @@ use crate::workflow::runs::{Request, Run, Runner};
 
 #[derive(clap::Args)]
 pub struct CandidateArgs {
-    /// The experiment's name or file [default: the only one, or the one with default = true]
-    experiment: Option<String>,
     #[command(flatten)]
-    platform: PlatformArg,
+    experiment: ExperimentArg,
     /// Run and judge this build of the experiment
     #[arg(long, value_name = "NAME", conflicts_with = "candidate")]
     pub build: Option<String>,
@@ -75,7 +73,7 @@ impl CandidateArgs {
 
     /// Whether no experiment is involved.
     pub fn is_files_alone(&self) -> bool {
-        self.experiment.is_none() && self.baseline.is_some() && self.candidate.is_some()
+        self.experiment.name().is_none() && self.baseline.is_some() && self.candidate.is_some()
     }
 
     pub fn judge(&self, runner: &Runner) -> Result<Checked> {
@@ -108,7 +106,7 @@ impl CandidateArgs {
 
     fn experiment(&self) -> Result<Option<Experiment>> {
         let is_run_missing = self.baseline.is_some() && self.candidate.is_none();
-        if let Some(run) = self.experiment.as_deref().filter(|_| is_run_missing) {
+        if let Some(run) = self.experiment.name().filter(|_| is_run_missing) {
             ensure!(
                 !Path::new(run).exists() || run.ends_with(".toml"),
                 "{run} is no experiment; to judge it, give it as --candidate {run}"
@@ -117,7 +115,7 @@ impl CandidateArgs {
         if self.is_files_alone() {
             return Ok(None);
         }
-        let found = self.platform.find(self.experiment.as_deref())?;
+        let found = self.experiment.find()?;
         let precision = self.precision.unwrap_or(found.precision_of(self.build.as_deref()));
         Ok(Some(found.at(precision).into_owned()))
     }

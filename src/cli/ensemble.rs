@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Exit;
 use super::execution::ExecutionArgs;
 use super::output::Format;
-use super::platform::PlatformArg;
+use super::platform::ExperimentArg;
 use crate::experiment::{Experiment, MOST_MEMBERS};
 use crate::report::text::{counted, hanging, some_of};
 use crate::tolerance::TWIN;
@@ -30,10 +30,8 @@ const SHOWN_RUNS: usize = 30;
     after_help = "Examples:\n  probe ensemble\n  probe ensemble aquaplanet --members 50 --executor slurm --detach"
 )]
 pub struct Args {
-    /// The experiment's name or file [default: the only one, or the one with default = true]
-    experiment: Option<String>,
     #[command(flatten)]
-    platform: PlatformArg,
+    experiment: ExperimentArg,
     /// How many members [default: the experiment's]
     #[arg(short = 'n', long, value_name = "N", value_parser = count())]
     members: Option<usize>,
@@ -74,7 +72,7 @@ struct EnsembleReport<'a> {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let experiment = self.platform.find(self.experiment.as_deref())?;
+        let experiment = self.experiment.find()?;
         let mut runner = self.execution.runner();
         runner.options.fresh = self.fresh;
         let members = self.members.unwrap_or(experiment.definition.ensemble.members);
@@ -109,7 +107,7 @@ impl Args {
         let named = match experiment.platform {
             Some(_) => Some(format!(" {}", argument(&experiment))),
             None => {
-                self.experiment.as_ref().map(|name| format!(" {}", crate::experiment::quote(name)))
+                self.experiment.name().map(|name| format!(" {}", crate::experiment::quote(name)))
             }
         };
         self.format.print(&summary, |summary| {

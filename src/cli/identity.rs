@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::Exit;
 use super::execution::ExecutionArgs;
 use super::output::Format;
-use super::platform::PlatformArg;
+use super::platform::ExperimentArg;
 use crate::outcome::Status;
 use crate::outcome::identity::Identity;
 use crate::report::identity::render;
@@ -22,10 +22,8 @@ Examples:
   probe identity --modes restart,mpi
   probe identity aquaplanet --build gpu --modes rnmo")]
 pub struct Args {
-    /// The experiment's name or file [default: the only one, or the one with default = true]
-    experiment: Option<String>,
     #[command(flatten)]
-    platform: PlatformArg,
+    experiment: ExperimentArg,
     /// Names of modes, or a row of ICON's letters [default: all that the experiment declares]
     #[arg(long, value_name = "MODES", value_delimiter = ',')]
     modes: Vec<String>,
@@ -40,7 +38,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let experiment = self.platform.find(self.experiment.as_deref())?;
+        let experiment = self.experiment.find()?;
         let build = self.build.as_deref();
         build.map(|build| experiment.build(build)).transpose()?;
         let modes = match self.modes.is_empty() {

@@ -1,4 +1,4 @@
-//! The flag that chooses a platform, shared by every command that takes an experiment.
+//! The arguments that choose an experiment and its platform.
 
 use anyhow::Result;
 
@@ -20,5 +20,23 @@ impl PlatformArg {
     /// The experiment of this name or path, on the platform.
     pub fn find(&self, experiment: Option<&str>) -> Result<Experiment> {
         Experiment::find(experiment, self.name())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ExperimentArg {
+    /// The experiment's name or file [default: the only one, or the one with default = true]
+    experiment: Option<String>,
+    #[command(flatten)]
+    platform: PlatformArg,
+}
+
+impl ExperimentArg {
+    pub fn name(&self) -> Option<&str> {
+        self.experiment.as_deref()
+    }
+
+    pub fn find(&self) -> Result<Experiment> {
+        self.platform.find(self.name())
     }
 }

@@ -3,15 +3,13 @@
 use anyhow::Result;
 
 use super::execution::ExecutionArgs;
-use super::platform::PlatformArg;
+use super::platform::ExperimentArg;
 use crate::workflow::search::Search;
 
 #[derive(clap::Args)]
 pub struct SearchArgs {
-    /// The experiment's name or file [default: the only one, or the one with default = true]
-    experiment: Option<String>,
     #[command(flatten)]
-    platform: PlatformArg,
+    experiment: ExperimentArg,
     /// The build that fails [default: the experiment's [model]]
     #[arg(long, value_name = "NAME")]
     build: Option<String>,
@@ -29,7 +27,7 @@ impl SearchArgs {
     /// Runs a search whose programs `command` makes.
     pub fn run<T>(&self, command: &str, search: impl FnOnce(&Search) -> Result<T>) -> Result<T> {
         let build = self.build.as_deref();
-        let experiment = self.platform.find(self.experiment.as_deref())?;
+        let experiment = self.experiment.find()?;
         search(&Search {
             experiment: &experiment.for_build(build),
             build,
