@@ -8,6 +8,7 @@ use toml::de::DeTable;
 
 use super::definition::Members;
 use super::document::{Document, LARGEST_FILE};
+use super::loaded::name_of;
 use super::platform::{self, DEFAULT_PLATFORM};
 use super::single::SINGLE_SUFFIX;
 use super::suggestion::suggestion;
@@ -238,10 +239,6 @@ fn ensure_direct_sharing(plain: &Experiment, platforms: &[Experiment]) -> Result
 
 fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-}
-
-pub(super) fn name_of(path: &Path) -> &str {
-    path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
 }
 
 /// Among a case's inputs there may be TOML files of the model's own. One that cannot be read, or

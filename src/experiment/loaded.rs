@@ -61,3 +61,8 @@ impl Experiment {
         }
     }
 }
+
+/// The name that an experiment takes from its file.
+pub(super) fn name_of(path: &Path) -> &str {
+    path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
+}

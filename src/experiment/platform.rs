@@ -151,7 +151,7 @@ impl Experiment {
 
     fn name_with(&self, platform: &str) -> String {
         let precision = if self.precision() == Precision::Single { SINGLE_SUFFIX } else { "" };
-        format!("{}{platform}{precision}", super::load::name_of(self.file()))
+        format!("{}{platform}{precision}", super::loaded::name_of(self.file()))
     }
 
     /// Fails if its baseline is another platform's, which only that one may change.

@@ -14,7 +14,7 @@ use super::shell::{Command, Word};
 use super::suggestion::suggestion;
 use super::template::{Scope, Text, placeholders};
 use super::texts::{Edits, Texts};
-use super::{Experiment, Fingerprint, Input, Recipe, Settings, Staged, Variant};
+use super::{Experiment, Fingerprint, Input, Mode, Recipe, Settings, Staged, Variant};
 
 /// The staged files, by their names in the run folder.
 type Inputs = BTreeMap<String, Staged>;
@@ -308,6 +308,13 @@ pub(super) fn scope<'a>(
 }
 
 impl Experiment {
+    /// `baseline.describe`, with the reference's variables and environment.
+    pub fn describing_recipe(&self) -> Result<Recipe> {
+        let mode = Mode::new("describe", self.definition.baseline.describing());
+        let variant = Variant { mode: Some(mode), ..Variant::default() };
+        Resolver::new(self).resolve(&variant, "reference", &self.folder)
+    }
+
     /// The fingerprint of the whole ensemble, whatever its size: the reference, the perturbation
     /// and the sound builds. It reads their files and runs nothing.
     pub fn fingerprint(&self) -> Result<Fingerprint> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::definition::{BaselineSettings, Members};
-use super::{EnsembleSettings, Experiment, MOST_MEMBERS, Mode, Recipe, Resolver, Settings, Value};
+use super::{EnsembleSettings, Experiment, MOST_MEMBERS, Mode, Settings, Value};
 
 /// One way to run an experiment. The default is the reference.
 #[derive(Clone, Debug, Default)]
@@ -120,13 +120,6 @@ impl BaselineSettings {
 }
 
 impl Experiment {
-    /// `baseline.describe`, with the reference's variables and environment.
-    pub fn describing_recipe(&self) -> Result<Recipe> {
-        let mode = Mode::new("describe", self.definition.baseline.describing());
-        let variant = Variant { mode: Some(mode), ..Variant::default() };
-        Resolver::new(self).resolve(&variant, "reference", &self.folder)
-    }
-
     /// How many cores one run is taken to use: the variables `ranks` × `threads`, where they are
     /// whole numbers. `OMP_NUM_THREADS` in `env` stands in for `threads`.
     pub fn cores_per_run(&self) -> usize {

@@ -33,9 +33,6 @@ pub fn blown_up(series: &Series, members: &[&[Deviation]]) -> Option<(usize, usi
     let is_sparse = rows().all(|row| row.min == 0.0 || row.max == 0.0);
     // A budget's residual is all rounding, and jumps by its own size.
     let is_residual = series.cells() == 1 && overall < ROUNDING;
-    let distance = |deviation: &Deviation| {
-        Statistic::IN_UNITS.map(|statistic| deviation.by[statistic]).into_iter().fold(0.0, f64::max)
-    };
     let is_too_far = |step: usize, deviation: &Deviation| {
         let (everywhere, somewhere) =
             (deviation.by[Field].max(deviation.by[Mean]), distance(deviation));
@@ -61,6 +58,11 @@ pub fn blown_up(series: &Series, members: &[&[Deviation]]) -> Option<(usize, usi
         (stands_out && !is_echo && is_too_far(step, &members[worst][step]))
             .then_some((worst, step, furthest))
     })
+}
+
+/// The largest of the statistics that have the variable's units.
+fn distance(deviation: &Deviation) -> f64 {
+    Statistic::IN_UNITS.map(|statistic| deviation.by[statistic]).into_iter().fold(0.0, f64::max)
 }
 
 /// Whether at the first step the members agree with each other far better than with the reference.

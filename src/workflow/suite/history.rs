@@ -156,6 +156,23 @@ fn items_of(file: &Path) -> Result<Vec<Recorded>> {
 
 fn trend(((experiment, item), gathered): ((String, String), Gathered)) -> Trend {
     let Gathered { runs, ratios, timers } = gathered;
+    let variables = variable_tracks(&runs, ratios);
+    let statuses: Vec<_> = runs.iter().map(|run| run.status).collect();
+    let mut timers: Vec<_> = timers.into_iter().map(|timer| timer_track(&runs, timer)).collect();
+    timers.sort_by(|a, b| {
+        let latest = |track: &TimerTrack| track.latest().unwrap_or(0.0);
+        (b.slowdown.is_some().cmp(&a.slowdown.is_some()))
+            .then(latest(b).total_cmp(&latest(a)))
+            .then_with(|| a.name.cmp(&b.name))
+    });
+    Trend { experiment, item, first_failed: first_failed(&statuses), runs, variables, timers }
+}
+
+/// The variables that are nearest their limits come first.
+fn variable_tracks(
+    runs: &[Entry],
+    ratios: impl IntoIterator<Item = ((String, String), Vec<Option<f64>>)>,
+) -> Vec<Track> {
     let compared = runs.iter().rposition(|run| run.ratio.is_some()).unwrap_or(0);
     // Ratios to the limits of another baseline say nothing about a trend.
     let other_baseline =
@@ -172,15 +189,7 @@ fn trend(((experiment, item), gathered): ((String, String), Gathered)) -> Trend 
             .total_cmp(&latest(a))
             .then_with(|| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)))
     });
-    let statuses: Vec<_> = runs.iter().map(|run| run.status).collect();
-    let mut timers: Vec<_> = timers.into_iter().map(|timer| timer_track(&runs, timer)).collect();
-    timers.sort_by(|a, b| {
-        let latest = |track: &TimerTrack| track.latest().unwrap_or(0.0);
-        (b.slowdown.is_some().cmp(&a.slowdown.is_some()))
-            .then(latest(b).total_cmp(&latest(a)))
-            .then_with(|| a.name.cmp(&b.name))
-    });
-    Trend { experiment, item, first_failed: first_failed(&statuses), runs, variables, timers }
+    variables
 }
 
 fn timer_track(runs: &[Entry], (name, rows): (String, Vec<(usize, f64, f64)>)) -> TimerTrack {
