@@ -81,6 +81,13 @@ impl FileEntry {
             _ if !self.has_digest() => None,
             None => (!self.optional).then(|| "is missing".to_owned()),
             Some(other) if other.class == self.class => None,
+            Some(other)
+                if other.has_digest()
+                    && self.content.is_some()
+                    && other.content == self.content =>
+            {
+                None
+            }
             Some(other) => Some(match other.omission() {
                 Some(omission) => format!("was not read in this run ({omission})"),
                 None => "has other bytes".to_owned(),

@@ -11,8 +11,9 @@ use super::weights::mix;
 use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
 use crate::formats::grib::FORMAT_1_NAME;
 use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, TextDigests};
+use crate::formats::run::sample::{Sample, gzip_digest};
 use crate::formats::run::{Field, File, Reading, RunFiles, Stream, Unscanned};
-use crate::formats::text::free;
+use crate::formats::text::{self, free};
 use crate::formats::{Axis, Encoding, Missing, Packing, Reader, Region, Scalar, Variable};
 use crate::formats::{parallel, unformatted};
 use crate::with_scalar;
@@ -43,7 +44,8 @@ pub fn reduce_run(run: &RunFiles) -> Result<Table> {
         inventory.format_1_names.extend(file.dataset.variables.iter().filter_map(|own| {
             Some((stream.name.clone(), own.name.clone(), own.text(FORMAT_1_NAME)?.to_owned()))
         }));
-        for Part { name, series: part, is_stamp } in parts {
+        for Part { name, series: part, is_stamp, is_in_time } in parts {
+            inventory.in_time.extend(is_in_time.then(|| (stream.name.clone(), name.to_owned())));
             inventory.stamps.extend(is_stamp.then(|| (stream.name.clone(), name.to_owned())));
             let (_, earlier) = all.entry((&stream.name, name)).or_insert((stream, Vec::new()));
             if let Some(first) = earlier.first() {
@@ -58,7 +60,12 @@ pub fn reduce_run(run: &RunFiles) -> Result<Table> {
     for (entry, printed) in parallel::each(&run.unscanned, |file| scan(file, run.reading.naming()))?
     {
         inventory.files.push(entry);
-        series.extend(printed);
+        for (own, is_in_time) in printed {
+            inventory
+                .in_time
+                .extend(is_in_time.then(|| (own.stream.clone(), own.variable.clone())));
+            series.push(own);
+        }
     }
     series.sort_by(|a, b| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)));
     let mut table = Table { reading: run.reading.clone(), series, inventory };
@@ -68,26 +75,31 @@ pub fn reduce_run(run: &RunFiles) -> Result<Table> {
     Ok(table)
 }
 
-/// The entry of a file of free text or bytes, and the series of its numbers.
-fn scan(file: &Unscanned, naming: free::Naming) -> Result<(FileEntry, Vec<Series>)> {
+/// The entry of a file of free text or bytes, and the series of its numbers, each with whether its
+/// lines are successive times.
+fn scan(file: &Unscanned, naming: free::Naming) -> Result<(FileEntry, Vec<(Series, bool)>)> {
     let free::Scanned { digest, text } = free::scan(&file.path, naming)?;
-    let (mut class, mut printed) = (Class::Digest(Digest(digest)), Vec::new());
-    if let Some(free::FreeText { words, dataset }) = text {
-        let name = file.stream.as_ref().unwrap_or(&file.name).clone();
-        let stream = Stream { name, files: Vec::new(), missing: Vec::new() };
-        if file.stream.is_none() {
-            let whole = File::whole(file.name.clone(), dataset);
-            // Seconds since 1970 differ so little between runs that they would pass for an answer.
-            let parts = reduce_file(&stream, &whole)?.into_iter().filter(|part| !part.is_stamp);
-            printed = parts.map(|part| Series { role: Role::Printed, ..part.series }).collect();
+    let mut entry = FileEntry::new(file.name.clone(), Class::Digest(Digest(digest)));
+    entry.auxiliary = file.auxiliary;
+    let Some(free::FreeText { words, is_table, dataset }) = text else {
+        entry.sample = Sample::of_file(&file.path)?;
+        entry.content = gzip_digest(&file.path)?.map(Digest);
+        return Ok((entry, Vec::new()));
+    };
+    let name = file.stream.as_ref().unwrap_or(&file.name).clone();
+    let stream = Stream { name, files: Vec::new(), missing: Vec::new() };
+    let mut printed = Vec::new();
+    if file.stream.is_none() {
+        let whole = File::whole(file.name.clone(), dataset);
+        // Seconds since 1970 differ so little between runs that they would pass for an answer.
+        for part in reduce_file(&stream, &whole)?.into_iter().filter(|part| !part.is_stamp) {
+            let role = if is_table { part.series.role } else { Role::Printed };
+            printed.push((Series { role, ..part.series }, part.is_in_time));
         }
-        let digests = Some(TextDigests { bytes: Digest(digest), words: Digest(words) });
-        class = Class::FreeText { stream: stream.name, digests };
     }
-    Ok((
-        FileEntry { auxiliary: file.auxiliary, ..FileEntry::new(file.name.clone(), class) },
-        printed,
-    ))
+    let digests = Some(TextDigests { bytes: Digest(digest), words: Digest(words) });
+    entry.class = Class::FreeText { stream: stream.name, digests };
+    Ok((entry, printed))
 }
 
 /// What one file holds of one variable.
@@ -95,6 +107,7 @@ struct Part<'a> {
     name: &'a str,
     series: Series,
     is_stamp: bool,
+    is_in_time: bool,
 }
 
 fn ensure_alike(series: &Series, next: &Series) -> Result<()> {
@@ -142,7 +155,7 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
         let series =
             reduce_field(stream, file, reader.as_ref(), field, role).with_context(unreadable)?;
         let is_stamp = is_stamp(file, reader.as_ref(), field, &series).with_context(unreadable)?;
-        Ok(Part { name: &variable.name, series, is_stamp })
+        Ok(Part { name: &variable.name, series, is_stamp, is_in_time: text::is_in_time(variable) })
     };
     parallel::each(&file.fields, reduce)
 }

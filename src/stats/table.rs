@@ -39,6 +39,14 @@ impl Table {
         self.series.binary_search_by(by_name).ok().map(|at| &self.series[at])
     }
 
+    /// Whether the steps are rows of text that nothing shows to be times. They may then be
+    /// different things, such as the terms of a budget.
+    pub fn may_list_things(&self, series: &Series) -> bool {
+        series.storage == Storage::Text
+            && series.timing == Timing::Counted
+            && !self.inventory.in_time.contains(&(series.stream.clone(), series.variable.clone()))
+    }
+
     /// The series of each stream.
     pub fn streams(&self) -> Vec<&[Series]> {
         self.series.chunk_by(|a, b| a.stream == b.stream).collect()

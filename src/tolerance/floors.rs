@@ -37,8 +37,8 @@ impl Floors {
         let own_rounding = if is_single(series) { SINGLE_EPSILON.min(amplitude) } else { 0.0 };
         let both = |(step, scale): (usize, &Scale)| {
             let size = scale.magnitude.min(largest);
-            let least = storage(series.at(step), scale, marker)
-                .max(uniform((ROUNDING * size).max(underflow(series)), amplitude.max(ROUNDING)));
+            let least =
+                storage(series.at(step), scale, marker).max(rounding(series, size, amplitude));
             let unreached = (amplitude * size.min(variation)).max(own_rounding * size);
             let reached = noise(series.at(step), size, amplitude);
             (least.max(reached), least.max(uniform(unreached, 0.0)))
@@ -46,6 +46,21 @@ impl Floors {
         let (reached, unreached) = Scale::of(series).iter().enumerate().map(both).unzip();
         Self { reached, unreached }
     }
+}
+
+/// The floor of each step if it were a variable by itself.
+pub fn of_steps_alone(series: &Series, amplitude: f64) -> Vec<Measures> {
+    let alone = |(step, scale): (usize, &Scale)| {
+        let (rows, size) = (series.at(step), series.magnitude(step));
+        storage(rows, scale, None)
+            .max(rounding(series, size, amplitude))
+            .max(noise(rows, size, amplitude))
+    };
+    Scale::of(series).iter().enumerate().map(alone).collect()
+}
+
+fn rounding(series: &Series, size: f64, amplitude: f64) -> Measures {
+    uniform((ROUNDING * size).max(underflow(series)), amplitude.max(ROUNDING))
 }
 
 /// What noise of this amplitude does to a step of magnitude `size`. An extreme moves by that share

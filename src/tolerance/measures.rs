@@ -45,6 +45,10 @@ impl Measures {
         Self(std::array::from_fn(|at| self.0[at].max(other.0[at])))
     }
 
+    pub fn min(self, other: Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at].min(other.0[at])))
+    }
+
     pub fn scaled(self, factor: f64) -> Self {
         Self(self.0.map(|value| value * factor))
     }

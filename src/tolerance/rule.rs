@@ -3,10 +3,14 @@
 use rayon::prelude::*;
 
 use super::Statistic::{Cells, Field, Max, Mean, Min};
-use super::floors::Floors;
+use super::floors::{self, Floors};
 use super::{ByStep, Deviation, Measures, Scale, onset, sensitivity};
 use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::stats::{Role, Series, Table};
+
+/// A row of text that may be a thing of its own gets at most this many times its members' deviation.
+/// One number has no cells to average over, so a few members can all be close in it by chance.
+const ROW_MARGIN: f64 = 4.0;
 
 /// The rule, made ready for one reference, so that many sets of members can be tried quickly.
 pub struct Rule {
@@ -43,6 +47,8 @@ impl Envelope {
 /// What the rule needs to know of one series of the reference.
 struct Prepared {
     floors: Floors,
+    /// Where the steps may be different things, the floor of each by itself.
+    own_floors: Option<Vec<Measures>>,
     /// The time from the step before.
     intervals: Vec<f64>,
     first_time: Option<f64>,
@@ -54,7 +60,12 @@ struct Prepared {
 
 impl Rule {
     pub fn new(reference: &Table, amplitude: f64) -> Self {
-        let series = reference.series.par_iter().map(|series| Prepared::new(series, amplitude));
+        let series = reference.series.par_iter().map(|series| Prepared {
+            own_floors: reference
+                .may_list_things(series)
+                .then(|| floors::of_steps_alone(series, amplitude)),
+            ..Prepared::new(series, amplitude)
+        });
         Self { series: series.collect() }
     }
 
@@ -117,6 +128,7 @@ impl Prepared {
             Scale::of(series).get(1).map(|scale| sensitivity::blind_limit(series.at(1), scale));
         Self {
             floors: Floors::of(series, amplitude),
+            own_floors: None,
             intervals: intervals(series),
             first_time: series.steps.first().and_then(|step| step.time),
             saturation: blind.unwrap_or(f64::INFINITY) / DEFAULT_FACTOR,
@@ -142,7 +154,11 @@ impl Prepared {
             if self.is_integer && first_moved.is_none_or(|moved| ahead < moved) {
                 return Measures::default();
             }
-            pooled(grown[ahead].max(*floor), mask_moves)
+            let in_time = pooled(grown[ahead].max(*floor), mask_moves);
+            self.own_floors.as_ref().map_or(in_time, |floors| {
+                let own = envelope[step].largest.by.scaled(ROW_MARGIN).max(floors[step]);
+                in_time.min(pooled(own, mask_moves))
+            })
         };
         floors.iter().enumerate().map(at).collect()
     }

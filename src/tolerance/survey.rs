@@ -11,6 +11,7 @@ use super::labels::pair_renamed;
 use super::twin::{self, ReferenceChanged, Twin, could_be_times, is_beyond_rounding};
 use crate::formats::Scalar;
 use crate::formats::run::inventory::{Basis, Digest, Omission};
+use crate::formats::run::sample::Sample;
 use crate::stats::{Alignment, MismatchKind, Role, Series, Storage, Table};
 
 /// If the members move a number by this many last digits, the twin did not repeat it by chance.
@@ -29,6 +30,8 @@ pub(super) struct MemberEvidence {
     files: Vec<String>,
     /// The files of free text that differ from the reference's, with the hash of their words.
     texts: Vec<(String, Digest)>,
+    /// Of each file of [`Survey::volatile_bytes`].
+    samples: Vec<Option<Sample>>,
     /// The variables in which it shows an answer beside a timer.
     mixed: Vec<String>,
     /// For each of the twin's timers, whether it is far from both runs of the reference.
@@ -49,6 +52,7 @@ enum Movement {
     Coarse,
 }
 
+#[derive(Default)]
 pub(super) struct Survey {
     twin: Twin,
     /// The files of free text that differ in the twin, with the hash of its words.
@@ -56,16 +60,18 @@ pub(super) struct Survey {
     /// The streams of text in which the members can show a timer: tables that stand beside gridded
     /// output, and with a twin, free text that is the output.
     side_tables: HashSet<String>,
+    /// The unreadable files that differ in the twin: their positions in the inventory, and its samples.
+    volatile_bytes: Vec<(usize, Sample)>,
 }
 
 impl Survey {
     /// Takes out of `reference` what is known to be volatile before any member is seen.
     pub fn new(reference: &mut Table, twin: Option<&Table>) -> Result<Self> {
-        let mut survey =
-            Self { twin: Twin::default(), twin_texts: HashMap::new(), side_tables: HashSet::new() };
+        let mut survey = Self::default();
         if let Some(twin) = twin {
             survey.twin = Twin::compare(reference, twin)?;
             survey.twin_texts = other_texts(reference, twin).into_iter().collect();
+            survey.volatile_bytes = volatile_bytes(reference, twin);
             reference.inventory.basis = Basis::Twin;
             ensure!(
                 survey.twin.timers.iter().all(|[timer, _]| {
@@ -107,6 +113,7 @@ impl Survey {
         let drifts = twin::drifts(reference, &alignment.partners);
         let mut evidence = MemberEvidence {
             texts: other_texts(reference, member),
+            samples: self.samples_of(reference, member),
             mixed: self.twin.mixed.iter().filter_map(|own| moves_repeated(own, member)).collect(),
             scatters: self.twin.timers.iter().map(|timer| scatters(timer, member)).collect(),
             drift: drifts.iter().copied().fold(0.0, f64::max),
@@ -193,7 +200,33 @@ impl Survey {
         let varying: HashSet<_> =
             varying.map(|(name, _)| name).chain(self.twin_texts.keys()).collect();
         reference.inventory.forget_text_digests(|file| varying.contains(&file.name));
+        let Table { series, inventory, .. } = reference;
+        inventory.files.iter_mut().for_each(|file| file.sample = Sample::default());
+        let judged: HashSet<_> = series.iter().map(|own| (&own.stream, &own.variable)).collect();
+        inventory.in_time.retain(|(stream, variable)| judged.contains(&(stream, variable)));
         Ok(stays)
+    }
+
+    fn samples_of(&self, reference: &Table, member: &Table) -> Vec<Option<Sample>> {
+        let pairs = reference.inventory.pair_files(&member.inventory);
+        let files = self.volatile_bytes.iter().map(|(at, _)| pairs[*at]);
+        files
+            .map(|at| {
+                Some(member.inventory.files[at?].sample.clone()).filter(|own| !own.is_empty())
+            })
+            .collect()
+    }
+
+    /// The unreadable files that differ in the twin, and may hold an answer all the same. If the
+    /// model is not reproducible, nothing tells its answer from a clock.
+    fn stamped_answers(&self, reference: &Table, members: &[Evidence]) -> Vec<String> {
+        let answers = self.volatile_bytes.iter().enumerate().filter_map(|(nth, (at, twin))| {
+            let samples = Vec::from_iter(members.iter().flat_map(|own| &own.samples[nth]));
+            let file = &reference.inventory.files[*at];
+            (!self.is_reproducible() || file.sample.shows_answer(twin, &samples))
+                .then(|| file.name.clone())
+        });
+        answers.collect()
     }
 
     fn wavers(&self, series: &Series) -> bool {
@@ -235,6 +268,7 @@ impl Survey {
             }
         }
         moved.extend(self.texts_of_data(reference, members));
+        moved.extend(self.stamped_answers(reference, members));
         if let Some(first) = moved.first() {
             let (cause, remedy) = match first.ends_with('/') {
                 true => (
@@ -299,6 +333,21 @@ impl Movement {
             () => Self::Coarse,
         })
     }
+}
+
+/// See [`Survey::volatile_bytes`]. A Fortran file counts if one of its records is volatile.
+fn volatile_bytes(reference: &Table, twin: &Table) -> Vec<(usize, Sample)> {
+    let inventory = &reference.inventory;
+    let volatile = inventory.variables.iter().filter(|own| own.omission == Omission::DiffersInTwin);
+    let streams: HashSet<_> = volatile.map(|own| &*own.stream).collect();
+    let files = inventory.files.iter().zip(inventory.pair_files(&twin.inventory)).enumerate();
+    let found = files.filter_map(|(at, (our, their))| {
+        let differs = our.omission() == Some(&Omission::DiffersInTwin)
+            || our.stream().is_some_and(|stream| streams.contains(stream));
+        let their = &twin.inventory.files[their?];
+        (differs && !our.sample.is_empty()).then(|| (at, their.sample.clone()))
+    });
+    found.collect()
 }
 
 /// The reference's files of free text that `other` has otherwise or lacks, with the hash of its words.

@@ -10,6 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Patterns;
+use super::sample::Sample;
 use super::streams::template;
 
 /// The files of a run, and the variables that have no series.
@@ -22,6 +23,9 @@ pub struct Inventory {
     /// By stream and name, the variables that hold the date or the host of this run.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub stamps: BTreeSet<(String, String)>,
+    /// By stream and name, the numbers in text whose rows the file shows to be successive times.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub in_time: BTreeSet<(String, String)>,
     /// By stream and name, what a table of format 1 calls a GRIB variable, if not the same.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub format_1_names: BTreeSet<(String, String, String)>,
@@ -61,6 +65,12 @@ pub struct FileEntry {
     /// Another run may lack it. If that run has it, it is judged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
+    /// Of a gzip file without its header. Files that agree in this are the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Digest>,
+    /// Of a file that probe cannot read. A baseline has none.
+    #[serde(default, skip_serializing_if = "Sample::is_empty")]
+    pub sample: Sample,
 }
 
 /// How a file is judged.
@@ -173,7 +183,14 @@ impl fmt::Display for Omission {
 
 impl FileEntry {
     pub fn new(name: String, class: Class) -> Self {
-        Self { name, class, auxiliary: false, optional: false }
+        Self {
+            name,
+            class,
+            auxiliary: false,
+            optional: false,
+            content: None,
+            sample: Sample::default(),
+        }
     }
 
     /// The stream that its numbers belong to.

@@ -14,6 +14,7 @@ mod listing;
 mod mesh;
 mod names;
 mod reading;
+pub mod sample;
 mod stores;
 mod streams;
 mod time_units;
@@ -33,6 +34,7 @@ pub use folder::has_data_extension;
 use inventory::{Class, FileEntry, Ignores, Inventory, Omission, VariableEntry};
 use listing::Listed;
 pub use reading::{Output, Patterns, RawFiles, Reading};
+use sample::Sample;
 pub use stores::{has_unread_arrays, parts_of};
 pub use time_units::{Conversion, measures_time, same_units, split_calendar, with_calendar};
 
@@ -233,11 +235,16 @@ impl RunFiles {
         }
         run.streams.sort_by(|a, b| a.name.cmp(&b.name));
         run.reading.axes.retain(|_, known| !known.is_empty());
-        run.take_inventory(found.others, &found.auxiliary, &found.run_name);
+        run.take_inventory(found.others, &found.auxiliary, &found.run_name)?;
         Ok(run)
     }
 
-    fn take_inventory(&mut self, others: Vec<Listed>, auxiliary: &HashSet<String>, run_name: &str) {
+    fn take_inventory(
+        &mut self,
+        others: Vec<Listed>,
+        auxiliary: &HashSet<String>,
+        run_name: &str,
+    ) -> Result<()> {
         let is_auxiliary =
             |stream: &Stream| stream.files.iter().all(|file| auxiliary.contains(&file.name));
         // Files that are the run's only output are no inputs, whatever their names.
@@ -257,7 +264,11 @@ impl RunFiles {
                     let (path, stream) = (file.dataset.path.clone(), Some(stream.name.clone()));
                     self.unscanned.push(Unscanned { name, path, auxiliary, stream });
                 } else {
-                    files.push(FileEntry { auxiliary, ..FileEntry::new(name, class.clone()) });
+                    let mut entry = FileEntry { auxiliary, ..FileEntry::new(name, class.clone()) };
+                    if unformatted::is_unformatted(&file.dataset) {
+                        entry.sample = Sample::of_file(&file.dataset.path)?;
+                    }
+                    files.push(entry);
                 }
                 variables.extend(file.omitted.iter().cloned().map(|(variable, omission)| {
                     VariableEntry { stream: stream.name.clone(), variable, omission }
@@ -274,6 +285,7 @@ impl RunFiles {
                 None => self.unscanned.push(Unscanned { name, path, auxiliary, stream: None }),
             }
         }
+        Ok(())
     }
 
     fn describe(

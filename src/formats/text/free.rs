@@ -30,6 +30,8 @@ pub struct Scanned {
 pub struct FreeText {
     /// A hash of the distinct lines without their numbers.
     pub words: u64,
+    /// Its lines are cells between separators, so it is output and no log.
+    pub is_table: bool,
     pub dataset: Dataset,
 }
 

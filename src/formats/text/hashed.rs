@@ -60,7 +60,7 @@ impl Lines for HashedSeries {
         for (name, numbers) in self.by_words.into_values().flatten().filter(|own| own.1.has_real())
         {
             let lines = numbers.values.len();
-            let (mut variable, values) = variable(name, numbers, lines);
+            let (mut variable, values) = variable(name, numbers, lines, 1);
             for (dimension, name) in variable.dimensions.iter_mut().zip(["line", "lines"]) {
                 dimension.name = name.into();
             }
@@ -68,7 +68,7 @@ impl Lines for HashedSeries {
         }
         parts.sort_by(|a, b| a.0.name.cmp(&b.0.name));
         let words = XxHash3_64::oneshot(bytemuck::cast_slice(&keys));
-        FreeText { words, dataset: known::dataset(path, parts) }
+        FreeText { words, is_table: false, dataset: known::dataset(path, parts) }
     }
 }
 

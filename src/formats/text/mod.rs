@@ -12,6 +12,7 @@ mod labels;
 mod line;
 mod number;
 mod numbers;
+mod order;
 mod rows;
 mod series;
 mod table;
@@ -30,11 +31,12 @@ pub(super) use number::{Format, Printed, Tally};
 pub(super) use table::{STARS, line_ending, shortened};
 
 use super::known::{self, Known};
-use super::{Attribute, Axis, Dataset, Dimension, Encoding, Scalar, Variable};
+use super::{Attribute, Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable};
 pub use hashed::is_hashed;
 pub use number::real;
 pub use numbers::LINES_OF_A_STEP;
-use numbers::{Numbers, padded};
+use order::Grouping;
+pub use order::is_in_time;
 use table::Column;
 
 /// The attribute of a column of words that holds the first. The values are only checksums.
@@ -50,22 +52,6 @@ const ROWS_PER_STEP: usize = 64;
 /// How much of a file is looked at first, and how much if that does not tell.
 const HEAD: usize = 4096;
 const LONG_HEAD: u64 = 1 << 20;
-
-/// A first column of one of these names holds the times, if it only rises.
-const TIME_NAMES: [&str; 12] = [
-    "time",
-    "step",
-    "nstep",
-    "istep",
-    "timestep",
-    "nt",
-    "iter",
-    "iteration",
-    "day",
-    "days",
-    "hour",
-    "year",
-];
 
 /// Whether a file that starts with `head` is mostly rows of numbers, unlike a log or a namelist.
 pub fn recognise(head: &[u8]) -> bool {
@@ -176,9 +162,19 @@ fn open_with(path: &Path, most_single_rows: usize) -> Result<Dataset> {
         let taken = columns.iter().any(|column| column.name == "row");
         if taken { "row number" } else { "row" }.into()
     });
-    let per_step = if rows > most_single_rows { ROWS_PER_STEP } else { 1 };
-    let along = numbers::dimensions(name, rows, per_step);
-    let mut parts: Vec<_> = columns.into_par_iter().map(|c| variable(c, &along, free)).collect();
+    let is_in_time = columns.first().is_some_and(holds_time)
+        || columns.iter().any(|column| order::is_clock(&column.name, &column.numbers));
+    let grouping = match rows > most_single_rows {
+        true if is_in_time => Grouping { per_step: ROWS_PER_STEP, cycle: 1 },
+        true => Grouping { per_step: ROWS_PER_STEP, cycle: cycle(&columns) },
+        false => Grouping::SINGLE,
+    };
+    let along = numbers::dimensions(name, rows, grouping);
+    let mut parts: Vec<_> =
+        columns.into_par_iter().map(|column| variable(column, &along, grouping, free)).collect();
+    if is_in_time {
+        parts.iter_mut().for_each(|(variable, _)| order::mark_in_time(variable));
+    }
     if !above.is_empty() {
         let mut column = Column { name: "above_table".into(), ..Column::default() };
         while parts.iter().any(|(variable, _)| variable.name == column.name) {
@@ -189,6 +185,7 @@ fn open_with(path: &Path, most_single_rows: usize) -> Result<Dataset> {
         parts.push(variable(
             column,
             &[Dimension::along(Axis::Level, "number above", above.len())],
+            Grouping::SINGLE,
             free,
         ));
     }
@@ -206,17 +203,29 @@ fn read_columns(path: &Path) -> Result<(Vec<Column>, Vec<Printed>)> {
 }
 
 fn holds_time(column: &Column) -> bool {
-    TIME_NAMES.iter().any(|name| name.eq_ignore_ascii_case(&column.name))
-        && column.words.is_empty()
-        && column.numbers.are_rising()
+    order::is_time_name(&column.name) && column.words.is_empty() && column.numbers.are_rising()
 }
 
-fn variable(column: Column, along: &[Dimension], free: Format) -> (Variable, Known) {
+/// The longest cycle among the columns that may name things.
+fn cycle(columns: &[Column]) -> usize {
+    let cycles = columns.iter().filter_map(|own| {
+        order::cycle(&own.words, MOST_SINGLE_ROWS).or_else(|| own.numbers.cycle(MOST_SINGLE_ROWS))
+    });
+    cycles.max().unwrap_or(1)
+}
+
+fn variable(
+    column: Column,
+    along: &[Dimension],
+    grouping: Grouping,
+    free: Format,
+) -> (Variable, Known) {
     let Column { name, units, numbers, words, first_word } = column;
-    let per_step = along.get(1).map_or(1, |lines| lines.len);
     let (scalar, (encoding, values)) = match words.is_empty() {
-        true => (Scalar::F64, Numbers::in_steps(numbers, per_step, free)),
-        false => (Scalar::U32, (Encoding::Binary, padded(words, per_step))),
+        true => (Scalar::F64, numbers.in_steps(grouping, free)),
+        false => {
+            (Scalar::U32, (Encoding::Binary, Known::of(grouping.arrange(words, u32::DEFAULT_FILL))))
+        }
     };
     let mut attributes = vec![("units".into(), Attribute::Text(units))];
     attributes.extend(first_word.map(|(_, word)| (FIRST_WORD.into(), Attribute::Text(word))));

@@ -1,6 +1,7 @@
 //! The numbers of one column, in ten bytes each.
 
 use super::number::{Digits, Format, Printed, Tally};
+use super::order::{self, Grouping};
 use crate::formats::known::Known;
 use crate::formats::{Axis, Dimension, Encoding, Number};
 
@@ -53,28 +54,29 @@ impl Numbers {
             && self.values.is_sorted_by(|earlier, later| earlier < later)
     }
 
+    /// The cycle that they repeat in, if they are integers and so may number things.
+    pub fn cycle(&self, longest: usize) -> Option<usize> {
+        (!self.has_real).then(|| order::cycle(&self.values, longest)).flatten()
+    }
+
     /// The coarsest printed digit of each step, and the values.
-    pub fn in_steps(self, per_step: usize, free: Format) -> (Encoding, Known) {
+    pub fn in_steps(self, grouping: Grouping, free: Format) -> (Encoding, Known) {
         let format = self.tally.format(free);
-        let steps = self.values.chunks(per_step).zip(self.digits.chunks(per_step));
+        let values = grouping.arrange(self.values, MISSING);
+        let digits = grouping.arrange(self.digits, Digits::default());
+        let steps = values.chunks(grouping.per_step).zip(digits.chunks(grouping.per_step));
         let resolutions = steps.map(|(values, digits)| {
             let present = values.iter().zip(digits).filter(|(value, _)| **value != MISSING);
             let each = present.filter_map(|(value, own)| Some(format?.resolution(*value, *own)));
             each.fold(0.0, f64::max)
         });
-        (Encoding::Text(resolutions.collect()), padded(self.values, per_step))
+        (Encoding::Text(resolutions.collect()), Known::of(values))
     }
 }
 
 /// `name` is that of the time dimension.
-pub fn dimensions(name: &str, lines: usize, per_step: usize) -> Vec<Dimension> {
-    let steps = Dimension::along(Axis::Time, name, lines.div_ceil(per_step));
-    let cells = Dimension::along(Axis::Horizontal, LINES_OF_A_STEP, per_step);
-    if per_step > 1 { vec![steps, cells] } else { vec![steps] }
-}
-
-/// Fills the last step with missing values.
-pub fn padded<T: Number>(mut values: Vec<T>, per_step: usize) -> Known {
-    values.resize(values.len().next_multiple_of(per_step), T::DEFAULT_FILL);
-    Known::of(values)
+pub fn dimensions(name: &str, lines: usize, grouping: Grouping) -> Vec<Dimension> {
+    let steps = Dimension::along(Axis::Time, name, grouping.steps(lines));
+    let cells = Dimension::along(Axis::Horizontal, LINES_OF_A_STEP, grouping.per_step);
+    if grouping.per_step > 1 { vec![steps, cells] } else { vec![steps] }
 }

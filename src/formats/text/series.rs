@@ -2,9 +2,10 @@
 //!
 //! Lines with the same words form a series. Rows, which have no words, form one if they are equally
 //! wide and stand below the same header. Integers count, number and date things, so they are
-//! variables only in rows.
+//! variables only in rows, and in the cells of a file that is a table but for its words.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -14,6 +15,7 @@ use super::free::{FreeText, Lines};
 use super::header::Legends;
 use super::number::Format;
 use super::numbers::{self, Numbers};
+use super::order::{self, Grouping};
 use super::words::Split;
 use super::{header, labels};
 use crate::formats::known::{self, Known};
@@ -39,13 +41,50 @@ pub struct AllSeries {
     headers: HashMap<usize, (Vec<String>, u64)>,
     /// The width of the last row, and its first number.
     last_row: (usize, f64),
+    /// The lines so far.
+    lines: usize,
+    shape: Shape,
+}
+
+/// Whether the lines with numbers are those of a CSV file, whatever words their cells hold.
+#[derive(Clone, Copy, Default)]
+enum Shape {
+    #[default]
+    Unknown,
+    Cells {
+        width: usize,
+        rows: usize,
+    },
+    Ragged,
+}
+
+impl Shape {
+    fn with(self, line: &[u8], split: &Split) -> Self {
+        if matches!(self, Self::Ragged) || line.starts_with(b"#") || split.apart().count() == 0 {
+            return self;
+        }
+        match (self, split.cells(line)) {
+            (Self::Unknown, Some(width)) => Self::Cells { width, rows: 1 },
+            (Self::Cells { width, rows }, Some(own)) if own == width => {
+                Self::Cells { width, rows: rows + 1 }
+            }
+            _ => Self::Ragged,
+        }
+    }
+
+    fn table_rows(self) -> Option<usize> {
+        if let Self::Cells { rows: rows @ 2.., .. } = self { Some(rows) } else { None }
+    }
 }
 
 #[derive(Default)]
 struct Series {
     places: Vec<Place>,
     lines: usize,
+    /// From its first line to its last.
+    span: Range<usize>,
     is_row: bool,
+    is_comment: bool,
     /// Follows a label that another series has too.
     context: String,
     /// The same for `q1 = 0.5` and `q2 = 0.7`, which count as a line that repeats.
@@ -57,6 +96,7 @@ struct Series {
 struct Place {
     label: String,
     numbers: Numbers,
+    fills_cell: bool,
     is_zero_padded: bool,
     /// As `0.0E+00` has, which shows no digit of its format and is a real number all the same.
     has_point_and_exponent: bool,
@@ -71,8 +111,10 @@ struct Above {
 
 impl AllSeries {
     fn add_line(&mut self, line: &[u8]) -> Result<()> {
-        let Self { by_words, places, split, above, headers, last_row } = self;
+        let Self { by_words, places, split, above, headers, last_row, lines, shape } = self;
         split.read(line);
+        *lines += 1;
+        *shape = shape.with(line, split);
         let (width, is_row) = (split.apart().count(), split.is_row());
         if is_row {
             let first = split.numbers[0].number.value;
@@ -91,6 +133,7 @@ impl AllSeries {
             let names = header.map(|header| header.0.clone());
             Series::new(line, split, &names.or_else(|| above.names(width)).unwrap_or_default())
         });
+        series.span = if series.lines == 0 { *lines } else { series.span.start }..*lines;
         series.lines += 1;
         for (place, found) in series.places.iter_mut().zip(&split.numbers) {
             place.numbers.push(&found.number);
@@ -107,6 +150,10 @@ impl AllSeries {
     /// For each series, how many lines are like its own. A summary counts as lines that repeat only
     /// where nothing else does: beside a model's steps it is more likely a table of timers.
     fn repeats(&self) -> HashMap<u64, usize> {
+        if let Some(rows) = self.shape.table_rows() {
+            let own = |series: &Series| if series.is_comment { 1 } else { rows };
+            return self.by_words.iter().map(|(key, series)| (*key, own(series))).collect();
+        }
         let repeats = self.lines_by(|series| series.family);
         if self.has_reals_in(&repeats) {
             return repeats;
@@ -145,18 +192,29 @@ impl Lines for AllSeries {
         let mut all: Vec<_> = self.by_words.into_iter().collect();
         all.sort_unstable_by_key(|(key, _)| *key);
         let keys: Vec<_> = all.iter().map(|(key, _)| *key).collect();
-        for (_, series) in &mut all {
-            series.places.retain(|place| series.is_row || place.holds_reals());
+        let is_table = self.shape.table_rows().is_some();
+        let clocks: HashMap<_, _> = all
+            .iter()
+            .filter_map(|(_, own)| own.has_clock().then(|| (own.lines, own.span.clone())))
+            .collect();
+        let cycles = Vec::from_iter(all.iter().map(|(_, series)| series.cycle(&clocks)));
+        for (_, Series { places, is_row, .. }) in &mut all {
+            places.retain(|own| *is_row || own.holds_reals() || is_table && own.fills_cell);
         }
         let mut names = unique_names(&all).into_iter();
         let mut parts = Vec::new();
-        for (key, Series { places, .. }) in all {
-            let named = places.into_iter().zip(&mut names);
-            parts.extend(named.map(|(own, name)| variable(name, own.numbers, repeats[&key])));
+        for ((key, Series { places, .. }), cycle) in all.into_iter().zip(cycles) {
+            for (place, name) in places.into_iter().zip(&mut names) {
+                let mut part = variable(name, place.numbers, repeats[&key], cycle.unwrap_or(1));
+                if cycle.is_none() {
+                    order::mark_in_time(&mut part.0);
+                }
+                parts.push(part);
+            }
         }
         parts.sort_by(|a, b| a.0.name.cmp(&b.0.name));
         let words = XxHash3_64::oneshot(bytemuck::cast_slice(&keys));
-        FreeText { words, dataset: known::dataset(path, parts) }
+        FreeText { words, is_table, dataset: known::dataset(path, parts) }
     }
 }
 
@@ -169,6 +227,7 @@ impl Series {
         let places = labelled.map(|(label, found)| Place {
             label,
             numbers: Numbers::default(),
+            fills_cell: found.fills_cell(line),
             is_zero_padded: line[found.span.clone()].starts_with(b"000"),
             has_point_and_exponent: found.number.is_integer()
                 && line[found.span.clone()].contains(&b'.'),
@@ -184,7 +243,24 @@ impl Series {
         family.extend(context.bytes().filter(|_| is_row));
         let family = XxHash3_64::oneshot(&family);
         let width_after_label = split.width_after_label();
-        Self { places: places.collect(), lines: 0, is_row, context, family, width_after_label }
+        let (places, is_comment) = (places.collect(), line.starts_with(b"#"));
+        Self { places, is_row, is_comment, context, family, width_after_label, ..Self::default() }
+    }
+
+    fn has_clock(&self) -> bool {
+        self.places.iter().any(|place| order::is_clock(&place.label, &place.numbers))
+    }
+
+    /// How many things its lines give in turn. `None` if they are successive times: they hold a
+    /// clock, or stand among as many lines that do. `clocks` has the span of those by their number.
+    fn cycle(&self, clocks: &HashMap<usize, Range<usize>>) -> Option<usize> {
+        let is_among =
+            |clock: &Range<usize>| clock.start < self.span.end && self.span.start < clock.end;
+        if self.has_clock() || clocks.get(&self.lines).is_some_and(is_among) {
+            return None;
+        }
+        let cycles = self.places.iter().filter_map(|place| place.numbers.cycle(MOST_STEPS));
+        Some(cycles.max().filter(|_| self.lines > MOST_STEPS).unwrap_or(1))
     }
 }
 
@@ -253,12 +329,12 @@ fn unique_names(all: &[(u64, Series)]) -> Vec<String> {
     names
 }
 
-pub fn variable(name: String, numbers: Numbers, repeats: usize) -> (Variable, Known) {
+pub fn variable(name: String, numbers: Numbers, repeats: usize, cycle: usize) -> (Variable, Known) {
     let lines = numbers.values.len();
-    let per_step = lines.div_ceil(MOST_STEPS).next_power_of_two();
-    let dimensions = numbers::dimensions("line of text", lines, per_step);
+    let grouping = Grouping { per_step: lines.div_ceil(MOST_STEPS).next_power_of_two(), cycle };
+    let dimensions = numbers::dimensions("line of text", lines, grouping);
     let attributes = vec![(LINES.into(), Attribute::Integers(vec![repeats as i128]))];
     let free = Format::free([numbers.tally]);
-    let (encoding, values) = numbers.in_steps(per_step, free);
+    let (encoding, values) = numbers.in_steps(grouping, free);
     (Variable { name, scalar: Scalar::F64, dimensions, attributes, encoding }, values)
 }

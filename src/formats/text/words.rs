@@ -10,6 +10,7 @@ const CALENDAR: &[u8] = b"MonTueWedThuFriSatSunJanFebMarAprMayJunJulAugSepOctNov
 const LARGEST: f64 = 1e150;
 /// A label may have this many digits in a row, as `tracer01` has. More count steps, files or hosts.
 const DIGITS_IN_A_LABEL: usize = 2;
+const SEPARATORS: &[u8] = b",;\t";
 /// Stands for a number among the words.
 pub const NUMBER: u8 = 0;
 
@@ -26,6 +27,15 @@ pub struct Found {
     pub span: Range<usize>,
     /// It is an integer in a word, as in `node12` and `c[2]`.
     pub is_in_word: bool,
+}
+
+impl Found {
+    pub fn fills_cell(&self, line: &[u8]) -> bool {
+        let is_content = |c: &&u8| !b" \"".contains(c);
+        let before = line[..self.span.start].iter().rfind(is_content);
+        let after = line[self.span.end..].iter().find(is_content);
+        [before, after].into_iter().flatten().all(|c| SEPARATORS.contains(c))
+    }
 }
 
 impl Split {
@@ -82,6 +92,12 @@ impl Split {
         let tail = self.words.iter().rev().take_while(|c| !c.is_ascii_alphabetic());
         let width = tail.filter(|c| **c == NUMBER).count();
         (width > 1 && width >= self.apart().count() && !self.is_row()).then_some(width)
+    }
+
+    /// How many cells the line has between commas, semicolons or tabs, if one is just a number.
+    pub fn cells(&self, line: &[u8]) -> Option<usize> {
+        let count = || 1 + line.iter().filter(|c| SEPARATORS.contains(c)).count();
+        self.apart().any(|found| found.fills_cell(line)).then(count).filter(|cells| *cells > 1)
     }
 
     /// The numbers that are no part of a word.
