@@ -85,6 +85,19 @@ fn a_long_text_keeps_the_things_of_its_cycle_apart() {
 }
 
 #[test]
+fn a_long_text_that_is_sorted_by_thing_does_not_take_its_times_for_things() {
+    for counter in ["step", "sample"] {
+        assert_sharp(|run| {
+            let rows = [run.loud(5.1e18), run.off(2.7)].into_iter().zip(1..).flat_map(|(x, id)| {
+                (0..600)
+                    .map(move |at| format!("the tracer {id} at {counter} {at} has mass {x:.16E}\n"))
+            });
+            String::from_iter(rows)
+        });
+    }
+}
+
+#[test]
 fn only_rows_with_a_clock_let_a_threshold_flip_before_the_members_do() {
     for (header, line, status) in [
         ("step e\n", "{i} {x}\n", 0),

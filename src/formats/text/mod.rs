@@ -34,8 +34,8 @@ use super::known::{self, Known};
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable};
 pub use hashed::is_hashed;
 pub use number::real;
+use numbers::Grouping;
 pub use numbers::LINES_OF_A_STEP;
-use order::Grouping;
 pub use order::is_in_time;
 use table::Column;
 
@@ -208,10 +208,12 @@ fn holds_time(column: &Column) -> bool {
 
 /// The longest cycle among the columns that may name things.
 fn cycle(columns: &[Column]) -> usize {
-    let cycles = columns.iter().filter_map(|own| {
-        order::cycle(&own.words, MOST_SINGLE_ROWS).or_else(|| own.numbers.cycle(MOST_SINGLE_ROWS))
-    });
-    cycles.max().unwrap_or(1)
+    let numbers = Vec::from_iter(columns.iter().map(|own| (&*own.name, &own.numbers)));
+    let names = columns
+        .iter()
+        .filter(|own| own.first_word.as_ref().is_some_and(|(_, word)| !line::is_date(word)));
+    let cycles = names.filter_map(|own| order::cycle(&own.words, MOST_SINGLE_ROWS));
+    cycles.chain(order::cycle_of_numbers(&numbers, MOST_SINGLE_ROWS)).max().unwrap_or(1)
 }
 
 fn variable(

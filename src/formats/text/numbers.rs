@@ -1,7 +1,6 @@
 //! The numbers of one column, in ten bytes each.
 
 use super::number::{Digits, Format, Printed, Tally};
-use super::order::{self, Grouping};
 use crate::formats::known::Known;
 use crate::formats::{Axis, Dimension, Encoding, Number};
 
@@ -54,11 +53,6 @@ impl Numbers {
             && self.values.is_sorted_by(|earlier, later| earlier < later)
     }
 
-    /// The cycle that they repeat in, if they are integers and so may number things.
-    pub fn cycle(&self, longest: usize) -> Option<usize> {
-        (!self.has_real).then(|| order::cycle(&self.values, longest)).flatten()
-    }
-
     /// The coarsest printed digit of each step, and the values.
     pub fn in_steps(self, grouping: Grouping, free: Format) -> (Encoding, Known) {
         let format = self.tally.format(free);
@@ -74,9 +68,52 @@ impl Numbers {
     }
 }
 
+/// How the rows of a text make steps.
+#[derive(Clone, Copy)]
+pub struct Grouping {
+    pub per_step: usize,
+    /// The rows of a step lie this far apart, so that they are of one thing. A step has one limit,
+    /// and a large thing would hide a small one in it.
+    pub cycle: usize,
+}
+
+impl Grouping {
+    pub const SINGLE: Self = Self { per_step: 1, cycle: 1 };
+
+    pub fn steps(self, rows: usize) -> usize {
+        let block = self.per_step * self.cycle;
+        rows / block * self.cycle + (rows % block).min(self.cycle)
+    }
+
+    /// The values step by step, with `fill` where the last steps have no row.
+    pub fn arrange<T: Copy>(self, mut values: Vec<T>, fill: T) -> Vec<T> {
+        let Self { per_step, cycle } = self;
+        let len = self.steps(values.len()) * per_step;
+        values.resize(values.len().next_multiple_of(per_step * cycle), fill);
+        for block in values.chunks_mut(per_step * cycle).filter(|_| cycle > 1) {
+            for (at, value) in block.to_vec().into_iter().enumerate() {
+                block[at % cycle * per_step + at / cycle] = value;
+            }
+        }
+        values.truncate(len);
+        values
+    }
+}
+
 /// `name` is that of the time dimension.
 pub fn dimensions(name: &str, lines: usize, grouping: Grouping) -> Vec<Dimension> {
     let steps = Dimension::along(Axis::Time, name, grouping.steps(lines));
     let cells = Dimension::along(Axis::Horizontal, LINES_OF_A_STEP, grouping.per_step);
     if grouping.per_step > 1 { vec![steps, cells] } else { vec![steps] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_holds_the_rows_of_one_thing() {
+        let arranged = Grouping { per_step: 2, cycle: 3 }.arrange(b"abcABCxy".to_vec(), b'.');
+        assert_eq!(arranged, b"aAbBcCx.y.");
+    }
 }

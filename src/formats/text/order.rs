@@ -38,17 +38,32 @@ pub fn is_time_name(name: &str) -> bool {
     TIME_NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
+fn names_time(label: &str) -> bool {
+    let word = label.rsplit(' ').next().and_then(|word| word.split('_').next());
+    word.is_some_and(|word| is_time_name(word) || word == "it" || word == "t")
+}
+
 /// Whether these numbers are the model's steps or times. The wall clock rises too, but not evenly.
 pub fn is_clock(label: &str, numbers: &Numbers) -> bool {
-    let word = label.rsplit(' ').next().and_then(|word| word.split('_').next());
-    let is_named = word.is_some_and(|word| is_time_name(word) || word == "it" || word == "t");
     let values = &numbers.values;
-    if !is_named || values.len() < 3 || !numbers.are_rising() {
+    if !names_time(label) || values.len() < 3 || !numbers.are_rising() {
         return false;
     }
     let usual = values[2] - values[1];
     let even = values.windows(2).filter(|two| (two[1] - two[0] - usual).abs() <= UNEVEN * usual);
     2 * even.count() >= values.len()
+}
+
+/// The longest cycle of the integers that may number things, among columns with their labels.
+/// A table that is sorted by thing has a cycle of times instead. Where no column is named as the
+/// time, the things are taken to be fewer than the times.
+pub fn cycle_of_numbers(columns: &[(&str, &Numbers)], longest: usize) -> Option<usize> {
+    let has_times = columns.iter().any(|(label, _)| names_time(label));
+    let keys = columns.iter().filter(|(label, own)| !names_time(label) && !own.has_real());
+    let cycles = keys.filter_map(|(_, Numbers { values, .. })| {
+        cycle(values, if has_times { longest } else { longest.min(values.len().isqrt()) })
+    });
+    cycles.max()
 }
 
 /// After how many rows these keys start again, if they do so throughout, within `longest` rows.
@@ -57,38 +72,6 @@ pub fn cycle<T: PartialEq>(keys: &[T], longest: usize) -> Option<usize> {
     let changed = keys[..longest].iter().position(|key| *key != keys[0])?;
     let mut lengths = (changed..=longest).filter(|&len| keys[len] == keys[0]).take(MOST_TRIES);
     lengths.find(|&len| keys[len..] == keys[..keys.len() - len])
-}
-
-/// How the rows of a text make steps.
-#[derive(Clone, Copy)]
-pub struct Grouping {
-    pub per_step: usize,
-    /// The rows of a step lie this far apart, so that they are of one thing. A step has one limit,
-    /// and a large thing would hide a small one in it.
-    pub cycle: usize,
-}
-
-impl Grouping {
-    pub const SINGLE: Self = Self { per_step: 1, cycle: 1 };
-
-    pub fn steps(self, rows: usize) -> usize {
-        let block = self.per_step * self.cycle;
-        rows / block * self.cycle + (rows % block).min(self.cycle)
-    }
-
-    /// The values step by step, with `fill` where the last steps have no row.
-    pub fn arrange<T: Copy>(self, mut values: Vec<T>, fill: T) -> Vec<T> {
-        let Self { per_step, cycle } = self;
-        let len = self.steps(values.len()) * per_step;
-        values.resize(values.len().next_multiple_of(per_step * cycle), fill);
-        for block in values.chunks_mut(per_step * cycle).filter(|_| cycle > 1) {
-            for (at, value) in block.to_vec().into_iter().enumerate() {
-                block[at % cycle * per_step + at / cycle] = value;
-            }
-        }
-        values.truncate(len);
-        values
-    }
 }
 
 #[cfg(test)]
@@ -100,11 +83,5 @@ mod tests {
         let of = |keys: &str| cycle(keys.as_bytes(), 9);
         assert_eq!([of("abcabca"), of("aabbaabb"), of("abacabac")], [Some(3), Some(4), Some(4)]);
         assert_eq!([of("aaaa"), of("ababac"), of("aabb"), of("")], [None; 4]);
-    }
-
-    #[test]
-    fn a_step_holds_the_rows_of_one_thing() {
-        let arranged = Grouping { per_step: 2, cycle: 3 }.arrange(b"abcABCxy".to_vec(), b'.');
-        assert_eq!(arranged, b"aAbBcCx.y.");
     }
 }

@@ -14,8 +14,8 @@ use twox_hash::XxHash3_64;
 use super::free::{FreeText, Lines};
 use super::header::Legends;
 use super::number::Format;
-use super::numbers::{self, Numbers};
-use super::order::{self, Grouping};
+use super::numbers::{self, Grouping, Numbers};
+use super::order;
 use super::words::Split;
 use super::{header, labels};
 use crate::formats::known::{self, Known};
@@ -259,8 +259,12 @@ impl Series {
         if self.has_clock() || clocks.get(&self.lines).is_some_and(is_among) {
             return None;
         }
-        let cycles = self.places.iter().filter_map(|place| place.numbers.cycle(MOST_STEPS));
-        Some(cycles.max().filter(|_| self.lines > MOST_STEPS).unwrap_or(1))
+        let columns = Vec::from_iter(self.places.iter().map(|own| (&*own.label, &own.numbers)));
+        Some(
+            order::cycle_of_numbers(&columns, MOST_STEPS)
+                .filter(|_| self.lines > MOST_STEPS)
+                .unwrap_or(1),
+        )
     }
 }
 
