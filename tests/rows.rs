@@ -123,10 +123,12 @@ fn only_rows_with_a_clock_let_a_threshold_flip_before_the_members_do() {
 }
 
 #[test]
-fn a_csv_file_with_words_in_its_cells_has_all_its_numbers_judged() {
+fn a_table_with_words_in_its_cells_has_all_its_numbers_judged() {
     for content in [
         "n,mass,cfl,count\n1,about 1.5,0.25,7\n2,1.5,0.X5,7\n3,1.5,0.25,7\n",
         "n,mass,cfl,count\n1,about 1.5,0.25,X\n2,1.5,0.25,7\n3,1.5,0.25,7\n",
+        "n mass cfl\n1 E=1.5 0.25\n2 1.5 0.X5\n3 1.5 0.25\n4 1.5 0.25\n",
+        "n mass count\n1 E=1.5 X\n2 1.5 7\n3 1.5 7\n4 1.5 7\n",
         "term;kind;unit;cells\nmass;total;kg;12X\nheat;mean;J;80\nsalt;least;g;0.5\n",
     ] {
         assert_sharp(|run| content.replace('X', if run.name == "bug" { "9" } else { "2" }));
@@ -174,6 +176,9 @@ fn an_unreadable_answer_beside_a_time_stamp_is_refused() {
 fn a_gzip_file_that_the_noise_leaves_alone_is_judged_without_its_stamp() {
     let text = |run: Run| if run.name == "bug" { b"rain 0.9" } else { b"rain 0.2" };
     assert_sharp(|run| gzip(run, text(run))).says("has other bytes");
+    let scratch = written(|run| gzip(run, text(run)));
+    scratch.probe("diff ref twin").exits(0);
+    scratch.probe("diff ref bug").exits(1);
 }
 
 #[test]

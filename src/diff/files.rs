@@ -46,6 +46,7 @@ impl OtherFiles {
                 None if digest(our).is_some() && !our.optional => {
                     found.note(our, |own| &mut own.only_in_a)
                 }
+                Some(their) if our.has_digest_of(their) => {}
                 Some(their) if our.omission().is_none() && digest(our) != digest(their) => {
                     found.note(our, |own| &mut own.other_bytes);
                 }
@@ -92,10 +93,10 @@ fn with_digests(run: &RunFiles, has_bounds: bool) -> Result<Inventory> {
         let digests = TextDigests { bytes: Digest(digest), ..TextDigests::default() };
         let digests = Some(digests).filter(|_| !(has_bounds && file.stream.is_some()));
         let text = Class::FreeText { stream: file.name.clone(), digests };
-        Ok(FileEntry::new(
-            file.name.clone(),
-            if is_text { text } else { Class::Digest(Digest(digest)) },
-        ))
+        match is_text {
+            true => Ok(FileEntry::new(file.name.clone(), text)),
+            false => FileEntry::of_bytes(file.name.clone(), &file.path, Digest(digest)),
+        }
     })?;
     Ok(Inventory { files: [run.inventory.files.clone(), entries].concat(), ..Inventory::default() })
 }

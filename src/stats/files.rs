@@ -80,14 +80,7 @@ impl FileEntry {
             Some(other) if is_empty && other.has_digest() => Some("is not empty".to_owned()),
             _ if !self.has_digest() => None,
             None => (!self.optional).then(|| "is missing".to_owned()),
-            Some(other) if other.class == self.class => None,
-            Some(other)
-                if other.has_digest()
-                    && self.content.is_some()
-                    && other.content == self.content =>
-            {
-                None
-            }
+            Some(other) if self.has_digest_of(other) => None,
             Some(other) => Some(match other.omission() {
                 Some(omission) => format!("was not read in this run ({omission})"),
                 None => "has other bytes".to_owned(),

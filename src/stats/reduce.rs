@@ -11,7 +11,6 @@ use super::weights::mix;
 use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
 use crate::formats::grib::FORMAT_1_NAME;
 use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, TextDigests};
-use crate::formats::run::sample::{Sample, gzip_digest};
 use crate::formats::run::{Field, File, Reading, RunFiles, Stream, Unscanned};
 use crate::formats::text::{self, free};
 use crate::formats::{Axis, Encoding, Missing, Packing, Reader, Region, Scalar, Variable};
@@ -79,12 +78,10 @@ pub fn reduce_run(run: &RunFiles) -> Result<Table> {
 /// lines are successive times.
 fn scan(file: &Unscanned, naming: free::Naming) -> Result<(FileEntry, Vec<(Series, bool)>)> {
     let free::Scanned { digest, text } = free::scan(&file.path, naming)?;
-    let mut entry = FileEntry::new(file.name.clone(), Class::Digest(Digest(digest)));
-    entry.auxiliary = file.auxiliary;
+    let (digest, auxiliary) = (Digest(digest), file.auxiliary);
     let Some(free::FreeText { words, is_table, dataset }) = text else {
-        entry.sample = Sample::of_file(&file.path)?;
-        entry.content = gzip_digest(&file.path)?.map(Digest);
-        return Ok((entry, Vec::new()));
+        let entry = FileEntry::of_bytes(file.name.clone(), &file.path, digest)?;
+        return Ok((FileEntry { auxiliary, ..entry }, Vec::new()));
     };
     let name = file.stream.as_ref().unwrap_or(&file.name).clone();
     let stream = Stream { name, files: Vec::new(), missing: Vec::new() };
@@ -97,9 +94,9 @@ fn scan(file: &Unscanned, naming: free::Naming) -> Result<(FileEntry, Vec<(Serie
             printed.push((Series { role, ..part.series }, part.is_in_time));
         }
     }
-    let digests = Some(TextDigests { bytes: Digest(digest), words: Digest(words) });
-    entry.class = Class::FreeText { stream: stream.name, digests };
-    Ok((entry, printed))
+    let digests = Some(TextDigests { bytes: digest, words: Digest(words) });
+    let class = Class::FreeText { stream: stream.name, digests };
+    Ok((FileEntry { auxiliary, ..FileEntry::new(file.name.clone(), class) }, printed))
 }
 
 /// What one file holds of one variable.

@@ -201,7 +201,10 @@ impl Survey {
             varying.map(|(name, _)| name).chain(self.twin_texts.keys()).collect();
         reference.inventory.forget_text_digests(|file| varying.contains(&file.name));
         let Table { series, inventory, .. } = reference;
-        inventory.files.iter_mut().for_each(|file| file.sample = Sample::default());
+        inventory
+            .files
+            .iter_mut()
+            .for_each(|file| (file.sample, file.whole) = (Sample::default(), None));
         let judged: HashSet<_> = series.iter().map(|own| (&own.stream, &own.variable)).collect();
         inventory.in_time.retain(|(stream, variable)| judged.contains(&(stream, variable)));
         Ok(stays)

@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
+use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Patterns;
-use super::sample::Sample;
+use super::sample::{Sample, gzip_digest};
 use super::streams::template;
 
 /// The files of a run, and the variables that have no series.
@@ -65,9 +66,9 @@ pub struct FileEntry {
     /// Another run may lack it. If that run has it, it is judged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
-    /// Of a gzip file without its header. Files that agree in this are the same.
+    /// Of a gzip file with its header, which an older baseline has in its class. A new one has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub content: Option<Digest>,
+    pub whole: Option<Digest>,
     /// Of a file that probe cannot read. A baseline has none.
     #[serde(default, skip_serializing_if = "Sample::is_empty")]
     pub sample: Sample,
@@ -188,9 +189,25 @@ impl FileEntry {
             class,
             auxiliary: false,
             optional: false,
-            content: None,
+            whole: None,
             sample: Sample::default(),
         }
+    }
+
+    /// For a file that probe cannot read, from the hash of all its bytes.
+    pub fn of_bytes(name: String, path: &Path, whole: Digest) -> Result<Self> {
+        let content = gzip_digest(path)?.map(Digest);
+        let entry = Self::new(name, Class::Digest(content.unwrap_or(whole)));
+        Ok(Self { whole: content.and(Some(whole)), sample: Sample::of_file(path)?, ..entry })
+    }
+
+    /// Whether `other` has this file's digest, counted as either this or an older probe does.
+    pub fn has_digest_of(&self, other: &Self) -> bool {
+        let is_older =
+            |a: &Self, b: &Self| b.whole.is_some_and(|whole| a.class == Class::Digest(whole));
+        self.has_digest()
+            && other.has_digest()
+            && (self.class == other.class || is_older(self, other) || is_older(other, self))
     }
 
     /// The stream that its numbers belong to.

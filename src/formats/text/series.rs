@@ -96,6 +96,7 @@ struct Series {
 struct Place {
     label: String,
     numbers: Numbers,
+    is_apart: bool,
     fills_cell: bool,
     is_zero_padded: bool,
     /// As `0.0E+00` has, which shows no digit of its format and is a real number all the same.
@@ -150,7 +151,7 @@ impl AllSeries {
     /// For each series, how many lines are like its own. A summary counts as lines that repeat only
     /// where nothing else does: beside a model's steps it is more likely a table of timers.
     fn repeats(&self) -> HashMap<u64, usize> {
-        if let Some(rows) = self.shape.table_rows() {
+        if let Some(rows) = self.table_rows() {
             let own = |series: &Series| if series.is_comment { 1 } else { rows };
             return self.by_words.iter().map(|(key, series)| (*key, own(series))).collect();
         }
@@ -159,6 +160,19 @@ impl AllSeries {
             return repeats;
         }
         self.lines_by(|series| series.width_after_label.map_or(series.family, |width| width as u64))
+    }
+
+    /// How many rows the file has, if it is a table but for some words.
+    fn table_rows(&self) -> Option<usize> {
+        self.shape.table_rows().or_else(|| self.rows_in_columns())
+    }
+
+    /// The same for any separator: most lines are rows, and all with numbers have equally many.
+    fn rows_in_columns(&self) -> Option<usize> {
+        let width = |own: &Series| own.places.iter().filter(|place| place.is_apart).count();
+        let mut all = self.by_words.values().filter(|own| !own.is_comment && width(own) > 0);
+        let rows = all.clone().find(|own| own.is_row && 2 * own.lines > self.lines)?;
+        (width(rows) > 1 && all.all(|own| width(own) == width(rows))).then_some(rows.lines)
     }
 
     fn lines_by(&self, kind: impl Fn(&Series) -> u64) -> HashMap<u64, usize> {
@@ -188,18 +202,21 @@ impl Lines for AllSeries {
     }
 
     fn into_text(self: Box<Self>, path: &Path) -> FreeText {
+        let (is_table, has_columns) =
+            (self.table_rows().is_some(), self.rows_in_columns().is_some());
         let repeats = self.repeats();
         let mut all: Vec<_> = self.by_words.into_iter().collect();
         all.sort_unstable_by_key(|(key, _)| *key);
         let keys: Vec<_> = all.iter().map(|(key, _)| *key).collect();
-        let is_table = self.shape.table_rows().is_some();
+
         let clocks: HashMap<_, _> = all
             .iter()
             .filter_map(|(_, own)| own.has_clock().then(|| (own.lines, own.span.clone())))
             .collect();
         let cycles = Vec::from_iter(all.iter().map(|(_, series)| series.cycle(&clocks)));
         for (_, Series { places, is_row, .. }) in &mut all {
-            places.retain(|own| *is_row || own.holds_reals() || is_table && own.fills_cell);
+            let is_cell = |own: &Place| is_table && own.fills_cell || has_columns && own.is_apart;
+            places.retain(|own| *is_row || own.holds_reals() || is_cell(own));
         }
         let mut names = unique_names(&all).into_iter();
         let mut parts = Vec::new();
@@ -227,6 +244,7 @@ impl Series {
         let places = labelled.map(|(label, found)| Place {
             label,
             numbers: Numbers::default(),
+            is_apart: !found.is_in_word,
             fills_cell: found.fills_cell(line),
             is_zero_padded: line[found.span.clone()].starts_with(b"000"),
             has_point_and_exponent: found.number.is_integer()
