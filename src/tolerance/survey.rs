@@ -222,7 +222,7 @@ impl Survey {
 
     /// The unreadable files that differ in the twin, and may hold an answer all the same. If the
     /// model is not reproducible, nothing tells its answer from a clock.
-    fn stamped_answers(&self, reference: &Table, members: &[Evidence]) -> Vec<String> {
+    fn stamped_answers(&self, reference: &Table, members: &[MemberEvidence]) -> Vec<String> {
         let answers = self.volatile_bytes.iter().enumerate().filter_map(|(nth, (at, twin))| {
             let samples = Vec::from_iter(members.iter().flat_map(|own| &own.samples[nth]));
             let file = &reference.inventory.files[*at];
