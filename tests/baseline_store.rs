@@ -182,3 +182,45 @@ fn any_other_output_is_replaced_and_the_one_before_it_is_kept() {
     case.probe("check --baseline tolerances/mine").exits(0);
     case.probe("check --baseline tolerances/mine.previous").exits(1);
 }
+
+fn with_store(store: &Scratch) -> Case {
+    with_baseline(&format!("[platforms.alps]\n[baseline]\nstore = '{}'", store.root().display()))
+}
+
+#[test]
+fn blessing_a_copy_of_a_stored_baseline_costs_the_store_nothing() {
+    let store = Scratch::new();
+    let case = with_store(&store);
+    answer(&case, "cp -r tolerances/case tolerances/case@alps.proposed");
+    case.probe("bless case@alps --reason adopted").exits(0);
+    case.probe("check --build new").exits(0);
+    case.probe("check case@alps --build new").exits(0);
+
+    // Nor does a proposal that lacks a file.
+    case.probe("tolerance -o whole").exits(0);
+    answer(&case, "mv whole tolerances/case@alps.proposed");
+    std::fs::remove_file(case.path("tolerances/case@alps.proposed/spread.parquet")).unwrap();
+    case.probe("bless case@alps --reason again").exits(2).says("spread.parquet");
+    assert_eq!(contents_of(&contents_of(store.root())[0]).len(), 4);
+}
+
+#[test]
+fn the_folder_of_the_baselines_is_no_store() {
+    let case = case("");
+    std::fs::create_dir(case.path("tolerances")).unwrap();
+    let store = format!("[baseline]\nstore = '{}'\n[model]", case.path("tolerances").display());
+    case.edit("[model]", &store);
+    case.probe("suite --refresh").exits(2).says("baseline.store");
+}
+
+#[test]
+fn the_records_say_their_format_and_a_later_one_is_refused() {
+    let store = Scratch::new();
+    let case = with_store(&store);
+    assert!(case.read("tolerances/case/origin.toml").starts_with("format = 1\n"));
+    let pointer = case.read("tolerances/case/store.txt");
+    case.write("tolerances/case/store.txt", format!("\u{feff}{}", pointer.replace('\n', "\r\n")));
+    case.probe("check --build new").exits(0);
+    case.write("tolerances/case/store.txt", pointer.replace("format 1", "format 10"));
+    case.probe("check --build new").exits(2).says("upgrade probe");
+}

@@ -105,6 +105,12 @@ pub fn copy(path: &Path, copy: &Path) -> Result<()> {
     folder::replace(copy, &FILES, |draft| folder::copy(&folder::current(path), &FILES, draft))
 }
 
+/// Copies the baseline in `path` into an empty folder, with its tables even if a store has them.
+pub(super) fn gather(path: &Path, draft: &Path) -> Result<()> {
+    folder::copy(&folder::current(path), &[INDEX, origin::FILE], draft)?;
+    folder::copy(&open(path)?.1, &TABLES, draft)
+}
+
 /// Moves the tables of a baseline's draft to the store, if there is one.
 pub(super) fn store_tables(draft: &Path, store: Option<&str>) -> Result<()> {
     store.map_or(Ok(()), |store| outside::move_tables(draft, &TABLES, store, &index(draft)?.key()))
@@ -229,9 +235,8 @@ pub fn provenance(path: &Path) -> Result<Provenance> {
 /// What an older baseline needs of a run's reading, so that its verdicts do not change. Today
 /// dimensions are inferred otherwise than in format 1, and text is read otherwise.
 pub fn older_reading(path: &Path) -> Option<Reading> {
-    let path = folder::current(path);
-    let format = index(&path).ok()?.format;
-    let mut reading = table::read(&path.join(REFERENCE)).ok()?.reading;
+    let (Index { format, .. }, tables) = open(path).ok()?;
+    let mut reading = table::read(&tables.join(REFERENCE)).ok()?.reading;
     if format != 1 {
         reading.forget_dimensions();
     }

@@ -11,11 +11,13 @@ use super::folder;
 use crate::formats::files;
 
 pub(super) const FILE: &str = "origin.toml";
+pub const FORMAT: u32 = 1;
 
 /// When and where something was done.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origin {
+    pub format: u32,
     /// In RFC 3339 and UTC.
     pub date: String,
     /// With `-dirty` if tracked files differed from it.

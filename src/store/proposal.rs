@@ -50,7 +50,7 @@ pub fn accept(
     folder::replace(place, &FILES, |draft| {
         let source = folder::current(path);
         let proposed = baseline::read_whole(&source)?.baseline;
-        folder::copy(&source, &FILES, draft)?;
+        baseline::gather(&source, draft)?;
         baseline::store_tables(draft, store)?;
         number = last_blessing(place)?;
         // A call that was killed just before it removed the proposal has made the record already.

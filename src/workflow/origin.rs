@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::git::Checkout;
 use crate::experiment::Experiment;
 use crate::runner::{Ending, Process, log};
-use crate::store::origin::Origin;
+use crate::store::origin::{FORMAT, Origin};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const LONGEST_OUTPUT: u64 = 1 << 16;
@@ -18,6 +18,7 @@ const LONGEST_OUTPUT: u64 = 1 << 16;
 pub fn here(folder: &Path) -> Origin {
     let given = || std::env::var("PROBE_REVISION").ok().filter(|text| !text.is_empty());
     Origin {
+        format: FORMAT,
         date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         commit: commit_of(folder, 64).or_else(given),
         host: host().unwrap_or_default(),

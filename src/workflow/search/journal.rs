@@ -21,7 +21,7 @@ pub(super) struct Journal {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Notes {
-    /// A hash of all that the answers depend on.
+    /// A hash of all that the answers and this file's format depend on, probe's version included.
     pub key: String,
     /// The experiment's paths that lead into each point's folder. The first build shows which they are.
     pub moved: Option<Vec<PathBuf>>,

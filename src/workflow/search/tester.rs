@@ -57,7 +57,8 @@ impl<'a> Tester<'a> {
         let baseline = by_baseline.as_ref().map(Criterion::identity);
         let files = experiment.fingerprint().ok().map(|all| (all.inputs, all.settings));
         let here = std::env::current_dir()?;
-        let key = hash((subject, command, here, baseline, &experiment.definition, files));
+        let version = env!("CARGO_PKG_VERSION");
+        let key = hash((version, subject, command, here, baseline, &experiment.definition, files));
         let journal = Journal::open(&folder, key)?;
         if !journal.notes.trials.is_empty() {
             let known = journal.notes.trials.len();
