@@ -366,6 +366,30 @@ fn raw_binary_is_read_as_the_user_says_and_the_baseline_remembers_it() {
     scratch.probe("check --baseline baseline --candidate m6").exits(1).says("values");
 }
 
+#[test]
+fn a_fortran_sequential_file_is_no_raw_float64() {
+    let scratch = Scratch::new();
+    let values = [1.5f64, 2.5].map(f64::to_le_bytes).concat();
+    scratch.write("t.bin", [&16u32.to_le_bytes()[..], &values, &16u32.to_le_bytes()].concat());
+    for line in [
+        "stats t.bin --raw t.bin=float64",
+        "perturb t.bin -o new.bin --raw float64 --variables values --seed 1",
+    ] {
+        scratch.probe(line).exits(2).says("t.bin").says("sequential");
+    }
+}
+
+#[test]
+fn no_detour_through_a_new_folder_reaches_the_input() {
+    let scratch = samples();
+    let before = std::fs::read(scratch.path("c.npy")).unwrap();
+    scratch.probe("perturb c.npy -o new/../c.npy --variables values --seed 1").exits(2);
+    scratch.probe("stats c.npy -o new/../c.npy").exits(2);
+    assert_eq!(std::fs::read(scratch.path("c.npy")).unwrap(), before);
+    let inside = "perturb v3.zarr -o new/../v3.zarr/copy --variables T --seed 1";
+    scratch.probe(inside).exits(2).says("inside the input");
+}
+
 /// From `probe init` on a run of `model` to a sound build passed and a bug caught. The model
 /// scales its input by factors that its seed chooses, so another seed is a bug.
 fn from_init_to_verdicts(scratch: &Scratch, model: &str, flags: &str) -> toml::Table {

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -122,10 +122,24 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Where `folder` will be once it is made. A link is followed, and `new/..` leads back.
+pub fn once_made(folder: &Path) -> PathBuf {
+    let mut real = std::env::current_dir().unwrap_or_default();
+    for part in folder.components() {
+        match part {
+            Component::ParentDir => _ = real.pop(),
+            part => real.push(part),
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    real
+}
+
 /// Whether a rename onto `output` would replace `input`, or the file that it links to.
 pub fn replaces(output: &Path, input: &Path) -> bool {
     let identity = |found: std::io::Result<fs::Metadata>| found.ok().map(|m| (m.dev(), m.ino()));
-    let target = identity(fs::symlink_metadata(output));
+    let made = output.file_name().map(|name| once_made(folder_of(output)).join(name));
+    let target = identity(fs::symlink_metadata(made.as_deref().unwrap_or(output)));
     let inputs = [fs::metadata(input), fs::symlink_metadata(input)].map(identity);
     target.is_some() && inputs.contains(&target)
 }

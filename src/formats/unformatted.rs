@@ -39,6 +39,12 @@ pub fn recognise(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| !Marks::possible(&file).is_empty())
 }
 
+/// Whether the whole file is records, and their marks put values of `size` bytes out of step.
+pub fn is_misaligned(path: &Path, size: usize) -> bool {
+    let is_off = |piece: &Range<u64>| !piece.start.is_multiple_of(size as u64);
+    scan(path).is_ok_and(|found| found.records.iter().flatten().any(is_off))
+}
+
 pub fn open(path: &Path) -> Result<Dataset> {
     open_as(path, Scalar::U8)
 }

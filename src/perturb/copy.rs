@@ -113,9 +113,8 @@ fn new_folder(input: &Path, output: &Path, fill: impl FnOnce(&Path) -> Result<()
         !files::has_entries(output),
         "{shown} is not empty; remove it, or choose another output"
     );
-    let existing = parent.ancestors().find_map(|folder| folder.canonicalize().ok());
     ensure!(
-        !existing.map_or_else(std::env::current_dir, Ok)?.starts_with(input.canonicalize()?),
+        !files::once_made(parent).starts_with(input.canonicalize()?),
         "{shown} is inside the input, which probe never changes; choose another output"
     );
     (|| {

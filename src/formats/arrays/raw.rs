@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flat::Flat;
 use super::{Arrays, Element, bytes_of, named, numpy, unnamed};
-use crate::formats::{Dataset, Scalar, files};
+use crate::formats::{Dataset, Scalar, files, unformatted};
 
 const BIG_ENDIAN: &str = "big-endian";
 
@@ -74,6 +74,13 @@ impl Raw {
     fn describe(&self, path: &Path) -> Result<Dataset> {
         let (file, element) = (path.metadata()?, Element::plain(self.scalar, self.big_endian));
         ensure!(file.is_file(), "it is not a plain file");
+        // Each value would be made of the halves of two, and noise would land in their first digits.
+        ensure!(
+            !unformatted::is_misaligned(path, element.size),
+            "it is a Fortran sequential file, whose record marks are no {} values; write it with \
+             access='stream'",
+            self.scalar
+        );
         let (len, step) = (file.len() as usize, bytes_of(&self.shape, element.size)?);
         ensure!(
             len > 0 && len % step == 0,
