@@ -63,10 +63,9 @@ fn expected(platform: &str, night: usize, blessed: usize) -> BTreeMap<String, St
     let is_slow =
         (SLOWDOWN + 2..ACCEPTED).contains(&night) || platform == "lumi" && night >= OVER_LIMIT + 2;
     let word = |fails| if fails { "failed" } else { "passed" };
-    let mut items = vec![
-        ("check main", word((CHANGE..blessed).contains(&night))),
-        ("timers main", word(is_slow)),
-    ];
+    let differs = (CHANGE..blessed).contains(&night);
+    let mut items = vec![("check main", word(differs))];
+    items.extend((!differs).then_some(("timers main", word(is_slow))));
     items.extend((night == 1).then_some(("refresh", "passed")));
     items.extend((TRUSTED..blessed).contains(&night).then_some(("refresh", "pending")));
     items

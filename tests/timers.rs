@@ -124,3 +124,17 @@ fn a_run_that_stops_early_sets_no_standard() {
     assert!(!night(&case, 0, 0.0, "").exits(1).stdout.contains("timers"));
     case.probe("history --item timers*").exits(2);
 }
+
+#[test]
+fn a_run_that_has_not_passed_sets_no_standard() {
+    let case = case("echo total $T", &format!("{NO_WALL_TIME}named.total = 'total (.*)'"));
+    for _ in 0..3 {
+        let mut wrong_and_fast = case.command(["suite"]);
+        Ended::of(wrong_and_fast.env("SHIFT", "1").env("T", "2")).exits(1);
+    }
+    for number in 0..5 {
+        night(&case, number, 10.0, "").exits(0);
+    }
+    std::fs::remove_dir_all(case.path("tolerances")).unwrap();
+    assert!(!night(&case, 5, 2.0, "").exits(2).stdout.contains("timers"));
+}

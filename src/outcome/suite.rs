@@ -73,9 +73,6 @@ pub enum Evidence {
         waived: Vec<Allowed>,
         overridden: Vec<Allowed>,
         footprint: Option<Footprint>,
-        /// The run wrote all that the reference did, so its times count.
-        #[serde(skip)]
-        is_whole: bool,
         /// All that is wrong starts in a few cells.
         like_flip: bool,
         rerun: Option<Rerun>,

@@ -162,7 +162,6 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
             waived: verdict.waived.clone(),
             overridden: verdict.overridden.clone(),
             footprint: verdict.footprint,
-            is_whole: verdict.crash.is_none() && verdict.mismatches.is_empty(),
             like_flip: verdict.is_like_flip(),
             rerun: verdict.rerun.clone(),
             variables: margins.collect(),

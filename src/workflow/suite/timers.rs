@@ -25,10 +25,10 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// `None` for a run that did not do all of its work, whose times would become a false standard.
+    /// `None` unless the check passed. Any other run may have left out work, and its times would
+    /// become a false standard.
     pub fn item(&self, experiment: &Experiment, check: &Item, run: &Run) -> Option<Item> {
-        run.done().ok()?;
-        if matches!(check.evidence, Some(Evidence::Check { is_whole: false, .. })) {
+        if check.status != Status::Passed {
             return None;
         }
         let name = format!("timers {}", run.name);
