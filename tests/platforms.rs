@@ -256,3 +256,46 @@ fn the_schema_knows_both_kinds_of_a_platforms_keys() {
     );
     assert!(keys["tags"].is_null() && keys["slurm"]["$ref"] == "#/$defs/Slurm", "{keys}");
 }
+
+#[test]
+fn a_wrapper_never_takes_the_place_of_a_builds_own_command() {
+    for own in ["'{exe} {seed} 1{shift} {noise}'", "['{command}', 'false']"] {
+        let case = case(&format!("command = {own}"));
+        for wrapper in ["'export A=1; {command}'", "['true', '{command}']"] {
+            for table in ["builds.new", "platforms.lumi.builds.new"] {
+                let text = format!("extends = 'case.toml'\n[{table}]\ncommand = {wrapper}");
+                case.write("experiments/child.toml", text);
+                let ended = case.probe("ensemble child --dry-run");
+                ended.exits(2).says("child.toml, line 3").says("case.toml, line 11");
+            }
+        }
+    }
+    let case = nightly::with_baseline("[platforms.lumi]\nbuilds.new.command = 'true; {command}'");
+    case.probe("check --build new").exits(0);
+}
+
+#[test]
+fn a_model_that_runs_against_a_shared_baseline_is_checked() {
+    let case = nightly::with_baseline(
+        "[modes.repeat]\n[platforms.lumi]\nbaseline.from = 'default'\nvars.shift = '1'\n\
+         builds.new.skip = 'not ported'",
+    );
+    let suite = on(&case, "lumi", "suite --format json").exits(1).json();
+    assert_eq!(statuses(&suite)["case@lumi: check reference"], "failed");
+    // A machine that only tests a build needs no reference.
+    case.edit("[modes.repeat]\n", "");
+    case.edit("builds.new.skip = 'not ported'", "");
+    on(&case, "lumi", "suite").exits(0);
+}
+
+#[test]
+fn advice_means_the_platform_of_its_call_whatever_the_variable_says() {
+    let case = nightly::with_baseline("[platforms.alps]");
+    case.edit("shift = \"0\"", "shift = \"1\"");
+    let on_alps =
+        |line: &str| Ended::of(case.command(line.split(' ')).env("PROBE_PLATFORM", "alps"));
+    on_alps("tolerance --platform default").exits(2).says("case.toml@default");
+    on_alps("ensemble --platform default").exits(0).says("probe tolerance case@default");
+    on_alps("tolerance case@default").exits(0).says("probe bless case@default ");
+    on_alps("bless case@default --reason moved").exits(0).says("tolerances/case/");
+}

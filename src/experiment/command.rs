@@ -8,7 +8,7 @@ use super::Commands;
 use super::shell::{Command, Word, read};
 use super::template::{Scope, Text};
 
-const INNER: &str = "{command}";
+pub(super) const INNER: &str = "{command}";
 
 /// The command of a run. Each of `layers` may wrap the one before it, as `{command}`.
 pub(super) fn fill<'a>(

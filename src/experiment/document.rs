@@ -11,6 +11,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::Names;
+use super::command::INNER;
 use super::suggestion::suggestion;
 use crate::formats::files::{folder_of, read_text};
 
@@ -85,9 +86,50 @@ impl Document {
         let mut merged = DeTable::new();
         for &source in &self.order {
             OWN_KEYS.iter().for_each(|key| _ = merged.remove(*key));
-            lay(&mut merged, self.parse(source)?);
+            self.lay(&mut merged, self.parse(source)?)?;
         }
         Ok(merged)
+    }
+
+    /// Merges tables key by key, joins lists of items, and replaces anything else.
+    pub fn lay<'a>(&self, base: &mut DeTable<'a>, top: DeTable<'a>) -> Result<()> {
+        self.lay_within(base, top, true)
+    }
+
+    fn lay_within<'a>(
+        &self,
+        base: &mut DeTable<'a>,
+        top: DeTable<'a>,
+        has_our_keys: bool,
+    ) -> Result<()> {
+        for (key, value) in top {
+            let (name, span) = (&**key.get_ref(), value.span());
+            if has_our_keys && name == "command" && wraps(value.get_ref()) {
+                base.get(name).map_or(Ok(()), |lost| Err(self.lost_command(&value, lost)))?;
+            }
+            match (base.get_mut(name).map(Spanned::get_mut), value.into_inner()) {
+                (Some(DeValue::Table(below)), DeValue::Table(above)) => {
+                    self.lay_within(below, above, has_our_keys && !USERS_TABLES.contains(&name))?;
+                }
+                (Some(DeValue::Array(below)), DeValue::Array(above))
+                    if has_our_keys && JOINED_LISTS.contains(&name) =>
+                {
+                    above.into_iter().for_each(|item| below.push(item));
+                }
+                (_, value) => _ = base.insert(key, Spanned::new(span, value)),
+            }
+        }
+        Ok(())
+    }
+
+    /// A build that lost its own command would run the reference, which passes.
+    fn lost_command(&self, wrapper: &Spanned<DeValue>, lost: &Spanned<DeValue>) -> anyhow::Error {
+        let [wrapper, lost] = [wrapper, lost].map(|own| self.line_at(Some(own.span().start)).0);
+        anyhow!(
+            "{wrapper}: this command replaces the one in {lost}, so its {INNER} cannot stand for \
+             that one; write the whole command, or put a variable such as {{launcher}} in the \
+             other and set it in vars"
+        )
     }
 
     /// A table of this document as a typed value.
@@ -149,24 +191,10 @@ fn hint(line: &str) -> &'static str {
     }
 }
 
-/// Merges tables key by key, joins lists of items, and replaces anything else.
-pub(super) fn lay<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
-    lay_within(base, top, true);
-}
-
-fn lay_within<'a>(base: &mut DeTable<'a>, top: DeTable<'a>, joins: bool) {
-    for (key, value) in top {
-        let (name, span) = (&**key.get_ref(), value.span());
-        match (base.get_mut(name).map(Spanned::get_mut), value.into_inner()) {
-            (Some(DeValue::Table(below)), DeValue::Table(above)) => {
-                lay_within(below, above, joins && !USERS_TABLES.contains(&name));
-            }
-            (Some(DeValue::Array(below)), DeValue::Array(above))
-                if joins && JOINED_LISTS.contains(&name) =>
-            {
-                above.into_iter().for_each(|item| below.push(item));
-            }
-            (_, value) => _ = base.insert(key, Spanned::new(span, value)),
-        }
+/// Whether a command, or an item of a list of them, has `{command}`.
+fn wraps(command: &DeValue) -> bool {
+    match command {
+        DeValue::Array(items) => items.iter().any(|item| wraps(item.get_ref())),
+        script => script.as_str().is_some_and(|script| script.contains(INNER)),
     }
 }

@@ -11,7 +11,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
 use toml::de::DeTable;
 
-use super::document::{Document, lay};
+use super::document::Document;
 use super::single::SINGLE_SUFFIX;
 use super::suggestion::suggestion;
 use super::{Definition, Experiment, Precision, Resources, Settings};
@@ -72,7 +72,7 @@ pub(super) fn define<'a>(
     let (top, layer): (DeTable, DeTable) =
         own.into_iter().partition(|(key, _)| is_top_level(key.get_ref()));
     let resources = document.read::<Definition>(only(&top, "slurm"))?.slurm.resources();
-    lay(&mut table, top);
+    document.lay(&mut table, top)?;
     let mut definition: Definition = document.read(table.clone())?;
     // Again in the layer, to count above `[model]`'s own. The options are joined already.
     let slurm = Resources { options: Vec::new(), ..resources };
@@ -128,6 +128,17 @@ impl Experiment {
         bail!(UnknownPlatform(format!("{file} has no [platforms.{name}]; {advice}")))
     }
 
+    /// Its name or its path as an argument that means it in this environment, where `$PROBE_PLATFORM`
+    /// may name a platform that the caller has overruled.
+    pub fn pinned(&self, argument: &str) -> String {
+        let is_set = std::env::var_os("PROBE_PLATFORM").is_some_and(|name| !name.is_empty());
+        if self.platform.is_some() || !is_set {
+            return argument.to_owned();
+        }
+        let plain = argument.trim_end_matches(SINGLE_SUFFIX);
+        format!("{plain}@{DEFAULT_PLATFORM}{}", &argument[plain.len()..])
+    }
+
     /// The platform whose baseline it uses, if that is another.
     pub fn shared_baseline(&self) -> Option<&str> {
         let own = self.platform.as_deref().unwrap_or(DEFAULT_PLATFORM);
@@ -138,7 +149,8 @@ impl Experiment {
     pub fn baseline_owner(&self) -> String {
         match self.shared_baseline() {
             Some(DEFAULT_PLATFORM) => self.name_with(&format!("@{DEFAULT_PLATFORM}")),
-            _ => self.baseline_name(),
+            Some(_) => self.baseline_name(),
+            None => self.pinned(&self.name),
         }
     }
 

@@ -78,10 +78,10 @@ pub fn command(experiment: &Experiment) -> String {
 pub fn argument(experiment: &Experiment) -> String {
     let by_name = Experiment::find(Some(&experiment.name), None)
         .is_ok_and(|found| found.folder == experiment.folder);
-    match by_name && !experiment.name.starts_with('-') {
-        true => quote(&experiment.name),
-        false => quote(&PathBuf::from(".").join(&experiment.path).to_string_lossy()),
-    }
+    quote(&match by_name && !experiment.name.starts_with('-') {
+        true => experiment.pinned(&experiment.name),
+        false => experiment.pinned(&Path::new(".").join(&experiment.path).to_string_lossy()),
+    })
 }
 
 /// Accepts the proposal, and records why. One that is outdated is taken only by `force`.

@@ -270,8 +270,8 @@ impl<'a> Plan<'a> {
         let runs = self.places.iter().map(|&place| {
             let task = &self.tasks[place];
             let Request { experiment, variant, name, .. } = &task.request;
-            let mut remedy =
-                format!("probe ensemble {}", quote(&experiment.path.to_string_lossy()));
+            let path = experiment.pinned(&experiment.path.to_string_lossy());
+            let mut remedy = format!("probe ensemble {}", quote(&path));
             match members.get(experiment.path.as_path()) {
                 Some(&count) if count > experiment.definition.ensemble.members => {
                     remedy += &format!(" --members {count}");

@@ -52,7 +52,8 @@ pub(super) fn needs_baseline(experiment: &Experiment) -> bool {
 pub(super) struct ExperimentPlan<'a> {
     pub experiment: &'a Experiment,
     ensemble: Vec<Request<'a>>,
-    /// `None` is `[model]`, which is checked if the experiment declares no build.
+    /// `None` is `[model]`, which is checked if there is no build, or if it runs on a platform
+    /// that shares a baseline.
     builds: Vec<Option<&'a str>>,
     modes: Vec<identity::ModePlan<'a>>,
     /// No build was chosen.
@@ -78,8 +79,11 @@ impl<'a> ExperimentPlan<'a> {
         let has_model = all && experiment.precision() == experiment.precision_of(None);
         let mut builds: Vec<_> = declared.map(|build| Some(build.as_str())).collect();
         let tested = has_model.then_some(None).into_iter().chain(builds.iter().copied());
-        let modes = tested.map(|build| modes_of(experiment, build, runner)).collect();
-        if has_model && builds.is_empty() && needs_baseline(experiment) {
+        let modes: Vec<_> = tested.map(|build| modes_of(experiment, build, runner)).collect();
+        // With another platform's baseline, `[model]` is not trusted. Its modes alone prove nothing.
+        let runs_untrusted =
+            has_model && experiment.shared_baseline().is_some() && !modes[0].requests.is_empty();
+        if runs_untrusted || has_model && builds.is_empty() && needs_baseline(experiment) {
             builds.push(None);
         }
         Self { experiment, ensemble, builds, modes, all, rerun: settings.rerun }
