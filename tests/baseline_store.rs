@@ -224,3 +224,11 @@ fn the_records_say_their_format_and_a_later_one_is_refused() {
     case.write("tolerances/case/store.txt", pointer.replace("format 1", "format 10"));
     case.probe("check --build new").exits(2).says("upgrade probe");
 }
+
+#[test]
+fn no_detour_through_a_new_folder_replaces_a_baseline() {
+    let case = with_baseline("");
+    let accepted = contents(&case, ACCEPTED);
+    case.probe("tolerance --factor 50 -o new/../tolerances/case").exits(2).says("direct path");
+    assert_eq!(contents(&case, ACCEPTED), accepted);
+}

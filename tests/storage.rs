@@ -203,3 +203,17 @@ fn format_2_opens_with_its_inventory() {
         .says("is#53f4ec7a.1");
     scratch.probe("tolerance --from stored/baseline -o again").exits(0).says("out.nc:wall");
 }
+
+/// A baseline finds its tables by a name that every release has to work out alike.
+#[test]
+fn a_stored_baseline_finds_its_tables_and_a_history_its_timers() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-2-store");
+    let scratch = Scratch::new();
+    std::os::unix::fs::symlink(&stored, scratch.path("stored")).unwrap();
+    let mut check =
+        scratch.command("check --baseline stored/baseline --candidate stored/run".split(' '));
+    common::Ended::of(check.env("STORE", stored.join("store"))).exits(0);
+    let line = "history --history stored/history --platform alps --item timers* --format json";
+    let physics = &scratch.probe(line).exits(0).json()["items"][0]["timers"][0];
+    assert_eq!(physics["seconds"], serde_json::json!([10.0, 12.5]));
+}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._leaves import Leaf, is_xarray, leaves, on_host
+from ._leaves import Leaf, is_a, is_xarray, leaves, on_host
 from ._native import Error
 from ._table import Dims, Layouts
 
@@ -44,7 +44,7 @@ class Field(NamedTuple):
 def fields(result: Any, dims: Dims | None, like: Layouts) -> list[Field]:
     """Arrays without names for their dimensions get those of `dims`, or else of `like`."""
     found, ranks = [], {}
-    for leaf in _without_repeats(leaves(result)):
+    for leaf in _without_repeats(_by_column(leaves(result))):
         if leaf.is_coordinate and leaf.name not in like and like and _is_unnamed(like):
             # The reference was plain arrays, so it has no coordinates to hold these against.
             continue
@@ -78,6 +78,22 @@ def layouts(of: Sequence[Field]) -> Layouts:
         ]
         for own in of
     }
+
+
+def _by_column(found: Iterator[Leaf]) -> Iterator[Leaf]:
+    """A data frame's columns count by name. As one array, they would count by position."""
+    for leaf in found:
+        frame = leaf.value
+        if is_a(frame, "pandas", "DataFrame"):
+            is_numbered = frame.index.tolist() == list(range(len(frame)))
+            columns = frame.reset_index(drop=is_numbered, allow_duplicates=True).items()
+        elif is_a(frame, "polars", "DataFrame"):
+            columns = frame.to_dict().items()
+        else:
+            yield leaf
+            continue
+        prefix = "" if leaf.name == "result" else f"{leaf.name}."
+        yield from (Leaf(f"{prefix}{name}", column.to_numpy()) for name, column in columns)
 
 
 def _without_repeats(found: Iterator[Leaf]) -> Iterator[Leaf]:

@@ -20,9 +20,13 @@ class Leaf(NamedTuple):
     is_coordinate: bool = False
 
 
+def is_a(value: object, package: str, kind: str) -> bool:
+    """Whether the value is of this class of a package that is too slow to import just to ask."""
+    return isinstance(value, getattr(sys.modules.get(package), kind, ()))
+
+
 def is_xarray(value: object, kind: str) -> bool:
-    """Whether the value is of this class of xarray, which is too slow to import just to ask."""
-    return isinstance(value, getattr(sys.modules.get("xarray"), kind, ()))
+    return is_a(value, "xarray", kind)
 
 
 def leaves(tree: Any, path: tuple[str, ...] = ()) -> Iterator[Leaf]:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import xarray as xr
 from conftest import kernel, make_inputs, wrong
@@ -212,3 +214,19 @@ def test_a_forked_child_can_judge(baseline, good):
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_columns_of_a_frame_count_by_name(frame):
+    x = np.linspace(1, 2, 20)
+    baseline = probe.derive(lambda x: frame({"u": x, "v": x * x}), {"x": x})
+    baseline.assert_within(frame({"v": x * x, "u": x}))
+    baseline.assert_within({"u": x, "v": x * x})
+    assert not baseline.judge(frame({"v": x, "u": x * x})).passed
+
+
+def test_the_index_of_a_frame_is_judged():
+    x = np.linspace(1, 2, 3)
+    baseline = probe.derive(lambda x: {"f": pd.DataFrame({"u": x}, index=list("abc"))}, {"x": x})
+    baseline.assert_within({"f": pd.DataFrame({"u": x}, index=list("abc"))})
+    assert not baseline.judge({"f": pd.DataFrame({"u": x}, index=list("cba"))}).passed

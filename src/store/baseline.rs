@@ -84,6 +84,12 @@ pub fn check_place(path: &Path) -> Result<()> {
         !is_here,
         "a baseline's folder is replaced as a whole, so it cannot be the current one; give a folder inside it"
     );
+    // It would look empty now, and lead to a baseline when it is written.
+    ensure!(
+        path.exists() || !files::once_made(path).exists(),
+        "{} goes through a folder that does not exist; give the direct path",
+        path.display()
+    );
     let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     ensure!(
         !path.exists() || is_empty() || is_baseline(path),
