@@ -104,7 +104,7 @@ impl Args {
         };
         let summary =
             EnsembleReport { experiment: &experiment.name, runs, dry_run: self.dry_run, stability };
-        let named = match self.platform.name().or(experiment.platform.as_deref()) {
+        let named = match self.experiment.platform().or(experiment.platform.as_deref()) {
             Some(_) => Some(format!(" {}", argument(&experiment))),
             None => {
                 self.experiment.name().map(|name| format!(" {}", crate::experiment::quote(name)))

@@ -36,6 +36,10 @@ impl ExperimentArg {
         self.experiment.as_deref()
     }
 
+    pub fn platform(&self) -> Option<&str> {
+        self.platform.name()
+    }
+
     pub fn find(&self) -> Result<Experiment> {
         self.platform.find(self.name())
     }
