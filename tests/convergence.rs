@@ -99,6 +99,22 @@ fn a_finer_run_that_goes_wrong_fails() {
 }
 
 #[test]
+fn a_column_of_times_counts_before_the_step_number() {
+    let table = |last: &str, error: &str| {
+        model(&format!(
+            r#"print "step,time,x"; for (i = 0; i <= {last}; i++) printf "%d,%.6f,%.17e\n", i, i / n, 1.5 + i / n + {error}"#
+        ))
+    };
+    table("n", "1 / n^2").probe("identity").exits(0).says("x 2.00");
+    // Right at the end, and of first order before it.
+    table("n", "(i < n ? 1 / n : 1 / n^2)")
+        .probe("identity")
+        .exits(1)
+        .says("converges at order 1.00");
+    table("n - 1", "1 / n^2").probe("identity").exits(1).says("ends at");
+}
+
+#[test]
 fn one_slow_variable_fails_unless_it_is_waived() {
     let case = model(r#"printf "time,x,y\n0,1.5,1.5\n1,%.17e,%.17e\n", 1 + 1 / n^2, 1 + 1 / n"#);
     case.probe("identity").exits(1).says("y in out.csv converges at order 1.00");

@@ -7,6 +7,7 @@ use super::order::{self, Change};
 use super::restart::{count_time_alike, name_streams_alike};
 use super::{narrow, waive};
 use crate::experiment::Settings;
+use crate::formats::Scalar;
 use crate::outcome::Status;
 use crate::outcome::identity::{Convergence, Difference, Finding, Order};
 use crate::report::text::{counted, some_of};
@@ -32,6 +33,8 @@ pub(super) fn compare(
         name_streams_alike(coarse, table)?;
         count_time_alike(coarse, table);
     }
+    prefer_time_to_steps(&mut tables);
+    let (coarse, finer) = tables.split_first_mut().context("the mode has no run")?;
     let mut notes = waive::apply(settings, [&mut *coarse])?;
     let fields = coarse.series.iter().filter(|series| series.role == Role::Field);
     let (counts, fields): (Vec<_>, Vec<_>) = fields.partition(|series| series.is_integer());
@@ -64,6 +67,42 @@ pub(super) fn compare(
     let mut finding = conclude(&orders, faults, expected);
     finding.notes.extend(notes);
     Ok(Finding { orders, ..finding })
+}
+
+/// In a table of `step, time, ...` the first column gives the times, but a finer run has more steps.
+/// So `time` takes its place, if it rises to the same end in every run.
+fn prefer_time_to_steps(tables: &mut [Table]) {
+    let clocks = tables[0].series.iter().filter(|own| own.variable.eq_ignore_ascii_case("time"));
+    let clocks: Vec<_> = clocks.map(|own| (own.stream.clone(), own.variable.clone())).collect();
+    for (stream, name) in clocks {
+        let runs = tables.iter().map(|table| table.find(&stream, &name).and_then(rising_values));
+        let Some(runs) = Option::<Vec<_>>::from_iter(runs) else { continue };
+        let ends = Vec::from_iter(runs.iter().filter_map(|times| times.last()));
+        if ends.iter().any(|&end| (end - ends[0]).abs() > CLOCK_DRIFT * end.abs()) {
+            continue;
+        }
+        for (table, times) in tables.iter_mut().zip(runs) {
+            table.series.retain(|own| (&own.stream, &own.variable) != (&stream, &name));
+            let is_beside =
+                |own: &&mut Series| own.stream == stream && own.steps.len() == times.len();
+            for series in table.series.iter_mut().filter(is_beside) {
+                series
+                    .steps
+                    .iter_mut()
+                    .zip(&times)
+                    .for_each(|(step, &time)| step.time = Some(time));
+                series.timing = Timing::Timed { units: String::new(), scalar: Scalar::F64 };
+            }
+        }
+    }
+}
+
+/// The values of a single number that rises from each step to the next.
+fn rising_values(series: &Series) -> Option<Vec<f64>> {
+    let values = Vec::from_iter(series.rows.iter().map(|row| row.mean));
+    let is_single =
+        values.len() == series.steps.len() && series.rows.iter().all(|row| row.valid == 1);
+    (is_single && values.is_sorted_by(|a, b| a < b)).then_some(values)
 }
 
 fn difference(stream: &str, variable: &str, detail: String) -> Difference {
