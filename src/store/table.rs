@@ -283,6 +283,39 @@ fn inventory_of_format_1(unread: &[String]) -> Inventory {
     }
 }
 
+/// The columns of a batch that make rows and steps.
+struct Numbers {
+    values: Vec<Vec<f64>>,
+    sketch: Vec<Vec<f64>>,
+    counts: Vec<Vec<i64>>,
+}
+
+impl Numbers {
+    fn of(batch: &dyn Batch) -> Result<Self> {
+        let values = ["mean", "min", "max", "resolution", "time"];
+        let counts = ["valid", "missing", "nonfinite", "mask", "digest"];
+        Ok(Self {
+            values: values.iter().map(|name| batch.floats(name)).collect::<Result<_>>()?,
+            sketch: SKETCHES.iter().map(|name| batch.floats(name)).collect::<Result<_>>()?,
+            counts: counts.iter().map(|name| batch.integers(name)).collect::<Result<_>>()?,
+        })
+    }
+
+    #[inline]
+    fn row(&self, at: usize) -> Row {
+        let [mean, min, max, resolution] = std::array::from_fn(|column| self.values[column][at]);
+        let [valid, missing, nonfinite, mask] =
+            std::array::from_fn(|column| self.counts[column][at] as u64);
+        let sketch = std::array::from_fn(|bucket| self.sketch[bucket][at]);
+        Row { mean, min, max, resolution, sketch, valid, missing, nonfinite, mask }
+    }
+
+    fn step(&self, at: usize) -> Step {
+        let time = Some(self.values[4][at]).filter(|time| !time.is_nan());
+        Step { time, digest: self.counts[4][at] as u64 }
+    }
+}
+
 /// The batch's part of each series, and whether that goes on from the batch before.
 fn pieces(batch: &dyn Batch) -> Result<Vec<(bool, Series)>> {
     let (step, level) = (batch.integers("step")?, batch.integers("level")?);
@@ -293,33 +326,7 @@ fn pieces(batch: &dyn Batch) -> Result<Vec<(bool, Series)>> {
     let descriptions = DESCRIPTIONS.into_iter().map(texts).collect::<Result<Vec<_>>>()?;
     bounds.push(batch.rows());
 
-    let floats =
-        |names: &[&str]| names.iter().map(|name| batch.floats(name)).collect::<Result<Vec<_>>>();
-    let (values, sketch) =
-        (floats(&["mean", "min", "max", "resolution", "time"])?, floats(&SKETCHES)?);
-    let counts =
-        ["valid", "missing", "nonfinite", "mask", "digest"].map(|name| batch.integers(name));
-    let counts = counts.into_iter().collect::<Result<Vec<_>>>()?;
-    let row = |at: usize| {
-        let [mean, min, max, resolution] = std::array::from_fn(|column| values[column][at]);
-        let [valid, missing, nonfinite, mask] =
-            std::array::from_fn(|column| counts[column][at] as u64);
-        Row {
-            mean,
-            min,
-            max,
-            resolution,
-            sketch: std::array::from_fn(|bucket| sketch[bucket][at]),
-            valid,
-            missing,
-            nonfinite,
-            mask,
-        }
-    };
-    let step = |at: usize| Step {
-        time: Some(values[4][at]).filter(|time| !time.is_nan()),
-        digest: counts[4][at] as u64,
-    };
+    let numbers = Numbers::of(batch)?;
     let piece = |(at, (stream, variable)): (usize, (String, String))| {
         let mut series = described(
             stream,
@@ -328,8 +335,9 @@ fn pieces(batch: &dyn Batch) -> Result<Vec<(bool, Series)>> {
         )
         .context(CHANGED)?;
         let range = bounds[at]..bounds[at + 1];
-        series.steps = range.clone().filter(|&at| level[at] == 0).map(step).collect();
-        series.rows = range.map(row).collect();
+        series.steps =
+            range.clone().filter(|&at| level[at] == 0).map(|at| numbers.step(at)).collect();
+        series.rows = range.map(|at| numbers.row(at)).collect();
         Ok((!opens(bounds[at]), series))
     };
     streams.into_iter().zip(variables).enumerate().map(piece).collect()
