@@ -20,8 +20,9 @@ pub struct Compiled {
 
 pub(super) fn ensure_present() -> Result<()> {
     // SAFETY: this only loads the library. Without it, any other call would panic.
+    let is_present = unsafe { sys::is_culib_present() };
     ensure!(
-        unsafe { sys::is_culib_present() },
+        is_present,
         "NVRTC (libnvrtc.so) was not found; load a CUDA module, or install the Python package \
          nvidia-cuda-nvrtc-cu12, and put the library's folder in LD_LIBRARY_PATH"
     );
