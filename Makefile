@@ -25,7 +25,8 @@ test-all: test
 lint:
 	cargo fmt --all --check
 	scripts/with-packages lint cargo clippy --release --locked --workspace --all-targets -- -D warnings
-	scripts/with-packages lint shellcheck .ci/run scripts/* src/runner/trap.bash examples/ci/probe-comment
+	scripts/with-packages lint shellcheck .ci/run scripts/* src/runner/trap.bash examples/ci/probe-comment \
+		tests/manual/project/*.sh tests/manual/project/bin/*
 	scripts/with-packages lint scripts/with-python ruff check
 	scripts/with-python ruff format --check
 	scripts/with-python mypy

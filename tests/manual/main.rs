@@ -1,8 +1,13 @@
-//! What probe says of itself: help, completions, manual pages, the schema, and the docs' links.
+//! What probe says of itself: help, completions, manual pages, the schema, and the docs' links,
+//! commands and experiment files.
 
+mod commands;
+#[path = "../common/mod.rs"]
 mod common;
+mod experiments;
+mod pages;
+mod project;
 
-use std::path::Path;
 use std::process::Command;
 
 use common::{Ended, Scratch};
@@ -32,6 +37,9 @@ fn every_command_has_an_example_a_manual_page_and_a_completion() {
                 .is_some_and(|example| example.contains(&format!("probe {name}"))),
             "{help}"
         );
+        for example in help.split("Example").nth(1).unwrap().lines().skip(1) {
+            commands::assert_parses(example);
+        }
         assert!(
             scratch.read(&format!("pages/probe-{name}.1")).contains(".SH SYNOPSIS")
                 && completions.contains(&name)
@@ -51,15 +59,8 @@ fn the_schema_describes_experiment_files() {
 
 #[test]
 fn links_in_the_docs_lead_somewhere() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
-    let pages = root
-        .join("docs")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .chain([root.join("README.md")]);
-    for page in pages.filter(|page| page.extension().is_some_and(|end| end == "md")) {
+    for page in pages::all() {
         for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
             let target =
                 if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
