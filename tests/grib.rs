@@ -148,6 +148,8 @@ fn what_is_not_supported_is_named() {
         (packing + 10, &[51], "spectral packing (template 5.51)"),
         (packing + 11, &f32::NAN.to_be_bytes(), "not finite"),
         (16 + 21 + 6, &[255; 4], "4294967295 points"),
+        (16 + 21 + 6, &((1u32 << 29) + 1).to_be_bytes(), "from 1 to 536870912"),
+        (packing + 19, &[33], "at most 32"),
     ] {
         let mut changed = message.clone();
         changed[at..][..bytes.len()].copy_from_slice(bytes);

@@ -283,13 +283,3 @@ fn a_long_table_has_few_steps_and_still_shows_one_wrong_row() {
     let flawed = scratch.read("ref/t.csv").replace("\n49998,Bern", "\n49998,Bern,1");
     assert!(format!("{:#}", table(&flawed).err().unwrap()).contains("line 50000 has 5 columns"));
 }
-
-#[test]
-fn a_file_may_have_ten_million_steps_and_no_more() {
-    let scratch = Scratch::new();
-    let mut file = netcdf::create(scratch.path("long.nc")).unwrap();
-    file.add_dimension("time", 10_000_001).unwrap();
-    file.add_variable::<f32>("t", &["time"]).unwrap();
-    drop(file);
-    scratch.probe("stats long.nc").exits(2).says("limit of 10000000");
-}

@@ -1,6 +1,8 @@
 //! MITgcm's pairs of files: big-endian values in `NAME.data`, which `NAME.meta` describes.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -17,8 +19,10 @@ const LARGEST_META: u64 = 1 << 20;
 pub fn pair(path: &Path) -> Option<[PathBuf; 2]> {
     path.extension().filter(|end| *end == "data" || *end == "meta")?;
     let [data, meta] = ["data", "meta"].map(|end| path.with_extension(end));
-    let text = meta.is_file().then(|| files::read_text(&meta, LARGEST_META).ok())??;
-    text.contains("dimList").then_some([data, meta])
+    // Only the start is read, so that `open` can say why it refuses a long one.
+    let (file, mut start) = (meta.is_file().then(|| File::open(&meta).ok())??, Vec::new());
+    file.take(LARGEST_META).read_to_end(&mut start).ok()?;
+    String::from_utf8_lossy(&start).contains("dimList").then_some([data, meta])
 }
 
 /// Gives a copy of a `.data` file its `.meta` file. It does nothing for any other file.

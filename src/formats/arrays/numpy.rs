@@ -20,6 +20,7 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 /// The array of a file that has no name for it. The file's own name differs from step to step.
 pub const ONLY_NAME: &str = "values";
 const LARGEST_HEADER: usize = 1 << 20;
+const LARGEST_WHOLE_READ: usize = 4 << 30;
 const CUT: &str = "it is cut short; wait for the run or the copy to finish, or write it again";
 
 pub fn recognise(head: &[u8]) -> bool {
@@ -48,8 +49,7 @@ fn add_npy(arrays: &mut Arrays, mut file: File) -> Result<()> {
         let (element, array) = Array::parse(&mut file, at..len)?;
         (at, number) = (array.end(), number + 1);
         let name = if number == 1 { ONLY_NAME.into() } else { format!("{ONLY_NAME}{number}") };
-        array.add_to(arrays, &name, &element);
-        arrays.check_count()?;
+        array.add_to(arrays, &name, &element)?;
     }
     Ok(())
 }
@@ -82,8 +82,7 @@ fn add_npz(arrays: &mut Arrays, file: File) -> Result<()> {
         };
         ensure!(array.end() == member.size, "{name} is longer than its array; write it again");
         let array = Array { member: Some(member), ..array };
-        array.add_to(arrays, name.strip_suffix(".npy").unwrap_or(&name), &element);
-        arrays.check_count()?;
+        array.add_to(arrays, name.strip_suffix(".npy").unwrap_or(&name), &element)?;
     }
     Ok(())
 }
@@ -165,8 +164,14 @@ impl Array {
         (Element::byte(), Self { offset, shape, record_size: 1, is_fortran: false, member: None })
     }
 
-    fn add_to(self, arrays: &mut Arrays, name: &str, element: &Element) {
+    fn add_to(self, arrays: &mut Arrays, name: &str, element: &Element) -> Result<()> {
+        ensure!(
+            self.unit().is_none() || self.len() <= LARGEST_WHOLE_READ,
+            "{name} is larger than the limit of 4 GiB for an array that is compressed or in \
+             Fortran's order; save it uncompressed and in C's order"
+        );
         arrays.add(name, &unnamed(&self.shape), &Vec::new(), element, self);
+        arrays.check_count()
     }
 
     fn len(&self) -> usize {
