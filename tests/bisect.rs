@@ -378,7 +378,7 @@ fn on_slurm_it_tries_three_commits_at_once_and_can_be_left_alone() {
         builds.set(builds.get() + ended.stderr.matches("building").count());
         match ended.status {
             0 => ended.says(&all[12][..8]).status == 0,
-            _ => ended.exits(2).says("call again").status == 0,
+            _ => ended.exits(2).says("run probe again").status == 0,
         }
     });
     assert_eq!(builds.get(), 8);

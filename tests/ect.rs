@@ -157,7 +157,7 @@ fn a_waiver_may_name_the_stream() {
     case.members.split_whitespace().chain(["c0", "c1", "c2"]).for_each(|run| second(run, 1.0));
     case.ect("c0 c1 c2 --waive out.nc:v7=retuned").exits(0);
     second("c1", 2.0);
-    case.ect("c0 c1 c2 --waive out.nc:v7=retuned").exits(1).says("sea.nc:v7 has moved");
+    case.ect("c0 c1 c2 --waive out.nc:v7=retuned").exits(1).says("sea.nc:v7 has changed");
     case.ect("c0 c1 c2 --waive v7=retuned").exits(0);
 }
 

@@ -96,7 +96,7 @@ fn a_pass_says_what_it_is_worth() {
             .exits(0)
             .says("2 judged to the end, 1 blind from some step on")
             .says("in cloud")
-            .says("0 of 10 fail when left out at factor 5")
+            .says("0 of 10 members fail against the others at factor 5")
     };
     worth(case.tolerance(""));
     worth(case.check_with(make(11), "--factor 4"));

@@ -132,9 +132,9 @@ fn a_field_may_not_go_flat_after_the_members_have_drifted_apart() {
     let case = Case::derived(make);
     case.check(make(SOUND)).exits(0);
     let lost = make(BUG).change("wind", |at, value| if at.step == 4 { 0.0 } else { value });
-    case.check(lost).exits(1).says("wind is flat at step 4");
+    case.check(lost).exits(1).says("wind has one value in all cells at step 4");
     let level = |at: synthetic::At, value| if (at.step, at.level) == (3, 1) { 2.0 } else { value };
-    case.check(make(BUG).change("wind", level)).exits(1).says("flat at step 3, level 1");
+    case.check(make(BUG).change("wind", level)).exits(1).says("in all cells at step 3, level 1");
 }
 
 #[test]

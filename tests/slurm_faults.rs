@@ -144,7 +144,7 @@ fn a_submission_whose_answer_was_lost_is_not_repeated() {
 fn jobs_outlast_a_controller_that_stays_away() {
     let case = cluster("patience = '100ms'");
     let hook = case.write("mock/asking", AWAY);
-    probe(&case, "ensemble").exits(2).says("call again to collect them");
+    probe(&case, "ensemble").exits(2).says("run probe again to collect them");
     std::fs::remove_file(hook).unwrap();
     probe(&case, "ensemble").exits(0);
     assert_eq!(submitted(&case).len(), 2, "the array and the twin");

@@ -59,7 +59,7 @@ fn whatever_the_candidate_lacks_fails() {
     let cases: [(Edit, &str); 7] = [
         (|run| drop(run.fields.remove("salt")), "salt is missing"),
         (|run| run.times.truncate(1), "has 1 of 5 steps"),
-        (|run| run.times[3] += 1e-9, "instead of time 0.30000000000000004 at step 3"),
+        (|run| run.times[3] += 1e-9, "instead of time 0.3 at step 3"),
         (|run| run.levels[1] = 0.500001, "lev is 0.500001 instead of 0.5 at level 1"),
         (|run| run.units = "degC", "has units 'degC' instead of 'K'"),
         (|run| run.single.push("salt"), "salt is stored as float32 instead of float64"),
@@ -214,7 +214,7 @@ fn unusable_ensembles_are_refused() {
     third(|run| run.put("temp", (3, 0, 0), 1e4)).exits(2).says("member m3").snapshot_lines("error");
     third(|run| run.change("temp", |at, value| value + if at.step > 1 { 1e-5 } else { 0.0 }))
         .exits(0);
-    third(|_| Run::new(2)).exits(0).says("m3:").snapshot_lines("weak").says("0 of 4 fail");
+    third(|_| Run::new(2)).exits(0).says("m3:").snapshot_lines("weak").says("0 of 4 members fail");
 
     Case::new(3, |_| Run::new(0)).tolerance("").exits(2).snapshot_lines("error");
     Case::new(3, Run::new).tolerance("--amplitude 1e14").exits(2).says("amplitude");
@@ -254,7 +254,7 @@ fn a_baseline_states_its_reliability() {
     let scaled = |change: f64| Run::new(0).with("q", move |_, _, _| 1.0 + change);
     case.check(scaled(1.01 * reveals)).exits(1);
     case.check(scaled(0.5 * reveals)).exits(0);
-    case.tolerance("").says("under 5% takes 59 members");
+    case.tolerance("").says("under 5%, use 59 members");
 }
 
 #[test]

@@ -28,7 +28,8 @@ pub fn broken(
         );
         ensure!(
             !chosen.is_empty() || reference.series.iter().any(|series| matches(&series)),
-            "the invariant for '{}' matches no variable, so it would hold for any run; correct the pattern",
+            "the invariant for '{}' matches no variable, so it would check nothing; correct the \
+             pattern",
             invariant.variable
         );
         for series in chosen {

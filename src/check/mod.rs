@@ -167,7 +167,10 @@ fn judge_variable(
         mismatch.get_or_insert(Mismatch::of(
             ours,
             MismatchKind::Bits,
-            format!("has other integers at step {step}, where no member has"),
+            format!(
+                "has other integers than the reference at step {step}, although no member \
+                 changes them"
+            ),
         ));
     }
     if let Some(safeguard) = safeguard.filter(|_| first.is_none() && mismatch.is_none()) {
@@ -198,12 +201,14 @@ fn breached(series: &Series, breach: Breach) -> Mismatch {
     let detail = match breach {
         Breach::Flat { step, level } => {
             format!(
-                "is flat at step {step}, level {level}, where the reference and all members have a pattern"
+                "has one value in all cells at step {step}, level {level}, but varies in the \
+                 reference and in all members"
             )
         }
         Breach::SmallValue { step, level, expected, found } => {
             format!(
-                "is {found:e} instead of {expected:e} at step {step}, level {level}, where all members are far closer"
+                "is {found:e} instead of {expected:e} at step {step}, level {level}; all members \
+                 are far closer to the reference"
             )
         }
     };

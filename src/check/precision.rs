@@ -27,8 +27,9 @@ pub fn note(baseline: &Baseline, precision: Precision, alignment: &Alignment) ->
         )),
         Precision::Reference => alignment.has_narrowed.then(|| {
             format!(
-                "if float32 is meant, declare it: precision = \"single\" in the build's table, or --precision single \
-                 with a baseline from noise of {SINGLE_NOISE:e}"
+                "if this build is meant to compute in float32, set precision = \"single\" in its \
+                 [builds] table, or use --precision single with a baseline from noise of \
+                 {SINGLE_NOISE:e}"
             )
         }),
     }

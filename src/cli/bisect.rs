@@ -13,7 +13,7 @@ use crate::workflow::search::bisect::{self, Ends};
 /// Find the first commit that fails the baseline
 ///
 /// Run it in the model's git checkout. Each commit is built in a fresh copy, so your files and HEAD
-/// stay as they are. The exit status is 0 if one commit was found, and else 2.
+/// stay as they are. The exit status is 0 if probe found the commit, and 2 otherwise.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  probe bisect --build gpu --make 'make -j8 gpu'\n  probe bisect --good v2.1 --bits --make './configure && make'"
@@ -31,6 +31,7 @@ pub struct Args {
     /// The history's folder [default: history/ beside experiments/]
     #[arg(long, value_name = "FOLDER", env = "PROBE_HISTORY")]
     history: Option<PathBuf>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

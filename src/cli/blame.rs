@@ -13,7 +13,7 @@ use crate::workflow::search::blame;
 /// Find the object files and functions that make a build fail
 ///
 /// It links mixtures of a good and a bad build's objects, and judges each. Your own program stays
-/// as it is. The exit status is 0 if culprits were found, and else 2.
+/// as it is. The exit status is 0 if culprits were found, and 2 otherwise.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  probe blame --build fast --good build/O2 --bad build/Ofast --link 'mpif90 {objects} -o {exe}'"
@@ -22,7 +22,7 @@ pub struct Args {
     /// The folder with the object files (*.o) and static archives (*.a) of a build that passes
     #[arg(long, value_name = "OBJECTS")]
     good: PathBuf,
-    /// The same of the build that fails
+    /// The folder with the same files from the build that fails
     #[arg(long, value_name = "OBJECTS")]
     bad: PathBuf,
     /// Links {objects} into the build's program; {exe} is where that has to go
@@ -31,6 +31,7 @@ pub struct Args {
     /// Leave out the files that match, such as the objects of other programs (repeatable)
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

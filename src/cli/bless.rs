@@ -24,12 +24,13 @@ pub struct Args {
         required_unless_present = "reject"
     )]
     reason: Option<String>,
-    /// Accept it although the reference here is not the one that it was derived from
+    /// Accept the proposal even if it was derived from another reference, as on another machine
     #[arg(long, conflicts_with = "reject")]
     force: bool,
     /// Remove the proposal instead
     #[arg(long, conflicts_with = "reason")]
     reject: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

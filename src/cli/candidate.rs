@@ -26,7 +26,7 @@ pub struct CandidateArgs {
     /// The baseline's folder [default: the experiment's]
     #[arg(long)]
     baseline: Option<PathBuf>,
-    /// How many times the spread a deviation may be [default: the experiment's, or the baseline's]
+    /// A deviation passes if it is at most FACTOR times the spread [default: the experiment's, or the baseline's]
     #[arg(long, allow_hyphen_values = true)]
     factor: Option<f64>,
     /// Do not judge the variables that match; every report shows the reason (repeatable)
@@ -109,7 +109,7 @@ impl CandidateArgs {
         if let Some(run) = self.experiment.name().filter(|_| is_run_missing) {
             ensure!(
                 !Path::new(run).exists() || run.ends_with(".toml"),
-                "{run} is no experiment; to judge it, give it as --candidate {run}"
+                "{run} is not an experiment; to judge it, give it as --candidate {run}"
             );
         }
         if self.is_files_alone() {

@@ -30,11 +30,11 @@ use crate::workflow::runs::Runner;
 pub struct Args {
     #[command(flatten)]
     subject: CandidateArgs,
-    /// In place of a baseline: probtest's stats file or COSMO's YUPRTEST, for their weaker rules
+    /// Judge against probtest's stats file or COSMO's YUPRTEST in place of a baseline, by that tool's weaker rule
     #[arg(long, value_name = "FILE", requires_all = ["tolerance", "candidate"])]
     #[arg(conflicts_with_all = ["experiment", "baseline", "single_precision", "precision"])]
     reference: Option<PathBuf>,
-    /// What goes with --reference: probtest's tolerance file or COSMO's TOLERANCE
+    /// The limits for --reference: probtest's tolerance file or COSMO's TOLERANCE
     #[arg(long, value_name = "FILE", requires = "reference")]
     tolerance: Option<PathBuf>,
     /// If the build fails, run it again with last-digit noise and say whether the failure persists
@@ -43,6 +43,7 @@ pub struct Args {
     /// Also write the verdict, with plots, as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

@@ -77,7 +77,7 @@ const ON_GPU: [Step; 2] = [
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probe demo --keep playground")]
 pub struct Args {
-    /// Work in this new or empty folder, and leave it to look at
+    /// Work in this new or empty folder, and keep the files
     #[arg(long, value_name = "FOLDER")]
     keep: Option<PathBuf>,
 }

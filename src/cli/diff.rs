@@ -21,15 +21,15 @@ use crate::workflow::compare::{candidate, cells, comparable, stored};
 pub struct Args {
     /// The reference: a file, a folder, a stats table or a baseline
     a: PathBuf,
-    /// What to compare with it, likewise
+    /// The run to compare with A: a file, a folder, a stats table or a baseline
     b: PathBuf,
     /// Allow |a - b| <= ATOL + RTOL * |a|; for some variables only as PATTERN=ATOL (repeatable)
     #[arg(long, value_delimiter = ',', value_parser = real_bound, allow_negative_numbers = true)]
     atol: Vec<Bound<f64>>,
-    /// The relative part of that bound, given in the same way
+    /// The relative part of the bound; for some variables only as PATTERN=RTOL
     #[arg(long, value_delimiter = ',', value_parser = real_bound, allow_negative_numbers = true)]
     rtol: Vec<Bound<f64>>,
-    /// Also allow so many units in the last place, given in the same way
+    /// Also allow this many units in the last place; for some variables only as PATTERN=ULPS
     #[arg(long, value_delimiter = ',', value_parser = ulps_bound)]
     ulps: Vec<Bound<u64>>,
     /// Write B - A of the variables that differ to this NetCDF file
@@ -75,12 +75,14 @@ impl Args {
             tables => {
                 ensure!(
                     allowances.is_empty() && self.output.is_none() && self.records.is_none(),
-                    "a table or baseline holds no cells, so it only tells identity; compare the \
-                     output itself, or use `probe check` for a tolerance"
+                    "a stats table or a baseline holds no cell values, so probe can only say \
+                     whether it is identical; compare the model's output, or use `probe check` \
+                     for a tolerance"
                 );
                 ensure!(
                     !self.reading.is_given(),
-                    "a table or baseline says itself how runs are read; leave those options out"
+                    "a stats table or a baseline already records how to read runs; leave out the \
+                     options for reading"
                 );
                 let open =
                     |side: usize, reading: &_| RunFiles::open([&self.a, &self.b][side], reading);
@@ -105,7 +107,11 @@ impl Args {
         let mut b = candidate(RunFiles::open(&self.b, &a.reading), &a.reading)?;
         if let Some(records) = self.records {
             let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
-            ensure!(retyped > 0, "--records is for Fortran unformatted files, and these are none");
+            ensure!(
+                retyped > 0,
+                "--records applies only to Fortran unformatted files, and these runs have none; \
+                 leave it out"
+            );
         }
         let at_step = step.map(|_| diff::runs_at(&a, &b, allowances, step)).transpose()?;
         let diff = cells(&a, &b, allowances)?;

@@ -39,12 +39,13 @@ pub struct Args {
     /// How many principal components to score [default: those with 95% of the variance]
     #[arg(long, visible_alias = "nPC", value_name = "N")]
     components: Option<usize>,
-    /// A score beyond this many standard deviations is out [default: for 0.5% false alarms]
+    /// A component is out if its score is beyond this many standard deviations [default: chosen to give 0.5% false alarms]
     #[arg(long, visible_alias = "sigMul", allow_hyphen_values = true)]
     sigma: Option<f64>,
     /// Do not judge the variables that match; the report shows the reason (repeatable)
     #[arg(long, value_name = "PATTERN=REASON")]
     waive: Vec<Waiver>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

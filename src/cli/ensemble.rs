@@ -23,8 +23,9 @@ const SHOWN_RUNS: usize = 30;
 
 /// Run the reference and its perturbed members, and reduce each to a stats table
 ///
-/// It resumes where it stopped. The reference runs again last, as the twin. If that no longer gives
-/// the reference's answer, or the executable, an input or a setting has changed, all run again.
+/// It keeps finished runs, and makes only the missing ones. At the end it runs the reference a
+/// second time; that run is the twin. All runs are made again if the twin's answer differs from the
+/// reference's, or if the executable, an input or a setting has changed.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  probe ensemble\n  probe ensemble aquaplanet --members 50 --executor slurm --detach"
@@ -35,7 +36,7 @@ pub struct Args {
     /// How many members [default: the experiment's]
     #[arg(short = 'n', long, value_name = "N", value_parser = count())]
     members: Option<usize>,
-    /// Add members until new ones keep passing against those before them
+    /// Add members until --streak new ones in a row pass against the members before them
     #[arg(long, conflicts_with = "dry_run")]
     until_stable: bool,
     /// How many new members in a row have to pass
@@ -50,6 +51,7 @@ pub struct Args {
     /// Show what would be run, and run nothing
     #[arg(long)]
     dry_run: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -157,7 +159,7 @@ impl EnsembleReport<'_> {
 
     fn plan(&self) -> String {
         if self.count(State::is_failure) > 0 {
-            return format!("{}: nothing can run until that is mended\n", self.experiment);
+            return format!("{}: nothing can run until you fix that\n", self.experiment);
         }
         let mut text = String::new();
         let mut command_shown = 0;
@@ -196,12 +198,12 @@ impl EnsembleReport<'_> {
         let queued = self.count(|state| matches!(state, State::Queued { .. }));
         if queued > 0 {
             return format!(
-                "{name}: {done} of {total} runs are done, and Slurm has {queued}\nnext: the same command collects them\n"
+                "{name}: {done} of {total} runs are done, and Slurm has {queued}\nnext: run the same command again to collect them\n"
             );
         }
         if done < total {
             return format!(
-                "{name}: {done} of {total} runs are done\nnext: mend the cause; probe ensemble{named} then runs only the rest\n"
+                "{name}: {done} of {total} runs are done\nnext: fix the cause and run probe ensemble{named} again; it keeps the finished runs\n"
             );
         }
         let reused = self.count(|state| matches!(state, State::Done(done) if done.reused));
@@ -217,7 +219,8 @@ impl EnsembleReport<'_> {
         if let Some(Stability { stable, members, factor, streak, surprises }) = &self.stability {
             let _ = writeln!(
                 text,
-                "{}: the last {streak} passed at factor {factor} against those before them; {} earlier ones did not",
+                "{}: the last {streak} members passed at factor {factor} against the members \
+                 before them; {} earlier ones did not",
                 if *stable { "stable" } else { "not stable" },
                 surprises.len()
             );

@@ -15,13 +15,13 @@ use crate::workflow::runs::{Options, Progress, Runner, State};
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Running the model")]
 pub struct ExecutionArgs {
-    /// The most runs at once [default: the experiment's, or as many as the cores hold]
+    /// How many runs to start at once [default: the experiment's, or as many as fit on the cores]
     #[arg(short, long, value_name = "N", env = "PROBE_JOBS")]
     jobs: Option<NonZeroUsize>,
-    /// Where runs go [default: the experiment's, or local]
+    /// Where to run the model [default: the experiment's, or local]
     #[arg(long, value_enum, env = "PROBE_EXECUTOR")]
     executor: Option<Executor>,
-    /// Submit to Slurm and leave; the same command collects the results later
+    /// Submit the jobs to Slurm and return at once; run the same command later to collect the results
     #[arg(long)]
     detach: bool,
     /// Keep each member's output once it is reduced to its table

@@ -32,6 +32,7 @@ pub struct Args {
     /// Also write the check's page, with maps of the cells
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -63,7 +64,8 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         ensure!(
             self.reference.is_some() || !self.subject.is_files_alone(),
-            "a baseline holds no cells; give the output that it was derived from as --reference"
+            "a baseline holds no cell values, so probe needs the reference's output; give it \
+             with --reference RUN"
         );
         self.html.as_deref().map(report::html::clear_place).transpose()?;
         let runner = self.execution.runner();

@@ -29,7 +29,7 @@ pub struct Args {
     /// Only the items that match, such as 'check gpu' or 'mode *'
     #[arg(long, value_name = "PATTERN")]
     item: Vec<String>,
-    /// List the variables and timers that match run by run
+    /// Show each run's result for the variables and timers that match
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     variable: Vec<String>,
     /// Only the latest runs
@@ -38,6 +38,7 @@ pub struct Args {
     /// The history's folder [default: history/ beside experiments/]
     #[arg(long, value_name = "FOLDER", env = "PROBE_HISTORY")]
     history: Option<PathBuf>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -55,7 +56,10 @@ impl Args {
         let mut found = history::read(&folder, self.last.map_or(usize::MAX, usize::from))?;
         found.unreadable.iter().for_each(|fault| note(format_args!("left out: {fault}")));
         let place = shown(&folder).display();
-        ensure!(!found.items.is_empty(), "{place} holds no history; probe suite writes it");
+        ensure!(
+            !found.items.is_empty(),
+            "there is no history in {place} yet; run probe suite to record one"
+        );
 
         let known: Vec<_> = found
             .items
@@ -70,7 +74,7 @@ impl Args {
         });
         ensure!(
             !found.items.is_empty(),
-            "nothing in {place} matches; it has {}",
+            "no item in {place} matches; the items are {}",
             some_of(&known, 8)
         );
         if !self.variable.is_empty() {

@@ -24,12 +24,13 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     experiment: ExperimentArg,
-    /// Names of modes, or a row of ICON's letters [default: all that the experiment declares]
+    /// Names of modes, or ICON's letters such as rnmo [default: all that the experiment declares]
     #[arg(long, value_name = "MODES", value_delimiter = ',')]
     modes: Vec<String>,
     /// The build to test [default: the first that each mode names, or else [model]]
     #[arg(long, value_name = "NAME")]
     build: Option<String>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

@@ -21,7 +21,7 @@ pub struct Args {
     /// A folder that the model has run in, or one of its output files
     #[arg(required_unless_present = "from_probtest")]
     run: Option<PathBuf>,
-    /// Take it from probtest's configuration instead
+    /// Write the experiment from probtest's configuration file, in place of a run
     #[arg(long, value_name = "FILE", conflicts_with = "run")]
     from_probtest: Option<PathBuf>,
     /// The experiment's name [default: the folder's]
@@ -46,7 +46,8 @@ impl Args {
             (None, configuration) => {
                 ensure!(
                     !self.reading.is_given(),
-                    "--from-probtest takes how to read runs from that file; leave out the other flags"
+                    "--from-probtest takes the settings for reading from that file; leave out \
+                     the other flags"
                 );
                 let (name, text) =
                     probtest::experiment(configuration.as_deref().context("give a RUN")?)?;

@@ -19,22 +19,22 @@ pub struct PoolArgs {
     experiment: Option<String>,
     #[command(flatten)]
     platform: PlatformArg,
-    /// How many of the experiment's members to use [default: as many as it asks for]
+    /// How many of the experiment's members to use [default: `members` in its file]
     #[arg(short = 'n', long, value_name = "N", conflicts_with_all = ["reference", "from"])]
     count: Option<usize>,
     /// Without an experiment: the unperturbed run, as a folder, a file or a stats table
     #[arg(long, value_name = "RUN", requires = "members")]
     reference: Option<PathBuf>,
-    /// A second run of the reference, made in another folder. It shows what is a clock or a timer
+    /// A second run of the reference, made in another folder. probe uses it to find clocks and timers in the output
     #[arg(long, value_name = "RUN", requires = "reference")]
     twin: Option<PathBuf>,
-    /// Its perturbed runs, and runs of builds known to be sound
+    /// The perturbed runs of the reference, and any runs of builds that you know are sound
     #[arg(long, value_name = "RUN", num_args = 1.., requires = "reference")]
     members: Vec<PathBuf>,
-    /// The relative size of their perturbation
+    /// The relative size of the members' perturbation
     #[arg(long, default_value = "1e-14", requires = "reference")]
     amplitude: f64,
-    /// Take the members' deviations from a stored baseline, with no runs
+    /// Derive a new baseline from the deviations stored in this one; this needs no runs
     #[arg(long, value_name = "BASELINE", conflicts_with = "reference")]
     from: Option<PathBuf>,
     /// The factor that the baseline is meant for [default: the experiment's, or 5]

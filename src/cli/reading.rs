@@ -10,7 +10,7 @@ use crate::formats::run::{Output, Reading};
 use crate::store;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
-#[command(next_help_heading = "Reading runs (all inferred unless given)")]
+#[command(next_help_heading = "Reading runs (probe infers what you do not give)")]
 pub struct ReadingArgs {
     /// Read only the files of a folder that match (repeatable)
     #[arg(long, value_name = "PATTERN")]
@@ -50,7 +50,8 @@ impl ReadingArgs {
     pub fn for_run(&self, run: &Path) -> Result<Reading> {
         ensure!(
             !(self.is_given() && store::is_table(run)),
-            "{} is a stats table, and so was read already; give the flags for reading to the `probe stats` that writes it",
+            "{} is a stats table, so the flags for reading cannot change it; give them to `probe \
+             stats` when you write the table",
             run.display()
         );
         Ok(self.reading())

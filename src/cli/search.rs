@@ -13,7 +13,7 @@ pub struct SearchArgs {
     /// The build that fails [default: the experiment's [model]]
     #[arg(long, value_name = "NAME")]
     build: Option<String>,
-    /// Look for any change in the good end's bits; this needs no baseline
+    /// Look for any bit that differs from the good build's output; this needs no baseline
     #[arg(long)]
     bits: bool,
     /// How many programs to try at once [default: 1, or 3 on Slurm]

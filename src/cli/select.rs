@@ -12,18 +12,19 @@ use crate::report::{self, text::line};
 use crate::store::baseline;
 use crate::workflow::derive;
 
-/// Choose the few members, and the factor, whose spread covers a large pool
+/// Choose a few members and a factor with which all members of a large ensemble pass
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  probe ensemble -n 50 && probe select -n 50\n  probe select --reference ref/ --members member*/ -o baseline/"
 )]
 pub struct Args {
-    /// The most members to choose
+    /// Choose at most this many members
     #[arg(long, value_name = "N", default_value_t = 5)]
     most: usize,
     /// Also write the baseline of the chosen members to this folder
     #[arg(short, long, value_name = "BASELINE")]
     output: Option<PathBuf>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

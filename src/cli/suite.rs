@@ -19,8 +19,9 @@ use crate::workflow::suite::{history, reports};
 
 /// Check every build and identity mode, and write the reports of a scheduled job
 ///
-/// It carries on past failures, and writes index.html, junit.xml, suite.json and summary.md. Exit
-/// status: 2 if an item is an error, else 1 if one failed, else 2 if one is pending or none ran.
+/// It continues after a failure, and writes index.html, junit.xml, suite.json and summary.md. The
+/// exit status is 2 if any item has an error. Otherwise it is 1 if any item failed, and 2 if any is
+/// still pending or none ran.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  probe suite --tag nightly\n  probe suite aquaplanet --refresh --executor slurm"
@@ -36,7 +37,7 @@ pub struct Args {
     /// Test only this build, and run the modes on it (repeatable) [default: all that are declared]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     build: Vec<String>,
-    /// Derive each missing or stale baseline; one with other numbers waits for probe bless
+    /// Derive each missing or stale baseline. If its numbers change, it waits for probe bless
     #[arg(long)]
     refresh: bool,
     /// Run each build that fails again with last-digit noise, and say whether the failure persists
@@ -51,9 +52,10 @@ pub struct Args {
     /// Neither read nor append to the history, as in a merge request's job
     #[arg(long)]
     no_history: bool,
-    /// What to call the code under test [default: the commit that the experiments are at]
+    /// The name of the tested revision in reports and the history [default: the commit that the experiments are at]
     #[arg(long, value_name = "TEXT", env = "PROBE_REVISION")]
     revision: Option<String>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

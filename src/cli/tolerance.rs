@@ -25,6 +25,7 @@ pub struct Args {
     /// experiment's, which changes only through a proposal]
     #[arg(short, long, value_name = "BASELINE")]
     output: Option<PathBuf>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

@@ -56,7 +56,8 @@ impl GivenParameters {
         let components = self.components.unwrap_or_else(enough);
         ensure!(
             (COMPONENTS_TO_FAIL..=all).contains(&components),
-            "--components must be from {COMPONENTS_TO_FAIL}, or nothing could fail, to {all}, the number of independent variables"
+            "--components must be from {COMPONENTS_TO_FAIL} to {all}; with fewer the test cannot \
+             fail, and there are no more independent variables"
         );
         ensure!(
             self.sigma.is_none_or(|sigma| sigma > 0.0 && sigma <= 10.0),

@@ -81,8 +81,8 @@ impl MemberMeans {
         let chosen = if varying.is_empty() { Vec::new() } else { independent(&anomalies) };
         ensure!(
             chosen.len() >= COMPONENTS_TO_FAIL,
-            "only {} variables have means that vary independently, and it takes {COMPONENTS_TO_FAIL} for the test to fail anything. \
-             Write more variables, take a later step, or use `probe check`",
+            "only {} variables have means that vary independently, and the test needs at least \
+             {COMPONENTS_TO_FAIL}. Write more variables, take a later step, or use `probe check`",
             chosen.len()
         );
         // Where the members ran out first, the true number of free variables is unknown.
@@ -134,7 +134,7 @@ fn complete(member: &RunMeans, first: &RunMeans) -> Result<()> {
         anyhow::anyhow!("member {} is unusable: {what}. Run it again or leave it out", run.name)
     };
     if let Some(Breach { variable, detail, .. }) = member.breaches.first() {
-        return Err(unusable(member, format!("{variable} {detail}, going by {}", first.name)));
+        return Err(unusable(member, format!("{variable} {detail}, compared with {}", first.name)));
     }
     if let Some(more) = member.extras.first() {
         return Err(unusable(first, format!("it lacks {more}, which {} has", member.name)));
@@ -169,8 +169,8 @@ fn varies(members: &[RunMeans], variable: &str) -> Result<bool> {
     let is_rare = usual <= rounding && (median == 0.0 || furthest < median.abs());
     ensure!(
         is_rare || furthest <= BLOWN_UP * usual.max(rounding),
-        "member {name} is over {BLOWN_UP} times further out than most in {variable}, which would blind the test. \
-         Leave it out, or take a later step"
+        "member {name} is over {BLOWN_UP} times further from the middle than most members in \
+         {variable}, so the test would miss errors. Leave it out, or take a later step"
     );
     Ok(usual > rounding && distinct as f64 >= DISTINCT * members.len() as f64)
 }

@@ -101,7 +101,8 @@ impl MemberMeans {
             }
         }
         let shared = self.members.iter().filter(|member| seen.contains_key(&member.bits())).count();
-        Ok((shared > 0).then(|| format!("{shared} of the candidates have exactly a member's means; see that they are runs of the new build")))
+        Ok((shared > 0).then(|| format!("{shared} of the candidates have exactly a member's means; check that they are runs \
+             of the new build")))
     }
 
     /// A score is a sum over variables, so its square splits into a term for each. `out` has the

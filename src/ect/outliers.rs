@@ -64,7 +64,7 @@ impl MemberMeans {
                     }
                     () if shared == Some(side(run)) => "has moved away from the members",
                     () if values.skewed_excess(mean.value, skew) <= 1.0 => continue,
-                    () if is_constant => "has moved, where the members keep it constant",
+                    () if is_constant => "has changed, although it is constant in the members",
                     () => "is far outside the members' range",
                 };
                 breaches.push(Breach::new(&run.name, variable, detail.to_owned()));
@@ -135,7 +135,7 @@ fn out_of_step(free: &[String], weights: &DMatrix<f64>, at: usize) -> String {
     partners.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
     let main = partners.iter().take(3).filter(|&&other| weight(other) >= 0.1 * weight(partners[0]));
     let main: Vec<_> = main.map(|&other| free[other].as_str()).collect();
-    format!("is out of step with {}, unlike in any member", main.join(", "))
+    format!("does not keep the relation to {} that it has in all members", main.join(", "))
 }
 
 /// A column for each variable, which turns anomalies into that variable's residual after regression

@@ -76,7 +76,7 @@ pub struct Invariant {
 impl Acceptance {
     /// Errors name the key at fault; the caller adds the file.
     pub fn validate(&self) -> Result<()> {
-        positive("check.factor", self.factor)?;
+        positive("the factor", self.factor)?;
         Patterns::names(&self.single_precision)?;
         for waiver in &self.waive {
             explained("check.waive", &waiver.variable, &waiver.reason)?;

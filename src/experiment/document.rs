@@ -54,7 +54,11 @@ impl Document {
             extends: Option<Names>,
         }
         let own = self.sources.len();
-        ensure!(own < MOST_FILES, "an experiment is made of at most {MOST_FILES} files");
+        ensure!(
+            own < MOST_FILES,
+            "an experiment is made of at most {MOST_FILES} files; merge some of those that it \
+             extends"
+        );
         let start = self.sources.last().map_or(0, |last| last.padded.len() + 1);
         self.sources.push(Source { path: path.into(), padded: " ".repeat(start) + text, start });
         let Head { extends } = self.read(self.parse(own)?)?;

@@ -109,7 +109,8 @@ impl Listings {
             ensure!(kind.is_dir() || !name.is_empty(), "give {} a name in `to`", source.display());
             ensure!(
                 entries.len() < MOST_FILES,
-                "{} holds over {MOST_FILES} files",
+                "{} holds more files than the limit of {MOST_FILES} for an input; name only the \
+                 files that the model needs",
                 source.display()
             );
             entries.push((name, kind.is_file().then(|| entry.into_path())));

@@ -183,7 +183,8 @@ impl Experiment {
     fn new(path: &Path, mut definition: Definition, platform: Option<&str>) -> Result<Self> {
         ensure!(
             !definition.common,
-            "{} says common = true, so it is no experiment; give one that extends it",
+            "{} says common = true, so it only holds shared settings; name an experiment that \
+             extends it",
             path.display()
         );
         definition.ensemble.members = match &definition.ensemble.given {

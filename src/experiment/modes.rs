@@ -106,7 +106,7 @@ impl Experiment {
         modes
     }
 
-    /// The modes that `words` ask for, each once. A word is a name or a row of ICON's letters.
+    /// The modes that `words` ask for, each once. A word is a name or ICON's letters such as rnmo.
     pub fn modes_named(&self, words: &[String]) -> Result<Vec<Mode>> {
         let declared = self.modes();
         let mut modes: Vec<Mode> = Vec::new();

@@ -64,8 +64,8 @@ pub(super) fn define<'a>(
     let place = document.place_of(&table, &["platforms", name]);
     ensure!(
         is_platform_name(name),
-        "{place}: a platform's name starts with a letter or digit, has only those, '-', '_' and \
-         '.', and is neither 'default' nor 'single'"
+        "{place}: a platform's name must start with a letter or digit, and may contain only \
+         letters, digits, '-', '_' and '.'. The names 'default' and 'single' are reserved"
     );
     let own = table.get("platforms").and_then(|all| all.get_ref().get(name)?.get_ref().as_table());
     let Some(own) = own.cloned() else { bail!("{place}: write it as a table, [platforms.{name}]") };

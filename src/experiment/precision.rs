@@ -26,7 +26,7 @@ pub const LEAST_SINGLE_NOISE: f64 = 4.0 * f32::EPSILON as f64;
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
-    /// That of the reference
+    /// The same precision as the reference
     #[default]
     Reference,
     /// Float32, in all of the model or in parts of it

@@ -101,7 +101,10 @@ pub(super) fn read(
         let mut rest = template.as_ref();
         while let Some(next) = rest.chars().next() {
             rest = &rest[filler.step(next, rest)?..];
-            ensure!(filler.text.real.len() < LONGEST, "it is longer than 100 kB; use a script");
+            ensure!(
+                filler.text.real.len() < LONGEST,
+                "it is longer than the limit of 100 kB; put it in a script"
+            );
         }
         filler.end_word();
         let script = filler.text;

@@ -152,7 +152,8 @@ impl<'a> Scope<'a> {
         };
         ensure!(
             depth < DEEPEST && count < MOST_EXPANSIONS,
-            "{{{name}}} refers to itself, or too deeply to others"
+            "{{{name}}} refers to itself, or to a chain of more than {DEEPEST} variables; write \
+             out its value"
         );
         if let Some(text) = self.built_in.get(name) {
             return Ok(vec![text.clone()]);
@@ -228,7 +229,11 @@ impl<'a> Scope<'a> {
         let inside = &text[2..end];
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(a, b)| (a, Some(b)));
         ensure!(is_name(name), "write ${{{inside}}} as ${{NAME}} or ${{NAME:-default}}");
-        ensure!(depth < DEEPEST, "${{{name}}} refers to itself, or too deeply to others");
+        ensure!(
+            depth < DEEPEST,
+            "${{{name}}} refers to itself, or to a chain of more than {DEEPEST} variables; write \
+             out its value"
+        );
         let value = match (std::env::var(name).ok().filter(|value| !value.is_empty()), default) {
             (Some(value), _) => Text::outside(value),
             (None, Some(default)) => self.expand_at(default, depth + 1)?,

@@ -229,17 +229,21 @@ impl Checker<'_> {
         self.demand(members, &["ensemble", "members"], &range)?;
         let in_ulps = ensemble.noise == Noise::Ulps;
         let fits = ensemble.amplitude.is_none_or(|a| a > 0.0 && (a < 1.0 || in_ulps));
-        self.demand(fits, &["ensemble", "amplitude"], "it is a fraction above 0 and below 1")?;
+        self.demand(
+            fits,
+            &["ensemble", "amplitude"],
+            "it has to be a fraction above 0 and below 1",
+        )?;
         self.demand(
             ensemble.single_amplitude.is_none_or(|a| (LEAST_SINGLE_NOISE..1.0).contains(&a)),
             &["ensemble", "single_amplitude"],
-            "it is a fraction below 1, and at least 5e-7 to be louder than float32's rounding",
+            "it has to be below 1 and at least 5e-7, so that the noise is larger than float32's rounding",
         )?;
         let has_fields = ensemble.noise == Noise::Uniform || !ensemble.fields.is_empty();
         self.demand(
             has_fields,
             &["ensemble", "noise"],
-            "it applies to fields, and there are none",
+            "it applies to `fields`, which is not set; add `fields`, or remove this key",
         )?;
         for (file, variables) in &ensemble.fields {
             self.demand(!variables.is_empty(), &["ensemble", "fields", file], "name a variable")?;
@@ -257,14 +261,14 @@ impl Checker<'_> {
         if let [_, name] = table {
             let plain =
                 !name.is_empty() && !name.starts_with('.') && !name.contains(['/', ',', '\0']);
-            self.demand(plain, table, "a name has no '/' or ',', and no '.' at its start")?;
+            self.demand(plain, table, "a name must not contain '/' or ',', or start with '.'")?;
         }
         let is_empty = settings.command.as_ref().is_some_and(|list| list.all().is_empty());
         self.demand(!is_empty, &key(&["command"]), "the list is empty")?;
         for command in settings.command.iter().flat_map(Commands::all) {
             self.demand(!command.trim().is_empty(), &key(&["command"]), "it is empty")?;
-            let advice =
-                "the shell takes no-break spaces for letters; replace them with plain ones";
+            let advice = "it contains no-break spaces, which do not separate words in the shell; replace \
+                 them with plain spaces";
             self.demand(!command.contains('\u{a0}'), &key(&["command"]), advice)?;
             self.at(&key(&["command"]), self.known(command, table.len() >= 2))?;
         }
@@ -273,13 +277,17 @@ impl Checker<'_> {
             self.demand(
                 free,
                 &[table, &["vars", name]].concat(),
-                "probe sets that one; choose another name",
+                "probe sets this variable itself; choose another name",
             )?;
         }
         for (kind, values) in [("vars", &settings.vars), ("env", &settings.env)] {
             for (name, value) in values {
                 let key = [table, &[kind, name]].concat();
-                self.demand(is_name(name), &key, "a name has only letters, digits and '_'")?;
+                self.demand(
+                    is_name(name),
+                    &key,
+                    "a name may contain only letters, digits and '_'",
+                )?;
                 self.demand(!matches!(value, Value::Group(_)), &key, "it cannot be a table")?;
                 self.at(&key, self.value(value))?;
             }
@@ -307,7 +315,11 @@ impl Checker<'_> {
         self.demand(explained, &key(&["skip"]), "give the reason, which reports will show")?;
         self.at(&key(&["slurm"]), resources(&settings.slurm))?;
         let may_declare = settings.precision.is_none() || table[0] == "builds";
-        self.demand(may_declare, &key(&["precision"]), "only a build has this key")?;
+        self.demand(
+            may_declare,
+            &key(&["precision"]),
+            "this key belongs in a [builds.NAME] table",
+        )?;
         for (name, given) in [
             ("compare", settings.compare.is_some()),
             ("build", settings.build.is_some()),
@@ -324,7 +336,7 @@ impl Checker<'_> {
             self.demand(
                 !given || matches!(table, ["modes", _]),
                 &key(&[name]),
-                "only a mode has this key",
+                "this key belongs in a [modes.NAME] table",
             )?;
         }
         Ok(())
@@ -368,7 +380,11 @@ impl Checker<'_> {
         let seconds = settings.seconds.is_none_or(|seconds| seconds.is_finite() && seconds >= 0.0);
         self.demand(seconds, &key("seconds"), "it has to be a finite number, 0 or more")?;
         let after = settings.after.is_none_or(|time| restart && time.is_finite());
-        self.demand(after, &key("after"), "it is a finite time, for compare = \"after-restart\"")
+        self.demand(
+            after,
+            &key("after"),
+            "it has to be a finite time, and needs compare = \"after-restart\"",
+        )
     }
 
     fn convergence(&self, name: &str, mode: &Mode) -> Result<()> {
@@ -388,7 +404,7 @@ impl Checker<'_> {
         let has_order = order.is_some_and(|order| is_above(0.0, order));
         self.demand(has_order, &key("order"), "give the expected order, as order = 2")?;
         let refines = ratio.is_none_or(|ratio| is_above(1.0, ratio));
-        self.demand(refines, &key("ratio"), "it is above 1; for half the step, give 2")?;
+        self.demand(refines, &key("ratio"), "it has to be above 1; for half the step, give 2")?;
         self.demand(
             refine.len() >= 2,
             &key("refine"),
@@ -404,11 +420,19 @@ impl Checker<'_> {
 
     fn timers(&self, timers: &TimerSettings) -> Result<()> {
         let fits = timers.bound > 0.0 && timers.bound.is_finite();
-        self.demand(fits, &["timers", "bound"], "it is a fraction above 0; for 20 %, give 0.2")?;
+        self.demand(
+            fits,
+            &["timers", "bound"],
+            "it has to be a fraction above 0; for 20 %, give 0.2",
+        )?;
         self.at(&["timers", "files"], Patterns::paths(&timers.files))?;
         for (name, pattern) in &timers.named {
             let key = ["timers", "named", name];
-            self.demand(name != TimerSettings::RUN_TIME, &key, "probe measures that one itself")?;
+            self.demand(
+                name != TimerSettings::RUN_TIME,
+                &key,
+                "probe measures this timer itself; choose another name",
+            )?;
             let groups =
                 self.at(&key, expression(Some(pattern)))?.map(|own| own.captures_len() - 1);
             self.demand(
@@ -455,7 +479,8 @@ impl Checker<'_> {
                 let vars = tables().flat_map(set_in).map(String::as_str);
                 let advice = suggestion(name, vars.chain(BUILT_IN));
                 bail!(
-                    "{{{name}}} is not in vars (write {{{{{name}}}}} for the braces themselves); {advice}"
+                    "{{{name}}} is not defined in vars (to keep the braces as text, write \
+                     {{{{{name}}}}}); {advice}"
                 );
             }
         }

@@ -117,10 +117,8 @@ impl<'a> Sniffed<'a> {
                 bail!("{} is empty; did the run or the copy finish?", path.display())
             }
             None | Some(Format::Raw) => bail!(
-                "{} is corrupt, or in a format that probe does not read. It reads NetCDF, HDF5, GRIB, \
-                 UTF-8 text tables of numbers, text with real numbers in lines that repeat, \
-                 YUPRTEST, Fortran unformatted sequential files, Zarr, NumPy, Serialbox and MITgcm's pairs; \
-                 give the type of raw binary with --raw, and convert any other to NetCDF",
+                "{} is corrupt, or in a format that probe does not read. If it is raw binary, \
+                 give its type with --raw. Otherwise write it as NetCDF or as a UTF-8 text table",
                 path.display()
             ),
         }?;

@@ -84,7 +84,10 @@ fn scan(path: &Path) -> Result<Records> {
     let read = |marks: Marks| {
         let (mut records, mut at) = (Vec::new(), 0);
         while at < len {
-            ensure!(records.len() < MOST_RECORDS, "it has more than {MOST_RECORDS} records");
+            ensure!(
+                records.len() < MOST_RECORDS,
+                "it has more records than the limit of {MOST_RECORDS}; write shorter files"
+            );
             records.push(marks.record(&file, &mut at).with_context(|| {
                 format!(
                     "record {} is cut short or corrupt; write the file again",

@@ -66,7 +66,8 @@ impl Comparison {
         if tables.iter().any(Option::is_some) {
             ensure!(
                 allowances.is_empty(),
-                "a table or baseline holds no cells, so it only tells identity; give no bounds"
+                "a stats table or a baseline holds no cell values, so probe can only say whether \
+                 it is identical; give no bounds"
             );
             let [a, b] = comparable(tables, open)?;
             return diff::tables(&a, &b);

@@ -9,10 +9,10 @@ pub fn false_alarms(reliability: &Reliability, factor: f64) -> String {
     let FalseAlarms { failed, tried, .. } = reliability.false_alarms;
     let is_quiet = |weak: &Weakness| matches!(weak, Weakness::FineNoise | Weakness::CoarseOutput);
     let meaning = match reliability.weaknesses.iter().any(is_quiet) {
-        true => "a sound build may be noisier than these members, and fail more often",
-        false => "a build that rounds less than their noise fails less often",
+        true => "a sound build may differ more than these members, and so fail more often",
+        false => "a sound build fails less often if its rounding errors are smaller than the noise",
     };
-    format!("of the members, {failed} of {tried} fail when left out at factor {factor}; {meaning}")
+    format!("{failed} of {tried} members fail against the others at factor {factor}; {meaning}")
 }
 
 /// What leaving members out proves. It holds for further members, and not for builds.
@@ -40,16 +40,18 @@ pub fn weakness(weakness: &Weakness) -> String {
         }
         Weakness::RepeatedMembers { members } => {
             format!(
-                "{}: the same as the reference or another member; see that each gets its own seed",
+                "{}: the same as the reference or another member; check that each member gets \
+                 its own seed",
                 some_of(members, 4)
             )
         }
         Weakness::MovingMask { variables } => format!(
-            "{}: the mask moves between members, so this is weakly checked",
+            "{}: the missing cells differ between members, so the check is less sharp",
             some_of(variables, 4)
         ),
         Weakness::ReferenceApart { variables } => format!(
-            "{}: all members differ from the reference alike; see that it had the same inputs and settings",
+            "{}: all members differ from the reference in the same way; check that the reference \
+             had the same inputs and settings",
             some_of(variables, 4)
         ),
         Weakness::LikelyMarker { variable, value } => format!(
@@ -77,16 +79,22 @@ pub fn assessment(assessment: &Assessment) -> String {
     out += &line("false alarms", &false_alarms(reliability, provenance.factor));
     if !reliability.apart.is_empty() {
         let apart = some_of(&reliability.apart, 4);
-        out += &line("", &format!("the limits owe much to {apart}, which the others would fail"));
+        out += &line(
+            "",
+            &format!(
+                "the limits depend strongly on {apart}, which would fail against the other members"
+            ),
+        );
     }
     let goal = [0.05, 0.01].into_iter().find(|&goal| reliability.false_alarms.upper_bound > goal);
     let further = goal.map_or_else(String::new, |goal| {
-        format!("; under {}% takes {} members", goal * 100.0, members_for(goal))
+        format!("; to get under {}%, use {} members", goal * 100.0, members_for(goal))
     });
     out += &line("", &(bound(&reliability.false_alarms) + &further));
     out += &line("least factor", &match reliability.smallest_factor {
-        Some(factor) => format!("{} lets every member pass when left out", number(factor)),
-        None => "none lets every member pass when left out, since one moves a mask or integers alone; add members".to_owned(),
+        Some(factor) => format!("{} lets each member pass against the others", number(factor)),
+        None => "no factor lets each member pass against the others, since only one member changes a \
+             mask or integers; add members".to_owned(),
     });
     let names =
         distinct_names(variables.iter().map(|variable| (&*variable.stream, &*variable.variable)));
@@ -103,8 +111,8 @@ pub fn assessment(assessment: &Assessment) -> String {
         &if blind.is_empty() { "at no step".to_owned() } else { some_of(&blind, 6) },
     );
     if !unreached.is_empty() {
-        let advice = "if the model steps them forward, perturb them too";
-        out += &line("no noise", &format!("reached {}; {advice}", some_of(unreached, 8)));
+        let advice = "if they are prognostic fields, perturb them too";
+        out += &line("no noise", &format!("in {}; {advice}", some_of(unreached, 8)));
     }
     out.extend(super::inventory::lines(inventory).iter().map(|(kind, text)| line(kind, text)));
     reliability.weaknesses.iter().fold(out, |out, weak| out + &line("weak", &weakness(weak)))

@@ -28,14 +28,15 @@ pub fn render(verdict: &Verdict) -> String {
         1 => lines.push((
             "components",
             format!(
-                "out in two of the three runs: {listed}; it takes {COMPONENTS_TO_FAIL} to fail"
+                "out in two of the three runs: {listed}; the test fails at {COMPONENTS_TO_FAIL} \
+                 or more"
             ),
         )),
         all => {
             lines.push((
                 "triples",
                 format!(
-                    "{} of {all} pass; {}% have to",
+                    "{} of {all} pass; at least {}% must pass",
                     verdict.triples_passed,
                     100.0 - 100.0 * FAILING_SHARE
                 ),
@@ -60,13 +61,13 @@ pub fn render(verdict: &Verdict) -> String {
     lines.push((
         "false alarms",
         format!(
-            "about {:.1}%, going by members that were held out{advice}",
+            "about {:.1}%, estimated from members that were left out{advice}",
             verdict.false_alarm_rate * 100.0
         ),
     ));
     for (lead, names, how) in [
-        ("constant", &verdict.constant, "; held to the members' range"),
-        ("dependent", &verdict.dependent, "; held to their relation with the others"),
+        ("constant", &verdict.constant, "; they have to stay near the members' range"),
+        ("dependent", &verdict.dependent, "; they have to keep their relation to the others"),
         ("unchecked", &verdict.unchecked, ""),
     ] {
         lines.extend((!names.is_empty()).then(|| (lead, some_of(names, 4) + how)));

@@ -57,7 +57,8 @@ pub fn facts(explanation: &Explanation) -> Vec<(&'static str, String)> {
         facts.push(("note", format!("{earlier} fails earlier, but has no cells to look at")));
     }
     if !explanation.exact_reference {
-        let note = "the run that stands for the reference is within the baseline's limits, but has other bits";
+        let note = "the run used as the reference passes the baseline, but is not bit-identical to the \
+             original reference";
         facts.push(("note", note.to_owned()));
     }
     facts
@@ -126,7 +127,7 @@ fn seen(pattern: &Pattern, start: &Start) -> String {
             });
             let is = if *equal { "is" } else { "is not" };
             let evidence = format!(
-                "{}, and they fill {} of it",
+                "{}, and make up {} of its cells",
                 confined(evidence, start),
                 percent(evidence.filled)
             );
@@ -148,7 +149,7 @@ fn seen(pattern: &Pattern, start: &Start) -> String {
             (format!("is reversed along {dimension}"), fits(*misfit, start))
         }
         Pattern::Constant { value } => {
-            (format!("is {value:?} in at least 9 of 10 cells that differ"), differing(start))
+            (format!("is {value:?} in at least 90% of the cells that differ"), differing(start))
         }
         Pattern::Scale { change, misfit, .. } => {
             (format!("is the reference times {}", factor(*change)), fits(*misfit, start))
@@ -278,7 +279,7 @@ fn fits(misfit: f64, start: &Start) -> String {
         percent => format!("at least {percent}%"),
     };
     format!(
-        "that explains {explained} of the difference in 9 of 10 of the {} cells that differ",
+        "in 90% of the {} cells that differ, that explains {explained} of the difference",
         start.differing
     )
 }

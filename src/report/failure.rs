@@ -34,7 +34,7 @@ pub(super) fn table(failures: &[(String, &VariableVerdict)]) -> String {
         let names: Vec<_> = rest.iter().map(|(name, _)| name).collect();
         out += &hanging("  ", &format!("also {}; --format json lists all", some_of(&names, 8)));
     }
-    out + "  each at the first step that fails; ratio is deviation / limit, and peak the largest at any step\n"
+    out + "  each row is the first step that fails; ratio = deviation / limit; peak = the largest ratio\n"
 }
 
 fn row(name: &str, failure: &VariableVerdict) -> [String; COLUMNS] {
@@ -89,7 +89,7 @@ pub(super) fn remarks(verdict: &Verdict) -> impl Iterator<Item = (&'static str, 
     let start = verdict.footprint.map(|footprint| {
         let variables = counted(footprint.variables, "variable");
         let likeness = match footprint.like_flip {
-            true => ", like a threshold that flipped, or a local bug",
+            true => "; the cause may be a threshold that flipped, or a local bug",
             false => "",
         };
         ("starts", format!("in {} of {variables}{likeness}", extent(&footprint)))

@@ -57,8 +57,9 @@ impl Trend {
             Some(format!("{} from {from} to {to}", track.variable))
         });
         let creeping: Vec<_> = creeping.collect();
-        (!creeping.is_empty())
-            .then(|| format!("creeping towards the limit of 1: {}", some_of(&creeping, 4)))
+        (!creeping.is_empty()).then(|| {
+            format!("creeping towards the limit (deviation / limit): {}", some_of(&creeping, 4))
+        })
     }
 
     fn timing(&self) -> Option<String> {

@@ -49,7 +49,10 @@ pub fn bisection(found: &Bisection) -> String {
     out += &line("tried", &counted(found.tried, "build"));
     out + &match &found.commit {
         Some(hash) => line("next", &format!("git show {hash:.8}")),
-        None => line("next", "let --make repair the skipped commits, and search again"),
+        None => line(
+            "next",
+            "change --make so that the skipped commits build and run, and search again",
+        ),
     }
 }
 

@@ -44,10 +44,11 @@ impl<'a> Sharpness<'a> {
     pub fn sentence(&self) -> Option<String> {
         let bluntest = self.0.iter().max_by(|a, b| a.reveals.total_cmp(&b.reveals))?;
         let main: Vec<_> = self.0.iter().take(MAIN_FIELDS).map(Field::words).collect();
-        let mut text = format!("a relative change of {} at the sharpest step", main.join(", "));
+        let mut text =
+            format!("a relative change of {} at the most sensitive step", main.join(", "));
         if self.0.len() > MAIN_FIELDS {
             text += &format!(
-                "; of all {} fields, the median is {} and the bluntest {}",
+                "; of all {} fields, the median is {} and the least sensitive is {}",
                 self.0.len(),
                 number(self.median()?),
                 bluntest.words()
@@ -76,7 +77,7 @@ pub fn coverage<'a>(sensitivities: impl Iterator<Item = &'a Sensitivity>) -> Str
         (0, 0) => "0 blind".to_owned(),
         (always, 0) => format!("{always} blind throughout"),
         (0, later) => format!("{later} blind from some step on"),
-        (always, later) => format!("{later} blind from some step on, {always} throughout"),
+        (always, later) => format!("{later} blind from some step on, {always} blind throughout"),
     };
     format!("{} judged to the end, {blind}", not_blind.len())
 }
@@ -98,8 +99,9 @@ mod tests {
             );
         assert_eq!(
             Sharpness::of(names.iter().zip(&sensitivities)).sentence().unwrap(),
-            "a relative change of 6.0e-6 in e, 2.0e-6 in d, 3.0e-6 in c, 4.0e-6 in b, 5.0e-6 in a at the \
-             sharpest step; of all 6 fields, the median is 5.0e-6 and the bluntest 0.50 in rain"
+            "a relative change of 6.0e-6 in e, 2.0e-6 in d, 3.0e-6 in c, 4.0e-6 in b, 5.0e-6 in \
+             a at the most sensitive step; of all 6 fields, the median is 5.0e-6 and the least \
+             sensitive is 0.50 in rain"
         );
     }
 
@@ -109,7 +111,7 @@ mod tests {
             .map(|blind_from| Sensitivity { blind_from, ..Sensitivity::default() });
         assert_eq!(
             coverage(sensitivities.iter()),
-            "2 judged to the end, 1 blind from some step on, 1 throughout"
+            "2 judged to the end, 1 blind from some step on, 1 blind throughout"
         );
     }
 }

@@ -129,9 +129,11 @@ pub(super) fn grouped(mismatches: &[Mismatch], most: usize) -> Vec<String> {
         });
         groups[place].1.push(&mismatch.variable);
     }
-    let line = |(detail, variables): (&str, Vec<&str>)| match variables.len() {
-        1 => format!("{} {detail}", variables[0]),
-        _ => format!("each of {} {detail}", some_of(&variables, most)),
+    let line = |(detail, variables): (&str, Vec<&str>)| match &variables[1..] {
+        [] => format!("{} {detail}", variables[0]),
+        others => {
+            format!("{} {detail}; the same for {}", variables[0], some_of(others, most.max(2) - 1))
+        }
     };
     groups.into_iter().map(line).collect()
 }
@@ -164,8 +166,8 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     }));
     let whole = |found: &&Mismatch| found.kind == MismatchKind::File;
     remarks.extend(verdict.mismatches.iter().find(whole).map(|found| {
-        let advice = "is judged by its digest, since no member changed it. If it is no answer, ignore it and \
-                      derive the baseline again";
+        let advice = "has to be identical, since no member changed it. If it is not a result of the \
+             model, ignore it and derive the baseline again";
         ("hint", format!("{} {advice}", found.stream))
     }));
     remarks.extend(verdict.notes.iter().map(|note| ("note", note.clone())));

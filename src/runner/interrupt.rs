@@ -18,7 +18,7 @@ pub struct Interrupted;
 impl std::fmt::Display for Interrupted {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(
-            "interrupted; finished members are kept, and the same command goes on from them",
+            "interrupted. The finished runs are kept; run the same command again to continue",
         )
     }
 }

@@ -70,7 +70,8 @@ impl<'a> LogMonitor<'a> {
         }
         ensure!(
             finished.is_none() || log_monitor.look()? != Some(Ending::Succeeded),
-            "what `finished` waits for is among the inputs, so it cannot mark the end; leave it out"
+            "the file or line that `finished` waits for is already in the inputs, so it cannot \
+             mark the end of the run; remove it from the inputs"
         );
         Ok(log_monitor)
     }

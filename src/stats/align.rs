@@ -110,7 +110,8 @@ pub fn align_at<'a>(
     let (wanted, found) = (reference.reading.left_out(), other.reading.left_out());
     ensure!(
         wanted == found,
-        "the reference was read with {wanted}, but this run with {found}; reduce both in the same way"
+        "the reference was read with {wanted}, but this run with {found}; give the same settings \
+         for both"
     );
     let (ours, theirs) = (reference.streams(), other.streams());
     let pairs = pair_streams(reference, other)?;

@@ -70,7 +70,7 @@ impl<'a> SlabLayout<'a> {
         slab.iter_mut().zip(&full).for_each(|(len, full)| *len = (*len).clamp(1, *full));
         ensure!(
             bytes(&slab) <= LARGEST_CHUNK_BYTES,
-            "its chunks are larger than the limit of 4 GiB"
+            "its chunks are larger than the limit of 4 GiB; write smaller ones"
         );
         let largest = bytes(&slab).max(LARGEST_SLAB_BYTES);
 

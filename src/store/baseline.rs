@@ -82,7 +82,8 @@ pub fn check_place(path: &Path) -> Result<()> {
         .is_some_and(|(path, here)| here.starts_with(path));
     ensure!(
         !is_here,
-        "a baseline's folder is replaced as a whole, so it cannot be the current one; give a folder inside it"
+        "a baseline's folder is replaced as a whole, so it cannot be the current folder; name a \
+         subfolder"
     );
     // It would look empty now, and lead to a baseline when it is written.
     ensure!(

@@ -97,8 +97,9 @@ pub fn vet(series: &Series, members: &[&[Deviation]]) -> Result<Option<Weakness>
     let value = drowning.or_else(|| huge(series, members)).unwrap_or(0.0);
     ensure!(
         value == 0.0,
-        "{variable} has the extreme {value:e} again and again. That is probably a marker for missing cells, and would \
-         blind the check: declare it (missing = [{value:e}] or --missing {value:e}), or exclude the variable"
+        "{variable} has the extreme value {value:e} many times. That is probably a marker for \
+         missing cells, and it would hide errors. Declare it (missing = [{value:e}] or --missing \
+         {value:e}), or exclude the variable"
     );
     Ok(marker
         .map(|Marker { value, .. }| Weakness::LikelyMarker { variable: variable.clone(), value }))

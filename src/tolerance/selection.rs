@@ -37,7 +37,8 @@ impl MeasuredEnsemble {
         ensure!(most > 0, "at least one member has to be chosen");
         ensure!(
             pool > most,
-            "a pool of {pool} is too small to choose up to {most} members from; run more, or choose fewer"
+            "a pool of {pool} members is too small to choose up to {most} from; run more \
+             members, or lower --most"
         );
         validation::ensemble(self)?;
         let chooser = Chooser {

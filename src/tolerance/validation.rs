@@ -35,8 +35,9 @@ pub fn reference(reference: &Table) -> Result<()> {
     for series in &reference.series {
         if let Some(step) = series.turns_nonfinite() {
             bail!(
-                "the reference turned non-finite: {} has only NaN or infinity at step {step}. Mend the run, or if NaN \
-                 marks missing cells, declare it (missing = [nan] or --missing nan)",
+                "the reference turned non-finite: {} has only NaN or infinity at step {step}. \
+                 Fix the run. If NaN marks missing cells, declare it (missing = [nan] or \
+                 --missing nan)",
                 series.variable
             );
         }
@@ -55,10 +56,11 @@ pub fn complete<'a>(name: &str, alignment: Alignment<'a>) -> Result<Vec<&'a Seri
     if let Some(first) = alignment.mismatches.first() {
         let more = match alignment.mismatches.len() {
             1 => String::new(),
-            all => format!(" (and {} more such differences)", all - 1),
+            all => format!(" (and {} more)", all - 1),
         };
         bail!(
-            "member {name} is incomplete or unlike the reference: {} {}{more}. Run it again, or leave it out; if {} is no output, ignore it",
+            "member {name} is incomplete or unlike the reference: {} {}{more}. Run it again, or \
+             leave it out. If {} is not model output, ignore that file",
             first.variable,
             first.detail,
             first.stream
@@ -66,8 +68,8 @@ pub fn complete<'a>(name: &str, alignment: Alignment<'a>) -> Result<Vec<&'a Seri
     }
     ensure!(
         !alignment.goes_on,
-        "the reference has less output than member {name}, which also has {}. Run the reference again; \
-         if that is no output, ignore it",
+        "the reference has less output than member {name}, which also has {}. Run the reference \
+         again. If that is not model output, ignore it",
         alignment.extras[..alignment.extras.len().min(4)].join(", ")
     );
     Ok(alignment.partners.into_iter().flatten().collect())
@@ -79,8 +81,9 @@ pub fn intact(name: &str, series: &Series, found: &[Located]) -> Result<Vec<Devi
     for (step, found) in found.iter().enumerate() {
         ensure!(
             found.nonfinite.is_none(),
-            "member {name} turned non-finite: {variable} has a new NaN or infinity at step {step}. Mend the run or \
-             leave it out; if NaN marks missing cells, declare it (missing = [nan] or --missing nan)"
+            "member {name} turned non-finite: {variable} has a new NaN or infinity at step \
+             {step}. Fix the run or leave it out. If NaN marks missing cells, declare it (missing \
+             = [nan] or --missing nan)"
         );
         ensure!(
             found.remasked.is_none(),
@@ -106,16 +109,17 @@ pub fn ensemble(ensemble: &MeasuredEnsemble) -> Result<Vec<Weakness>> {
         if outliers::is_reference_apart(series, &members, ensemble.provenance.amplitude) {
             ensure!(
                 series.timing != Timing::Static && series.steps[0].time != Some(0.0),
-                "the reference's {} differs from all members alike, from the start, and by far more than the noise. \
-                 It had other inputs or settings; run it again",
+                "the reference's {} differs from all members in the same way, from the start, \
+                 and by far more than the noise. It had other inputs or settings; run it again",
                 series.variable
             );
             apart.push(series.variable.clone());
         }
         if let Some((member, step, distance)) = outliers::blown_up(series, &members) {
             bail!(
-                "member {} blew up: its {} is off by {distance:.1e} at step {step}, as much as the variable's own \
-                 magnitude or more, which no other member is. Look at that run, or leave it out",
+                "member {} blew up: its {} is off by {distance:.1e} at step {step}. That is at \
+                 least the variable's own magnitude, and no other member is so far off. Look at \
+                 that run, or leave it out",
                 ensemble.provenance.members[member].name,
                 series.variable
             );
@@ -226,9 +230,10 @@ fn reached(ensemble: &MeasuredEnsemble) -> Result<Option<Weakness>> {
     }
     ensure!(
         any_moved,
-        "every member equals the reference, so the perturbation did not reach the model. See that it reads the \
-         perturbed fields or keys, and that it computes finely enough to feel an amplitude of {:e}. A model in \
-         single precision needs 1e-6 (amplitude in [ensemble], or --amplitude)",
+        "every member equals the reference, so the perturbation did not reach the model. Check \
+         that the model reads the perturbed fields or keys, and that it does not round away an \
+         amplitude of {:e}. A model in single precision needs 1e-6 (amplitude in [ensemble], or \
+         --amplitude)",
         provenance.amplitude
     );
     let repeats =
@@ -273,8 +278,9 @@ pub fn not_blind(ensemble: &MeasuredEnsemble, spread: &ByStep<Measures>) -> Resu
     let mut fields = dynamic(reference).into_iter().filter(computed).peekable();
     ensure!(
         fields.peek().is_none() || !fields.all(is_blind),
-        "this baseline would be blind throughout: at factor {}, the members differ so much in every field that a wrong \
-         build would pass. Write output earlier in the run or lower the amplitude; for long runs, use `probe ect`",
+        "this baseline would detect no error: at factor {}, the members differ so much in every \
+         field that a wrong build would pass. Write output earlier in the run or lower the \
+         amplitude; for long runs, use `probe ect`",
         provenance.factor
     );
     Ok(())

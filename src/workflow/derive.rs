@@ -103,7 +103,10 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<MeasuredEns
         // Output that the reference seems not to have written would never be checked.
         let lost = ignored.iter().find(|name| !member.reading.not_written.contains(name));
         if let Some(name) = lost.filter(|_| steps(&member) > known) {
-            bail!("the reference's {name} has the content of an input; stage no old output");
+            bail!(
+                "the reference's {name} is identical to an input file; remove old output from \
+                 `inputs`"
+            );
         }
         Ok(member)
     })
@@ -181,8 +184,8 @@ pub fn keep(
     let proposal = proposal::beside(place);
     ensure!(
         baseline::is_baseline(place) || !has_entries(place),
-        "{} holds files, but no whole baseline; restore it from version control, or move it away \
-         to derive a first one",
+        "{} holds files, but no complete baseline; restore it from version control, or move the \
+         folder away and derive a new baseline",
         shown(place).display()
     );
     let kept = match baseline::is_baseline(place).then(|| baseline::read(place)) {

@@ -5,7 +5,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::judge::{self, Judged};
 use super::proposal::argument;
@@ -54,12 +54,17 @@ impl Failure<'_> {
         if let Some(explanation) = self.by_stored(experiment, depth) {
             return explanation;
         }
-        runner.progress.note("note: the reference's output is not here, so it runs again");
+        runner
+            .progress
+            .note("note: the reference's output is not stored here, so probe runs [model] again");
         let run = runner.run_one(Request::rerun(experiment, None, 0))?;
-        let advice = "[model] cannot stand for the reference; build the revision that the baseline \
-                      came from, or give its output as --reference";
-        run.done().context(advice)?;
-        let table = self.verify(&run.output()).context(advice)?;
+        let table = run.done().and_then(|_| self.verify(&run.output())).map_err(|error| {
+            anyhow!(
+                "probe ran [model] again to get the reference's output, but {error:#}\n\
+                 next: build the revision that the baseline came from, or give that revision's \
+                 output with --reference"
+            )
+        })?;
         self.explain(RunOutput { path: &run.output(), table: &table }, depth)
     }
 
@@ -69,11 +74,11 @@ impl Failure<'_> {
         let name = shown(reference).display().to_string();
         ensure!(
             !store::is_table(reference),
-            "{name} is a stats table, which holds no cells; give the model's output"
+            "{name} is a stats table, which holds no cell values; give the model's output"
         );
         let Judged { verdict, table } =
             judge::files(self.baseline, &name, reference, self.acceptance)?;
-        ensure!(verdict.passed, "{name} is not the baseline's reference: {}", headline(&verdict));
+        ensure!(verdict.passed, "{name} does not match the baseline ({})", headline(&verdict));
         Ok(table)
     }
 
@@ -87,7 +92,7 @@ impl Failure<'_> {
     fn ensure_fields(&self) -> Result<()> {
         ensure!(
             !store::is_table(self.output),
-            "{} is a stats table, which holds no cells; give the model's output",
+            "{} is a stats table, which holds no cell values; give the model's output",
             self.output.display()
         );
         Ok(())

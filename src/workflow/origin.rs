@@ -53,7 +53,7 @@ fn description(experiment: &Experiment) -> Result<String> {
     let (ending, _) = process.run()?;
     ensure!(
         ending == Ending::Succeeded,
-        "it {ending}; mend it and call again, since the runs are kept{}",
+        "it {ending}; fix it and run probe again (the finished runs are kept){}",
         log::tail(&process.log).iter().map(|line| format!("\n  | {line}")).collect::<String>()
     );
     ensure!(

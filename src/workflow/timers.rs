@@ -50,7 +50,7 @@ pub fn of(run: &Run, settings: &TimerSettings) -> Result<Times> {
     }
     ensure!(
         times.len() <= MOST_TIMERS,
-        "the run has over {MOST_TIMERS} timers; narrow the patterns in [timers]"
+        "the run has more timers than the limit of {MOST_TIMERS}; narrow the patterns in [timers]"
     );
     Ok(times)
 }

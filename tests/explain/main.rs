@@ -170,7 +170,7 @@ fn a_fresh_clone_runs_the_reference_once_and_then_checks_explain_too() {
     assert!(with_bug(&scratch, "last-row", check).exits(1).json()["explanation"].is_null());
     with_bug(&scratch, "last-row", "explain --build fast-math")
         .exits(1)
-        .says("runs again")
+        .says("runs [model] again")
         .snapshot_lines("^!|pattern|cause");
 
     let bugs = [
@@ -186,7 +186,7 @@ fn a_fresh_clone_runs_the_reference_once_and_then_checks_explain_too() {
     for (bug, kind) in bugs {
         let ended = with_bug(&scratch, bug, "explain --build fast-math --format json").exits(1);
         assert_eq!(ended.json()["patterns"][0]["kind"], kind, "{bug}");
-        assert!(!ended.stderr.contains("runs again"));
+        assert!(!ended.stderr.contains("runs [model] again"));
         with_bug(&scratch, bug, "check --build fast-math")
             .exits(1)
             .snapshot_lines("^ +(pattern|cause) ");

@@ -275,8 +275,11 @@ pub fn check_names<'a>(output: &Output, datasets: impl Iterator<Item = &'a Datas
     for name in given {
         ensure!(
             is_there(name),
-            "no file has a dimension '{name}'; choose from {}, or give its position",
-            Vec::from_iter(present).join(", ")
+            "no file has a dimension '{name}'; {}",
+            match Vec::from_iter(present).join(", ") {
+                names if names.is_empty() => "the files hold only single numbers".into(),
+                names => format!("choose from {names}, or give its position"),
+            }
         );
     }
     Ok(())
@@ -298,7 +301,8 @@ pub fn without_halo(variable: &Variable, axes: &[Axis], output: &Output) -> Resu
             let (name, len) = (&dimension.name, dimension.len);
             ensure!(
                 start.saturating_add(end) < len,
-                "a halo of {start} and {end} cells leaves nothing of {name}, which has {len} in {}; give it for each dimension by name",
+                "a halo of {start} and {end} cells leaves nothing of the dimension {name}, which \
+                 has {len} cells in {}; give the halo for each dimension by name, as DIM=N",
                 variable.name
             );
             (region.start[d], region.count[d]) = (start, len - start - end);

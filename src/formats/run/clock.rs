@@ -125,7 +125,10 @@ fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Optio
     } else {
         1
     };
-    ensure!(region.cells() <= MAX_STEPS * width, "it has more steps than the limit of {MAX_STEPS}");
+    ensure!(
+        region.cells() <= MAX_STEPS * width,
+        "it has more steps than the limit of {MAX_STEPS}; write shorter files"
+    );
     let mut buffer = Buffer::default();
     let bytes = buffer.bytes(region.cells() * variable.scalar.size());
     reader.read(position, &region, bytes)?;

@@ -84,7 +84,8 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
         } else if is_folder {
             ensure!(
                 relative.iter().count() <= MAX_DEPTH,
-                "{} nests deeper than the limit of {MAX_DEPTH} folders",
+                "{} nests deeper than the limit of {MAX_DEPTH} folders; name the folder that \
+                 holds the output",
                 folder.display()
             );
             continue;
@@ -95,7 +96,7 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
         }
         ensure!(
             found.len() <= MAX_FILES,
-            "{} has more files than the limit of {MAX_FILES}",
+            "{} has more files than the limit of {MAX_FILES}; name the folder that holds the output",
             folder.display()
         );
     }

@@ -163,7 +163,8 @@ impl std::fmt::Display for NoOutput {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,
-            "{} holds no model output that probe can read; see whether the run wrote any, and that the file patterns match it",
+            "{} holds no model output that probe can read; check that the run wrote output, and \
+             that the file patterns match it",
             self.0.display()
         )
     }

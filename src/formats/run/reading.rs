@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
@@ -103,7 +103,7 @@ impl Reading {
             );
         }
         if parts.is_empty() {
-            "no halo and no missing values of yours".into()
+            "no halo and no declared missing values".into()
         } else {
             Vec::from_iter(parts).join(", ")
         }
@@ -216,7 +216,10 @@ impl Patterns {
             let glob = GlobBuilder::new(pattern.trim_start_matches("./"))
                 .literal_separator(literal_separator)
                 .build();
-            set.add(glob.with_context(|| format!("'{pattern}' is not a valid pattern"))?);
+            let invalid = |error: globset::Error| {
+                anyhow!("'{pattern}' is not a valid pattern: {}", error.kind())
+            };
+            set.add(glob.map_err(invalid)?);
         }
         Ok(Self(set.build()?))
     }

@@ -174,7 +174,10 @@ struct Filling {
 
 impl Filling {
     fn add(&mut self, (number, line): Line, cells: &[(&str, Cell)]) -> Result<()> {
-        ensure!(self.rows < MAX_STEPS, "it has more rows than the limit of {MAX_STEPS}");
+        ensure!(
+            self.rows < MAX_STEPS,
+            "it has more rows than the limit of {MAX_STEPS}; write shorter files"
+        );
         if self.rows == 0 {
             self.columns.resize_with(cells.len(), Column::default);
             self.fixed_len = line.starts_with(' ').then_some(line.len());

@@ -217,7 +217,7 @@ fn provenance(
         ("false alarms", false_alarms(reliability, provenance.factor)),
     ];
     let least = reliability.smallest_factor.map_or("none".to_owned(), number);
-    lines.push(("least factor", format!("{least} lets every member pass when left out")));
+    lines.push(("least factor", format!("{least} lets each member pass against the others")));
     if let Some(hashes) = &provenance.fingerprint {
         let parts = [
             ("executable", &hashes.executable),

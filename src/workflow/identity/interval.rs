@@ -34,7 +34,8 @@ pub(super) fn compare(mut base: Table, mut other: Table) -> Result<Finding> {
     let finding = bits::compare(&base, &other, "the base run where both have output", &kept)?;
     ensure!(
         thinned || !finding.differences.is_empty(),
-        "both runs write at the same times, or their output has none; see that the mode sets the output interval"
+        "both runs write at the same times, or their output has none; check that the mode sets \
+         the output interval"
     );
     Ok(finding)
 }

@@ -292,7 +292,7 @@ fn unfinished(run: &Run, role: &str) -> Option<Finding> {
         State::Skipped { reason } => Finding::new(Status::Skipped, reason),
         State::Queued { job } => Finding::new(
             Status::Pending,
-            format!("{role} is Slurm's job {job}; call again to collect it"),
+            format!("{role} is Slurm's job {job}; run probe again to collect it"),
         ),
         State::Missing { .. } => Finding::new(Status::Pending, format!("{role} has not been made")),
     })

@@ -89,8 +89,9 @@ impl<'a> ModePlan<'a> {
                         .refinements()
                         .chain([mode.clone()])
                         .any(|own| changes.erases(&own, build)),
-                "[modes.{name}] runs the same program for every build, and so would not test {build}; name \
-                 the build that it is for in `build`, or make the program's path from a variable of the builds"
+                "[modes.{name}] runs the same program for every build, so it would not test \
+                 {build}. Name the mode's build in its `build` key, or use a variable of the \
+                 builds, such as {{exe}}, in the program's path"
             );
         }
         let takes_files = !settings.from_base.is_empty();
@@ -120,9 +121,9 @@ impl<'a> ModePlan<'a> {
             | Comparison::CommonTimes => {
                 ensure!(
                     changed,
-                    "[modes.{name}] changes nothing that the model sees, so it would prove nothing; give it \
-                     other values than the base run's, name the builds that it is for in `build`, or say \
-                     compare = \"repeat\" if that is the point"
+                    "[modes.{name}] gives the model the same settings as the base run, so it \
+                     would test nothing. Change its values, or limit it to other builds with \
+                     `build`. To test a plain repeat, set compare = \"repeat\""
                 );
                 ((mode.comparison != Comparison::Status || takes_files).then_some(base), own)
             }

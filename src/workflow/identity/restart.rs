@@ -28,8 +28,9 @@ pub(super) fn compare(
     let has_past = moving_fields(&base).any(|series| begins_before_restart(series, settings.after));
     ensure!(
         !whole || !has_past,
-        "the run has all of the base run's steps, so it started from the beginning; make the mode read \
-         the restart file, or give compare = \"exact\" if its command runs both legs itself"
+        "the run has all of the base run's steps, so it started from the beginning; make the \
+         mode read the restart file. If its command runs both the first part and the restart, set \
+         compare = \"exact\""
     );
     let is_timed = moving_fields(&base).any(|series| units(series).is_some());
 
@@ -53,7 +54,7 @@ pub(super) fn compare(
     let steps = later.map(|series| series.steps.len()).max().unwrap_or(0);
     ensure!(
         steps > 0,
-        "no output follows the restart; restart earlier, or write output more often"
+        "the run wrote no output after the restart; restart earlier, or write output more often"
     );
     let mut finding = bits::compare(&base, &continued, "the base run after the restart", &kept)?;
     ensure!(
@@ -152,7 +153,7 @@ fn advice(base: &Table, continued: &Table, settings: &Settings) -> Option<String
     let late = base.series.iter().filter(|_| settings.after.is_none()).find(lacks_first)?;
     let time = show_time(late.steps[0].time?);
     Some(format!(
-        "{} lacks only time {time}; if that is the restart's own, give after = {time}",
+        "{} lacks only time {time}; if that is the time of the restart, set after = {time}",
         late.stream
     ))
 }

@@ -101,7 +101,7 @@ fn causes(old: &Provenance, new: &Provenance) -> Vec<String> {
             .map(|parts| format!("the reference's {} changed", parts.join(" and "))),
         (before != after).then(|| format!("the members went from {before} to {after}")),
         (before == after && old.members != new.members)
-            .then(|| "the members are others".to_owned()),
+            .then(|| "the baseline uses other members".to_owned()),
         (old.amplitude != new.amplitude)
             .then(|| format!("the amplitude went from {:e} to {:e}", old.amplitude, new.amplitude)),
         (old.factor != new.factor)

@@ -67,8 +67,8 @@ pub(super) fn look(plan: &Plan, runner: &Runner) -> Result<Queue> {
         if error.is::<std::io::Error>() || start.elapsed() > patience(experiment) {
             return Err(error).with_context(|| {
                 format!(
-                    "cannot follow the jobs that Slurm was given; call again to collect them, or forget them by \
-                     removing the files like {}",
+                    "cannot follow the jobs that Slurm was given; run probe again to collect \
+                     them, or forget them by removing the files like {}",
                     super::shown(&ticket.job.slot.ticket_file()).display()
                 )
             });
@@ -210,7 +210,7 @@ fn without_record(task: &Task, ticket: &Ticket, end: Option<End>) -> State {
         Some(End::Returned) => "ended without a result",
         None => "vanished from the queue without a result",
     };
-    let cause = format!("{cause}; call again to submit it anew");
+    let cause = format!("{cause}; run probe again to resubmit it");
     State::Error { message: format!("job {id} {}", Crash { cause, log: slot.slurm_log(), tail }) }
 }
 

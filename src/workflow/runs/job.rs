@@ -69,8 +69,8 @@ pub(in crate::workflow) fn ensure_streams(table: &stats::Table) -> Result<()> {
     for (name, output) in &table.reading.streams {
         ensure!(
             table.has_stream(name),
-            "it wrote no output for stream '{name}', and an input that it left alone is none; \
-             correct files = {:?} in [output.{name}], or remove that table",
+            "it wrote no output for stream '{name}' (an unchanged input does not count); correct \
+             files = {:?} in [output.{name}], or remove that table",
             output.files
         );
     }
@@ -198,7 +198,7 @@ impl Job {
                 !outputs.matches(name)
                     || (untouched.iter().any(|old| Path::new(name).starts_with(old))
                         && copies.iter().all(|(copy, _)| copy != name)),
-                "from_base hands over the base run's finished output {name}, so probe cannot tell \
+                "from_base copies {name}, which is output of the base run, so probe cannot tell \
                  which steps this run wrote itself; take it out of from_base or out of [output]"
             );
         }
@@ -352,7 +352,9 @@ fn no_output(patterns: &[&String], copy: Option<&(String, String)>) -> String {
         cause += &format!(": no new file matches {patterns:?}");
     }
     if let Some((name, input)) = copy {
-        cause += &format!("; {name} counts as a copy of the input {input}, so stage no old output");
+        cause += &format!(
+            "; {name} counts as a copy of the input {input}; remove old output from `inputs`"
+        );
     }
     cause
 }

@@ -40,9 +40,15 @@ impl Run {
             State::Crashed(crash) => bail!("{name} {crash}"),
             State::Error { message } => bail!("{name}: {message}"),
             State::Skipped { reason } => bail!("{name} was skipped: {reason}"),
-            State::Queued { job } => bail!("{name} is Slurm's job {job}; call again to collect it"),
+            State::Queued { job } => {
+                bail!("{name} is Slurm's job {job}; run probe again to collect it")
+            }
             State::Missing { .. } => {
-                bail!("{name} has not been run as the experiment now stands; run {}", self.remedy)
+                bail!(
+                    "{name} has not been run with the current program, inputs and settings; run \
+                     {}",
+                    self.remedy
+                )
             }
         }
     }

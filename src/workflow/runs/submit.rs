@@ -127,9 +127,9 @@ impl Submitter<'_> {
             if !self.live.is_empty() && !live().any(|job| job.can_never_start()) {
                 last_progress = Instant::now();
             } else if last_progress.elapsed() > patience(experiment) {
-                return Err(
-                    error.context("no job ended to make room; call again once you have fewer jobs")
-                );
+                return Err(error.context(
+                    "no job ended to make room; run probe again once you have fewer jobs",
+                ));
             }
         }
     }

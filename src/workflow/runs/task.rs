@@ -58,7 +58,7 @@ impl<'a> Task<'a> {
         }
         ensure!(
             !(options.detach && self.executor == Executor::Local),
-            "only Slurm can be left with runs; add --executor slurm"
+            "--detach works only with Slurm; add --executor slurm"
         );
         Ok(())
     }

@@ -46,7 +46,7 @@ pub fn run(search: &Search, ends: &Ends) -> Result<Bisection> {
         search
             .runner
             .progress
-            .note("note: your changes to tracked files are no part of the search");
+            .note("note: the search leaves out your uncommitted changes to tracked files");
     }
     let mut untracked = checkout.untracked_text()?;
     // The user's own program may be a script.
@@ -67,7 +67,7 @@ fn ensure_ancestor(checkout: &Checkout, good: &str, bad: &str) -> Result<()> {
         "the bad end {bad:.8} does not descend from the good end {good:.8}; {}",
         match base {
             Some(base) if base == bad => "swap them".to_owned(),
-            Some(base) => format!("try --good {base:.8}, where they part"),
+            Some(base) => format!("try --good {base:.8}, their common ancestor"),
             None => "give another --good, or fetch the history between them".to_owned(),
         }
     );

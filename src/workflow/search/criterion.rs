@@ -52,7 +52,7 @@ impl Criterion {
         let repeated = identity::same_bits([good.clone(), twin], "its first run", &measured)?;
         ensure!(
             repeated.status == Status::Passed,
-            "the good end does not repeat its own bits ({}); search without --bits",
+            "two runs of the good end are not bit-identical ({}); search without --bits",
             repeated.summary
         );
         Ok(Self::Bits { good, measured })

@@ -37,7 +37,11 @@ struct Pending(Vec<String>);
 
 impl std::fmt::Display for Pending {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the search waits for Slurm's job {}; call again to go on", self.0.join(", "))
+        write!(
+            f,
+            "the search waits for Slurm's job {}; run probe again to continue",
+            self.0.join(", ")
+        )
     }
 }
 
@@ -105,7 +109,7 @@ impl<'a> Tester<'a> {
     pub fn close<T>(self, result: Result<T>) -> Result<T> {
         ensure!(
             result.is_ok() || !interrupt::requested(),
-            "interrupted; the same command goes on from here"
+            "interrupted; run the same command again to continue"
         );
         let can_resume =
             result.as_ref().is_err_and(|error| self.ends_verified || error.is::<Pending>());
@@ -156,7 +160,7 @@ impl<'a> Tester<'a> {
         }
         if let Some(moved) = &self.journal.notes.moved {
             let moved = Vec::from_iter(moved.iter().map(|path| shown(path).to_string_lossy()));
-            lines.push(format!("the two ends differ only in these paths: {}", some_of(&moved, 20)));
+            lines.push(format!("the search replaced only these paths: {}", some_of(&moved, 20)));
         }
         lines.push(advice.to_owned());
         lines.join("\n  ")

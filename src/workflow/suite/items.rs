@@ -63,10 +63,10 @@ impl<'a> Checker<'a> {
             (State::Queued { job }, _) => Item::new(
                 name,
                 Status::Pending,
-                &format!("it is Slurm's job {job}; call again to collect it"),
+                &format!("it is Slurm's job {job}; run probe again to collect it"),
             ),
             (State::Missing { .. }, _) => {
-                Item::new(name, Status::Pending, "it has not been run; call again")
+                Item::new(name, Status::Pending, "it has not been run; run probe again")
             }
             (_, Some(Err(error))) => Item::error(name, error),
             (_, Some(Ok(baseline))) => self
@@ -207,7 +207,7 @@ pub(super) fn refresh(
         (None, Some(reason)) => Item::new(REFRESH, Status::Skipped, &reason.to_string()),
         _ if queued > 0 => {
             let summary = format!(
-                "Slurm has {} of the ensemble; call again to collect",
+                "Slurm has {} of the ensemble; run probe again to collect the results",
                 counted(queued, "run")
             );
             Item::new(REFRESH, Status::Pending, &summary)
@@ -237,11 +237,11 @@ fn derive(
             ))
         },
         (Kept::Unchanged, Freshness::Stale(parts)) => passed(format!(
-            "the reference's {} changed, but it gives the same numbers; no blessing is needed",
+            "the reference's {} changed, but it gives the same numbers; the baseline stays valid",
             parts.join(" and ")
         )),
         (Kept::Unchanged, _) => {
-            passed("the reference gives the same numbers; no blessing is needed".to_owned())
+            passed("the reference gives the same numbers; the baseline stays valid".to_owned())
         }
         (Kept::Proposed, Freshness::Missing) => Item {
             next: Some(proposal::command(experiment)),
@@ -254,8 +254,10 @@ fn derive(
         },
         (Kept::Proposed, _) => {
             let changes = against_accepted(&experiment.baseline_folder(), &derived.baseline);
-            let summary =
-                format!("a different baseline waits for a blessing: {}", changes.headline());
+            let summary = format!(
+                "a new baseline with other numbers waits for probe bless: {}",
+                changes.headline()
+            );
             Item {
                 remarks: changes
                     .lines(BRIEF)

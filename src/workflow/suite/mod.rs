@@ -156,7 +156,7 @@ fn idle(
         Some(build) => Some(anyhow!("none of the chosen experiments has [builds.{build}]")),
         None => tests
             .all(|item| item.status == Status::Skipped)
-            .then(|| anyhow!("every build and mode was skipped, and running nothing is no pass")),
+            .then(|| anyhow!("every build and mode was skipped, so nothing was tested")),
     }
 }
 

@@ -113,7 +113,10 @@ fn report(name: &str, timers: &[Timer]) -> Item {
     if let [first, others @ ..] = &slow[..] {
         return Item {
             details: others.to_vec(),
-            next: Some("if that is expected, give [timers] a new accepted = \"REASON\"".into()),
+            next: Some(
+                "if that is expected, set accepted = \"REASON\" in [timers], with a new reason"
+                    .into(),
+            ),
             ..Item::new(name, Status::Failed, first)
         };
     }

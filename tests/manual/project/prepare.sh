@@ -19,6 +19,7 @@ commit v2.1
 make -s build/{O2,Ofast,gpu}/model
 make -sC experiments/fortran build/{reference,fast-math}/model
 probe suite --refresh
+probe suite aquaplanet@alps --refresh
 
 sed -i.old 's/BIAS 0/BIAS 1e-6/' model.c experiments/fortran/model.c
 commit v2.2
@@ -30,12 +31,13 @@ run() {
     mkdir -p "$1"
     build/O2/model "$2" "${3:-1e-14}" 16 0 > "$1/out.csv"
 }
-for folder in ref ref2 reference gpu run sp scratch/aqua/run1; do run "$folder" 0; done
+for folder in ref ref2 reference candidate gpu run sp scratch/aqua/run1; do run "$folder" 0; done
 for seed in 1 2 3; do
     run "member$seed" "$seed"
     run "gpu$seed" "$seed"
 done
 probe tolerance --reference ref --members member* -o baseline
+cp -R baseline OLD
 
 # Inputs to perturb.
 ncgen -o init.nc << 'END'
@@ -44,6 +46,8 @@ netcdf init {
   data: T = 1.5; QV = 1.5; U = 1.5; V = 1.5; W = 1.5; PS = 1.5;
 }
 END
+cp init.nc a.nc
+cp init.nc b.nc
 printf 'ABCDEFGHIJKLMNOP' > t.bin
 for field in T q; do
     mkdir -p "init.zarr/$field"

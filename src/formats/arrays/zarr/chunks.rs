@@ -133,7 +133,7 @@ impl Chunks {
         let across = grid.shape.iter().zip(&grid.chunk).map(|(len, chunk)| len.div_ceil(*chunk));
         ensure!(
             across.product::<usize>().max(grid.chunks_in_a_file()) <= MOST_CHUNKS,
-            "it has more chunks than the limit of {MOST_CHUNKS}"
+            "it has more chunks than the limit of {MOST_CHUNKS}; write larger ones"
         );
         Ok(Self { folder: folder.to_owned(), grid, keys })
     }

@@ -156,7 +156,7 @@ impl Layout {
         );
         ensure!(
             bytes_of(&chunk, element.size)? < 1 << 31 && bytes_of(file, element.size)? < 1 << 40,
-            "its chunks are larger than the limit of 2 GiB"
+            "its chunks are larger than the limit of 2 GiB; write smaller ones"
         );
         let (dimensions, mut attributes) = (node.dimensions(&shape)?, node.cf_attributes());
         let codecs = Codecs::parse(&codecs, shape.len());
