@@ -91,7 +91,8 @@ impl Grouping {
         let len = self.steps(values.len()) * per_step;
         values.resize(values.len().next_multiple_of(per_step * cycle), fill);
         for block in values.chunks_mut(per_step * cycle).filter(|_| cycle > 1) {
-            for (at, value) in block.to_vec().into_iter().enumerate() {
+            let in_order = block.to_vec();
+            for (at, value) in in_order.into_iter().enumerate() {
                 block[at % cycle * per_step + at / cycle] = value;
             }
         }

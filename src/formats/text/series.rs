@@ -211,7 +211,8 @@ impl Lines for AllSeries {
 
         let clocks: HashMap<_, _> = all
             .iter()
-            .filter_map(|(_, own)| own.has_clock().then(|| (own.lines, own.span.clone())))
+            .filter(|(_, own)| own.has_clock())
+            .map(|(_, own)| (own.lines, own.span.clone()))
             .collect();
         let cycles = Vec::from_iter(all.iter().map(|(_, series)| series.cycle(&clocks)));
         for (_, Series { places, is_row, .. }) in &mut all {
