@@ -188,9 +188,9 @@ def test_what_cannot_be_read_is_refused(result, words):
     with pytest.raises(probe.Error, match=words):
         probe.stats(result)
 
-    """A Python thread changes a cell while the library reads it. One table shows both values."""
+
 def test_other_threads_run_meanwhile():
-    """A Python thread changes a cell while the library reads it, and one table shows both values."""
+    """A Python thread changes a cell while the library reads it. One table shows both values."""
     cell, stop = np.zeros(1), threading.Event()
 
     def count():
