@@ -1,17 +1,20 @@
 //! What can be checked of an experiment without its inputs or its environment.
 
-use std::collections::{BTreeSet, HashSet};
+mod checker;
+mod modes;
+mod variables;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use regex::Regex;
+use std::collections::HashSet;
 
-use super::suggestion::suggestion;
+use anyhow::{Result, anyhow, ensure};
+
 use super::template::{BUILT_IN, is_name, placeholders};
 use super::{
-    Commands, Comparison, Experiment, Input, LEAST_SINGLE_NOISE, MOST_MEMBERS, Mode, Noise,
-    Resources, Settings, TimerSettings, Value, modes,
+    Commands, Experiment, LEAST_SINGLE_NOISE, MOST_MEMBERS, Mode, Noise, Resources, Settings,
+    TimerSettings, Value,
 };
 use crate::formats::run::Patterns;
+use checker::{Checker, Place, expression};
 
 /// sbatch options that probe sets itself, to find its jobs again.
 const RESERVED_OPTIONS: [&str; 15] = [
@@ -31,9 +34,6 @@ const RESERVED_OPTIONS: [&str; 15] = [
     "--clusters",
     "-M",
 ];
-
-/// Gives the file and the line of a key.
-type Place<'a> = &'a dyn Fn(&[&str]) -> String;
 
 pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
     let checker = Checker { experiment, place };
@@ -97,108 +97,7 @@ pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
     checker.variables_are_used("modes", &definition.modes, definition.builds.values())
 }
 
-type Tables = std::collections::BTreeMap<String, Settings>;
-
-/// The names of all placeholders in a table.
-fn used_in(settings: &Settings) -> Vec<&str> {
-    let files = settings.namelist.values().chain(settings.namelist_add.values());
-    let tables = files.chain([&settings.vars, &settings.env]);
-    let mut values: Vec<_> = tables.flat_map(|table| table.values()).collect();
-    let mut texts: Vec<_> =
-        settings.command.iter().flat_map(Commands::all).chain(&settings.depends).collect();
-    for input in &settings.inputs {
-        match input {
-            Input::Path(path) => texts.push(path),
-            Input::Renamed { from, to } => texts.extend([from, to]),
-        }
-    }
-    while let Some(value) = values.pop() {
-        match value {
-            Value::Text(text) => texts.push(text),
-            Value::List(items) => values.extend(items),
-            Value::Group(keys) => values.extend(keys.values()),
-            _ => {}
-        }
-    }
-    let refined = settings.refine.iter().flat_map(used_in);
-    texts.into_iter().flat_map(|text| placeholders(text)).chain(refined).collect()
-}
-
-/// The names of the variables that a table sets.
-fn set_in(settings: &Settings) -> impl Iterator<Item = &String> {
-    settings.vars.keys().chain(settings.refine.iter().flat_map(|finer| finer.vars.keys()))
-}
-
-/// What is left of `model` under `platform`.
-fn not_replaced(model: &Settings, platform: &Settings) -> Settings {
-    let mut left = model.clone();
-    let mut scripts = platform.command.iter().flat_map(Commands::all);
-    if platform.command.is_some() && !scripts.any(|script| script.contains("{command}")) {
-        left.command = None;
-    }
-    left.vars.retain(|name, _| !platform.vars.contains_key(name));
-    left.env.retain(|name, _| !platform.env.contains_key(name));
-    for (file, keys) in left.namelist.iter_mut().chain(&mut left.namelist_add) {
-        for set in
-            [&platform.namelist, &platform.namelist_add].iter().filter_map(|all| all.get(file))
-        {
-            keys.retain(|key, _| !set.keys().any(|other| other.eq_ignore_ascii_case(key)));
-        }
-    }
-    left
-}
-
-struct Checker<'a> {
-    experiment: &'a Experiment,
-    place: Place<'a>,
-}
-
 impl Checker<'_> {
-    /// Puts the file, line and key before an error.
-    fn at<T>(&self, key: &[&str], result: Result<T>) -> Result<T> {
-        result.with_context(|| format!("{}: {}", (self.place)(key), key.join(".")))
-    }
-
-    fn demand(&self, holds: bool, key: &[&str], otherwise: &str) -> Result<()> {
-        self.at(key, if holds { Ok(()) } else { Err(anyhow!("{otherwise}")) })
-    }
-
-    fn declared(&self, build: &str) -> Result<()> {
-        let builds = &self.experiment.definition.builds;
-        let advice = || suggestion(build, builds.keys().map(String::as_str));
-        ensure!(builds.contains_key(build), "there is no [builds.{build}]; {}", advice());
-        Ok(())
-    }
-
-    /// A variable that nothing reads would leave the run as `[model]`'s, which passes.
-    fn variables_are_used<'s>(
-        &self,
-        kind: &str,
-        tables: &Tables,
-        combined: impl Iterator<Item = &'s Settings>,
-    ) -> Result<()> {
-        let definition = &self.experiment.definition;
-        let ensemble = definition.ensemble.settings();
-        let model = not_replaced(&definition.model, &definition.platform);
-        let mut shared: BTreeSet<_> = combined.flat_map(used_in).collect();
-        shared.extend([&model, &definition.platform, &ensemble].into_iter().flat_map(used_in));
-        for (table, settings) in tables {
-            let own = used_in(settings);
-            let is_used = |name: &str| shared.contains(name) || own.contains(&name);
-            if let Some(name) = set_in(settings).find(|name| !is_used(name)) {
-                let used = shared.iter().chain(&own).copied();
-                let used = used.filter(|name| !BUILT_IN.contains(name) && *name != "command");
-                let advice = match used.collect::<BTreeSet<_>>() {
-                    used if used.is_empty() => "put it in the command".to_owned(),
-                    used => suggestion(name, used),
-                };
-                let fault = anyhow!("nothing uses {{{name}}}, so it changes nothing; {advice}");
-                return self.at(&[kind, table, "vars", name], Err(fault));
-            }
-        }
-        Ok(())
-    }
-
     fn baseline(&self) -> Result<()> {
         let baseline = &self.experiment.definition.baseline;
         if let Some(from) = &baseline.from {
@@ -342,82 +241,6 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn mode(&self, name: &str, Mode { settings, comparison, name: own, .. }: &Mode) -> Result<()> {
-        let key = |last| ["modes", name, last];
-        let mut others = self.experiment.definition.modes.keys().filter(|other| *other != name);
-        let single = others.all(|other| modes::canonical(other) != own);
-        self.demand(single, &["modes", name], &format!("the mode {own} is declared twice"))?;
-        if let Some(builds) = &settings.build {
-            self.demand(!builds.all().is_empty(), &key("build"), "name a build, or use skip")?;
-            for build in builds.all().iter().filter(|build| *build != "reference") {
-                self.at(&key("build"), self.declared(build))?;
-            }
-        }
-        if let Some(timer) = self.at(&key("timer"), expression(settings.timer.as_deref()))? {
-            let advice = "put the number in brackets, as in 'total: +([0-9.]+)'";
-            self.demand(timer.captures_len() > 1, &key("timer"), advice)?;
-        }
-        for (pattern, reason) in &settings.waive {
-            let has_bits = !matches!(
-                comparison,
-                Comparison::Status | Comparison::Timing | Comparison::Tolerance
-            );
-            self.demand(
-                has_bits,
-                &key("waive"),
-                "this mode compares no bits; use [[check.waive]]",
-            )?;
-            self.demand(!reason.trim().is_empty(), &key("waive"), "give each pattern a reason")?;
-            self.at(&key("waive"), Patterns::names(&[pattern]))?;
-        }
-        let (timing, restart) =
-            (*comparison == Comparison::Timing, *comparison == Comparison::AfterRestart);
-        for (last, given) in
-            [("timer", settings.timer.is_some()), ("seconds", settings.seconds.is_some())]
-        {
-            self.demand(!given || timing, &key(last), "it needs compare = \"timing\"")?;
-        }
-        let seconds = settings.seconds.is_none_or(|seconds| seconds.is_finite() && seconds >= 0.0);
-        self.demand(seconds, &key("seconds"), "it has to be a finite number, 0 or more")?;
-        let after = settings.after.is_none_or(|time| restart && time.is_finite());
-        self.demand(
-            after,
-            &key("after"),
-            "it has to be a finite time, and needs compare = \"after-restart\"",
-        )
-    }
-
-    fn convergence(&self, name: &str, mode: &Mode) -> Result<()> {
-        let (key, Settings { order, ratio, refine, .. }) =
-            (|last| ["modes", name, last], &mode.settings);
-        if mode.comparison != Comparison::Convergence {
-            return self.demand(
-                order.is_none() && ratio.is_none() && refine.is_empty(),
-                &["modes", name],
-                "order, ratio and refine need compare = \"convergence\"",
-            );
-        }
-        if mode.settings.skip.is_some() {
-            return Ok(());
-        }
-        let is_above = |least: f64, value: f64| value > least && value.is_finite();
-        let has_order = order.is_some_and(|order| is_above(0.0, order));
-        self.demand(has_order, &key("order"), "give the expected order, as order = 2")?;
-        let refines = ratio.is_none_or(|ratio| is_above(1.0, ratio));
-        self.demand(refines, &key("ratio"), "it has to be above 1; for half the step, give 2")?;
-        self.demand(
-            refine.len() >= 2,
-            &key("refine"),
-            "give two or more finer runs, as refine = [{ vars.steps = 32 }, { vars.steps = 64 }]",
-        )?;
-        for finer in mode.refinements() {
-            let is_free = !self.experiment.definition.modes.contains_key(&finer.name);
-            let advice = "a convergence mode's run has that name; choose another";
-            self.demand(is_free, &["modes", &finer.name], advice)?;
-        }
-        refine.iter().try_for_each(|finer| self.settings(&key("refine"), finer))
-    }
-
     fn timers(&self, timers: &TimerSettings) -> Result<()> {
         let fits = timers.bound > 0.0 && timers.bound.is_finite();
         self.demand(
@@ -453,44 +276,6 @@ impl Checker<'_> {
         }
         Ok(())
     }
-
-    fn value(&self, value: &Value) -> Result<()> {
-        match value {
-            Value::Text(text) => self.known(text, false),
-            Value::List(items) => items.iter().try_for_each(|item| self.value(item)),
-            Value::Group(keys) => keys.values().try_for_each(|item| self.value(item)),
-            _ => Ok(()),
-        }
-    }
-
-    /// A mode may use a variable that only some builds set, so any table's variables will do here.
-    fn known(&self, text: &str, may_wrap: bool) -> Result<()> {
-        ensure!(!text.contains('\0'), "it holds a NUL character");
-        let definition = &self.experiment.definition;
-        let tables = || {
-            definition
-                .builds
-                .values()
-                .chain(definition.modes.values())
-                .chain([&definition.model, &definition.platform])
-        };
-        for name in placeholders(text).filter(|name| !(may_wrap && *name == "command")) {
-            if !BUILT_IN.contains(&name) && !tables().flat_map(set_in).any(|set| set == name) {
-                let vars = tables().flat_map(set_in).map(String::as_str);
-                let advice = suggestion(name, vars.chain(BUILT_IN));
-                bail!(
-                    "{{{name}}} is not defined in vars (to keep the braces as text, write \
-                     {{{{{name}}}}}); {advice}"
-                );
-            }
-        }
-        Ok(())
-    }
-}
-
-fn expression(text: Option<&str>) -> Result<Option<Regex>> {
-    ensure!(text != Some(""), "an empty pattern matches every line");
-    text.map(Regex::new).transpose().context("it is not a regular expression")
 }
 
 fn resources(resources: &Resources) -> Result<()> {
