@@ -275,7 +275,8 @@ fn bits_find_a_change_that_the_baseline_allows_and_need_no_baseline() {
     assert_eq!(found(&project, "HEAD~5 --bits", MAKE)["commit"], all[3]);
     // The good end's bits count, and not those of the trusted build.
     assert_eq!(found(&project, "HEAD~2 --bits", MAKE)["commit"], all[5]);
-    project.edit("{exe} {seed}", "echo >> {dir}/calls; {exe} $(wc -l < {dir}/calls)");
+    // Each run gets another seed, even where two run at once.
+    project.edit("{exe} {seed}", "{exe} $$");
     bisect(&project, "--good HEAD~5 --bits", MAKE).exits(2).says("without --bits");
 }
 
