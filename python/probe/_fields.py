@@ -84,6 +84,10 @@ def _by_column(found: Iterator[Leaf]) -> Iterator[Leaf]:
     """A data frame's columns count by name. As one array, they would count by position."""
     for leaf in found:
         frame = leaf.value
+        if is_a(frame, "pandas", "Series"):
+            yield leaf
+            # Without its values, it is a frame of only the index.
+            frame = frame.to_frame().iloc[:, :0]
         if is_a(frame, "pandas", "DataFrame"):
             is_numbered = frame.index.tolist() == list(range(len(frame)))
             columns = frame.reset_index(drop=is_numbered, allow_duplicates=True).items()

@@ -230,3 +230,11 @@ def test_the_index_of_a_frame_is_judged():
     baseline = probe.derive(lambda x: {"f": pd.DataFrame({"u": x}, index=list("abc"))}, {"x": x})
     baseline.assert_within({"f": pd.DataFrame({"u": x}, index=list("abc"))})
     assert not baseline.judge({"f": pd.DataFrame({"u": x}, index=list("cba"))}).passed
+
+
+def test_the_index_of_a_series_is_judged():
+    x = np.linspace(1, 2, 3)
+    baseline = probe.derive(lambda x: pd.Series(x, index=list("abc")), {"x": x})
+    baseline.assert_within(pd.Series(x, index=list("abc")))
+    assert not baseline.judge(pd.Series(x, index=list("cba"))).passed
+    probe.derive(lambda x: pd.Series(x), {"x": x}).assert_within(x)
