@@ -203,3 +203,30 @@ fn tolerance_says_where_the_noise_falls_short() {
     single(1e-7).says("amplitude of 1e-6").snapshot_lines("weak");
     assert!(!single(1e-6).stdout.contains("weak"));
 }
+
+#[test]
+fn a_residual_that_is_small_by_chance_before_the_noise_arrives_raises_no_alarm() {
+    // A global mean of w: zero but for rounding, which the noise changes from the third step on.
+    let residual = |seed: u64, step: usize| match (step, seed) {
+        (0, _) => 0.0,
+        (1, SOUND) => 9e-26,
+        (1, BUG) => 1e-20,
+        (1, _) => 8e-27,
+        _ => 1e-24 * (2.0 + noise(seed, step)),
+    };
+    judged_netcdf(1e-6, "variables: double x(time);", 1, residual).says("1 of 2 variables");
+}
+
+#[test]
+fn float64_output_asks_for_finer_noise_and_a_flat_sea_floor_is_no_marker() {
+    for (amplitude, is_coarse) in [(1e-6, true), (1e-14, false)] {
+        let make = |seed| {
+            Run::new(seed)
+                .with("sea", move |_, pattern, noise| (3.0 + pattern) * (1.0 + amplitude * noise))
+                .with("depth", |at, _, _| if at.cell < 40 { 0.0 } else { 1800.0 })
+        };
+        let said =
+            Case::new(5, make).tolerance(&format!("--amplitude {amplitude:e}")).exits(0).stdout;
+        assert!(said.contains("coarse noise") == is_coarse && !said.contains("marker"), "{said}");
+    }
+}

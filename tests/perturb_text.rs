@@ -95,3 +95,18 @@ fn a_namelist_takes_both_its_settings_and_its_noise() {
     case.probe("tolerance").exits(0);
     case.probe("check --build off").exits(1);
 }
+
+#[test]
+fn a_list_in_a_namelist_wraps_instead_of_outgrowing_the_model_s_buffer() {
+    let scratch = Scratch::new();
+    let levels = "30.,".repeat(8) + "2*9.5, 4. 3. 2. 1.";
+    scratch.write("in", format!(" &PARM01\r\n tRef={levels},\r\n &\r\n"));
+    scratch.probe("perturb in -o out --seed 3 --amplitude 1e-12 --variables tRef").exits(0);
+    let text = scratch.read("out");
+    assert!(
+        text.split("\r\n").all(|line| line.len() <= 73 && line.starts_with(' ') || line.is_empty()),
+        "{text}"
+    );
+    assert!(Regex::new(r"\s2\*9\.\d+,|,2\*9\.\d+,").unwrap().is_match(text.as_bytes()), "{text}");
+    scratch.probe("perturb out -o again --seed 3 --variables tRef").exits(0).says("of 13 cells");
+}

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::edge::{self, Direction};
 use super::layer::Dimension;
 use super::marked::Marked;
-use super::pattern::Pattern;
+use super::pattern::{Among, Pattern};
 use super::projection::Projection;
 use super::{lines, stride};
 use crate::formats::Axis;
@@ -18,6 +18,8 @@ const SINGLE_ONE_IN: usize = 10;
 const ISOLATED: f64 = 2.0 / 3.0;
 /// An error of a level fills this much of it. Less may be a patch that happens to lie there.
 const LEVEL_FILLED: f64 = 0.25;
+/// An error that has spread to other levels is at most this share of its source there.
+const SPREAD_FALLS_TO: f64 = 0.5;
 
 /// At most one pattern within the levels, and one across them. `map` is for an unstructured grid.
 pub fn find(sets: &[Marked], map: Option<&Projection>) -> Vec<Pattern> {
@@ -77,8 +79,20 @@ fn level(marked: &Marked) -> Option<Pattern> {
         let evidence = marked.confined(all.len, |position| along.index(position) == level)?;
         let dimension = (along.len < all.len).then(|| along.name.clone());
         let found = Pattern::Level { dimension, level, of_levels: along.len, evidence };
-        (evidence.filled >= LEVEL_FILLED).then_some(found)
+        let is_source = is_source(marked, |position| along.index(position) == level);
+        (evidence.filled >= LEVEL_FILLED && is_source).then_some(found)
     })
+}
+
+/// An error shrinks as it spreads. A level of small values has a tight limit, so it is furthest out
+/// even in an error that is as large elsewhere.
+fn is_source(marked: &Marked, holds: impl Fn(usize) -> bool) -> bool {
+    let largest = |inside: bool| {
+        let cells =
+            marked.survey.differing.cells.iter().filter(|cell| holds(cell.position) == inside);
+        cells.map(|cell| cell.difference().abs()).fold(0.0, f64::max)
+    };
+    marked.among == Among::Differing || largest(false) <= SPREAD_FALLS_TO * largest(true)
 }
 
 #[cfg(test)]
@@ -133,6 +147,14 @@ mod tests {
             }
         };
         assert_eq!((found(patch(8)), found(patch(7))), ("level".into(), String::new()));
+    }
+
+    #[test]
+    fn a_tight_limit_does_not_make_a_level_the_source() {
+        let mut spread = survey([4, 30, 50], |[z, ..]| (1.0, if z == 0 { 1e3 } else { 5.0 }));
+        assert_eq!(kinds(&find(&Marked::of(&spread), None)), "level");
+        spread.differing.cells.iter_mut().for_each(|cell| cell.candidate = 2.0);
+        assert_eq!(kinds(&find(&Marked::of(&spread), None)), "");
     }
 
     #[test]

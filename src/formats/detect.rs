@@ -37,7 +37,7 @@ pub enum Format {
     Zarr,
     /// The `MetaData` file of an archive.
     Serialbox,
-    /// Either file of a pair.
+    /// Either file of a pair, or the name of a field that is stored in tiles.
     Mitgcm,
     /// Bare values. Only the user can tell.
     Raw,
@@ -124,7 +124,7 @@ impl<'a> Sniffed<'a> {
         }?;
         // Serialbox has been held to the sizes of its files, and its savepoints share records.
         if self.format != Some(Format::Serialbox) {
-            plausible(&dataset).with_context(unreadable)?;
+            plausible(path, &dataset).with_context(unreadable)?;
         }
         Ok(dataset)
     }
@@ -134,7 +134,9 @@ impl<'a> Sniffed<'a> {
 fn store_at(path: &Path) -> Option<Format> {
     match () {
         () if path.is_dir() => zarr::is_node(path).then_some(Format::Zarr),
-        () if mitgcm::pair(path).is_some() => Some(Format::Mitgcm),
+        () if mitgcm::pair(path).is_some() || mitgcm::tile_files(path).is_some() => {
+            Some(Format::Mitgcm)
+        }
         () => serialbox::Archive::at(path).map(|_| Format::Serialbox),
     }
 }
@@ -162,7 +164,7 @@ fn has_label(path: &Path) -> Result<bool> {
     Ok(keys.into_iter().flatten().any(|entry| entry.key == LABEL_KEY))
 }
 
-fn plausible(dataset: &Dataset) -> Result<()> {
+fn plausible(path: &Path, dataset: &Dataset) -> Result<()> {
     let count = |variable: &Variable| {
         variable
             .dimensions
@@ -171,9 +173,14 @@ fn plausible(dataset: &Dataset) -> Result<()> {
     };
     // A store may have a million files, which are measured only if that matters.
     let is_free = dataset.variables.iter().map(count).fold(0, u64::saturating_add) <= FREE_VALUES;
-    let files = walkdir::WalkDir::new(&dataset.path).follow_links(true).into_iter().flatten();
+    let roots = match is_free {
+        true => Vec::new(),
+        false => mitgcm::tile_files(path).unwrap_or_else(|| vec![dataset.path.clone()]),
+    };
+    let files =
+        roots.iter().flat_map(|root| walkdir::WalkDir::new(root).follow_links(true)).flatten();
     let sizes = files.flat_map(|file| file.metadata()).map(|file| file.len());
-    let len: u64 = if is_free { 0 } else { sizes.sum() };
+    let len: u64 = sizes.sum();
     let mut room = len.saturating_mul(VALUES_PER_BYTE).max(FREE_VALUES);
     for variable in &dataset.variables {
         let (name, rank) = (&variable.name, variable.dimensions.len());

@@ -30,8 +30,8 @@ fn open(input: &Path, raw: Option<&Raw>) -> Result<(Dataset, Writer)> {
             (super::text::open(input)?, super::text::write)
         }
         _ => bail!(
-            "{} is in a format that probe cannot perturb; convert it to NetCDF or HDF5, or let the \
-             model or a script of yours add the noise from {{seed}} and {{amplitude}}",
+            "{} is in a format that probe cannot perturb; if it is raw binary, give its type in [raw] \
+             or with --raw. Otherwise convert it to NetCDF or HDF5, or let the model or a script of yours add the noise from {{seed}} and {{amplitude}}",
             input.display()
         ),
     })

@@ -65,7 +65,8 @@ pub fn weakness(weakness: &Weakness) -> String {
 }
 
 pub fn assessment(assessment: &Assessment) -> String {
-    let Assessment { provenance, reliability, variables, unreached, inventory } = assessment;
+    let Assessment { provenance, reliability, variables, unreached, finer_than_noise, inventory } =
+        assessment;
     let members = counted(provenance.members.len(), "member");
     let mut out = line(
         "derived",
@@ -113,6 +114,15 @@ pub fn assessment(assessment: &Assessment) -> String {
     if !unreached.is_empty() {
         let advice = "if they are prognostic fields, perturb them too";
         out += &line("no noise", &format!("in {}; {advice}", some_of(unreached, 8)));
+    }
+    if !finer_than_noise.is_empty() {
+        let advice = "but the noise is of float32's size. Unless you judge float32 builds, perturb a \
+                      float64 input by 1e-14: far smaller bugs then fail";
+        let fields = some_of(finer_than_noise, 4);
+        out += &line(
+            "coarse noise",
+            &format!("the output has float64's digits in {fields}, {advice}"),
+        );
     }
     out.extend(super::inventory::lines(inventory).iter().map(|(kind, text)| line(kind, text)));
     reliability.weaknesses.iter().fold(out, |out, weak| out + &line("weak", &weakness(weak)))

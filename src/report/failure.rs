@@ -1,6 +1,6 @@
 //! What a failure rests on: the table of variables, and what a second run found.
 
-use super::text::{WIDTH, clip, counted, hanging, number, some_of};
+use super::text::{WIDTH, clip, counted, hanging, number, plain, some_of};
 use crate::check::{Footprint, Rerun, VariableVerdict, Verdict};
 
 const MOST_ROWS: usize = 8;
@@ -66,13 +66,22 @@ fn aligned(rows: &[[String; COLUMNS]], columns: usize) -> String {
         widths[0].min(NAME_WIDTH).min(WIDTH.saturating_sub(taken + 2)).max(HEADINGS[0].len());
     let mut out = String::new();
     for row in rows {
-        out += &format!("  {:<name$}", clip(&row[0], name));
+        out += &format!("  {:<name$}", clip_stream(&row[0], name));
         out.extend(
             row.iter().zip(&widths).skip(1).map(|(text, width)| format!("  {text:>width$}")),
         );
         out.push('\n');
     }
     out
+}
+
+/// Shortens `STREAM:VARIABLE` in its stream, since the variable says more.
+fn clip_stream(name: &str, width: usize) -> String {
+    let (stream, variable) = name.split_at(name.rfind(':').unwrap_or(0));
+    match width.checked_sub(variable.chars().count()).filter(|room| *room > 2) {
+        Some(room) => clip(stream, room) + &plain(variable),
+        None => clip(name, width),
+    }
 }
 
 /// "about 3 cells on 2 levels".
@@ -116,5 +125,16 @@ fn rerun(found: &Rerun, failed: usize) -> String {
                 .into()
         }
         Rerun::Unknown { reason } => format!("a run with last-digit noise tells nothing: {reason}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::clip_stream;
+
+    #[test]
+    fn a_long_name_keeps_its_variable() {
+        assert_eq!(clip_stream("state.t001.nc:PHIHYD", 14), "sta….nc:PHIHYD");
+        assert_eq!(clip_stream("surfExpan_salt_mean", 9), "surf…mean");
     }
 }

@@ -118,7 +118,7 @@ fn underflow(series: &Series) -> f64 {
 
 /// Whether the values were computed in single precision, however they are stored. Whole numbers and
 /// quarters, as dates are, fit a float32 by chance and show nothing.
-fn is_single(series: &Series) -> bool {
+pub(super) fn is_single(series: &Series) -> bool {
     let ends = || {
         let valid = series.rows.iter().filter(|row| row.valid > 0);
         valid.flat_map(|row| [(row.min, row.resolution), (row.max, row.resolution)])

@@ -101,7 +101,9 @@ pub fn vet(series: &Series, members: &[&[Deviation]]) -> Result<Option<Weakness>
          missing cells, and it would hide errors. Declare it (missing = [{value:e}] or --missing \
          {value:e}), or exclude the variable"
     );
+    // Beside zeros alone, as the depth of a flat sea floor is, it blunts no limit.
     Ok(marker
+        .filter(|marker| marker.rest > 0.0)
         .map(|Marker { value, .. }| Weakness::LikelyMarker { variable: variable.clone(), value }))
 }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::Statistic::{Cells, Field, Max, Mean, Min};
+use super::Statistic::{Cells, Field, Level, Max, Mean, Min};
 use super::floors::{self, Floors};
 use super::{ByStep, Deviation, Measures, Scale, onset, sensitivity};
 use crate::experiment::acceptance::DEFAULT_FACTOR;
@@ -54,6 +54,8 @@ struct Prepared {
     first_time: Option<f64>,
     /// The `field` spread at which the second step is blind.
     saturation: f64,
+    /// Of each step, if the variable is a single number.
+    sizes: Vec<f64>,
     is_integer: bool,
     is_label: bool,
 }
@@ -124,14 +126,16 @@ fn intervals(series: &Series) -> Vec<f64> {
 
 impl Prepared {
     fn new(series: &Series, amplitude: f64) -> Self {
-        let blind =
-            Scale::of(series).get(1).map(|scale| sensitivity::blind_limit(series.at(1), scale));
+        let scales = Scale::of(series);
+        let is_one_number = series.levels() * series.cells() == 1;
+        let blind = scales.get(1).map(|scale| sensitivity::blind_limit(series.at(1), scale));
         Self {
             floors: Floors::of(series, amplitude),
             own_floors: None,
             intervals: intervals(series),
             first_time: series.steps.first().and_then(|step| step.time),
             saturation: blind.unwrap_or(f64::INFINITY) / DEFAULT_FACTOR,
+            sizes: scales.iter().filter(|_| is_one_number).map(|scale| scale.magnitude).collect(),
             is_integer: series.is_integer(),
             is_label: series.role == Role::Label,
         }
@@ -154,7 +158,12 @@ impl Prepared {
             if self.is_integer && first_moved.is_none_or(|moved| ahead < moved) {
                 return Measures::default();
             }
-            let in_time = pooled(grown[ahead].max(*floor), mask_moves);
+            let mut in_time = pooled(grown[ahead].max(*floor), mask_moves);
+            if first_moved.is_some_and(|moved| step < moved)
+                && let Some(&size) = self.sizes.get(step)
+            {
+                in_time = of_residual(in_time, size);
+            }
             self.own_floors.as_ref().map_or(in_time, |floors| {
                 let own = envelope[step].largest.by.scaled(ROW_MARGIN).max(floors[step]);
                 in_time.min(pooled(own, mask_moves))
@@ -173,6 +182,15 @@ impl Prepared {
         };
         !is_initial && second.least_field < self.saturation
     }
+}
+
+/// A step that no member has moved borrows its spread from a later one. A number that is only
+/// rounding may by chance be far smaller here than there, so the relative spread does not carry over.
+fn of_residual(mut spread: Measures, size: f64) -> Measures {
+    if spread[Field] * DEFAULT_FACTOR >= sensitivity::BLIND * size {
+        spread[Level] = spread[Level].max(spread[Field] / size);
+    }
+    spread
 }
 
 /// The largest deviations up to each step: runs that have parted do not meet again.

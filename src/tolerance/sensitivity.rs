@@ -1,13 +1,18 @@
 //! What a variable's limits are able to reveal.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::Statistic::{Field, Max, Mean};
+use super::floors::is_single;
 use super::{Baseline, Measures, Provenance, Reliability, Scale};
-use crate::stats::{Account, Role, Row, Series, Timing};
+use crate::experiment::Precision;
+use crate::formats::Scalar;
+use crate::stats::{Account, Role, Row, Series, Storage, Timing};
 
 /// A check is blind once it allows every cell to be off by this share of the field's range.
-const BLIND: f64 = 0.1;
+pub(super) const BLIND: f64 = 0.1;
 /// The least range, as a share of the magnitude: a nearly uniform field is not blind for that alone.
 const LEAST_RANGE: f64 = 0.01;
 
@@ -78,6 +83,9 @@ pub struct Assessment {
     pub reliability: Reliability,
     pub variables: Vec<VariableSensitivity>,
     pub unreached: Vec<String>,
+    /// The float64 fields, if the noise is as large as a float32 model needs.
+    #[serde(skip)]
+    pub finer_than_noise: Vec<String>,
     pub inventory: Account,
 }
 
@@ -106,14 +114,26 @@ impl Baseline {
             .series
             .iter()
             .zip(&self.spread)
-            .filter(|(series, _)| series.role == Role::Field);
+            .filter(|(series, _)| matches!(series.role, Role::Field | Role::Printed));
         Assessment {
             provenance: self.provenance.clone(),
             reliability: self.reliability.clone(),
             variables: judged.map(assess).collect(),
             unreached: self.unreached.clone(),
+            finer_than_noise: self.finer_than_noise(),
             inventory: self.reference.account(),
         }
+    }
+
+    fn finer_than_noise(&self) -> Vec<String> {
+        let is_coarse = Precision::of_noise(self.provenance.amplitude) == Precision::Single;
+        let fine = self.reference.series.iter().filter(|own| {
+            is_coarse
+                && own.storage == Storage::Plain(Scalar::F64)
+                && live_cells(own) > 1
+                && !is_single(own)
+        });
+        BTreeSet::from_iter(fine.map(|own| own.variable.clone())).into_iter().collect()
     }
 }
 

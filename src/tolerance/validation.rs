@@ -105,7 +105,9 @@ pub fn ensemble(ensemble: &MeasuredEnsemble) -> Result<Vec<Weakness>> {
         }
         let members: Vec<_> =
             ensemble.deviations.iter().map(|member| &member[position][..]).collect();
-        weaknesses.extend(marker::vet(series, &members)?);
+        // Each tile or domain would say the same.
+        let marker = marker::vet(series, &members)?.filter(|own| !weaknesses.contains(own));
+        weaknesses.extend(marker);
         if outliers::is_reference_apart(series, &members, ensemble.provenance.amplitude) {
             ensure!(
                 series.timing != Timing::Static && series.steps[0].time != Some(0.0),

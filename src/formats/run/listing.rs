@@ -102,6 +102,10 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
     }
     if reading.reads_arrays() {
         stores::gather(&mut found);
+        // Tiles go by a name that none of their files has.
+        for store in found.iter_mut().filter(|own| own.class.is_none() && !own.parts.is_empty()) {
+            store.class = ignores.file(&store.name).map(Class::LeftOut);
+        }
     }
     found.sort_by(|a, b| natord::compare(&a.name, &b.name).then(a.name.cmp(&b.name)));
     Ok(found)

@@ -36,6 +36,7 @@ use listing::Listed;
 pub use reading::{Output, Patterns, RawFiles, Reading};
 use sample::Sample;
 pub use stores::{has_unread_arrays, parts_of};
+pub(crate) use streams::template;
 pub use time_units::{Conversion, measures_time, same_units, split_calendar, with_calendar};
 
 /// A run's output, with headers and times read.

@@ -7,17 +7,18 @@ use super::inventory::{Class, FileEntry, Inventory};
 use super::listing::Listed;
 use crate::formats::arrays::{mitgcm, serialbox::Archive};
 
-/// Puts one entry in place of the files of each Serialbox archive and each pair of MITgcm's.
+/// Puts one entry in place of the files of each Serialbox archive, and each pair or set of tiles
+/// of MITgcm's.
 ///
 /// A store is found from any of its files, since the list lacks those that equal a staged input.
 pub fn gather(files: &mut Vec<Listed>) {
     let stores = find(files);
-    let places: HashMap<_, _> = files.iter().map(|file| file.path.clone()).zip(0..).collect();
+    let mut places: HashMap<_, _> = files.iter().map(|file| file.path.clone()).zip(0..).collect();
     let mut listed: Vec<_> = files.drain(..).map(Some).collect();
     for store in stores {
-        let own: Vec<usize> = store.iter().filter_map(|path| places.get(path).copied()).collect();
         // Whoever ignores the file that names a store means all of it.
         let ignored = places.get(&store[0]).and_then(|&at| listed[at].as_ref()?.class.clone());
+        let own: Vec<usize> = store.iter().filter_map(|path| places.remove(path)).collect();
         let mut parts = Vec::new();
         for &at in &own {
             if let Some(file) = listed[at].as_mut().filter(|file| file.class.is_none()) {
@@ -36,12 +37,15 @@ pub fn gather(files: &mut Vec<Listed>) {
 }
 
 /// The files in `folder` that make one dataset with `name`, starting with the one that names it.
-/// For most files that is only `name`.
+/// For most files that is only `name`. For MITgcm's tiles, it is their files without `name`.
 pub fn parts_of(folder: &Path, name: &str) -> Vec<String> {
     let path = folder.join(name);
     let archive = || Archive::at(&path).map(|archive| archive.files());
-    let parts =
-        mitgcm::pair(&path).map(Vec::from).or_else(archive).unwrap_or_else(|| vec![path.clone()]);
+    let parts = mitgcm::pair(&path)
+        .map(Vec::from)
+        .or_else(|| mitgcm::tile_files(&path))
+        .or_else(archive)
+        .unwrap_or_else(|| vec![path.clone()]);
     parts.iter().map(|part| beside(name, part)).collect()
 }
 
@@ -67,13 +71,27 @@ fn beside(name: &str, file: &Path) -> String {
     own.to_string_lossy().into_owned()
 }
 
-/// The files of each store, starting with the one that names it.
+/// The files of each store, starting with the one that names it. Tiles come before their pairs.
 fn find(files: &[Listed]) -> Vec<Vec<PathBuf>> {
     let paths = || files.iter().map(|file| &file.path);
     let pairs: BTreeSet<_> = paths().filter_map(|path| mitgcm::pair(path)).collect();
+    let mut wholes =
+        BTreeSet::from_iter(pairs.iter().filter_map(|[data, _]| mitgcm::whole_of(data)));
+    // A tile that is left out must not come back as a part of the others.
+    for file in files.iter().filter(|file| file.class.is_some()) {
+        mitgcm::whole_of(&file.path).map(|whole| wholes.remove(&whole));
+    }
+    let tiled = wholes.into_iter().filter_map(|whole| {
+        let tiles = mitgcm::tile_files(&whole)?;
+        Some([vec![whole], tiles].concat())
+    });
     let may_be_serialbox =
         |path: &&PathBuf| path.extension().is_some_and(|end| end == "dat" || end == "json");
     let folders: BTreeSet<_> = paths().filter(may_be_serialbox).flat_map(|p| p.parent()).collect();
     let archives = folders.into_iter().flat_map(Archive::all_in);
-    archives.map(|archive| archive.files()).chain(pairs.into_iter().map(Vec::from)).collect()
+    archives
+        .map(|archive| archive.files())
+        .chain(tiled)
+        .chain(pairs.into_iter().map(Vec::from))
+        .collect()
 }

@@ -34,6 +34,8 @@ pub struct Input {
     pub numbers: BTreeMap<String, Vec<Span>>,
     /// Whether its decimal mark is a comma, which a cell such as `281` does not show.
     has_commas: bool,
+    /// Whether a list of values may go on in the next line, as in a namelist's group.
+    pub may_wrap: bool,
 }
 
 /// Whether the file starts as text does. A comment may be in any encoding.
@@ -56,6 +58,7 @@ impl Input {
         let bytes = std::fs::read(path).with_context(unreadable)?;
         let text = as_text(&bytes);
         let namelist = Namelist::from_bytes(bytes.clone()).ok();
+        let may_wrap = namelist.as_ref().is_some_and(|own| !own.has_no_groups());
         let mut numbers = match namelist.filter(Namelist::has_groups_or_overrides) {
             Some(namelist) => of_namelist(&namelist, &text),
             None => {
@@ -64,7 +67,7 @@ impl Input {
         };
         numbers.retain(|_, spans| !spans.is_empty());
         let has_commas = numbers.values().flatten().any(|span| text[span.clone()].contains(','));
-        Ok(Self { bytes, numbers, has_commas })
+        Ok(Self { bytes, numbers, has_commas, may_wrap })
     }
 
     /// The names that look like a model's state: the largest sets of real numbers, none in another.

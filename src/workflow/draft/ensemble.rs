@@ -1,9 +1,11 @@
 //! The `[ensemble]` table of a draft: the likeliest way to perturb the model, and the others as comments.
 
+use std::collections::HashMap;
+
 use super::fields::Fields;
 use super::setup::Setup;
 use crate::formats::arrays::serialbox::Archive;
-use crate::formats::run::RawFiles;
+use crate::formats::run::{RawFiles, template};
 use crate::perturb::Targets;
 use crate::report::text::{hanging, plain, some_of};
 use crate::stats::Table;
@@ -38,7 +40,10 @@ pub(super) fn table(setup: &Setup, inputs: &[&str], raw: &RawFiles, output: &Tab
     let state: String = states.iter().filter_map(entry).collect();
     let mut ways = switches(setup);
     ways.extend((!state.is_empty()).then_some(state));
-    ways.extend(others.iter().filter_map(entry).take(OFFERED));
+    // So do tiles and ranks, whose names differ only in their numbers.
+    let alike = by_template(&others).into_iter();
+    let entries = alike.map(|names| names.iter().filter_map(entry).collect::<String>());
+    ways.extend(entries.filter(|way| !way.is_empty()).take(OFFERED));
     if ways.is_empty() {
         ways.extend(inputs.iter().filter_map(|name| text_entry(setup, name)).take(OFFERED));
     }
@@ -47,6 +52,13 @@ pub(super) fn table(setup: &Setup, inputs: &[&str], raw: &RawFiles, output: &Tab
         None => NO_WAY.to_owned(),
     };
     format!("\n[ensemble]\nmembers = 10\n{lines}")
+}
+
+/// In the order of each kind's first name.
+fn by_template<'a>(names: &[&'a str]) -> Vec<Vec<&'a str>> {
+    let mut kinds = HashMap::<_, Vec<_>>::new();
+    names.iter().for_each(|&name| kinds.entry(template(name)).or_default().push(name));
+    names.iter().filter_map(|name| kinds.remove(&template(name))).collect()
 }
 
 /// Text is the last choice, since its long lists are as often a grid or a forcing.
@@ -69,7 +81,7 @@ fn switches(setup: &Setup) -> Vec<String> {
 }
 
 /// Whether a file is named like an initial state or a restart.
-fn is_state(name: &str) -> bool {
+pub(super) fn is_state(name: &str) -> bool {
     name.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|word| {
         word.starts_with("ini")
             || word == "res"

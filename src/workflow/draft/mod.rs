@@ -26,6 +26,8 @@ use crate::stats::{self, Role, Series, Table, Timing};
 use setup::Setup;
 
 const ANY_NUMBER: &str = "[0-9]*";
+/// More `[output]` tables would bury the lines that the user has to edit.
+const MOST_TABLES: usize = 12;
 
 /// A name for the experiment that needs no quoting.
 pub fn name_for(run: &Path) -> String {
@@ -61,29 +63,35 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         }
         surveyed => surveyed?,
     };
-    let outputs: HashSet<_> = opened
-        .streams
-        .iter()
-        .flat_map(|stream| &stream.files)
-        .map(|file| file.name.as_str())
-        .collect();
+    let written = || opened.streams.iter().flat_map(|stream| &stream.files).map(|file| &file.name);
+    let outputs: HashSet<_> = written().flat_map(|name| parts_of(folder, name)).collect();
     let listed = walkdir::WalkDir::new(folder)
         .max_depth(4)
         .sort_by_file_name()
         .into_iter()
         .flatten()
         .filter(|entry| entry.path().is_file());
-    let all: BTreeSet<_> = listed
+    let mut all: BTreeSet<_> = listed
         .filter_map(|entry| {
             Some(entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned())
         })
         .collect();
+    all.retain(|name| !outputs.contains(name));
+    all.extend(written().cloned());
 
     let inputs = setup.inputs(&outputs);
     let noise = ensemble::table(&setup, &inputs, &RawFiles::new(&reading.raw)?, &table);
     let mut text = model(&setup, &inputs, home)? + &noise;
     let mut names = HashSet::new();
-    for series in table.streams() {
+    let needs_tables = opened.streams.len() <= MOST_TABLES || reading.inferred != Output::default();
+    if !needs_tables {
+        writeln!(
+            text,
+            "\n# probe judges all {} streams of output without a table for each.",
+            opened.streams.len()
+        )?;
+    }
+    for series in table.streams().into_iter().filter(|_| needs_tables) {
         let Ok(found) =
             opened.streams.binary_search_by(|stream| stream.name.cmp(&series[0].stream))
         else {
@@ -164,7 +172,9 @@ fn survey<'a>(
     }
     let setup = Setup::of(folder, &opened.streams, unreadable);
     ensure!(!setup.wrote_unreadable(), "the run wrote a file that probe cannot read");
-    let is_given = |stream: &&Stream| stream.files.iter().all(|file| setup.was_given(&file.name));
+    let is_given = |stream: &&Stream| {
+        stream.files.iter().all(|file| setup.was_given(&parts_of(folder, &file.name)[0]))
+    };
     let given = opened.streams.iter().filter(is_given).flat_map(|stream| &stream.files);
     let given: Vec<_> = given.flat_map(|file| parts_of(folder, &file.name)).collect();
     if !given.is_empty() && may_choose {

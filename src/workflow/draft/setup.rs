@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::ensemble::is_state;
 use super::fields::holds_fields;
 use crate::experiment::is_executable;
 use crate::formats::arrays::zarr;
@@ -35,15 +36,15 @@ pub(super) struct Setup<'a> {
 impl<'a> Setup<'a> {
     /// `streams` are all that could be output.
     pub fn of(folder: &'a Path, streams: &[Stream], unreadable: Vec<String>) -> Self {
-        let data: HashSet<_> =
-            streams.iter().flat_map(|stream| &stream.files).map(|file| &file.name).collect();
+        let written = streams.iter().flat_map(|stream| &stream.files);
+        let data: HashSet<_> = written.flat_map(|file| parts_of(folder, &file.name)).collect();
         let listed = folder.read_dir().into_iter().flatten().flatten();
         let mut entries: Vec<_> =
             listed.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         entries.retain(|name| !name.starts_with('.') && folder.join(name).exists());
         entries.sort();
         let files =
-            entries.iter().filter(|name| !data.contains(name) && folder.join(name).is_file());
+            entries.iter().filter(|name| !data.contains(*name) && folder.join(name).is_file());
         let namelists: Vec<_> = files
             .clone()
             .filter_map(|name| Some((name.clone(), namelist(folder, name)?)))
@@ -64,11 +65,13 @@ impl<'a> Setup<'a> {
 
     /// Whether the dates show that some unreadable file is the run's own, and so damaged output.
     pub fn wrote_unreadable(&self) -> bool {
-        let is_new = |name: &String| {
-            let path = self.folder.join(name);
-            !path.is_symlink() && modified(&path) >= self.first_output && !is_named_so(name, "")
-        };
-        self.start.is_some() && self.unreadable.iter().any(is_new)
+        self.unreadable.iter().any(|name| self.was_written(name) && !is_named_so(name, ""))
+    }
+
+    /// Whether the dates show that the run wrote a file.
+    fn was_written(&self, name: &str) -> bool {
+        let path = self.folder.join(name);
+        self.start.is_some() && !path.is_symlink() && modified(&path) >= self.first_output
     }
 
     /// Whether a file was there before the run.
@@ -87,7 +90,7 @@ impl<'a> Setup<'a> {
     }
 
     /// The files and whole folders that a new run is likely to need, without the program.
-    pub fn inputs(&self, outputs: &HashSet<&str>) -> Vec<&str> {
+    pub fn inputs(&self, outputs: &HashSet<String>) -> Vec<&str> {
         let written: HashSet<_> =
             outputs.iter().filter_map(|name| name.split('/').next()).collect();
         let is_input = |name: &&String| {
@@ -108,14 +111,15 @@ impl<'a> Setup<'a> {
                             .all(|file| relative(file.path()).is_ok_and(|f| self.was_given(f))));
             }
             // A restart file that is not known to be old is more likely the run's product.
-            let is_state = || {
+            let may_be_read = || {
                 !["restart", "rst"].iter().any(|mark| name.to_lowercase().contains(mark))
+                    && (is_state(name) || !self.was_written(name))
                     && holds_fields(&path)
             };
             self.was_given(name)
                 || self.unreadable.contains(name)
                 || self.namelists.iter().any(|(namelist, _)| namelist == *name)
-                || is_state()
+                || may_be_read()
         };
         // The file that names a store decides for all of its parts.
         let mut stores = HashMap::new();

@@ -1,5 +1,7 @@
 //! MITgcm's pairs of files: big-endian values in `NAME.data`, which `NAME.meta` describes.
 
+mod tiles;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -11,7 +13,9 @@ use regex::Regex;
 
 use super::flat::Flat;
 use super::{Arrays, Attributes, Element, bytes_of, json, named};
-use crate::formats::{Attribute, Dataset, Dimension, Scalar, files};
+use crate::formats::{Attribute, Dataset, Dimension, Region, Scalar, files};
+use tiles::{Tile, Tiled, tiles};
+pub use tiles::{tile_files, whole_of};
 
 const LARGEST_META: u64 = 1 << 20;
 
@@ -34,9 +38,14 @@ pub fn copy_meta(data: &Path, copy: &Path) -> Result<()> {
 }
 
 /// The items of each `key = [ 1, 2 ];` or `key = { 'a' 'b' };`.
+#[derive(PartialEq)]
 struct Meta(BTreeMap<String, Vec<String>>);
 
 impl Meta {
+    fn read(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path, LARGEST_META)?)
+    }
+
     fn parse(text: &str) -> Result<Self> {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             let statement =
@@ -72,8 +81,9 @@ impl Meta {
         }
     }
 
-    /// In row-major order. `dimList` has the domain's size, and the file's first and last index.
-    fn dimensions(&mut self) -> Result<Vec<Dimension>> {
+    /// The domain's shape and the file's cells in it, in row-major order. `dimList` has the
+    /// domain's size, and the file's first and last index.
+    fn place(&mut self) -> Result<(Vec<usize>, Region)> {
         let (rank, list) = (self.sizes("nDims")?, self.sizes("dimList")?);
         let (triples, rest) = list.as_chunks();
         let fits = |&[size, first, last]: &[usize; 3]| 1 <= first && first <= last && last <= size;
@@ -81,14 +91,25 @@ impl Meta {
             rank == [triples.len()] && rest.is_empty() && triples.iter().all(fits),
             "its dimList is corrupt"
         );
-        // The place of a tile is compared too.
-        self.0.insert("dimList".into(), list.iter().map(usize::to_string).collect());
-        let dimension = |(d, [_, first, last]): (usize, &[usize; 3])| {
-            let name = ["x", "y", "z"].get(d).map_or(format!("dim{d}"), |name| (*name).into());
-            named(&name, last - first + 1)
-        };
-        Ok(triples.iter().enumerate().rev().map(dimension).collect())
+        let each = |of: fn(&[usize; 3]) -> usize| triples.iter().rev().map(of).collect();
+        let (start, count) =
+            (each(|[_, first, _]| first - 1), each(|[_, first, last]| last - first + 1));
+        Ok((each(|[size, ..]| *size), Region { start, count }))
     }
+
+    /// The place of a tile is compared too.
+    fn set_place(&mut self, domain: &[usize], place: &Region) {
+        let list =
+            (0..domain.len()).rev().flat_map(|d| [domain[d], place.start[d] + 1, place.end(d)]);
+        self.0.insert("dimList".into(), list.map(|index| index.to_string()).collect());
+    }
+}
+
+fn dimensions(shape: &[usize]) -> Vec<Dimension> {
+    let dimension = |(d, &len): (usize, &usize)| {
+        named(&["x", "y", "z"].get(d).map_or(format!("dim{d}"), |name| (*name).into()), len)
+    };
+    shape.iter().rev().enumerate().rev().map(dimension).collect()
 }
 
 fn attribute(items: &[String]) -> Attribute {
@@ -101,39 +122,51 @@ fn attribute(items: &[String]) -> Attribute {
     }
 }
 
+/// `path` is either file of a pair, or the name of the whole that [`tiles`] make up.
 pub fn open(path: &Path) -> Result<Dataset> {
-    let [data, meta] = pair(path).context("its .meta file is gone")?;
-    let len = data.metadata().with_context(|| format!("{} is missing", data.display()))?.len();
-    let (arrays, expected) = describe(&data, len, &files::read_text(&meta, LARGEST_META)?)
+    let tiles = tiles(path).unwrap_or_default();
+    let mut pairs = Vec::from_iter(tiles.iter().map(|tile| tile.files.clone()));
+    pairs.extend(pair(path));
+    let [first, meta] = pairs.first().context("its .meta file is gone")?;
+    let (arrays, expected) = describe(first, len_of(first)?, meta, &tiles)
         .with_context(|| format!("{} has to be written again", meta.display()))?;
-    files::refuse_lfs_pointer(&data)?;
-    ensure!(
-        len == expected as u64,
-        "{} has {len} bytes, where its .meta file promises {expected}; wait for the run or the copy \
-         to finish, or write the file again",
-        data.display()
-    );
-    arrays.finish(&data)
+    for [data, _] in &pairs {
+        files::refuse_lfs_pointer(data)?;
+        let len = len_of(data)?;
+        ensure!(
+            len == expected as u64,
+            "{} has {len} bytes, where its .meta file promises {expected}; wait for the run or the copy \
+             to finish, or write the file again",
+            data.display()
+        );
+    }
+    arrays.finish(first)
 }
 
-/// The variables, and the size that the `.data` file must have.
-fn describe(data: &Path, len: u64, meta: &str) -> Result<(Arrays, usize)> {
-    let mut meta = Meta::parse(meta)?;
-    let (element, mut dimensions) = (meta.element()?, meta.dimensions()?);
+fn len_of(data: &Path) -> Result<u64> {
+    Ok(data.metadata().with_context(|| format!("{} is missing", data.display()))?.len())
+}
+
+/// The variables, and the size that the `.data` file must have. It may be the first of `tiles`.
+fn describe(data: &Path, len: u64, meta: &Path, tiles: &[Tile]) -> Result<(Arrays, usize)> {
+    let mut meta = Meta::read(meta)?;
+    let (element, (domain, place)) = (meta.element()?, meta.place()?);
+    let covered = if tiles.is_empty() { place.clone() } else { Region::whole(&domain) };
+    meta.set_place(&domain, &covered);
+    let (mut dimensions, mut shape) = (dimensions(&covered.count), place.count);
     let [records] = meta.sizes("nrecords")?[..] else { bail!("its nrecords is corrupt") };
     // nrecords is the record that was written last, and an adjoint writes them backwards.
-    let record: Vec<_> = dimensions.iter().map(|dimension| dimension.len).collect();
-    let records = records.max(len as usize / bytes_of(&record, element.size)?);
+    let records = records.max(len as usize / bytes_of(&shape, element.size)?);
     // Only a list with a name for each record tells where a field starts. A pickup's does not.
     let names = match meta.0.get("fldList").filter(|names| names.len() == records && records > 0) {
         Some(_) => meta.0.remove("fldList").unwrap_or_default(),
         None => {
             dimensions.splice(..0, (records != 1).then(|| named("level", records)));
+            shape.splice(..0, (records != 1).then_some(records));
             let name = data.file_name().unwrap_or_default().to_string_lossy();
             vec![name.split('.').next().unwrap_or_default().to_owned()]
         }
     };
-    let shape: Vec<_> = dimensions.iter().map(|dimension| dimension.len).collect();
     let size = bytes_of(&shape, element.size)?;
     let total = bytes_of(&[names.len()], size)?;
     let missing = meta.0.remove("missingValue");
@@ -143,7 +176,10 @@ fn describe(data: &Path, len: u64, meta: &str) -> Result<(Arrays, usize)> {
     for (number, name) in names.iter().enumerate() {
         let (offset, shape) = ((number * size) as u64, shape.clone());
         let records = Flat { file: None, offset, shape, record_size: element.size };
-        arrays.add(name, &dimensions, &attributes, &element, records);
+        match tiles {
+            [] => arrays.add(name, &dimensions, &attributes, &element, records),
+            _ => arrays.add(name, &dimensions, &attributes, &element, Tiled::new(tiles, &records)),
+        }
     }
     for (key, items) in meta.0 {
         let (mut variable, values) = json::variable(key, attribute(&items));
