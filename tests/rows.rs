@@ -190,3 +190,20 @@ fn unreadable_timers_are_volatile_only_in_a_model_that_is_reproducible() {
     scratch.write("twin/field", scratch.read("sound/field"));
     scratch.probe(DERIVE).exits(2).says("\"out\" = \"REASON\"");
 }
+
+#[test]
+fn a_monitor_s_number_that_the_noise_misses_is_judged_but_its_memory_and_settings_are_not() {
+    assert_sharp(|run| {
+        let other = f64::from(run.name == "sound");
+        let lines = (1..9).map(|step| {
+            let energy = f64::from(step).sqrt() / 7.0 + if run.name == "bug" { 1e-9 } else { 0.0 };
+            let (memory, scale) = (f64::from(step) * 12.5 + other, (1.0 + other) / 7.0);
+            format!(
+                "MON time_tsnumber = {step}\nMON the ke_max = {energy:.13E}\n\
+                 MON uses memory = {memory:.13E}\nMON with a scale = {scale:.13E}\n"
+            )
+        });
+        String::from_iter(lines)
+    })
+    .says("ke_max");
+}

@@ -1,6 +1,7 @@
 //! What a variable's limits are able to reveal.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use serde::Serialize;
 
@@ -133,7 +134,9 @@ impl Baseline {
                 && live_cells(own) > 1
                 && !is_single(own)
         });
-        BTreeSet::from_iter(fine.map(|own| own.variable.clone())).into_iter().collect()
+        let (mut fine, mut named) = (Vec::from_iter(fine), HashSet::new());
+        fine.sort_by_key(|own| Reverse(live_cells(own)));
+        fine.iter().map(|own| &own.variable).filter(|name| named.insert(*name)).cloned().collect()
     }
 }
 

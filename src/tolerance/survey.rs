@@ -18,6 +18,8 @@ use crate::stats::{Alignment, MismatchKind, Role, Series, Storage, Table};
 const TELLING_DIGITS: f64 = 100.0;
 /// A twin that is this many times as far off as any member is not a run of the same model.
 const FURTHEST_TWIN: f64 = 100.0;
+/// The last digit of a number that is printed to be compared, as a share of that number.
+const FULL_DIGITS: f64 = 1e-9;
 /// Without a twin, a series that the noise moves by mere rounding at one step in this many is no timer.
 const STEPS_PER_ANSWER: usize = 4;
 
@@ -165,8 +167,10 @@ impl Survey {
         let movements: Vec<Vec<_>> = (0..reference.series.len())
             .map(|at| members.iter().filter_map(|member| member.series.get(&at).copied()).collect())
             .collect();
-        let was_printed: Vec<_> =
-            reference.series.iter().map(|own| own.role == Role::Printed).collect();
+        let may_be_setting = reference.series.iter().map(|own| {
+            own.role == Role::Printed && !(has_twin && evolves_in_full_digits(reference, own))
+        });
+        let may_be_setting: Vec<_> = may_be_setting.collect();
         let mut stays = reference.omit(|at, series| {
             // Of the members that move it at all.
             let most_are = |kinds: &[Movement]| {
@@ -191,7 +195,7 @@ impl Survey {
         // What no noise moves in free text is a setting or a banner, which a sound build may change.
         let mut is_moved = Vec::new();
         for at in (0..stays.len()).filter(|&at| stays[at]).collect::<Vec<_>>() {
-            stays[at] = !was_printed[at] || !movements[at].is_empty();
+            stays[at] = !may_be_setting[at] || !movements[at].is_empty();
             is_moved.push(stays[at]);
         }
         crate::stats::keep(&mut reference.series, &is_moved);
@@ -376,6 +380,19 @@ fn namesake<'a>(ours: &Series, member: &'a Table) -> Option<&'a Series> {
 fn scatters(timer @ [ours, _]: &[Series; 2], member: &Table) -> bool {
     namesake(ours, member)
         .is_none_or(|own| timer.iter().all(|known| is_beyond_rounding(known, own, 0.0)))
+}
+
+/// Whether a printed number follows the model's clock, in more digits than a setting or a count of
+/// memory has. If the twin repeats it, it is an answer that the noise has not reached.
+fn evolves_in_full_digits(reference: &Table, series: &Series) -> bool {
+    let full = series
+        .rows
+        .iter()
+        .filter(|row| row.resolution < FULL_DIGITS * row.max.abs() && twin::digits(row.max) > 5);
+    let values: HashSet<_> = full.map(|row| row.max.to_bits()).collect();
+    reference.inventory.in_time.contains(&(series.stream.clone(), series.variable.clone()))
+        && values.len() > 2
+        && 2 * values.len() > series.rows.len()
 }
 
 /// The name of the series, if the member moves one of these rows as noise moves an answer.
