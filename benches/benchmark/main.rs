@@ -4,6 +4,7 @@ mod commands;
 mod peers;
 mod readers;
 mod scoreboard;
+mod slow_disk;
 mod timing;
 mod workload;
 
@@ -39,6 +40,11 @@ enum Part {
         /// The formats [default: all]
         names: Vec<String>,
     },
+    /// `probe stats` and `diff` where each call on a file takes a millisecond, with their calls and bytes
+    SlowDisk {
+        /// The workloads [default: all]
+        names: Vec<String>,
+    },
     #[command(hide = true)]
     Write { name: String, member: u64, folder: PathBuf },
     /// Every command that reads output, on each shape of it
@@ -71,6 +77,7 @@ fn main() -> Result<()> {
         Some(Part::Speed { names }) => peers::stats(&names, scale),
         Some(Part::Readers { names }) => readers::stats(&names, scale),
         Some(Part::Commands { names }) => commands::on_output(&names, scale),
+        Some(Part::SlowDisk { names }) => slow_disk::print(&names, scale),
         Some(Part::Workflow) => workflow(),
         Some(Part::Diff) => peers::diff(scale),
         Some(Part::Scoreboard { folders, amplitude }) => scoreboard::print(&folders, amplitude),
@@ -81,6 +88,7 @@ fn main() -> Result<()> {
             peers::stats(&[], scale)?;
             readers::stats(&[], scale)?;
             peers::diff(scale)?;
+            slow_disk::print(&[], scale)?;
             commands::on_output(&[], scale)?;
             workflow()?;
             scoreboard::print(&[], 0.0)

@@ -43,7 +43,7 @@ const fn workload(
     Workload { name, files, steps, fields, levels, cells, storage }
 }
 
-const WORKLOADS: [Workload; 14] = [
+const WORKLOADS: [Workload; 16] = [
     workload("small", [1, 4, 8, 10, 500], Storage::Plain),
     workload("global", [4, 1, 10, 80, 64_800], Storage::Plain),
     workload("deflated", [2, 1, 8, 80, 64_800], Storage::Deflated),
@@ -55,6 +55,8 @@ const WORKLOADS: [Workload; 14] = [
     workload("one-huge-field", [1, 1, 1, 1, 100_000_000], Storage::Plain),
     workload("tiny-files", [2000, 1, 3, 2, 100], Storage::Plain),
     workload("many-steps", [1, 20_000, 4, 1, 200], Storage::Plain),
+    workload("stations", [1, 1000, 100, 1, 50], Storage::Classic),
+    workload("scalars", [1, 1000, 400, 1, 1], Storage::Classic),
     workload("tiny-chunks", [1, 4, 4, 40, 64_000], Storage::Chunked(100)),
     workload("grib", [2, 120, 1, 1, 260_000], Storage::Grib),
     workload("text", [1, 50_000, 10, 1, 1], Storage::Text),
@@ -94,7 +96,7 @@ impl Workload {
     pub fn scaled(mut self, scale: f64) -> Self {
         let size = match self.name {
             "tiny-files" => &mut self.files,
-            "many-steps" | "many-rows" | "text" => &mut self.steps,
+            "many-steps" | "many-rows" | "stations" | "scalars" | "text" => &mut self.steps,
             _ => &mut self.cells,
         };
         *size = (*size as f64 * scale).ceil() as usize;

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
@@ -13,9 +14,8 @@ use super::kernel::Stored;
 use super::outline::{Outline, Piece};
 use super::step_cache::StepCache;
 use super::{Allowance, Allowances, Diff, Differing, Evidence, structure};
-use crate::formats::parallel;
-use crate::formats::run::RunFiles;
-use crate::formats::{Buffer, Packing, Reader, Region, Scalar};
+use crate::formats::run::{Field, RunFiles};
+use crate::formats::{Bands, Buffer, Packing, Reader, Region, Scalar, crew, parallel};
 use crate::stats::{MismatchKind, ROUNDING, Series};
 use crate::with_scalar;
 
@@ -72,7 +72,8 @@ pub fn runs_at(
     }
     let files = |run: &RunFiles| run.streams.iter().map(|stream| stream.files.len()).sum::<usize>();
     let mut totals = vec![(Tally::default(), true); pairs.len()];
-    for (work, tally) in perform(&Vec::from_iter(&works), usize::from(files(b) < files(a)))? {
+    let (works, outer) = (Vec::from_iter(&works), usize::from(files(b) < files(a)));
+    for (work, tally) in a.crew.or(&b.crew).run(|| perform(&works, outer))? {
         totals[work.pair].0.add(tally);
         totals[work.pair].1 &= stored_alike(&work.file_pair);
     }
@@ -150,8 +151,7 @@ fn by_file<'a>(
 fn perform<'a>(works: &[&'a Work<'a>], outer: usize) -> Result<Done<'a>> {
     let against = |works: &[&'a Work<'a>], first: &dyn Reader| {
         by_file(works, 1 - outer, |works, second| {
-            let readers = if outer == 0 { [first, second] } else { [second, first] };
-            each(works, |&work| Ok((work, work.tally(readers)?)))
+            in_two_files(works, if outer == 0 { [first, second] } else { [second, first] })
         })
     };
     by_file(works, outer, |works, reader| {
@@ -163,12 +163,67 @@ fn perform<'a>(works: &[&'a Work<'a>], outer: usize) -> Result<Done<'a>> {
             let (first, last) = (&works[0].file_pair, &works[works.len() - 1].file_pair);
             let steps = first.offsets[outer]..last.offsets[outer] + last.steps;
             done.extend(match step_cache {
-                Some(_) => against(&works, &StepCache::read(first.pieces[outer], steps, reader)?)?,
+                Some(_) => crew::holding(usize::MAX, || {
+                    against(&works, &StepCache::read(first.pieces[outer], steps, reader)?)
+                })?,
                 None => against(&works, reader)?,
             });
         }
         Ok(done)
     })
+}
+
+fn fields_of<'a>(works: &[&Work<'a>], side: usize) -> Vec<&'a Field> {
+    works.iter().map(|work| work.file_pair.pieces[side].field).collect()
+}
+
+/// Works that all read the same two files.
+fn in_two_files<'a>(works: &[&'a Work<'a>], readers: [&dyn Reader; 2]) -> Result<Done<'a>> {
+    let bands = [0, 1].map(|side| Bands::of(readers[side], &fields_of(works, side)));
+    // If both files have small records, those of the first set the bands.
+    let side = usize::from(bands[0].variables.is_empty());
+    let (banded, others): (Vec<_>, Vec<_>) =
+        works.iter().copied().partition(|work| bands[side].has(work.file_pair.pieces[side].field));
+    let steps = cover(banded.iter().map(|work| work.file_pair.range(side))).unwrap_or(0..0);
+    let mut done: Done = banded.iter().map(|&work| (work, Tally::default())).collect();
+    let cut = bands[side].cut(steps);
+    for tallies in parallel::in_groups(&cut, |steps| in_band(&banded, side, steps, &bands, readers))
+    {
+        done.iter_mut().zip(tallies?).for_each(|((_, total), tally)| total.add(tally));
+    }
+    let held = [0, 1].map(|side| Bands::hold_untimed(readers[side], &fields_of(&others, side)));
+    let readers = [0, 1].map(|side| held[side].as_deref().unwrap_or(readers[side]));
+    done.extend(each(&others, |&work| Ok((work, work.tally(readers)?)))?);
+    Ok(done)
+}
+
+/// The tally of each work within `steps` of the file on `side`.
+fn in_band(
+    works: &[&Work],
+    side: usize,
+    steps: &Range<usize>,
+    bands: &[Bands; 2],
+    readers: [&dyn Reader; 2],
+) -> Result<Vec<Tally>> {
+    let part = |work: &&Work<'_>| {
+        work.file_pair.within(side, steps).map(|own| [0, 1].map(|side| own.range(side)))
+    };
+    let held = [0, 1].map(|side| {
+        let wanted = cover(works.iter().filter_map(part).map(|ranges| ranges[side].clone()))?;
+        // Variables whose steps pair up in different ways have no band in common.
+        (wanted.len() <= 2 * steps.len())
+            .then(|| readers[side].holding(&bands[side].variables, wanted))?
+    });
+    let readers = [0, 1].map(|side| held[side].as_deref().unwrap_or(readers[side]));
+    parallel::each(works, |&work| match work.file_pair.within(side, steps) {
+        Some(file_pair) => Work { file_pair, ..*work }.tally(readers),
+        None => Ok(Tally::default()),
+    })
+}
+
+/// The shortest range that holds all of `ranges`.
+fn cover(ranges: impl Iterator<Item = Range<usize>>) -> Option<Range<usize>> {
+    ranges.reduce(|all, own| all.start.min(own.start)..all.end.max(own.end))
 }
 
 /// Items differ widely in size, so each is a task of its own.
@@ -186,12 +241,14 @@ impl Work<'_> {
         let slabs = self.file_pair.slabs(readers);
         let largest = slabs.iter().map(Region::cells).max().unwrap_or(1);
         let tasks: Vec<_> = slabs.chunks(TASK_CELLS.div_ceil(largest)).collect();
-        let tallies = each(&tasks, |slabs| match stored_alike(&self.file_pair) {
+        let compare = |slabs: &&[Region]| match stored_alike(&self.file_pair) {
             true => with_scalar!(self.file_pair.pieces[0].variable().scalar, T => {
                 self.stored::<T>(readers, slabs)
             }),
             false => self.physical(readers, slabs),
-        })?;
+        };
+        let slab_bytes = largest * self.file_pair.pieces[0].variable().scalar.size();
+        let tallies = crew::holding(slab_bytes, || each(&tasks, compare))?;
         let mut total = Tally::default();
         tallies.into_iter().for_each(|tally| total.add(tally));
         Ok(total)

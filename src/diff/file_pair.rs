@@ -1,5 +1,7 @@
 //! Steps of a variable that lie in one file of each run, and reading them slab by slab.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
 
 use super::cells::Meaning;
@@ -16,6 +18,7 @@ const SLAB_BYTES: usize = 1 << 18;
 /// have to be inflated more than once.
 const LARGEST_SLAB_BYTES: usize = 1 << 26;
 
+#[derive(Clone, Copy)]
 pub struct FilePair<'a> {
     pub pieces: [&'a Piece<'a>; 2],
     /// Its first step within each piece.
@@ -61,6 +64,24 @@ impl<'a> FilePair<'a> {
             next = (our + 1, their + 1);
         }
         file_pairs
+    }
+
+    /// Its steps within the piece on `side`.
+    pub fn range(&self, side: usize) -> Range<usize> {
+        self.offsets[side]..self.offsets[side] + self.steps
+    }
+
+    /// The part that lies within `steps` of the piece on `side`, if any.
+    pub fn within(&self, side: usize, steps: &Range<usize>) -> Option<Self> {
+        let own = self.range(side);
+        let (start, end) = (own.start.max(steps.start), own.end.min(steps.end));
+        let skipped = start - own.start;
+        (start < end).then(|| Self {
+            pieces: self.pieces,
+            offsets: self.offsets.map(|offset| offset + skipped),
+            first_step: self.first_step + skipped,
+            steps: end - start,
+        })
     }
 
     /// The times of its steps in run A, in the units of that stream's first file.

@@ -4,6 +4,7 @@
 //! may have thousands. [`Dataset::open`] gives a [`Reader`], which many threads can ask for
 //! rectangular [`Region`]s of a variable, in the stored type.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -48,6 +49,22 @@ pub trait Reader: Sync {
     /// Fills `bytes` with the region's values: row-major, stored type, the host's byte order.
     /// `bytes` has exactly the region's size and is aligned for any scalar.
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()>;
+
+    /// Set if the variable has a small record for each index of its first dimension, with those of
+    /// other variables between them: the bytes of one record. See [`super::Bands`].
+    fn small_record(&self, _variable: usize) -> Option<usize> {
+        None
+    }
+
+    /// The same reader, with these small records of `variables` fetched in a few large reads.
+    /// `None` if that fails or gains nothing.
+    fn holding(
+        &self,
+        _variables: &[usize],
+        _records: Range<usize>,
+    ) -> Option<Box<dyn Reader + '_>> {
+        None
+    }
 
     /// Where the values can be overwritten in a copy of the file, if they are stored as they are.
     fn placement(&self, _variable: usize) -> Result<Option<Placement>> {

@@ -58,12 +58,13 @@ impl<'a> Sniffed<'a> {
     pub fn new(path: &'a Path) -> Result<Self> {
         let mut head = Vec::with_capacity(HEAD);
         let unreadable = || format!("cannot read {}", path.display());
-        if let Some(format) = store_at(path) {
+        let found = path.metadata();
+        if let Some(format) = store_at(path, found.as_ref().is_ok_and(|found| found.is_dir())) {
             return Ok(Self { path, head, format: Some(format) });
         }
         // Opening a pipe would wait for a writer.
         ensure!(
-            path.metadata().with_context(unreadable)?.is_file(),
+            found.with_context(unreadable)?.is_file(),
             "{} is not a plain file",
             path.display()
         );
@@ -131,9 +132,9 @@ impl<'a> Sniffed<'a> {
 }
 
 /// The formats that are made of several files, which their names tell.
-fn store_at(path: &Path) -> Option<Format> {
+fn store_at(path: &Path, is_folder: bool) -> Option<Format> {
     match () {
-        () if path.is_dir() => zarr::is_node(path).then_some(Format::Zarr),
+        () if is_folder => zarr::is_node(path).then_some(Format::Zarr),
         () if mitgcm::pair(path).is_some() || mitgcm::tile_files(path).is_some() => {
             Some(Format::Mitgcm)
         }

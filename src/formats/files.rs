@@ -84,7 +84,7 @@ pub fn write_with(
     fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
 ) -> Result<()> {
     replace(path, |draft| {
-        let mut out = BufWriter::with_capacity(1 << 16, open_draft(draft)?);
+        let mut out = BufWriter::with_capacity(1 << 20, open_draft(draft)?);
         fill(&mut out)?;
         Ok(out.flush()?)
     })

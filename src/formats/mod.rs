@@ -1,7 +1,9 @@
 //! File formats: model output behind one reader interface, and Fortran namelists.
 
 pub mod arrays;
+mod bands;
 mod cells;
+pub(crate) mod crew;
 mod dataset;
 mod detect;
 pub mod files;
@@ -24,6 +26,7 @@ pub mod unformatted;
 pub(crate) mod watch;
 pub mod yuprtest;
 
+pub use bands::Bands;
 pub use cells::{Missing, Packing};
 pub use dataset::{
     Attribute, Axis, Dataset, Dimension, Encoding, HALO, Reader, Source, UNNAMED, Variable,

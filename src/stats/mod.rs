@@ -10,6 +10,7 @@ mod onset;
 mod pairing;
 mod quantile;
 mod reduce;
+mod rows;
 mod slabs;
 mod stamps;
 mod steps;

@@ -5,20 +5,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::kernel::{Meaning, Partial};
+use super::rows::Rows;
 use super::stamps::is_stamp;
-use super::weights::mix;
-use super::{Extent, Role, Row, Series, Step, Storage, Table, Timing, slabs};
+use super::{Extent, Role, Series, Step, Storage, Table, Timing};
 use crate::formats::grib::FORMAT_1_NAME;
-use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, TextDigests};
+use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, Inventory, TextDigests};
 use crate::formats::run::{Field, File, Reading, RunFiles, Stream, Unscanned};
 use crate::formats::text::{self, free};
-use crate::formats::{Axis, Encoding, Missing, Packing, Reader, Region, Scalar, Variable};
-use crate::formats::{parallel, unformatted};
-use crate::with_scalar;
+use crate::formats::{Axis, Bands, Encoding, Packing, Reader, Scalar, parallel, unformatted};
 
 /// The most rows that a table may have. Each takes 128 bytes.
 pub const MAX_ROWS: usize = 20_000_000;
+/// Files are reduced in groups of about this many rows, since their rows are copied into the table.
+const GROUP_ROWS: usize = 1 << 18;
 
 /// Reads and reduces a folder or a file.
 pub fn reduce(run: &Path, reading: &Reading) -> Result<Table> {
@@ -27,35 +26,64 @@ pub fn reduce(run: &Path, reading: &Reading) -> Result<Table> {
 
 /// Reduces a run that is open already.
 pub fn reduce_run(run: &RunFiles) -> Result<Table> {
-    let files: Vec<_> = run.files().collect();
-    let fields = files.iter().flat_map(|(_, file)| &file.fields);
-    let rows = fields.fold(0usize, |rows, field| {
-        rows.saturating_add(field.len(Axis::Time) * field.len(Axis::Level))
-    });
+    run.crew.run(|| table_of(run))
+}
+
+fn rows_of(field: &Field) -> usize {
+    field.len(Axis::Time) * field.len(Axis::Level)
+}
+
+/// The series of all files that hold variables. What they tell of the inventory is added to it.
+fn reduce_files(run: &RunFiles, inventory: &mut Inventory) -> Result<Vec<Series>> {
+    let mut all = BTreeMap::<_, (&Stream, usize, Option<Series>)>::new();
+    let (mut groups, mut rows, mut group_start) = (vec![Vec::new()], 0usize, 0);
+    for (stream, file) in run.files() {
+        if rows - group_start >= GROUP_ROWS {
+            groups.push(Vec::new());
+            group_start = rows;
+        }
+        groups.last_mut().expect("it starts with one").push((stream, file));
+        for field in &file.fields {
+            let key = (&*stream.name, &*file.dataset.variables[field.variable].name);
+            let (_, own_rows, _) = all.entry(key).or_insert((stream, 0, None));
+            *own_rows = own_rows.saturating_add(rows_of(field));
+            rows = rows.saturating_add(rows_of(field));
+        }
+    }
     ensure!(
         rows <= MAX_ROWS,
         "its table would have {rows} rows, and the limit is {MAX_ROWS}; name the horizontal dimensions, or include fewer variables"
     );
-    let parts = parallel::each(&files, |(stream, file)| reduce_file(stream, file))?;
-    let mut inventory = run.inventory.clone();
-    let mut all: BTreeMap<_, (&Stream, Vec<Series>)> = BTreeMap::new();
-    for ((stream, file), parts) in files.iter().zip(parts) {
-        inventory.format_1_names.extend(file.dataset.variables.iter().filter_map(|own| {
-            Some((stream.name.clone(), own.name.clone(), own.text(FORMAT_1_NAME)?.to_owned()))
-        }));
-        for Part { name, series: part, is_stamp, is_in_time } in parts {
-            inventory.in_time.extend(is_in_time.then(|| (stream.name.clone(), name.to_owned())));
-            inventory.stamps.extend(is_stamp.then(|| (stream.name.clone(), name.to_owned())));
-            let (_, earlier) = all.entry((&stream.name, name)).or_insert((stream, Vec::new()));
-            if let Some(first) = earlier.first() {
-                ensure_alike(first, &part)
-                    .with_context(|| format!("variable {name} in {}", file.name))?;
+    for files in groups {
+        let parts = parallel::each(&files, |(stream, file)| reduce_file(stream, file))?;
+        for ((stream, file), parts) in files.into_iter().zip(parts) {
+            inventory.format_1_names.extend(file.dataset.variables.iter().filter_map(|own| {
+                Some((stream.name.clone(), own.name.clone(), own.text(FORMAT_1_NAME)?.to_owned()))
+            }));
+            for Part { name, series: mut part, is_stamp, is_in_time } in parts {
+                inventory
+                    .in_time
+                    .extend(is_in_time.then(|| (stream.name.clone(), name.to_owned())));
+                inventory.stamps.extend(is_stamp.then(|| (stream.name.clone(), name.to_owned())));
+                let (_, rows, joined) = all.get_mut(&(&*stream.name, name)).expect("counted above");
+                if let Some(series) = joined {
+                    ensure_alike(series, &part)
+                        .with_context(|| format!("variable {name} in {}", file.name))?;
+                    series.append(part);
+                } else {
+                    part.rows.reserve_exact(*rows - part.rows.len().min(*rows));
+                    *joined = Some(part);
+                }
             }
-            earlier.push(part);
         }
     }
-    let joined = all.into_values().filter_map(|(stream, parts)| Series::joined(stream, parts));
-    let mut series: Vec<_> = joined.filter(|series| !series.rows.is_empty()).collect();
+    let joined = all.into_values().filter_map(|(stream, _, series)| Series::joined(stream, series));
+    Ok(joined.filter(|series| !series.rows.is_empty()).collect())
+}
+
+fn table_of(run: &RunFiles) -> Result<Table> {
+    let mut inventory = run.inventory.clone();
+    let mut series = reduce_files(run, &mut inventory)?;
     for (entry, printed) in parallel::each(&run.unscanned, |file| scan(file, run.reading.naming()))?
     {
         inventory.files.push(entry);
@@ -131,7 +159,11 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
         ["coordinates", "bounds", "climatology"].map(|name| variable.text(name))
     });
     let coordinates: HashSet<_> = describing.flatten().flat_map(str::split_whitespace).collect();
-    let reduce = |field: &Field| {
+    let fields: Vec<_> = file.fields.iter().collect();
+    let mut banded = reduce_in_bands(stream, file, &*reader, &fields)?;
+    let untimed = Bands::hold_untimed(&*reader, &fields);
+    let reader = untimed.as_deref().unwrap_or(&*reader);
+    let reduce = |(field, banded): (&Field, Option<Rows>)| {
         let variable = &variables[field.variable];
         let role = match () {
             () if matches!(variable.encoding, Encoding::Unsupported(_)) => Role::Bytes,
@@ -148,51 +180,49 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
             }
             () => Role::Field,
         };
-        let unreadable = || format!("cannot read {} from {}", variable.name, file.name);
-        let series =
-            reduce_field(stream, file, reader.as_ref(), field, role).with_context(unreadable)?;
-        let is_stamp = is_stamp(file, reader.as_ref(), field, &series).with_context(unreadable)?;
+        let unreadable = || unreadable(file, field);
+        let rows = match banded {
+            Some(rows) => rows,
+            None => {
+                let rows = Rows::new(field, variable, &stream.missing);
+                rows.fill(reader).with_context(unreadable)?;
+                rows
+            }
+        };
+        let header = Series::header(stream, file, field, role);
+        let series = rows.finish(reader, header).with_context(unreadable)?;
+        let is_stamp = is_stamp(file, reader, field, &series).with_context(unreadable)?;
         Ok(Part { name: &variable.name, series, is_stamp, is_in_time: text::is_in_time(variable) })
     };
-    parallel::each(&file.fields, reduce)
+    let with_rows = |field: &'a Field| (field, banded.remove(&field.variable));
+    parallel::each(Vec::from_iter(file.fields.iter().map(with_rows)), reduce)
 }
 
-fn reduce_field(
-    stream: &Stream,
-    file: &File,
-    reader: &dyn Reader,
-    field: &Field,
-    role: Role,
-) -> Result<Series> {
-    let variable = &file.dataset.variables[field.variable];
-    let packing = Packing::of(variable);
-    let partials = with_scalar!(variable.scalar, T => {
-        slabs::reduce(reader, field, &Meaning { missing: Missing::<T>::of(variable, &stream.missing), packing })?
-    });
-    let mut rows: Vec<_> = partials
-        .iter()
-        .enumerate()
-        .map(|(number, partial)| row(variable, packing, number, partial))
-        .collect();
-    if let Encoding::Summary(_) = variable.encoding {
-        take_stored_means(reader, field, &mut rows)?;
-    }
+fn unreadable(file: &File, field: &Field) -> String {
+    format!("cannot read {} from {}", file.dataset.variables[field.variable].name, file.name)
+}
 
-    // The same integers mean other values under another packing.
-    let seed =
-        packing.map_or(0, |packing| mix(mix(packing.scale.to_bits()) ^ packing.offset.to_bits()));
-    let mut series = Series { rows, ..Series::header(stream, file, field, role) };
-    for (step, levels) in
-        series.steps.iter_mut().zip(partials.chunks(field.len(Axis::Level).max(1)))
-    {
-        step.digest = levels.iter().fold(seed, |digest, level| mix(digest ^ level.digest));
-    }
-    if variable.scalar == Scalar::Char {
-        // Characters have no statistics, and the longest string may differ from file to file.
-        series.dimensions.clear();
-        series.rows = vec![Row { valid: 1, ..Row::default() }; series.steps.len()];
-    }
-    Ok(series)
+/// The rows of the fields that are best read together, by the position of their variable.
+fn reduce_in_bands<'a>(
+    stream: &'a Stream,
+    file: &'a File,
+    reader: &dyn Reader,
+    fields: &[&'a Field],
+) -> Result<BTreeMap<usize, Rows<'a>>> {
+    let bands = Bands::of(reader, fields);
+    let own: Vec<_> = fields.iter().filter(|field| bands.has(field)).collect();
+    let steps = own.iter().map(|field| field.region.end(0)).max().unwrap_or(0);
+    let all = parallel::each(own, |field| {
+        Ok(Rows::new(field, &file.dataset.variables[field.variable], &stream.missing))
+    })?;
+    parallel::each(bands.cut(0..steps), |steps| {
+        let held = reader.holding(&bands.variables, steps.clone());
+        let reader = held.as_deref().unwrap_or(reader);
+        parallel::each(&all, |rows| {
+            rows.fill_steps(reader, &steps).with_context(|| unreadable(file, rows.field))
+        })
+    })?;
+    Ok(all.into_iter().map(|rows| (rows.field.variable, rows)).collect())
 }
 
 impl Series {
@@ -201,13 +231,7 @@ impl Series {
     pub fn joined(stream: &Stream, parts: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut parts = parts.into_iter();
         let mut series = parts.next()?;
-        for part in parts {
-            if series.timing == Timing::Static {
-                series.timing = part.timing;
-            }
-            series.steps.extend(part.steps);
-            series.rows.extend(part.rows);
-        }
+        parts.for_each(|part| series.append(part));
         if series.timing == Timing::Static {
             let files = stream.files.len();
             series.in_every_file = (files > 1).then_some(series.steps.len() == files);
@@ -217,6 +241,14 @@ impl Series {
             }
         }
         Some(series)
+    }
+
+    fn append(&mut self, part: Self) {
+        if self.timing == Timing::Static {
+            self.timing = part.timing;
+        }
+        self.steps.extend(part.steps);
+        self.rows.extend(part.rows);
     }
 
     /// What the header of one file says of a field: no rows, and steps without digests.
@@ -259,55 +291,4 @@ impl Series {
             rows: Vec::new(),
         }
     }
-}
-
-fn row(variable: &Variable, packing: Option<Packing>, number: usize, partial: &Partial) -> Row {
-    let &Partial { sum, sketch, min, max, valid, missing, nonfinite, mask, .. } = partial;
-    // Sums can overflow to a NaN, whose sign would depend on the CPU.
-    let settled = |sum: f64| if sum.is_nan() { f64::NAN } else { sum };
-    let sketch = sketch.map(settled);
-    let mut row = Row {
-        mean: f64::NAN,
-        min: f64::NAN,
-        max: f64::NAN,
-        resolution: 0.0,
-        sketch,
-        valid,
-        missing,
-        nonfinite,
-        mask,
-    };
-    if valid == 0 {
-        return row;
-    }
-    // Adding 0 turns -0 into 0: which of the two is the extreme depends on the lane they meet in.
-    (row.min, row.max) = (min + 0.0, max + 0.0);
-    // Rounding can put the mean of a constant field beside it.
-    row.mean = settled((sum / valid as f64).clamp(row.min, row.max));
-    let offset = packing.map_or(0.0, |packing| packing.offset);
-    row.resolution = match &variable.encoding {
-        Encoding::Grib(steps) | Encoding::Text(steps) | Encoding::Summary(steps) => {
-            steps.get(number).copied().unwrap_or(0.0)
-        }
-        _ if variable.scalar.is_float() => {
-            let step = variable.scalar.epsilon().max(variable.quantization().unwrap_or(0.0))
-                * (min - offset).abs().max((max - offset).abs());
-            step.max(variable.decimal_quantization().unwrap_or(0.0))
-        }
-        _ => packing.map_or(0.0, |packing| packing.scale.abs()),
-    };
-    row
-}
-
-/// The model wrote each row's mean itself, as the first of its three cells.
-fn take_stored_means(reader: &dyn Reader, field: &Field, rows: &mut [Row]) -> Result<()> {
-    let mut means = Region::clone(&field.region);
-    field.dimensions(Axis::Horizontal).for_each(|d| means.count[d] = 1);
-    let mut values = vec![0f64; means.cells()];
-    reader.read(field.variable, &means, bytemuck::cast_slice_mut(&mut values))?;
-    rows.iter_mut()
-        .zip(values)
-        .filter(|(row, _)| row.valid == 3)
-        .for_each(|(row, mean)| row.mean = mean);
-    Ok(())
 }

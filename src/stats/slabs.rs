@@ -11,9 +11,8 @@ use anyhow::{Result, ensure};
 use super::feed::{Feed, GROUP, transpose};
 use super::kernel::{Meaning, Partial, SEGMENT};
 use super::weights::BLOCK;
-use crate::formats::parallel;
 use crate::formats::run::Field;
-use crate::formats::{Axis, Buffer, Number, Reader, Region, grow, unravel};
+use crate::formats::{Axis, Buffer, Number, Reader, Region, crew, grow, parallel, unravel};
 
 /// A slab of this size is still in the core's cache when it is reduced.
 const SLAB_BYTES: usize = 1 << 18;
@@ -23,25 +22,77 @@ const LARGEST_CHUNK_BYTES: usize = 1 << 32;
 /// Each unfinished row holds back up to a block.
 const MOST_UNFINISHED_ROWS: usize = 2048;
 
+/// Finished rows are passed on in batches that stay in the first cache.
+const BATCH: usize = 128;
+
 thread_local! {
     static BUFFER: Cell<Buffer> = Cell::default();
 }
 
-/// The field's rows, step by step with levels varying fastest.
+/// Takes rows with their numbers: step by step, with levels varying fastest.
+pub type Put<'a> = &'a (dyn Fn(&[(usize, Partial)]) + Sync);
+
+/// Gives each of the field's rows to `put` once, in any order. A field without cells gives none.
 pub fn reduce<T: Number>(
     reader: &dyn Reader,
     field: &Field,
     meaning: &Meaning<T>,
-) -> Result<Vec<Partial>> {
-    let mut rows = vec![Partial::EMPTY; field.len(Axis::Time) * field.len(Axis::Level)];
+    put: Put,
+) -> Result<()> {
     if field.region.cells() == 0 {
-        return Ok(rows);
+        return Ok(());
     }
     let plan = SlabLayout::new(field, reader.unit(field.variable), size_of::<T>())?;
-    for segments in parallel::each(plan.tasks(), |task| plan.run(reader, meaning, &task))? {
-        segments.iter().for_each(|(row, segment)| rows[*row].merge(segment));
+    let slab_bytes = plan.slab.iter().product::<usize>() * size_of::<T>();
+    crew::holding(slab_bytes, || match field.len(Axis::Horizontal) < SEGMENT {
+        true => reduce_short_rows(&plan, reader, meaning, put),
+        false => reduce_long_rows(&plan, reader, meaning, put),
+    })
+}
+
+/// Each row is one segment. There may be millions, so none is kept.
+fn reduce_short_rows<T: Number>(
+    plan: &SlabLayout,
+    reader: &dyn Reader,
+    meaning: &Meaning<T>,
+    put: Put,
+) -> Result<()> {
+    let run = |task| {
+        let mut rows = Vec::new();
+        plan.run(reader, meaning, &task, &mut |number, segment| {
+            let mut row = Partial::EMPTY;
+            row.merge(&segment);
+            rows.push((number, row));
+            if rows.len() == BATCH {
+                put(&rows);
+                rows.clear();
+            }
+        })?;
+        put(&rows);
+        Ok(())
+    };
+    parallel::each(plan.tasks(), run).map(drop)
+}
+
+/// Threads share a row, and its segments are added in order at the end.
+fn reduce_long_rows<T: Number>(
+    plan: &SlabLayout,
+    reader: &dyn Reader,
+    meaning: &Meaning<T>,
+    put: Put,
+) -> Result<()> {
+    let run = |task| {
+        let mut segments = Vec::new();
+        plan.run(reader, meaning, &task, &mut |number, segment| segments.push((number, segment)))?;
+        Ok(segments)
+    };
+    let count = plan.field.len(Axis::Time) * plan.field.len(Axis::Level);
+    let mut rows: Vec<_> = (0..count).map(|number| (number, Partial::EMPTY)).collect();
+    for (number, segment) in parallel::each(plan.tasks(), run)?.iter().flatten() {
+        rows[*number].1.merge(segment);
     }
-    Ok(rows)
+    put(&rows);
+    Ok(())
 }
 
 struct SlabLayout<'a> {
@@ -136,20 +187,20 @@ impl<'a> SlabLayout<'a> {
         slab.intersection(whole)
     }
 
-    /// Each finished segment, with the number of its row.
+    /// Gives each finished segment to `finished`, with the number of its row.
     fn run<T: Number>(
         &self,
         reader: &dyn Reader,
         meaning: &Meaning<T>,
         task: &Task,
-    ) -> Result<Vec<(usize, Partial)>> {
+        finished: &mut dyn FnMut(usize, Partial),
+    ) -> Result<()> {
         let whole = &self.field.region;
         let first_row = self.position(&self.across, |d| task.region.start[d]);
         let row_numbers =
             offsets(&self.across, &task.region.count, &strides(&self.across, &whole.count));
         let mut buffer = BUFFER.take();
         let (mut feeds, mut turned) = (Vec::new(), Vec::new());
-        let mut segments = Vec::with_capacity(row_numbers.len());
         let mut cell = task.cells.start;
         while cell < task.cells.end {
             let slab = self.slab_at(task, cell);
@@ -182,7 +233,7 @@ impl<'a> SlabLayout<'a> {
                     (values, offset, lines.stride)
                 };
                 let feed = &mut feeds[if in_turn { 0 } else { row }];
-                let mut done = |segment| segments.push((first_row + row_numbers[row], segment));
+                let mut done = |segment| finished(first_row + row_numbers[row], segment);
                 for (line, start) in lines.starts.iter().enumerate() {
                     let line_first = first + line * lines.len;
                     let (from, to) = (cell.max(line_first), end.min(line_first + lines.len));
@@ -198,7 +249,7 @@ impl<'a> SlabLayout<'a> {
             cell = end;
         }
         BUFFER.set(buffer);
-        Ok(segments)
+        Ok(())
     }
 }
 

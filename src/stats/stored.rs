@@ -1,5 +1,7 @@
 //! Statistics of a variable's values as they are stored, which is what probtest's tables hold.
 
+use std::sync::Mutex;
+
 use anyhow::Result;
 
 use super::kernel::{Meaning, Partial};
@@ -81,7 +83,13 @@ fn statistics<T: Number>(&Stored { reader, field, fill, .. }: &Stored) -> Result
         let nan = markers.extract_if(.., |marker| marker.is_nan()).count() > 0;
         markers.sort_by(f64::total_cmp);
         let markers = markers.into_iter().map(T::narrow).collect();
-        slabs::reduce(reader, field, &Meaning { missing: Missing { markers, nan }, packing: None })
+        let meaning = Meaning { missing: Missing { markers, nan }, packing: None };
+        let rows = Mutex::new(vec![Partial::EMPTY; field.len(Axis::Time) * field.len(Axis::Level)]);
+        slabs::reduce(reader, field, &meaning, &|done| {
+            let mut rows = rows.lock().expect("no copy panics");
+            done.iter().for_each(|(number, row)| rows[*number] = *row);
+        })?;
+        anyhow::Ok(rows.into_inner()?)
     };
     let finite = |row: &Partial| match row.valid {
         0 => [f64::NAN; 3],

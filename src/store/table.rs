@@ -216,27 +216,18 @@ pub fn read(path: &Path) -> Result<Table> {
 }
 
 pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
-    let (label, batches) = SCHEMA.read(path, pieces)?;
+    let mut series = Vec::new();
+    let label = SCHEMA.read_each(path, pieces, |pieces| join(&mut series, pieces))?;
     let changed = || format!("cannot read {}: {CHANGED}", path.display());
     let about: About = serde_json::from_value(label.about).with_context(changed)?;
-    let mut table =
-        Table { reading: about.reading, series: Vec::new(), inventory: about.inventory };
+    let mut table = Table { reading: about.reading, series, inventory: about.inventory };
     if label.format == 1 {
         table.reading.streams_only = !table.reading.streams.is_empty();
         table.inventory = inventory_of_format_1(&about.unread);
     }
-    for (continues, piece) in batches.into_iter().flatten() {
-        match table.series.last_mut().filter(|_| continues) {
-            Some(series) => {
-                series.steps.extend(piece.steps);
-                series.rows.extend(piece.rows);
-            }
-            None => {
-                let stream = about.in_every_file.get(&piece.stream);
-                let in_every_file = stream.and_then(|known| known.get(&piece.variable)).copied();
-                table.series.push(Series { in_every_file, ..piece });
-            }
-        }
+    for series in &mut table.series {
+        let stream = about.in_every_file.get(&series.stream);
+        series.in_every_file = stream.and_then(|known| known.get(&series.variable)).copied();
     }
     let whole = |series: &Series| {
         !series.steps.is_empty()
@@ -248,6 +239,22 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
     ensure!(expected == about.checksum && sorted && table.series.iter().all(whole), changed());
     note_older_reading(&mut table);
     Ok((table, about.checksum))
+}
+
+/// Adds the [`pieces`] of the next batch.
+fn join(all: &mut Vec<Series>, pieces: Vec<(bool, Series)>) {
+    for (continues, piece) in pieces {
+        match all.last_mut() {
+            Some(series) if continues => {
+                series.steps.extend(piece.steps);
+                series.rows.extend(piece.rows);
+            }
+            last => {
+                last.into_iter().for_each(|series| series.rows.shrink_to_fit());
+                all.push(piece);
+            }
+        }
+    }
 }
 
 /// Other runs are read as this table's was, and an older probe read some files otherwise.

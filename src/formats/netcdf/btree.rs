@@ -4,14 +4,16 @@
 //! chunk that it does not find for one that was never written. probe lists all the leaves. The two
 //! agree only if every key is in order, so any other tree is an error.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
 use anyhow::{Result, ensure};
+
+use super::input::Input;
+use crate::formats::crew;
 
 pub const BAD_INDEX: &str = "its index of chunks is corrupt; write the file again";
 /// The signature, type, level and count of a node, and the addresses of its two siblings.
 const NODE_HEAD: usize = 24;
+/// The entries that a node has room for, unless its writer chose otherwise.
+const USUAL_COUNT: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Chunk {
@@ -24,16 +26,34 @@ pub struct Chunk {
 /// Calls `visit(first cell, chunk)` for each chunk, in row-major order. `sides` is the shape of a
 /// chunk, followed by the size of a value: the keys count bytes along one more dimension.
 pub fn each_chunk(
-    file: &File,
+    input: Input,
     root: u64,
     sides: &[u64],
     visit: &mut dyn FnMut(&[u64], Chunk) -> Result<()>,
 ) -> Result<()> {
-    Tree { file, sides, visit }.descend(root, None)
+    let node = read_node(input, root, sides.len())?;
+    Tree { input, sides, visit }.descend(&node, None)
+}
+
+fn count_of(node: &[u8]) -> usize {
+    usize::from(u16::from_le_bytes([node[6], node[7]]))
+}
+
+/// A node's bytes, in one call if it has the usual size.
+fn read_node(input: Input, address: u64, rank: usize) -> Result<Vec<u8>> {
+    // An entry has a chunk's length and filters, a key and an address. The last has no address.
+    let len = |count: usize| NODE_HEAD + 8 * ((count + 1) * (rank + 2) - 1);
+    let left = input.len.saturating_sub(address) as usize;
+    let mut node = vec![0; len(USUAL_COUNT).min(left).max(NODE_HEAD)];
+    ensure!(input.read_at(&mut node, address).is_ok() && node.starts_with(b"TREE\x01"), BAD_INDEX);
+    let (count, known) = (count_of(&node), node.len());
+    node.resize(if count == 0 { NODE_HEAD } else { len(count) }, 0);
+    ensure!(node.len() <= known || input.read_at(&mut node, address).is_ok(), BAD_INDEX);
+    Ok(node)
 }
 
 struct Tree<'a> {
-    file: &'a File,
+    input: Input<'a>,
     sides: &'a [u64],
     visit: &'a mut dyn FnMut(&[u64], Chunk) -> Result<()>,
 }
@@ -47,40 +67,38 @@ struct Bounds<'a> {
 }
 
 impl Tree<'_> {
-    fn bytes(&self, address: u64, len: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        ensure!(self.file.read_exact_at(&mut bytes, address).is_ok(), BAD_INDEX);
-        Ok(bytes)
-    }
-
-    fn descend(&mut self, address: u64, bounds: Option<Bounds>) -> Result<()> {
-        let head = self.bytes(address, NODE_HEAD)?;
-        let (level, count) = (head[5], usize::from(u16::from_le_bytes([head[6], head[7]])));
-        ensure!(head.starts_with(b"TREE\x01"), BAD_INDEX);
+    fn descend(&mut self, node: &[u8], bounds: Option<Bounds>) -> Result<()> {
+        let (level, count) = (node[5], count_of(node));
         ensure!(bounds.is_none_or(|bounds| bounds.level == level && count > 0), BAD_INDEX);
         if count == 0 {
             return Ok(());
         }
-        // An entry has a chunk's length and filters, a key and an address. The last has no address.
         let (rank, entry) = (self.sides.len(), self.sides.len() + 2);
-        let body = self.bytes(address + NODE_HEAD as u64, 8 * ((count + 1) * entry - 1))?;
-        let words: Vec<_> = body.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        let words = node[NODE_HEAD..].as_chunks().0.iter().copied().map(u64::from_le_bytes);
+        let words: Vec<_> = words.collect();
         let key = |at: usize| &words[at * entry + 1..][..rank];
         let is_on_grid = |at| key(at).iter().zip(self.sides).all(|(start, side)| start % side == 0);
         ensure!(
             (0..=count).all(is_on_grid) && (0..count).all(|at| key(at) < key(at + 1)),
             BAD_INDEX
         );
+        let (input, mut children) = (self.input, Vec::new());
+        let address = |at: usize| words[at * entry + rank + 1];
         for at in 0..count {
             let (mut from, mut before) = (key(at), key(at + 1));
             if let Some(outer) = bounds {
                 (from, before) = (from.max(outer.from), before.min(outer.before));
             }
             ensure!(from < before, BAD_INDEX);
-            let (about, address) = (words[at * entry], words[at * entry + rank + 1]);
             if level > 0 {
-                self.descend(address, Some(Bounds { level: level - 1, from, before }))?;
+                if children.is_empty() {
+                    let next = Vec::from_iter((at..count.min(at + USUAL_COUNT)).rev().map(address));
+                    children = crew::side_by_side(&next, |&child| read_node(input, child, rank));
+                }
+                let child = children.pop().expect("read above")?;
+                self.descend(&child, Some(Bounds { level: level - 1, from, before }))?;
             } else {
+                let (about, address) = (words[at * entry], address(at));
                 ensure!(from == key(at) && from[rank - 1] == 0, BAD_INDEX);
                 let chunk = Chunk { address, len: about as u32, skipped: (about >> 32) as u32 };
                 (self.visit)(&from[..rank - 1], chunk)?;

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,12 +10,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::attributes::{fill, fill_bytes};
 use super::btree::{self, BAD_INDEX, Chunk};
 use super::filters::{Decoded, Decoder, Filter, swap_bytes};
+use super::input::{Held, Input, ReadAhead, TINY};
 use super::library::Library;
-use super::read_ahead::{ReadAhead, TINY};
 use crate::formats::{Dataset, Placement, Reader, Region, Source, Variable, hdf5};
 
 /// Below this, reading bytes that are not needed is cheaper than a second system call.
 const SMALL_READ: usize = 1 << 16;
+/// Records up to this size are read together with their neighbours.
+const SMALL_RECORD: usize = 1 << 14;
 
 /// A variable without a layout is read by a library.
 pub type Header = Vec<(Variable, Option<Layout>)>;
@@ -56,6 +58,19 @@ impl Layout {
         self.chunk.iter().product::<usize>() * self.unwritten.len()
     }
 
+    /// Puts a value into the file's byte order, since all that is read is swapped at the end.
+    fn as_stored(&self, mut value: Vec<u8>) -> Vec<u8> {
+        if self.big_endian {
+            value.reverse();
+        }
+        value
+    }
+
+    /// Whether each index of the first dimension has a chunk of its own.
+    fn has_records(&self) -> bool {
+        self.chunk.first() == Some(&1) && self.chunk[1..] == self.extent[1..]
+    }
+
     /// The row-major number of the chunk that starts at `start`.
     fn number(&self, start: impl Iterator<Item = usize>) -> usize {
         let grid = start.zip(self.chunk.iter().zip(&self.extent));
@@ -65,14 +80,14 @@ impl Layout {
     }
 
     /// The chunks of a B-tree, sorted by number.
-    fn list_chunks(&self, file: &File, len: u64, root: u64) -> Result<Vec<(usize, Chunk)>> {
+    fn list_chunks(&self, input: Input, root: u64) -> Result<Vec<(usize, Chunk)>> {
         let sides = self.chunk.iter().copied().chain([self.unwritten.len()]);
         let sides: Vec<_> = sides.map(|side| side as u64).collect();
         let mut chunks = Vec::new();
-        btree::each_chunk(file, root, &sides, &mut |start, chunk| {
+        btree::each_chunk(input, root, &sides, &mut |start, chunk| {
             let start = start.iter().map(|&at| at as usize);
             ensure!(start.clone().zip(&self.extent).all(|(at, extent)| at < *extent), BAD_INDEX);
-            ensure!(chunk.address.saturating_add(chunk.len.into()) <= len, BAD_INDEX);
+            ensure!(chunk.address.saturating_add(chunk.len.into()) <= input.len, BAD_INDEX);
             ensure!(
                 !self.filters.is_empty() || chunk.len as usize == self.chunk_bytes(),
                 BAD_INDEX
@@ -97,7 +112,9 @@ impl Source for Direct {
         let file = File::open(&dataset.path)?;
         let len = file.metadata()?.len();
         let chunks = self.layouts.iter().map(|_| OnceLock::new()).collect();
+        let whole = Vec::from_iter((len <= SMALL_READ as u64).then_some(0..len));
         Ok(Box::new(Open {
+            held: Held::read(&file, whole).context(UNREADABLE)?,
             dataset,
             layouts: &self.layouts,
             file,
@@ -124,6 +141,8 @@ struct Open<'a> {
     layouts: &'a [Option<Layout>],
     file: File,
     len: u64,
+    /// All of a small file.
+    held: Held,
     contents: Option<&'a hdf5::Contents>,
     hdf5: Shared<hdf5::File>,
     chunks: Vec<Shared<Vec<(usize, Chunk)>>>,
@@ -149,36 +168,150 @@ impl Reader for Open<'_> {
     }
 
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
-        let described = &self.dataset.variables[variable];
+        self.read_from(self.input(), variable, region, bytes)
+    }
+
+    fn small_record(&self, variable: usize) -> Option<usize> {
+        let layout = self.layouts[variable].as_ref().filter(|_| self.len > SMALL_READ as u64)?;
+        let is_small = layout.has_records() && layout.chunk_bytes() <= SMALL_RECORD;
+        // This also reads the index, while the caller has each variable on a thread of its own.
+        (is_small && self.locate(variable, layout, 0).is_ok()).then(|| layout.chunk_bytes())
+    }
+
+    fn holding(&self, variables: &[usize], records: Range<usize>) -> Option<Box<dyn Reader + '_>> {
+        let mut pieces = Vec::<Range<u64>>::new();
+        for record in records {
+            for &variable in variables {
+                let layout = self.layouts[variable].as_ref()?;
+                let chunk = self.locate(variable, layout, record).ok()?;
+                let Some(chunk) = chunk.filter(|_| record < layout.extent[0]) else { continue };
+                let len = if chunk.len > 0 { chunk.len as usize } else { layout.chunk_bytes() };
+                let end = chunk.address.checked_add(len as u64).filter(|_| len <= SMALL_READ)?;
+                match pieces.last_mut().filter(|last| last.end == chunk.address) {
+                    Some(last) => last.end = end,
+                    None => pieces.push(chunk.address..end),
+                }
+            }
+        }
+        Some(Box::new(Band { open: self, held: Held::read(&self.file, pieces).ok()? }))
+    }
+
+    fn placement(&self, variable: usize) -> Result<Option<Placement>> {
+        let plain = self.layouts[variable].as_ref().filter(|layout| layout.filters.is_empty());
+        let Some(layout) = plain else { return Ok(None) };
+        let mut addresses = Vec::new();
+        for tile in Region::whole(&layout.extent).tiles(&layout.chunk) {
+            let number = layout.number(tile.start.iter().copied());
+            let Some(chunk) = self.locate(variable, layout, number)? else { return Ok(None) };
+            addresses.push(chunk.address);
+        }
+        let (extent, chunk) = (layout.extent.clone(), layout.chunk.clone());
+        Ok(Some(Placement { extent, chunk, addresses, big_endian: layout.big_endian }))
+    }
+}
+
+/// An open file, with some of its records in memory.
+struct Band<'a> {
+    open: &'a Open<'a>,
+    held: Held,
+}
+
+impl Reader for Band<'_> {
+    fn unit(&self, variable: usize) -> Option<Vec<usize>> {
+        self.open.unit(variable)
+    }
+
+    fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        self.open.read_from(
+            Input { held: &self.held, ..self.open.input() },
+            variable,
+            region,
+            bytes,
+        )
+    }
+}
+
+impl Open<'_> {
+    fn input(&self) -> Input<'_> {
+        Input { file: &self.file, len: self.len, held: &self.held }
+    }
+
+    fn read_from(
+        &self,
+        input: Input,
+        variable: usize,
+        region: &Region,
+        bytes: &mut [u8],
+    ) -> Result<()> {
         let Some(layout) = &self.layouts[variable] else {
             return self.read_slowly(variable, region, bytes);
         };
-        let size = layout.unwritten.len();
-        // Fills are put in the file's byte order, since everything is swapped at the end.
-        let stored = |mut value: Vec<u8>| {
-            if layout.big_endian {
-                value.reverse();
+        let are_whole_records = layout.has_records()
+            && layout.filters.is_empty()
+            && layout.chunk_bytes() <= SMALL_RECORD
+            && region.count[1..] == layout.extent[1..]
+            && region.start[1..].iter().all(|&start| start == 0)
+            && region.end(0) <= layout.extent[0];
+        match are_whole_records && !bytes.is_empty() {
+            true => self.read_records(input, variable, layout, region.start[0], bytes)?,
+            false => self.read_chunks(input, variable, layout, region, bytes)?,
+        }
+        if layout.big_endian {
+            swap_bytes(bytes, layout.unwritten.len());
+        }
+        Ok(())
+    }
+
+    /// As [`Self::read_chunks`], without the work of cutting each chunk to a region.
+    fn read_records(
+        &self,
+        input: Input,
+        variable: usize,
+        layout: &Layout,
+        first: usize,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        let (mut ahead, len) = (ReadAhead::new(input), layout.chunk_bytes());
+        for (number, record) in (first..).zip(bytes.chunks_exact_mut(len)) {
+            match self.locate(variable, layout, number)? {
+                None => fill(record, &layout.as_stored(layout.unwritten.clone())),
+                Some(chunk) if len <= TINY => {
+                    record.copy_from_slice(ahead.bytes(chunk.address, len).context(UNREADABLE)?)
+                }
+                Some(chunk) => input.read_at(record, chunk.address).context(UNREADABLE)?,
             }
-            value
-        };
+        }
+        Ok(())
+    }
+
+    /// Leaves the values in the file's byte order.
+    fn read_chunks(
+        &self,
+        input: Input,
+        variable: usize,
+        layout: &Layout,
+        region: &Region,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        let size = layout.unwritten.len();
         let written = region.intersection(&Region::whole(&layout.extent));
         if written != *region {
-            fill(bytes, &stored(fill_bytes(described)));
+            fill(bytes, &layout.as_stored(fill_bytes(&self.dataset.variables[variable])));
         }
-        let mut ahead = ReadAhead::new(&self.file, self.len);
+        let mut ahead = ReadAhead::new(input);
         let chunk_bytes = layout.chunk_bytes();
         for tile in written.tiles(&layout.chunk) {
             let cut = (!written.contains(&tile)).then(|| tile.intersection(&written));
             let part = cut.as_ref().unwrap_or(&tile);
-            match self.locate(variable, layout, &tile)? {
+            match self.locate(variable, layout, layout.number(tile.start.iter().copied()))? {
                 None => {
-                    let value = stored(layout.unwritten.clone());
+                    let value = layout.as_stored(layout.unwritten.clone());
                     part.runs(region, region, |_, at, len| {
                         fill(&mut bytes[at * size..][..len * size], &value)
                     });
                 }
                 Some(chunk) if !layout.filters.is_empty() => {
-                    self.read_filtered(layout, chunk, &mut ahead, |decoded| {
+                    read_filtered(layout, chunk, &mut ahead, |decoded| {
                         part.runs(&tile, region, |from, to, len| {
                             decoded.copy(from, &mut bytes[to * size..][..len * size])
                         });
@@ -189,29 +322,13 @@ impl Reader for Open<'_> {
                     let stored = ahead.bytes(chunk.address, chunk_bytes).context(UNREADABLE)?;
                     part.copy(size, (&tile, stored), (region, bytes));
                 }
-                Some(chunk) => self.read_plain(chunk.address, size, &tile, part, region, bytes)?,
+                Some(chunk) => read_plain(input, chunk.address, size, &tile, part, region, bytes)
+                    .context(UNREADABLE)?,
             }
-        }
-        if layout.big_endian {
-            swap_bytes(bytes, size);
         }
         Ok(())
     }
 
-    fn placement(&self, variable: usize) -> Result<Option<Placement>> {
-        let plain = self.layouts[variable].as_ref().filter(|layout| layout.filters.is_empty());
-        let Some(layout) = plain else { return Ok(None) };
-        let mut addresses = Vec::new();
-        for tile in Region::whole(&layout.extent).tiles(&layout.chunk) {
-            let Some(chunk) = self.locate(variable, layout, &tile)? else { return Ok(None) };
-            addresses.push(chunk.address);
-        }
-        let (extent, chunk) = (layout.extent.clone(), layout.chunk.clone());
-        Ok(Some(Placement { extent, chunk, addresses, big_endian: layout.big_endian }))
-    }
-}
-
-impl Open<'_> {
     fn library(&self) -> Result<&Library> {
         shared(&self.library, || Library::open(&self.dataset.path))
     }
@@ -227,95 +344,84 @@ impl Open<'_> {
         file.read((contents, variable), described, region, bytes)
     }
 
-    fn locate(&self, variable: usize, layout: &Layout, tile: &Region) -> Result<Option<Chunk>> {
-        let number = layout.number(tile.start.iter().copied());
+    fn locate(&self, variable: usize, layout: &Layout, number: usize) -> Result<Option<Chunk>> {
         Ok(match layout.index {
             Index::Empty => None,
             Index::Regular { first, stride } => {
                 Some(Chunk { address: first + number as u64 * stride, len: 0, skipped: 0 })
             }
             Index::Tree(root) => {
-                let chunks = shared(&self.chunks[variable], || {
-                    layout.list_chunks(&self.file, self.len, root)
-                })?;
-                chunks
-                    .binary_search_by_key(&number, |entry| entry.0)
-                    .ok()
-                    .map(|found| chunks[found].1)
+                let chunks =
+                    shared(&self.chunks[variable], || layout.list_chunks(self.input(), root))?;
+                // If no chunk is absent, each lies at its own number.
+                let in_place = chunks.get(number).filter(|entry| entry.0 == number);
+                let search =
+                    || chunks.get(chunks.binary_search_by_key(&number, |entry| entry.0).ok()?);
+                in_place.or_else(search).map(|entry| entry.1)
             }
         })
     }
+}
 
-    fn read_at(&self, bytes: &mut [u8], address: u64) -> Result<()> {
-        self.file.read_exact_at(bytes, address).context(UNREADABLE)
-    }
-
-    fn read_plain(
-        &self,
-        address: u64,
-        size: usize,
-        tile: &Region,
-        part: &Region,
-        region: &Region,
-        bytes: &mut [u8],
-    ) -> Result<()> {
-        let last: Vec<_> = (0..part.start.len()).map(|d| part.end(d) - 1).collect();
-        let span = |within: &Region| within.offset_of(&last) + 1 - within.offset_of(&part.start);
-        let (first, cells) = (tile.offset_of(&part.start), part.cells());
-        let place = |cell: usize| address.saturating_add((cell * size) as u64);
-        let one_run = span(tile) == cells && span(region) == cells;
-        if !one_run && span(tile) * size <= (4 * cells * size).max(SMALL_READ) {
-            return DECODER.with_borrow_mut(|decoder| {
-                let spanned = decoder.input(span(tile) * size);
-                self.read_at(spanned, place(first))?;
-                part.runs(tile, region, |from, to, len| {
-                    bytes[to * size..][..len * size]
-                        .copy_from_slice(&spanned[(from - first) * size..][..len * size]);
-                });
-                Ok(())
+fn read_plain(
+    input: Input,
+    address: u64,
+    size: usize,
+    tile: &Region,
+    part: &Region,
+    region: &Region,
+    bytes: &mut [u8],
+) -> std::io::Result<()> {
+    let last: Vec<_> = (0..part.start.len()).map(|d| part.end(d) - 1).collect();
+    let span = |within: &Region| within.offset_of(&last) + 1 - within.offset_of(&part.start);
+    let (first, cells) = (tile.offset_of(&part.start), part.cells());
+    let place = |cell: usize| address.saturating_add((cell * size) as u64);
+    let one_run = span(tile) == cells && span(region) == cells;
+    if !one_run && span(tile) * size <= (4 * cells * size).max(SMALL_READ) {
+        return DECODER.with_borrow_mut(|decoder| {
+            let spanned = decoder.input(span(tile) * size);
+            input.read_at(spanned, place(first))?;
+            part.runs(tile, region, |from, to, len| {
+                bytes[to * size..][..len * size]
+                    .copy_from_slice(&spanned[(from - first) * size..][..len * size]);
             });
-        }
-        if one_run {
-            return self.read_at(
-                &mut bytes[region.offset_of(&part.start) * size..][..cells * size],
-                place(first),
-            );
-        }
-        let mut result = Ok(());
-        part.runs(tile, region, |from, to, len| {
-            if result.is_ok() {
-                result = self.read_at(&mut bytes[to * size..][..len * size], place(from));
-            }
-        });
-        result
-    }
-
-    fn read_filtered(
-        &self,
-        layout: &Layout,
-        chunk: Chunk,
-        ahead: &mut ReadAhead,
-        take: impl FnOnce(&Decoded),
-    ) -> Result<()> {
-        let applied =
-            layout.filters.iter().zip(0..32).filter(|(_, bit)| chunk.skipped >> bit & 1 == 0);
-        let filters: Vec<_> = applied.map(|(filter, _)| *filter).collect();
-        let len = chunk.len as usize;
-        DECODER.with_borrow_mut(|decoder| {
-            if len <= TINY {
-                decoder
-                    .input(len)
-                    .copy_from_slice(ahead.bytes(chunk.address, len).context(UNREADABLE)?);
-            } else {
-                self.read_at(decoder.input(len), chunk.address)?;
-            }
-            let decoded =
-                decoder.decode(&filters, len, layout.chunk_bytes(), layout.unwritten.len());
-            take(
-                &decoded
-                    .map_err(|error| anyhow!("it is corrupt ({error}); write the file again"))?,
-            );
             Ok(())
-        })
+        });
     }
+    if one_run {
+        return input.read_at(
+            &mut bytes[region.offset_of(&part.start) * size..][..cells * size],
+            place(first),
+        );
+    }
+    let mut result = Ok(());
+    part.runs(tile, region, |from, to, len| {
+        if result.is_ok() {
+            result = input.read_at(&mut bytes[to * size..][..len * size], place(from));
+        }
+    });
+    result
+}
+
+fn read_filtered(
+    layout: &Layout,
+    chunk: Chunk,
+    ahead: &mut ReadAhead,
+    take: impl FnOnce(&Decoded),
+) -> Result<()> {
+    let applied = layout.filters.iter().zip(0..32).filter(|(_, bit)| chunk.skipped >> bit & 1 == 0);
+    let filters: Vec<_> = applied.map(|(filter, _)| *filter).collect();
+    let len = chunk.len as usize;
+    DECODER.with_borrow_mut(|decoder| {
+        if len <= TINY {
+            decoder
+                .input(len)
+                .copy_from_slice(ahead.bytes(chunk.address, len).context(UNREADABLE)?);
+        } else {
+            ahead.input.read_at(decoder.input(len), chunk.address).context(UNREADABLE)?;
+        }
+        let decoded = decoder.decode(&filters, len, layout.chunk_bytes(), layout.unwritten.len());
+        take(&decoded.map_err(|error| anyhow!("it is corrupt ({error}); write the file again"))?);
+        Ok(())
+    })
 }

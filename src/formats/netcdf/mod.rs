@@ -12,9 +12,9 @@ mod btree;
 mod classic;
 mod direct;
 mod filters;
+mod input;
 mod library;
 mod netcdf4;
-mod read_ahead;
 
 use std::path::Path;
 

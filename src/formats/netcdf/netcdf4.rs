@@ -14,7 +14,7 @@ use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::dataspace::UNLIMITED;
 use hdf5_reader::messages::fill_value::FillTime;
 use hdf5_reader::messages::layout::DataLayout;
-use hdf5_reader::{ByteOrder, Datatype, FileStorage, Hdf5File, StringSize};
+use hdf5_reader::{BlockCacheStorage, ByteOrder, Datatype, FileStorage, Hdf5File, StringSize};
 
 use super::attributes::{decode_attribute, fill_bytes, matters};
 use super::direct::{Header, Index, Layout, cut_short};
@@ -37,7 +37,7 @@ pub fn recognise(head: &[u8]) -> bool {
 pub fn header(path: &Path) -> Result<Option<(Header, Groups)>> {
     let watch = Watch::header(path);
     let Ok(file) = catch_library_panic(|| open(path)) else { return Ok(None) };
-    let (len, promised) = (path.metadata()?.len(), file.superblock().eof_address);
+    let (len, promised) = (file.storage().len(), file.superblock().eof_address);
     if promised > len {
         return Err(cut_short(len, promised));
     }
@@ -78,7 +78,9 @@ pub fn layouts(
 }
 
 fn open(path: &Path) -> Result<Hdf5File> {
-    Ok(Hdf5File::from_storage(Arc::new(FileStorage::open(path)?))?)
+    // A header is thousands of small objects, most of which lie close together.
+    let blocks = BlockCacheStorage::new(Arc::new(FileStorage::open(path)?), 1 << 15, 32);
+    Ok(Hdf5File::from_storage(Arc::new(blocks))?)
 }
 
 fn has_usual_addresses(file: &Hdf5File) -> bool {

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use anyhow::{Result, ensure};
+use rayon::prelude::*;
 
 use super::{Conversion, File, calendar, mesh, with_calendar};
-use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
+use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable, parallel};
 
 /// In one file.
 pub const MAX_STEPS: usize = 10_000_000;
@@ -113,6 +114,26 @@ fn ioapi_seconds(date: f64, time: f64) -> Option<f64> {
     (date > 1000).then_some((86_400 * days + seconds) as f64)
 }
 
+/// Times that lie scattered through a file may take a call each, so all threads share them.
+fn read_times(
+    reader: &dyn Reader,
+    position: usize,
+    region: &Region,
+    bytes: &mut [u8],
+) -> Result<()> {
+    if bytes.is_empty() || reader.small_record(position).is_none() {
+        return reader.read(position, region, bytes);
+    }
+    let (step_bytes, steps) = (bytes.len() / region.count[0], (region.count[0] / 64).max(8));
+    let parts = bytes.par_chunks_mut(steps * step_bytes).enumerate();
+    let read = |(number, bytes): (usize, &mut [u8])| {
+        let mut part = region.clone();
+        (part.start[0], part.count[0]) = (number * steps, bytes.len() / step_bytes);
+        reader.read(position, &part, bytes)
+    };
+    parallel::each(parts, read).map(drop)
+}
+
 fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Option<Clock>> {
     let variable = &dataset.variables[position];
     let mut region = Region::whole(&variable.shape());
@@ -131,7 +152,7 @@ fn read(dataset: &Dataset, reader: &dyn Reader, position: usize) -> Result<Optio
     );
     let mut buffer = Buffer::default();
     let bytes = buffer.bytes(region.cells() * variable.scalar.size());
-    reader.read(position, &region, bytes)?;
+    read_times(reader, position, &region, bytes)?;
     let name = variable.name.clone();
     if variable.scalar == Scalar::Char || is_ioapi {
         let values: Option<_> = if is_ioapi {

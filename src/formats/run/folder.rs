@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 
 use super::auxiliary::is_auxiliary;
 use super::inventory::{Class, Omission};
@@ -11,6 +12,7 @@ use super::listing::{self, Listed};
 use super::streams::template;
 use super::{Patterns, RawFiles, Reading};
 use crate::formats::arrays::raw::Raw;
+use crate::formats::crew::Crew;
 use crate::formats::text::free::{self, Naming};
 use crate::formats::{Dataset, Format, Sniffed, files, parallel};
 
@@ -29,19 +31,37 @@ pub struct Found {
     pub auxiliary: HashSet<String>,
     /// The folder's own name, which file names often repeat.
     pub run_name: String,
+    pub crew: Crew,
 }
 
 pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     let full = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
     let raw = RawFiles::new(&reading.raw)?;
     if !full.is_dir() {
+        let crew = Crew::for_files_like(path);
         let dataset = open_named(path, raw.of(&file_name(path)), reading.naming())?;
-        return single(file_name(path), dataset, reading);
+        return Ok(Found { crew, ..single(file_name(path), dataset, reading)? });
     }
+    let listed = listing::list(path, &full, reading)?;
+    let first = listed.iter().find(|file| file.class.is_none());
+    let crew = Crew::for_files_like(first.map_or(path, |file| &file.path));
+    let found = crew.run(|| open_listed(listed, &full, reading, &raw))?;
+    Ok(Found { crew, ..found })
+}
+
+/// `full` is the run's folder with links resolved.
+fn open_listed(
+    listed: Vec<Listed>,
+    full: &Path,
+    reading: &Reading,
+    raw: &RawFiles,
+) -> Result<Found> {
     let declared = declared_streams(reading)?;
-    let mut found = Found { run_name: file_name(&full), ..Found::default() };
+    let mut found = Found { run_name: file_name(full), ..Found::default() };
     let (mut named, mut unnamed) = (BTreeMap::<_, Vec<(String, PathBuf)>>::new(), Vec::new());
-    for mut file in listing::list(path, &full, reading)? {
+    let auxiliary = listed.par_iter().map(|file| is_auxiliary(&file.name, &file.path, full));
+    let auxiliary: Vec<_> = auxiliary.collect();
+    for (mut file, is_auxiliary) in listed.into_iter().zip(auxiliary) {
         let streams = declared.iter().filter(|(_, patterns)| file.matches(patterns));
         let streams: Vec<_> = streams.filter(|_| file.class.is_none()).collect();
         for (stream, _) in &streams {
@@ -50,7 +70,7 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
         if !streams.is_empty() {
             continue;
         }
-        if is_auxiliary(&file.name, &file.path, &full) {
+        if is_auxiliary {
             found.auxiliary.insert(file.name.clone());
         }
         if reading.is_narrowed() {
@@ -65,7 +85,7 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
         })?;
         found.groups.insert(stream.to_owned(), opened);
     }
-    found.add_unnamed(unnamed, reading, &raw)?;
+    found.add_unnamed(unnamed, reading, raw)?;
     Ok(found)
 }
 

@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{Attribute, Axis, Dataset, HALO, Region, Variable};
+use crate::formats::crew::Crew;
 use crate::formats::parallel;
 use crate::formats::text::{self, free};
 use crate::formats::{Scalar, unformatted};
@@ -50,6 +51,8 @@ pub struct RunFiles {
     pub inventory: Inventory,
     /// The files that are free text or bytes. Only a pass over each one tells which.
     pub unscanned: Vec<Unscanned>,
+    /// The threads that suit its file system.
+    pub crew: Crew,
 }
 
 /// A file in none of the formats that hold variables.
@@ -120,6 +123,7 @@ impl File {
 }
 
 /// A variable as it is to be read.
+#[derive(Clone)]
 pub struct Field {
     /// Its position in the dataset.
     pub variable: usize,
@@ -203,7 +207,8 @@ impl RunFiles {
 
     /// Opens a folder or a single file.
     pub fn open(path: &Path, reading: &Reading) -> Result<Self> {
-        Self::assemble(path, folder::find(path, reading)?, reading)
+        let found = folder::find(path, reading)?;
+        found.crew.clone().run(|| Self::assemble(path, found, reading))
     }
 
     /// A run of one dataset, which need not be a file.
@@ -214,7 +219,7 @@ impl RunFiles {
     }
 
     fn assemble(path: &Path, found: folder::Found, reading: &Reading) -> Result<Self> {
-        let mut run = Self { reading: reading.clone(), ..Self::default() };
+        let mut run = Self { reading: reading.clone(), crew: found.crew, ..Self::default() };
         for (declared, datasets) in found.groups {
             let output = reading.streams.get(&declared).unwrap_or(&reading.inferred);
             let files = run

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::piece::Piece;
+use crate::formats::crew::Crew;
 use crate::formats::parallel;
 use crate::formats::run::{Field, File, NoOutput, Output, Reading, RunFiles, Stream};
 use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
@@ -58,11 +59,15 @@ impl Fields {
     }
 
     pub(super) fn read(&self, start: &Path, pattern: &str) -> Result<Vec<Piece>> {
-        let files = self.open(start, pattern)?.files.into_par_iter().enumerate();
-        let pieces = parallel::each(files, |(position, file)| {
+        let files = self.open(start, pattern)?.files;
+        let crew = files.first().map(|file| Crew::for_files_like(&file.dataset.path));
+        let reduce = |(position, file): (usize, File)| {
             let path = file.dataset.path.clone();
             self.pieces(position, file).with_context(|| format!("cannot reduce {}", path.display()))
-        })?;
+        };
+        let pieces = crew
+            .unwrap_or_default()
+            .run(|| parallel::each(files.into_par_iter().enumerate(), reduce))?;
         Ok(pieces.into_iter().flatten().collect())
     }
 

@@ -90,8 +90,9 @@ pub fn read<T: Send>(
     path: &Path,
     schema: &Schema,
     take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
-) -> Result<(Label, Vec<T>)> {
-    let mut input = BufReader::with_capacity(1 << 16, File::open(path)?);
+    keep: &mut dyn FnMut(T),
+) -> Result<Label> {
+    let mut input = BufReader::with_capacity(1 << 20, File::open(path)?);
     // A title or blank lines may have been put before the label.
     let (mut label, mut lines) = (None, 0);
     while label.is_none() && lines < 8 {
@@ -110,7 +111,7 @@ pub fn read<T: Send>(
     let mut reader = csv::ReaderBuilder::new().flexible(true).from_reader(input);
     let header = reader.byte_headers()?.clone();
     let mut record = ByteRecord::new();
-    let batches = std::iter::from_fn(|| {
+    let mut batches = std::iter::from_fn(|| {
         let (mut bytes, mut bounds, mut shapes) = (Vec::new(), vec![0], Vec::new());
         while shapes.len() < BATCH {
             match reader.read_byte_record(&mut record) {
@@ -137,13 +138,16 @@ pub fn read<T: Send>(
             .context("it is not UTF-8 text; use the file as probe wrote it")?;
         take(&Records { header: &header, text, bounds, shapes })
     };
-    let mut parts: Vec<_> = batches
-        .enumerate()
-        .par_bridge()
-        .map(|(at, batch)| (at, batch.map_err(Into::into).and_then(decode)))
-        .collect();
-    parts.sort_by_key(|(at, _)| *at);
-    Ok((label, parts.into_iter().map(|(_, part)| part).collect::<Result<_>>()?))
+    loop {
+        let some = batches.by_ref().take(8 * rayon::current_num_threads()).enumerate().par_bridge();
+        let mut parts: Vec<_> =
+            some.map(|(at, batch)| (at, batch.map_err(Into::into).and_then(decode))).collect();
+        if parts.is_empty() {
+            return Ok(label);
+        }
+        parts.sort_by_key(|(at, _)| *at);
+        parts.into_iter().try_for_each(|(_, part)| part.map(&mut *keep))?;
+    }
 }
 
 struct Records<'a> {

@@ -122,16 +122,31 @@ impl Schema {
         path: &Path,
         take: impl Fn(&dyn Batch) -> Result<T> + Sync,
     ) -> Result<(Label, Vec<T>)> {
+        let mut parts = Vec::new();
+        Ok((self.read_each(path, take, |part| parts.push(part))?, parts))
+    }
+
+    /// As [`Self::read`], but `keep` gets each part while later ones are still unread.
+    pub fn read_each<T: Send>(
+        &self,
+        path: &Path,
+        take: impl Fn(&dyn Batch) -> Result<T> + Sync,
+        mut keep: impl FnMut(T),
+    ) -> Result<Label> {
         files::refuse_lfs_pointer(path)?;
         (|| {
             let mut file = std::fs::File::open(path)?;
             let mut magic = Vec::new();
             file.by_ref().take(4).read_to_end(&mut magic)?;
             let counted = |batch: &dyn Batch| Ok((batch.rows(), take(batch)?));
-            let (label, parts) = if magic == b"PAR1" { parquet::read(file, self, &counted)? } else { csv::read(path, self, &counted)? };
-            let rows: usize = parts.iter().map(|(rows, _)| rows).sum();
+            let mut rows = 0;
+            let keep = &mut |(count, part)| {
+                rows += count;
+                keep(part);
+            };
+            let label = if magic == b"PAR1" { parquet::read(&file, self, &counted, keep)? } else { csv::read(path, self, &counted, keep)? };
             ensure!(rows == label.rows, "it has {rows} of its {} rows, so it was cut or edited; restore it or write it again", label.rows);
-            Ok((label, parts.into_iter().map(|(_, part)| part).collect()))
+            Ok(label)
         })()
         .with_context(|| format!("cannot read {}", path.display()))
     }

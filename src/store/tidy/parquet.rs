@@ -3,24 +3,25 @@
 //! Floats are stored plain: their digits are close to random, so compression would only cost time.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Read};
+use std::io::BufWriter;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::column::writer::{
     ColumnCloseResult, ColumnWriter, get_column_writer, get_typed_column_writer_mut,
 };
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
-use parquet::file::metadata::KeyValue;
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
-use parquet::file::reader::{
-    ChunkReader, FileReader, Length, RowGroupReader, SerializedFileReader,
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::properties::{
+    EnabledStatistics, ReaderProperties, WriterProperties, WriterPropertiesPtr,
 };
+use parquet::file::reader::{ChunkReader, Length, RowGroupReader};
+use parquet::file::serialized_reader::SerializedRowGroupReader;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{self, ColumnDescPtr};
 
@@ -109,32 +110,38 @@ fn put<D: DataType>(writer: &mut ColumnWriter, values: &[D::T]) -> Result<usize>
 }
 
 pub fn read<T: Send>(
-    file: File,
+    file: &File,
     schema: &Schema,
     take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
-) -> Result<(Label, Vec<T>)> {
+    keep: &mut dyn FnMut(T),
+) -> Result<Label> {
     let len = file.metadata()?.len();
-    let reader = catch_library_panic(|| {
-        SerializedFileReader::new(Positioned { file: Arc::new(file), at: 0, len }).context(DAMAGED)
+    let footer = catch_library_panic(|| {
+        ParquetMetaDataReader::new().parse_and_finish(file).context(DAMAGED)
     })?;
-    let notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+    let notes = footer.file_metadata().key_value_metadata().into_iter().flatten();
     let label = schema.accept(
         notes.filter(|note| note.key == LABEL_KEY).find_map(|note| note.value.as_deref()),
     )?;
-    let group = |at| {
-        let group = reader.get_row_group(at).context(DAMAGED)?;
-        let rows = usize::try_from(group.metadata().num_rows())
-            .ok()
-            .filter(|&rows| rows <= label.rows.min(LARGEST_GROUP));
-        take(&Group { rows: rows.context(DAMAGED)?, reader: group })
+    let properties = Arc::new(ReaderProperties::builder().build());
+    let group = |at: usize| {
+        let about = footer.row_group(at);
+        let rows = usize::try_from(about.num_rows()).ok();
+        let rows = rows.filter(|&rows| rows <= label.rows.min(LARGEST_GROUP)).context(DAMAGED)?;
+        let (pages, index) = (Pages::read(file, len, about)?, footer.page_index_for_row_group(at));
+        let reader =
+            SerializedRowGroupReader::new(Arc::new(pages), about, index, properties.clone());
+        take(&Group { rows, reader: reader.context(DAMAGED)? })
     };
-    let parts = parallel::each(0..reader.num_row_groups(), |at| catch_library_panic(|| group(at)))?;
-    Ok((label.clone(), parts))
+    let numbers = Vec::from_iter(0..footer.num_row_groups());
+    parallel::in_groups(&numbers, |&at| catch_library_panic(|| group(at)))
+        .try_for_each(|part| part.map(&mut *keep))?;
+    Ok(label)
 }
 
 struct Group<'a> {
     rows: usize,
-    reader: Box<dyn RowGroupReader + 'a>,
+    reader: SerializedRowGroupReader<'a, Pages>,
 }
 
 impl Group<'_> {
@@ -144,15 +151,6 @@ impl Group<'_> {
             .iter()
             .position(|column| column.column_descr().name() == name)
             .with_context(|| format!("it has no column '{name}'"))?;
-        let column = &columns[at];
-        ensure!(
-            column
-                .data_page_offset()
-                .min(column.dictionary_page_offset().unwrap_or(0))
-                .min(column.compressed_size())
-                >= 0,
-            DAMAGED
-        );
         D::get_column_reader(self.reader.get_column_reader(at).context(DAMAGED)?).context(DAMAGED)
     }
 
@@ -194,40 +192,54 @@ impl Batch for Group<'_> {
     }
 }
 
-/// A file that threads can read at once. The library's own reader shares one file position.
-#[derive(Clone)]
-struct Positioned {
-    file: Arc<File>,
-    at: u64,
-    len: u64,
+/// All pages of a row group, read in one call. The library would make two for each page.
+struct Pages {
+    start: u64,
+    bytes: Bytes,
 }
 
-impl Read for Positioned {
-    fn read(&mut self, bytes: &mut [u8]) -> std::io::Result<usize> {
-        self.file.read_at(bytes, self.at).inspect(|&count| self.at += count as u64)
+impl Pages {
+    fn read(file: &File, file_len: u64, group: &RowGroupMetaData) -> Result<Self> {
+        let (mut start, mut end) = (file_len, 0);
+        for column in group.columns() {
+            let first = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
+            ensure!(
+                first.min(column.data_page_offset()).min(column.compressed_size()) >= 0,
+                DAMAGED
+            );
+            start = start.min(first as u64);
+            end = end.max(first as u64 + column.compressed_size() as u64);
+        }
+        ensure!(start <= end && end <= file_len, DAMAGED);
+        let mut bytes = vec![0; (end - start) as usize];
+        file.read_exact_at(&mut bytes, start)?;
+        Ok(Self { start, bytes: bytes.into() })
+    }
+
+    /// The `len` bytes at this place in the file, or else all from there on.
+    fn slice(&self, at: u64, len: Option<usize>) -> parquet::errors::Result<Bytes> {
+        let skipped = at.checked_sub(self.start).map(|skipped| skipped as usize);
+        let rest = skipped.and_then(|skipped| self.bytes.get(skipped..));
+        let part = rest.and_then(|rest| rest.get(..len.unwrap_or(rest.len())));
+        let part = part.ok_or(std::io::Error::from(std::io::ErrorKind::UnexpectedEof))?;
+        Ok(self.bytes.slice_ref(part))
     }
 }
 
-impl Length for Positioned {
+impl Length for Pages {
     fn len(&self) -> u64 {
-        self.len
+        self.start + self.bytes.len() as u64
     }
 }
 
-impl ChunkReader for Positioned {
-    type T = BufReader<Self>;
+impl ChunkReader for Pages {
+    type T = bytes::buf::Reader<Bytes>;
 
     fn get_read(&self, at: u64) -> parquet::errors::Result<Self::T> {
-        // Only page headers are read this way.
-        Ok(BufReader::with_capacity(256, Self { at, ..self.clone() }))
+        self.slice(at, None).map(Buf::reader)
     }
 
     fn get_bytes(&self, at: u64, len: usize) -> parquet::errors::Result<Bytes> {
-        if at.saturating_add(len as u64) > self.len {
-            return Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
-        }
-        let mut bytes = vec![0; len];
-        self.file.read_exact_at(&mut bytes, at)?;
-        Ok(bytes.into())
+        self.slice(at, Some(len))
     }
 }
