@@ -27,6 +27,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::check::{VariableVerdict, Verdict};
+use crate::formats::parallel;
 use crate::stats::Table;
 use comparison::{FailingVariable, Runs};
 pub use layer::Layer;
@@ -124,9 +125,8 @@ pub fn explain(
     let followers = comparisons.take_while(|own| own.verdict.onset == onset);
     let mut found = vec![(first.examine()?, first)];
     let is_unclear = !found[0].0.patterns[0].is_claim();
-    for own in followers.take(VARIABLES - 1).filter(|_| depth.others || is_unclear) {
-        found.push((follower(&own)?, own));
-    }
+    let followers = followers.take(VARIABLES - 1).filter(|_| depth.others || is_unclear);
+    found.extend(parallel::each(Vec::from_iter(followers), |own| Ok((follower(&own)?, own)))?);
     let telling = found.iter().position(|own| is_unclear && own.0.patterns[0].is_of_indices());
     let (lead, comparison) = found.remove(telling.unwrap_or(0));
     let earlier = verdict.first_failure().filter(|own| own.onset < onset);

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::comparison::FailingVariable;
 use super::projection::{MapAxis, Projection};
 use super::survey::Cell;
+use crate::formats::parallel;
 
 /// Each step of the histogram costs a read of the variable in both runs.
 const MOST_STEPS: usize = 24;
@@ -51,9 +52,9 @@ impl Pictures {
         let mut paired =
             Vec::from_iter(comparison.expected.step_pairs(comparison.theirs).map(|pair| pair.0));
         paired.dedup();
-        let histogram = (shown_steps(&paired, step).into_iter())
-            .map(|step| Ok((step, histogram(comparison, step)?)))
-            .collect::<Result<_>>()?;
+        let histogram = parallel::each(shown_steps(&paired, step), |step| {
+            Ok((step, histogram(comparison, step)?))
+        })?;
         Ok(Self { size: map.size, axes: map.axes, level, reference, furthest, histogram })
     }
 }

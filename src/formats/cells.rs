@@ -58,6 +58,16 @@ impl<T: Number> Missing<T> {
         Self { markers, nan }
     }
 
+    /// False if all values lie between the two markers around the first. That is far quicker to
+    /// tell than whether each is one of two dozen markers.
+    fn may_be_in(&self, values: &[T]) -> bool {
+        let Some(&first) = values.first() else { return false };
+        let above = self.markers.partition_point(|marker| *marker < first);
+        let low = self.markers[..above].last().copied().unwrap_or(T::narrow(f64::NEG_INFINITY));
+        let high = self.markers.get(above).copied().unwrap_or(T::narrow(f64::INFINITY));
+        !values.iter().fold(true, |all, &value| all & (value > low) & (value < high))
+    }
+
     pub fn contains(&self, value: T) -> bool {
         self.markers.contains(&value) || (self.nan && value.widen().is_nan())
     }
@@ -91,10 +101,17 @@ impl Variable {
         let packing = Packing::of(self).unwrap_or(Packing { scale: 1.0, offset: 0.0 });
         crate::with_scalar!(self.scalar, T => {
             let missing = Missing::<T>::of(self, declared);
-            let stored = bytemuck::cast_slice::<u8, T>(bytes).iter();
-            stored
-                .map(|&own| if missing.contains(own) { f64::NAN } else { packing.unpack(own.widen()) })
-                .collect()
+            let stored = bytemuck::cast_slice::<u8, T>(bytes);
+            let mut values = Vec::with_capacity(stored.len());
+            for block in stored.chunks(1024) {
+                let first = values.len();
+                values.extend(block.iter().map(|own| packing.unpack(own.widen())));
+                if missing.may_be_in(block) {
+                    let cells = values[first..].iter_mut().zip(block);
+                    cells.filter(|(_, own)| missing.contains(**own)).for_each(|(cell, _)| *cell = f64::NAN);
+                }
+            }
+            values
         })
     }
 
