@@ -173,9 +173,16 @@ impl Reader for Open<'_> {
 
     fn small_record(&self, variable: usize) -> Option<usize> {
         let layout = self.layouts[variable].as_ref().filter(|_| self.len > SMALL_READ as u64)?;
-        let is_small = layout.has_records() && layout.chunk_bytes() <= SMALL_RECORD;
+        if !layout.has_records() || layout.chunk_bytes() > SMALL_RECORD {
+            return None;
+        }
         // This also reads the index, while the caller has each variable on a thread of its own.
-        (is_small && self.locate(variable, layout, 0).is_ok()).then(|| layout.chunk_bytes())
+        let place = |record| self.place_of_record(variable, layout, record).ok().flatten();
+        let adjoins_next = |record| {
+            place(record).zip(place(record + 1)).is_some_and(|(own, next)| own.end == next.start)
+        };
+        // Records that follow each other are cheap to read alone.
+        (![0, layout.extent[0] / 2].into_iter().any(adjoins_next)).then(|| layout.chunk_bytes())
     }
 
     fn holding(&self, variables: &[usize], records: Range<usize>) -> Option<Box<dyn Reader + '_>> {
@@ -183,13 +190,12 @@ impl Reader for Open<'_> {
         for record in records {
             for &variable in variables {
                 let layout = self.layouts[variable].as_ref()?;
-                let chunk = self.locate(variable, layout, record).ok()?;
-                let Some(chunk) = chunk.filter(|_| record < layout.extent[0]) else { continue };
-                let len = if chunk.len > 0 { chunk.len as usize } else { layout.chunk_bytes() };
-                let end = chunk.address.checked_add(len as u64).filter(|_| len <= SMALL_READ)?;
-                match pieces.last_mut().filter(|last| last.end == chunk.address) {
-                    Some(last) => last.end = end,
-                    None => pieces.push(chunk.address..end),
+                let Some(place) = self.place_of_record(variable, layout, record).ok()? else {
+                    continue;
+                };
+                match pieces.last_mut().filter(|last| last.end == place.start) {
+                    Some(last) => last.end = place.end,
+                    None => pieces.push(place),
                 }
             }
         }
@@ -327,6 +333,23 @@ impl Open<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The bytes of a small record, if it was written. A damaged index may give any length.
+    fn place_of_record(
+        &self,
+        variable: usize,
+        layout: &Layout,
+        record: usize,
+    ) -> Result<Option<Range<u64>>> {
+        let chunk = self.locate(variable, layout, record)?.filter(|_| record < layout.extent[0]);
+        Ok(chunk.and_then(|chunk| {
+            let len = if chunk.len > 0 { chunk.len as usize } else { layout.chunk_bytes() };
+            Some(
+                chunk.address
+                    ..chunk.address.checked_add(len as u64).filter(|_| len <= SMALL_READ)?,
+            )
+        }))
     }
 
     fn library(&self) -> Result<&Library> {

@@ -90,23 +90,33 @@ fn encode(
     match column {
         Column::Integer(values) => put::<Int64Type>(&mut writer, &values),
         Column::Float(values) => put::<DoubleType>(&mut writer, &values),
-        Column::Text(runs) => {
-            let mut values = Vec::new();
-            for (text, count) in runs {
-                // An empty string has no address, which makes glibc's comparison of it very slow.
-                let text =
-                    if text.is_empty() { Bytes::from_static(&b" "[..0]) } else { text.into() };
-                values.resize(values.len() + count, ByteArray::from(text));
-            }
-            put::<ByteArrayType>(&mut writer, &values)
-        }
+        Column::Text(runs) => put_texts(&mut writer, runs),
     }?;
     let summary = writer.close()?;
     Ok((sink.into_inner()?.into(), summary))
 }
 
-fn put<D: DataType>(writer: &mut ColumnWriter, values: &[D::T]) -> Result<usize> {
-    Ok(get_typed_column_writer_mut::<D>(writer).write_batch(values, None, None)?)
+/// The library wants a value for each row. A long run gives it the same few again and again.
+fn put_texts(writer: &mut ColumnWriter, runs: Vec<(String, usize)>) -> Result<()> {
+    const FEW: usize = 128;
+    let mut values = Vec::new();
+    for (text, count) in runs {
+        // An empty string has no address, which makes glibc's comparison of it very slow.
+        let text = if text.is_empty() { Bytes::from_static(&b" "[..0]) } else { text.into() };
+        let text = ByteArray::from(text);
+        if count >= FEW {
+            put::<ByteArrayType>(writer, &std::mem::take(&mut values))?;
+            let few = vec![text.clone(); FEW];
+            (0..count / FEW).try_for_each(|_| put::<ByteArrayType>(writer, &few))?;
+        }
+        values.resize(values.len() + count % FEW, text);
+    }
+    put::<ByteArrayType>(writer, &values)
+}
+
+fn put<D: DataType>(writer: &mut ColumnWriter, values: &[D::T]) -> Result<()> {
+    get_typed_column_writer_mut::<D>(writer).write_batch(values, None, None)?;
+    Ok(())
 }
 
 pub fn read<T: Send>(
