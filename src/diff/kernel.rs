@@ -128,10 +128,13 @@ pub fn distances<T: Stored>(a: &[T], b: &[T]) -> (u64, u64) {
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
 pub fn beyond<T: Stored>(a: &[T], b: &[T], packing: Packing, allowance: Allowance) -> u64 {
     let exceeded = allowance.exceeded();
-    let one = |(&a, &b): (&T, &T)| {
-        u64::from(exceeded(difference(a, b, packing), size(a, packing), a.distance(b).into()))
-    };
-    a.iter().zip(b).map(one).sum()
+    // A loop, since a closure here is called for each cell instead of being vectorised.
+    let mut count = 0;
+    for (&a, &b) in a.iter().zip(b) {
+        let ulps = a.distance(b).into();
+        count += u64::from(exceeded(difference(a, b, packing), size(a, packing), ulps));
+    }
+    count
 }
 
 /// Sums over d = |a − b| and r = d / max(|a|, |b|).
