@@ -20,7 +20,9 @@ use crate::tolerance::{
 pub use footprint::Footprint;
 use limits::LimitRules;
 pub(crate) use limits::Selector;
-pub use verdict::{Allowed, Crash, Rerun, StepVerdict, VariableVerdict, Verdict, WorstStatistic};
+pub use verdict::{
+    Allowed, Crash, Rerun, StepVerdict, Unchecked, VariableVerdict, Verdict, WorstStatistic,
+};
 
 /// `acceptance` must hold only what applies to this candidate; see [`Acceptance::for_build`].
 pub fn judge(
@@ -88,10 +90,10 @@ pub fn judge(
         };
         verdict.notes.push(format!("judged {theirs} as the reference's {ours}{more}"));
     }
-    verdict.unchecked = alignment.extras;
+    verdict.unchecked = alignment.extras.into_iter().map(Unchecked::Added).collect();
     let known: BTreeSet<_> = reference.left_out().into_iter().collect();
     let unread = candidate.left_out().into_iter().filter(|own| !known.contains(own));
-    verdict.unchecked.extend(unread.map(|own| own.to_string()));
+    verdict.unchecked.extend(unread.map(Unchecked::LeftOut));
     verdict.passed = verdict.mismatches.is_empty()
         && verdict.variables.iter().all(|variable| variable.first.is_none());
     Ok(verdict)

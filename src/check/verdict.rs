@@ -1,15 +1,16 @@
 //! The result of a check, as plain data.
 
 use std::cmp::Ordering;
+use std::fmt;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Footprint;
 use super::limits::Selector;
 use crate::experiment::Precision;
 use crate::experiment::acceptance::Acceptance;
-use crate::stats::{Account, Mismatch, Onset};
+use crate::stats::{Account, LeftOut, Mismatch, Onset};
 use crate::tolerance::{Baseline, Measures, Reliability, Sensitivity, Statistic};
 
 /// Whether a candidate passed, with the evidence and all that was not compared.
@@ -35,7 +36,7 @@ pub struct Verdict {
     /// What could not be compared, or is wrong whatever the spread. Each fails the candidate.
     pub mismatches: Vec<Mismatch>,
     /// What only the candidate has. It fails nothing.
-    pub unchecked: Vec<String>,
+    pub unchecked: Vec<Unchecked>,
     /// How all that the reference wrote is judged. Other tools' references have none.
     pub inventory: Option<Account>,
     pub waived: Vec<Allowed>,
@@ -48,6 +49,30 @@ pub struct Verdict {
     pub reliability: Option<Reliability>,
     /// Anything else that bears on the verdict, such as a baseline that is out of date.
     pub notes: Vec<String>,
+}
+
+/// Output of the candidate that is not judged. In JSON it is a phrase.
+#[derive(Clone, Debug)]
+pub enum Unchecked {
+    /// The reference lacks it. Here is its name, such as "variable snow".
+    Added(String),
+    /// The candidate's table leaves it out, and the reference's does not.
+    LeftOut(LeftOut),
+}
+
+impl fmt::Display for Unchecked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Added(name) => name.fmt(f),
+            Self::LeftOut(left_out) => left_out.fmt(f),
+        }
+    }
+}
+
+impl Serialize for Unchecked {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 /// Why a candidate has no output to judge.

@@ -155,7 +155,7 @@ impl Baseline {
     ) -> Result<Verdict, Error> {
         let acceptance = acceptance.for_build(name).or_kind(ErrorKind::Judge)?;
         check::judge(&self.0.baseline, name, &candidate.0, &acceptance)
-            .map(Verdict)
+            .map(Verdict::new)
             .or_kind(ErrorKind::Judge)
     }
 
@@ -169,7 +169,7 @@ impl Baseline {
     ) -> Result<(Verdict, Table), Error> {
         let acceptance = acceptance.for_build(name).or_kind(ErrorKind::Judge)?;
         judge::files(&self.0.baseline, name, candidate.as_ref(), &acceptance)
-            .map(|judged| (Verdict(judged.verdict), Table(judged.table)))
+            .map(|judged| (Verdict::new(judged.verdict), Table(judged.table)))
             .or_kind(ErrorKind::Judge)
     }
 }

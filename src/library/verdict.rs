@@ -97,7 +97,7 @@ impl Acceptance {
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(transparent)]
 #[must_use = "a verdict may be a failure; look at `passed`"]
-pub struct Verdict(pub(super) check::Verdict);
+pub struct Verdict(check::Verdict, #[serde(skip)] Vec<String>);
 
 /// A variable that left its limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,6 +130,12 @@ pub struct Mismatch<'a> {
 }
 
 impl Verdict {
+    /// Words what is unchecked now, since [`Self::unchecked`] lends it.
+    pub(super) fn new(verdict: check::Verdict) -> Self {
+        let unchecked = verdict.unchecked.iter().map(ToString::to_string).collect();
+        Self(verdict, unchecked)
+    }
+
     /// Whether the candidate has no failure and no mismatch.
     pub fn passed(&self) -> bool {
         self.0.passed
@@ -166,7 +172,7 @@ impl Verdict {
 
     /// What only the candidate has. It is not judged, and does not fail the candidate.
     pub fn unchecked(&self) -> impl Iterator<Item = &str> {
-        self.0.unchecked.iter().map(String::as_str)
+        self.1.iter().map(String::as_str)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::text::{counted, hanging, some_kinds_of, some_of};
+use super::inventory::some_left_out;
+use super::text::{counted, hanging, some_of};
 use crate::diff::{
     Cell, Diff, Differing, DigestFigures, Evidence, Figures, Likeness, OtherFiles, Value,
 };
@@ -62,7 +63,7 @@ fn details(diff: &Diff, variables: &[Differing], all: bool) -> String {
         let unread = Vec::from_iter(diff.unread.iter().map(ToString::to_string));
         lines.push(hanging(
             "not compared: ",
-            &if all { unread.join(", ") } else { some_kinds_of(&unread, most) },
+            &if all { unread.join(", ") } else { some_left_out(&diff.unread, most) },
         ));
     }
     if !lines.is_empty() {

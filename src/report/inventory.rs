@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::text::{counted, some_kinds_of};
+use super::text::{counted, some_kinds_of, some_kinds_with_causes};
 use crate::formats::run::inventory::{Basis, Omission};
 use crate::stats::{Account, LeftOut};
 
@@ -34,6 +34,11 @@ pub fn lines(account: &Account) -> Vec<(&'static str, String)> {
     lines.extend(by_cause(&account.volatile).map(|text| ("volatile", text)));
     lines.extend(by_cause(&account.ignored).map(|text| ("ignored", text)));
     lines
+}
+
+/// At `most` so many kinds of things that are left out, in their order and with their causes.
+pub fn some_left_out(all: &[LeftOut], most: usize) -> String {
+    some_kinds_with_causes(all.iter().map(|own| (&own.name, Some(&own.cause))), most)
 }
 
 /// The things that are left out, with each cause once.

@@ -1,5 +1,9 @@
 //! The pieces that terminal reports are made of.
 
+use std::collections::HashMap;
+
+use crate::formats::run::inventory::Omission;
+
 /// No line is longer than this.
 pub const WIDTH: usize = 100;
 
@@ -55,27 +59,32 @@ pub fn some_of<S: AsRef<str>>(names: &[S], most: usize) -> String {
 
 /// [`some_of`] things that were left out, with those that differ only in their numbers as one.
 pub fn some_kinds_of(names: &[String], most: usize) -> String {
-    let (mut kinds, mut places) =
-        (Vec::<(&String, usize)>::new(), std::collections::HashMap::new());
-    for name in names {
-        let place =
-            *places.entry(name.replace(|c: char| c.is_ascii_digit(), "")).or_insert(kinds.len());
+    some_kinds_with_causes(names.iter().map(|name| (name, None)), most)
+}
+
+/// The same, with a cause in brackets after each row of things that share it.
+pub fn some_kinds_with_causes<'a>(
+    things: impl Iterator<Item = (&'a String, Option<&'a Omission>)>,
+    most: usize,
+) -> String {
+    let (mut kinds, mut places) = (Vec::new(), HashMap::new());
+    for (name, cause) in things {
+        let kind = (name.replace(|c: char| c.is_ascii_digit(), ""), cause.map(Omission::to_string));
+        let place = *places.entry(kind.clone()).or_insert(kinds.len());
         match kinds.get_mut(place) {
-            Some((_, like)) => *like += 1,
-            None => kinds.push((name, 0)),
+            Some((_, _, like)) => *like += 1,
+            None => kinds.push((name, kind.1, 0)),
         }
     }
-    // A reason in brackets is given once for a row of things that share it.
-    let parted =
-        |name: &'_ String| name.rfind(" (").filter(|_| name.ends_with(')')).unwrap_or(name.len());
-    let reason =
-        |at: usize| kinds.get(at).filter(|_| at < most).map(|(name, _)| &name[parted(name)..]);
-    let kind = |(at, &(name, like)): (usize, &(&String, usize))| {
-        let like = if like == 0 { String::new() } else { format!(" and {like} like it") };
-        let own = reason(at).filter(|&own| Some(own) != reason(at + 1)).unwrap_or_default();
-        format!("{}{like}{own}", &name[..parted(name)])
-    };
-    some_of(&Vec::from_iter(kinds.iter().enumerate().map(kind)), most)
+    let texts = kinds.iter().enumerate().map(|(at, (name, cause, like))| {
+        let like = if *like == 0 { String::new() } else { format!(" and {like} like it") };
+        let is_shared = at + 1 < most && kinds.get(at + 1).is_some_and(|next| next.1 == *cause);
+        match cause {
+            Some(cause) if !is_shared => format!("{name}{like} ({cause})"),
+            _ => format!("{name}{like}"),
+        }
+    });
+    some_of(&Vec::from_iter(texts), most)
 }
 
 /// What a waiver or an override for `pattern` has let off, and why.
@@ -107,7 +116,7 @@ pub fn number(value: f64) -> String {
 pub fn distinct_names<'a>(
     variables: impl Iterator<Item = (&'a str, &'a str)> + Clone,
 ) -> Vec<String> {
-    let mut uses = std::collections::HashMap::<_, usize>::new();
+    let mut uses = HashMap::<_, usize>::new();
     variables.clone().for_each(|(_, variable)| *uses.entry(variable).or_default() += 1);
     variables
         .map(

@@ -6,9 +6,9 @@ use super::baseline::{false_alarms, weakness};
 use super::failure;
 use super::sensitivity::{Sharpness, coverage};
 use super::text::{
-    WIDTH, clip, counted, distinct_names, excused, hanging, number, some_kinds_of, some_of,
+    WIDTH, clip, counted, distinct_names, excused, hanging, number, some_kinds_with_causes, some_of,
 };
-use crate::check::{Allowed, VariableVerdict, Verdict};
+use crate::check::{Allowed, Unchecked, VariableVerdict, Verdict};
 use crate::experiment::Precision;
 use crate::stats::{Mismatch, MismatchKind};
 
@@ -151,10 +151,12 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     remarks.extend(reveals.map(|text| ("reveals", text)));
     remarks.extend((!blind.is_empty()).then(|| ("blind", some_of(&blind, 4))));
     remarks.extend(verdict.inventory.iter().flat_map(super::inventory::lines));
-    remarks.extend(
-        (!verdict.unchecked.is_empty())
-            .then(|| ("unchecked", some_kinds_of(&verdict.unchecked, 6))),
-    );
+    let unchecked = verdict.unchecked.iter().map(|own| match own {
+        Unchecked::Added(name) => (name, None),
+        Unchecked::LeftOut(left_out) => (&left_out.name, Some(&left_out.cause)),
+    });
+    remarks
+        .extend((unchecked.len() > 0).then(|| ("unchecked", some_kinds_with_causes(unchecked, 6))));
     remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
     remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));
     let weaknesses = verdict.reliability.iter().flat_map(|known| &known.weaknesses);

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::profiles::magnitude;
 use super::{MAX, MEAN, MIN, Profile, Profiles, SUPPLEMENT, Triple};
-use crate::check::{Allowed, Selector, StepVerdict, VariableVerdict, Verdict};
+use crate::check::{Allowed, Selector, StepVerdict, Unchecked, VariableVerdict, Verdict};
 use crate::experiment::acceptance::Waiver;
 use crate::stats::{Mismatch, MismatchKind};
 use crate::tolerance::{Measures, Sensitivity};
@@ -151,7 +151,7 @@ impl Comparison {
             passed: self.mismatches.is_empty() && variables.iter().all(|v| v.first.is_none()),
             variables,
             mismatches: self.mismatches,
-            unchecked: self.unchecked,
+            unchecked: self.unchecked.into_iter().map(Unchecked::Added).collect(),
             ..Verdict::new(name, factor)
         }
     }

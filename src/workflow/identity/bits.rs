@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use crate::diff::{self, OtherFiles};
 use crate::outcome::Status;
 use crate::outcome::identity::{Difference, Finding};
+use crate::report::inventory::some_left_out;
 use crate::report::text::{counted, some_kinds_of};
 use crate::stats::{Role, Series, Table};
 
@@ -71,8 +72,9 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
         let mismatches = diff.mismatches.into_iter().map(Difference::from);
         Finding::failed(mismatches.chain(moved).chain(files).collect())
     };
-    let unread = Vec::from_iter(diff.unread.iter().map(ToString::to_string));
-    finding.notes.extend(left_out("not compared", &unread));
+    if !diff.unread.is_empty() {
+        finding.notes.push(format!("not compared: {}", some_left_out(&diff.unread, 4)));
+    }
     Ok(finding)
 }
 
