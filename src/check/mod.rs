@@ -99,16 +99,6 @@ pub fn judge(
     Ok(verdict)
 }
 
-/// The verdict on a candidate that crashed, timed out or wrote nothing.
-pub fn crashed(
-    baseline: &Baseline,
-    name: &str,
-    crash: Crash,
-    acceptance: &Acceptance,
-) -> Result<Verdict> {
-    Ok(Verdict { crash: Some(crash), ..Verdict::empty(baseline, name, acceptance)? })
-}
-
 fn other_digest(ours: &Series, theirs: &Series) -> Option<Mismatch> {
     let (step, _) =
         ours.step_pairs(theirs).find(|&(a, b)| ours.steps[a].digest != theirs.steps[b].digest)?;

@@ -10,11 +10,11 @@ use super::Footprint;
 use super::limits::Selector;
 use crate::experiment::Precision;
 use crate::experiment::acceptance::Acceptance;
-use crate::stats::{Account, LeftOut, Mismatch, Onset};
-use crate::tolerance::{Baseline, Measures, Reliability, Sensitivity, Statistic};
+use crate::stats::{Account, LeftOut, Mismatch, Onset, Table};
+use crate::tolerance::{Baseline, Measures, Reliability, Sensitivity, Statistic, ratio};
 
 /// Whether a candidate passed, with the evidence and all that was not compared.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Verdict {
     pub passed: bool,
     pub candidate: String,
@@ -160,6 +160,15 @@ pub struct WorstStatistic {
     pub ratio: f64,
 }
 
+impl Allowed {
+    fn of(pattern: &str, reason: &str, table: &Table) -> Result<Self> {
+        let selector = Selector::new(pattern)?;
+        let series = table.series.iter().filter(|own| selector.matches(&own.stream, &own.variable));
+        let variables = series.map(|series| series.variable.clone()).collect();
+        Ok(Self { pattern: pattern.to_owned(), reason: reason.to_owned(), variables })
+    }
+}
+
 impl VariableVerdict {
     /// A flip can be far over its limit and mean little, so it comes after any dense failure.
     pub(super) fn by_urgency(&self, other: &Self) -> Ordering {
@@ -173,72 +182,34 @@ impl VariableVerdict {
 impl StepVerdict {
     /// The statistic that is furthest over its limit at this step, whose number is `step`.
     pub fn finding(&self, step: usize) -> WorstStatistic {
-        let (statistic, ratio) = self.deviation.worst(&self.limit);
-        WorstStatistic {
-            step,
-            level: self.level[statistic],
-            statistic,
-            deviation: self.deviation[statistic],
-            limit: self.limit[statistic],
-            ratio,
-        }
+        self.measure(step, self.deviation.worst(&self.limit).0)
+    }
+
+    pub fn measure(&self, step: usize, statistic: Statistic) -> WorstStatistic {
+        let (level, deviation, limit) =
+            (self.level[statistic], self.deviation[statistic], self.limit[statistic]);
+        WorstStatistic { step, level, statistic, deviation, limit, ratio: ratio(deviation, limit) }
     }
 }
 
 impl Verdict {
     /// A failure with nothing compared yet.
     pub(crate) fn new(name: &str, factor: f64) -> Self {
-        Self {
-            passed: false,
-            candidate: name.to_owned(),
-            factor,
-            precision: Precision::default(),
-            crash: None,
-            variables: Vec::new(),
-            savepoint: None,
-            footprint: None,
-            rerun: None,
-            mismatches: Vec::new(),
-            unchecked: Vec::new(),
-            inventory: None,
-            waived: Vec::new(),
-            overridden: Vec::new(),
-            members: 0,
-            baseline_factor: factor,
-            reliability: None,
-            notes: Vec::new(),
-        }
+        Self { candidate: name.to_owned(), factor, baseline_factor: factor, ..Self::default() }
     }
 
     /// The same, with what the baseline and the user's allowances say.
-    pub(super) fn empty(baseline: &Baseline, name: &str, acceptance: &Acceptance) -> Result<Self> {
+    pub(crate) fn empty(baseline: &Baseline, name: &str, acceptance: &Acceptance) -> Result<Self> {
         acceptance.validate()?;
-        let allowed = |pattern: &String, reason: &String| {
-            let selector = Selector::new(pattern)?;
-            let matching = baseline
-                .reference
-                .series
-                .iter()
-                .filter(|series| selector.matches(&series.stream, &series.variable));
-            Ok(Allowed {
-                pattern: pattern.clone(),
-                reason: reason.clone(),
-                variables: matching.map(|series| series.variable.clone()).collect(),
-            })
-        };
+        let (waivers, overrides) = (acceptance.waive.iter(), acceptance.overrides.iter());
+        let reference = &baseline.reference;
+        let waived = waivers.map(|own| Allowed::of(&own.variable, &own.reason, reference));
+        let overridden = overrides.map(|own| Allowed::of(&own.variable, &own.reason, reference));
         Ok(Self {
             precision: acceptance.precision,
             inventory: Some(baseline.reference.account()),
-            waived: acceptance
-                .waive
-                .iter()
-                .map(|waiver| allowed(&waiver.variable, &waiver.reason))
-                .collect::<Result<_>>()?,
-            overridden: acceptance
-                .overrides
-                .iter()
-                .map(|loosened| allowed(&loosened.variable, &loosened.reason))
-                .collect::<Result<_>>()?,
+            waived: waived.collect::<Result<_>>()?,
+            overridden: overridden.collect::<Result<_>>()?,
             members: baseline.provenance.members.len(),
             baseline_factor: baseline.provenance.factor,
             reliability: Some(baseline.reliability.clone()),

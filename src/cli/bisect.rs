@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Exit;
-use super::output::Format;
 use super::search::SearchArgs;
 use crate::report;
 use crate::workflow::search::bisect::{self, Ends};
@@ -31,9 +30,6 @@ pub struct Args {
     /// The history's folder [default: history/ beside experiments/]
     #[arg(long, value_name = "FOLDER", env = "PROBE_HISTORY")]
     history: Option<PathBuf>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
     #[command(flatten)]
     search: SearchArgs,
 }
@@ -43,7 +39,7 @@ impl Args {
         let ends =
             Ends { good: self.good.as_deref(), bad: &self.bad, history: self.history.as_deref() };
         let found = self.search.run(&self.make, |search| bisect::run(search, &ends))?;
-        self.format.print(&found, report::search::bisection)?;
+        self.search.format.print(&found, report::search::bisection)?;
         Ok(if found.commit.is_some() { Exit::Passed } else { Exit::CannotJudge })
     }
 }

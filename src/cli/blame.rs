@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Exit;
-use super::output::Format;
 use super::search::SearchArgs;
 use crate::report;
 use crate::workflow::search::blame;
@@ -31,9 +30,6 @@ pub struct Args {
     /// Leave out the files that match, such as the objects of other programs (repeatable)
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
     #[command(flatten)]
     search: SearchArgs,
 }
@@ -43,7 +39,7 @@ impl Args {
         let builds = [self.good.as_path(), &self.bad];
         let found =
             self.search.run(&self.link, |search| blame::run(search, builds, &self.exclude))?;
-        self.format.print(&found, report::search::blame)?;
+        self.search.format.print(&found, report::search::blame)?;
         Ok(Exit::Passed)
     }
 }

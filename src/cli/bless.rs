@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Exit;
-use super::output::Format;
+use super::output::FormatArg;
 use super::platform::ExperimentArg;
 use crate::formats::files::folder_of;
 use crate::report::changes::{self, BRIEF};
@@ -30,9 +30,8 @@ pub struct Args {
     /// Remove the proposal instead
     #[arg(long, conflicts_with = "reason")]
     reject: bool,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
 }
 
 impl Args {

@@ -4,9 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
 
+use super::Exit;
+use super::output::FormatArg;
 use super::platform::ExperimentArg;
 use crate::experiment::acceptance::{Acceptance, Waiver};
 use crate::experiment::{Experiment, Precision};
+use crate::explain::Explanation;
+use crate::formats::files;
+use crate::report::html::check_page;
 use crate::store::baseline;
 use crate::tolerance::Baseline;
 use crate::workflow::explain::Failure;
@@ -38,6 +43,31 @@ pub struct CandidateArgs {
     /// The variables that the model computes in single precision
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     single_precision: Vec<String>,
+}
+
+/// Where the result of `check` or `explain` goes.
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// Also write the verdict as one self-contained page, with plots and with maps of the cells
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: FormatArg,
+}
+
+impl ReportArgs {
+    /// Writes the page, if one is asked for, and gives the verdict's exit status.
+    pub fn finish(
+        &self,
+        Judged { verdict, table }: &Judged,
+        baseline: Option<&Baseline>,
+        explanation: Option<&Explanation>,
+    ) -> Result<Exit> {
+        if let Some(file) = &self.html {
+            files::write(file, check_page(verdict, baseline, table, explanation)?)?;
+        }
+        Ok(Exit::passed_if(verdict.passed))
+    }
 }
 
 /// A verdict, with all that it came from.
@@ -95,7 +125,7 @@ impl CandidateArgs {
                 let run = runner.run_one(Request::build(experiment, build))?;
                 let which = build.map_or("its [model] build".into(), |own| format!("build {own}"));
                 let name = format!("{}, {which}", experiment.name);
-                (judge::run(&baseline, &name, &run, &acceptance)?, run.output(), Some(run))
+                (judge::run(&baseline, &name, &run, &acceptance)?, run.folder.output(), Some(run))
             }
         };
         if let Some(experiment) = experiment.as_ref().filter(|_| self.baseline.is_none()) {

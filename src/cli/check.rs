@@ -6,17 +6,17 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Exit;
-use super::candidate::{CandidateArgs, Checked};
+use super::candidate::{CandidateArgs, Checked, ReportArgs};
 use super::execution::ExecutionArgs;
-use super::output::{Format, painted};
+use super::output::painted;
 use crate::check::Verdict;
 use crate::explain::{Depth, Explanation};
-use crate::formats::files;
 use crate::probtest;
 use crate::report;
 use crate::stats::Table;
 use crate::tolerance::Baseline;
 use crate::workflow::explain;
+use crate::workflow::judge::Judged;
 use crate::workflow::rerun::JudgedBuild;
 use crate::workflow::runs::Runner;
 
@@ -40,12 +40,8 @@ pub struct Args {
     /// If the build fails, run it again with last-digit noise and say whether the failure persists
     #[arg(long, conflicts_with_all = ["candidate", "detach"])]
     rerun: bool,
-    /// Also write the verdict, with plots, as one self-contained page
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    report: ReportArgs,
     #[command(flatten)]
     execution: ExecutionArgs,
 }
@@ -55,43 +51,33 @@ struct Report<'a> {
     #[serde(flatten)]
     verdict: &'a Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
-    explanation: Option<Explanation>,
+    explanation: Option<&'a Explanation>,
 }
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        self.html.as_deref().map(report::html::clear_place).transpose()?;
+        self.report.html.as_deref().map(report::html::clear_place).transpose()?;
         if let (Some(reference), Some(tolerance), Some(candidate)) =
             (&self.reference, &self.tolerance, &self.subject.candidate)
         {
             let acceptance = self.subject.acceptance(None)?;
-            let verdict = &probtest::judge(reference, tolerance, candidate, &acceptance)?;
-            return self.report(Report { verdict, explanation: None }, None, &Table::default());
+            let verdict = probtest::judge(reference, tolerance, candidate, &acceptance)?;
+            return self.report(&Judged { verdict, table: Table::default() }, None, None);
         }
         let runner = self.execution.runner();
         let mut checked = self.subject.judge(&runner)?;
         self.follow_up(&mut checked, &runner)?;
-        let depth = Depth { others: false, pictures: self.html.is_some() };
+        let depth = Depth { others: false, pictures: self.report.html.is_some() };
         let experiment = checked.experiment.as_ref();
         let explanation = experiment.and_then(|own| checked.failure().at_hand(own, depth));
-        let report = Report { verdict: &checked.judged.verdict, explanation };
-        self.report(report, Some(&checked.baseline), &checked.judged.table)
+        self.report(&checked.judged, Some(&checked.baseline), explanation.as_ref())
     }
 
     /// Runs a build that failed again if that was asked for, and says how to learn more.
     fn follow_up(&self, checked: &mut Checked, runner: &Runner) -> Result<()> {
         let has_cells = checked.failure().has_cells();
-        let Checked {
-            experiment: Some(experiment),
-            run: Some(_),
-            baseline,
-            acceptance,
-            judged,
-            ..
-        } = checked
-        else {
-            return Ok(());
-        };
+        let Checked { experiment, run, baseline, acceptance, judged, .. } = checked;
+        let (Some(experiment), Some(_)) = (experiment, run) else { return Ok(()) };
         let (build, verdict) = (self.subject.build.as_deref(), &mut judged.verdict);
         if self.rerun {
             verdict.rerun =
@@ -108,15 +94,17 @@ impl Args {
         Ok(())
     }
 
-    fn report(&self, found: Report, baseline: Option<&Baseline>, table: &Table) -> Result<Exit> {
-        let (verdict, explanation) = (found.verdict, found.explanation.as_ref());
-        self.format.print(&found, |_| {
+    fn report(
+        &self,
+        judged: &Judged,
+        baseline: Option<&Baseline>,
+        explanation: Option<&Explanation>,
+    ) -> Result<Exit> {
+        let verdict = &judged.verdict;
+        self.report.format.print(&Report { verdict, explanation }, |_| {
             let finding = explanation.map(report::explain::brief).unwrap_or_default();
             painted(report::verdict::render(verdict) + &finding)
         })?;
-        if let Some(file) = &self.html {
-            files::write(file, report::html::check_page(verdict, baseline, table, explanation)?)?;
-        }
-        Ok(Exit::passed_if(verdict.passed))
+        self.report.finish(judged, baseline, explanation)
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::Exit;
-use super::output::Format;
+use super::output::FormatArg;
 use super::reading::ReadingArgs;
 use crate::diff::{self, Allowances, Bound, Diff};
 use crate::formats::Scalar;
@@ -47,9 +47,8 @@ pub struct Args {
     /// List only the differences at this step; the verdict still covers all steps
     #[arg(long, value_name = "N", conflicts_with = "format")]
     step: Option<usize>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
     #[command(flatten)]
     reading: ReadingArgs,
 }

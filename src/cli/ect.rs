@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::Exit;
-use super::output::{Format, painted};
+use super::output::{FormatArg, painted};
 use super::reading::ReadingArgs;
 use crate::check::Selector;
 use crate::ect::{GivenParameters, MemberMeans, RunMeans};
@@ -45,9 +45,8 @@ pub struct Args {
     /// Do not judge the variables that match; the report shows the reason (repeatable)
     #[arg(long, value_name = "PATTERN=REASON")]
     waive: Vec<Waiver>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
     #[command(flatten)]
     reading: ReadingArgs,
 }

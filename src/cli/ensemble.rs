@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Exit;
 use super::execution::ExecutionArgs;
-use super::output::Format;
+use super::output::FormatArg;
 use super::platform::ExperimentArg;
 use crate::experiment::{Experiment, MOST_MEMBERS};
 use crate::report::text::{counted, hanging, some_of};
@@ -51,9 +51,8 @@ pub struct Args {
     /// Show what would be run, and run nothing
     #[arg(long)]
     dry_run: bool,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
     #[command(flatten)]
     execution: ExecutionArgs,
 }

@@ -6,11 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::Exit;
-use super::candidate::{CandidateArgs, Checked};
+use super::candidate::{CandidateArgs, Checked, ReportArgs};
 use super::execution::ExecutionArgs;
-use super::output::{Format, painted};
+use super::output::painted;
 use crate::explain::{Depth, Explanation, RunOutput};
-use crate::formats::files;
 use crate::report;
 use crate::runner::interrupt;
 use crate::workflow::runs::Runner;
@@ -29,12 +28,8 @@ pub struct Args {
     /// The output of the run that the baseline was derived from [default: the experiment's]
     #[arg(long, value_name = "RUN")]
     reference: Option<PathBuf>,
-    /// Also write the check's page, with maps of the cells
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    report: ReportArgs,
     #[command(flatten)]
     execution: ExecutionArgs,
 }
@@ -67,7 +62,7 @@ impl Args {
             "a baseline holds no cell values, so probe needs the reference's output; give it \
              with --reference RUN"
         );
-        self.html.as_deref().map(report::html::clear_place).transpose()?;
+        self.report.html.as_deref().map(report::html::clear_place).transpose()?;
         let runner = self.execution.runner();
         let checked = self.subject.judge(&runner)?;
         let (verdict, findings) = (&checked.judged.verdict, self.findings(&checked, &runner)?);
@@ -77,18 +72,15 @@ impl Args {
             Findings::Some(explanation) => (Some(&**explanation), None),
             Findings::None { unexplained, .. } => (None, unexplained.as_deref()),
         };
-        self.format
+        self.report
+            .format
             .print(&report, |_| painted(report::explain::render(verdict, explanation, reason)))?;
-        if let Some(file) = &self.html {
-            let (baseline, table) = (Some(&checked.baseline), &checked.judged.table);
-            files::write(file, report::html::check_page(verdict, baseline, table, explanation)?)?;
-        }
-        Ok(Exit::passed_if(verdict.passed))
+        self.report.finish(&checked.judged, Some(&checked.baseline), explanation)
     }
 
     /// Only a wrong `--reference` and an interrupt are errors. All else leaves the verdict as it is.
     fn findings(&self, checked: &Checked, runner: &Runner) -> Result<Findings> {
-        let (failure, pictures) = (checked.failure(), self.html.is_some());
+        let (failure, pictures) = (checked.failure(), self.report.html.is_some());
         let given = self.reference.as_deref().map(|path| Ok((path, failure.verify(path)?)));
         let given = Option::<Result<_>>::transpose(given).context("cannot use --reference")?;
         let depth = Depth { others: true, pictures };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Exit;
-use super::output::{Format, note};
+use super::output::{FormatArg, note};
 use super::platform::PlatformArg;
 use crate::experiment::{Experiment, is_meant};
 use crate::formats::run::Patterns;
@@ -38,9 +38,8 @@ pub struct Args {
     /// The history's folder [default: history/ beside experiments/]
     #[arg(long, value_name = "FOLDER", env = "PROBE_HISTORY")]
     history: Option<PathBuf>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
 }
 
 impl Args {

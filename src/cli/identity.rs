@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::execution::ExecutionArgs;
-use super::output::Format;
+use super::output::FormatArg;
 use super::platform::ExperimentArg;
 use crate::outcome::Status;
 use crate::outcome::identity::Identity;
@@ -30,9 +30,8 @@ pub struct Args {
     /// The build to test [default: the first that each mode names, or else [model]]
     #[arg(long, value_name = "NAME")]
     build: Option<String>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
     #[command(flatten)]
     execution: ExecutionArgs,
 }

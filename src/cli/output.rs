@@ -4,23 +4,30 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+#[derive(Clone, Copy, clap::Args)]
+pub struct FormatArg {
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
     #[default]
     Text,
     Json,
 }
 
-impl Format {
+impl FormatArg {
     /// Prints `result` as JSON, or else as `render` has it.
     pub fn print<T: serde::Serialize>(
         self,
         result: &T,
         render: impl FnOnce(&T) -> String,
     ) -> Result<()> {
-        match self {
-            Self::Text => print(&render(result)),
-            Self::Json => print(&(serde_json::to_string_pretty(result)? + "\n")),
+        match self.format {
+            Format::Text => print(&render(result)),
+            Format::Json => print(&(serde_json::to_string_pretty(result)? + "\n")),
         }
     }
 }

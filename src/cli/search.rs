@@ -3,11 +3,14 @@
 use anyhow::Result;
 
 use super::execution::ExecutionArgs;
+use super::output::FormatArg;
 use super::platform::ExperimentArg;
 use crate::workflow::search::Search;
 
 #[derive(clap::Args)]
 pub struct SearchArgs {
+    #[command(flatten)]
+    pub format: FormatArg,
     #[command(flatten)]
     experiment: ExperimentArg,
     /// The build that fails [default: the experiment's [model]]

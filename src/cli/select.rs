@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Exit;
-use super::output::Format;
+use super::output::FormatArg;
 use super::pool::PoolArgs;
 use super::stored::StoredReport;
 use crate::report::{self, text::line};
@@ -24,9 +24,8 @@ pub struct Args {
     /// Also write the baseline of the chosen members to this folder
     #[arg(short, long, value_name = "BASELINE")]
     output: Option<PathBuf>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
     #[command(flatten)]
     pool: PoolArgs,
 }

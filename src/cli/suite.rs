@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Exit;
 use super::execution::ExecutionArgs;
-use super::output::{Format, note};
+use super::output::{FormatArg, note};
 use super::platform::PlatformArg;
 use crate::outcome::Status;
 use crate::outcome::history::History;
@@ -55,9 +55,8 @@ pub struct Args {
     /// The name of the tested revision in reports and the history [default: the commit that the experiments are at]
     #[arg(long, value_name = "TEXT", env = "PROBE_REVISION")]
     revision: Option<String>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
     #[command(flatten)]
     execution: ExecutionArgs,
 }

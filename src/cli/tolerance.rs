@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use super::Exit;
-use super::output::Format;
+use super::output::FormatArg;
 use super::pool::PoolArgs;
 use super::stored::StoredReport;
 use crate::experiment::Experiment;
@@ -25,9 +25,8 @@ pub struct Args {
     /// experiment's, which changes only through a proposal]
     #[arg(short, long, value_name = "BASELINE")]
     output: Option<PathBuf>,
-    /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    format: FormatArg,
     #[command(flatten)]
     pool: PoolArgs,
 }

@@ -36,7 +36,8 @@ impl Hashed<'_> {
             self.texts.all().map(|(_, text)| &text.real).chain(self.texts.command.carried.values());
         let local: Vec<_> = local.map(|text| text.replace(&*run, "").replace(&*root, "")).collect();
         let order: Vec<_> = self.named.iter().map(|file| file.digest).collect();
-        let key = hash(&(of_run, local, order, &self.recipe.harmless, env!("CARGO_PKG_VERSION")))?;
+        let key =
+            hash(&(of_run, local, order, &self.recipe.watch.harmless, env!("CARGO_PKG_VERSION")))?;
         Ok((fingerprint, key))
     }
 
@@ -49,13 +50,13 @@ impl Hashed<'_> {
     }
 
     fn settings(&self, reading: Reading) -> Result<String> {
-        let Recipe { fields, resources, finished, failed, .. } = self.recipe;
+        let Recipe { fields, resources, watch, .. } = self.recipe;
         let ensemble = &self.experiment.definition.ensemble;
         let noise = (self.member > 0)
             .then(|| (ensemble.seed_of(self.member), ensemble.amplitude, ensemble.noise, fields));
         let layout = [resources.nodes, resources.tasks, resources.cpus_per_task, resources.gpus];
         let portable: Vec<_> =
             self.texts.all().map(|(name, text)| (name, &text.portable)).collect();
-        hash(&(portable, noise, layout, reading, finished, failed))
+        hash(&(portable, noise, layout, reading, &watch.finished, &watch.failed))
     }
 }

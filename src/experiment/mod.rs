@@ -47,7 +47,7 @@ pub use modes::Mode;
 pub use platform::{UnknownPlatform, is_meant, is_platform_name};
 pub use precision::{LEAST_SINGLE_NOISE, Precision, SINGLE_NOISE};
 pub use programs::{find_program, is_executable, misplaced};
-pub use recipe::Recipe;
+pub use recipe::{LogWatch, Recipe};
 pub use relocation::NamedPath;
 pub use resolver::Resolver;
 pub use shell::quote;

@@ -26,16 +26,9 @@ const FIXED_KEYS: [&str; 7] =
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(Definition).to_value());
 
 /// The experiment does not declare the platform that was asked for.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct UnknownPlatform(String);
-
-impl std::fmt::Display for UnknownPlatform {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for UnknownPlatform {}
 
 fn is_top_level(key: &str) -> bool {
     !FIXED_KEYS.contains(&key) && SCHEMA["properties"].get(key).is_some()

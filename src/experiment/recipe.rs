@@ -35,11 +35,8 @@ pub struct Recipe {
     /// Whether the model is told which member it is.
     pub seeded: bool,
     pub timeout: Option<Span>,
-    pub finished: Option<Finished>,
-    pub failed: Vec<String>,
-    pub harmless: Vec<String>,
-    /// The paths in the command that may lead out of the run folder, and whether it adds to each.
-    pub outer_paths: Vec<(String, bool)>,
+    #[serde(flatten)]
+    pub watch: LogWatch,
     pub resources: Resources,
     pub fingerprint: Fingerprint,
     /// The fingerprint together with the paths that it leaves out. A stored run stands for this
@@ -47,7 +44,25 @@ pub struct Recipe {
     pub key: String,
 }
 
+/// What tells how a run went, besides its exit status. Reports of a crash always do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LogWatch {
+    /// What to wait for once the command has returned.
+    pub finished: Option<Finished>,
+    /// Regular expressions for lines that mean failure.
+    pub failed: Vec<String>,
+    /// Regular expressions for lines that mean none, whatever else they match.
+    pub harmless: Vec<String>,
+    /// Where else `failed` is looked for, if the run changes the file; with `true`, only in what it adds.
+    pub outer_paths: Vec<(String, bool)>,
+}
+
 impl Recipe {
+    /// Whether noise reaches the run: through its files, or through a seed that the model is told.
+    pub fn is_perturbed(&self) -> bool {
+        self.seeded || !self.fields.is_empty()
+    }
+
     /// What to say if the fingerprint holds no program that could be the model.
     pub fn unseen_model(&self) -> Option<&'static str> {
         self.own_programs().is_empty().then_some(

@@ -14,7 +14,7 @@ use super::shell::{Command, Word};
 use super::suggestion::suggestion;
 use super::template::{Scope, Text, placeholders};
 use super::texts::{Edits, Texts};
-use super::{Experiment, Fingerprint, Input, Mode, Recipe, Settings, Staged, Variant};
+use super::{Experiment, Fingerprint, Input, LogWatch, Mode, Recipe, Settings, Staged, Variant};
 
 /// The staged files, by their names in the run folder.
 type Inputs = BTreeMap<String, Staged>;
@@ -31,12 +31,8 @@ pub struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     pub fn new(experiment: &'a Experiment) -> Self {
         let digests = Digests::new(&experiment.ensemble_folder());
-        Self {
-            experiment,
-            digests,
-            listings: Listings::new(&experiment.root),
-            on_path: HashMap::new(),
-        }
+        let listings = Listings::new(&experiment.root);
+        Self { experiment, digests, listings, on_path: HashMap::new() }
     }
 
     /// The recipe for a run that is called `name` and takes place in `folder`.
@@ -44,6 +40,11 @@ impl<'a> Resolver<'a> {
         let layers = variant.layers(self.experiment)?;
         self.combine(&layers, variant.member, name, folder)
             .with_context(|| self.experiment.path.display().to_string())
+    }
+
+    /// The recipe for a run that is only looked at, or compared with others.
+    pub fn preview(&mut self, variant: &Variant) -> Result<Recipe> {
+        self.resolve(variant, "run", &self.experiment.ensemble_folder().join("run"))
     }
 
     fn combine(
@@ -75,7 +76,7 @@ impl<'a> Resolver<'a> {
             commands: texts.command.scripts.iter().map(|script| script.real.clone()).collect(),
             env: texts.real_env(),
             edits: texts.real_edits(),
-            outer_paths: texts.command.outer_paths(),
+
             inputs,
             folders,
             writable: layers.iter().flat_map(|layer| layer.writable.clone()).collect(),
@@ -85,9 +86,12 @@ impl<'a> Resolver<'a> {
             fields,
             seeded: ["seed", "pertlim", "member"].iter().any(|name| scope.has_used(name)),
             timeout: layers.iter().rev().find_map(|layer| layer.timeout),
-            finished: layers.iter().rev().find_map(|layer| layer.finished.clone()),
-            failed: layers.iter().filter_map(|layer| layer.failed.clone()).collect(),
-            harmless: layers.iter().filter_map(|layer| layer.harmless.clone()).collect(),
+            watch: LogWatch {
+                outer_paths: texts.command.outer_paths(),
+                finished: layers.iter().rev().find_map(|layer| layer.finished.clone()),
+                failed: layers.iter().filter_map(|layer| layer.failed.clone()).collect(),
+                harmless: layers.iter().filter_map(|layer| layer.harmless.clone()).collect(),
+            },
             resources: layers.iter().fold(experiment.definition.slurm.resources(), |all, layer| {
                 all.under(&layer.slurm)
             }),
@@ -172,11 +176,8 @@ impl<'a> Resolver<'a> {
                 } else {
                     let key = (text.to_owned(), search_path.clone());
                     let search = || find_program(text, search_path.as_deref());
-                    self.on_path
-                        .entry(key)
-                        .or_insert_with(search)
-                        .clone()
-                        .filter(|path| word.chosen || !is_system_tool(path))
+                    let found = self.on_path.entry(key).or_insert_with(search).clone();
+                    found.filter(|path| word.chosen || !is_system_tool(path))
                 };
                 if let Some(path) = path.filter(|path| !is_per_process(text) || is_executable(path))
                 {
@@ -323,11 +324,7 @@ impl Experiment {
         let mut all = Vec::new();
         for variant in [Variant::default(), Variant::member(1)].into_iter().chain(sound) {
             if variant.skip(self)?.is_none() {
-                all.push(
-                    resolver
-                        .resolve(&variant, "run", &self.ensemble_folder().join("run"))?
-                        .fingerprint,
-                );
+                all.push(resolver.preview(&variant)?.fingerprint);
             }
         }
         let part =

@@ -56,11 +56,10 @@ pub struct Sniffed<'a> {
 
 impl<'a> Sniffed<'a> {
     pub fn new(path: &'a Path) -> Result<Self> {
-        let mut head = Vec::with_capacity(HEAD);
         let unreadable = || format!("cannot read {}", path.display());
         let found = path.metadata();
         if let Some(format) = store_at(path, found.as_ref().is_ok_and(|found| found.is_dir())) {
-            return Ok(Self { path, head, format: Some(format) });
+            return Ok(Self { path, head: Vec::new(), format: Some(format) });
         }
         // Opening a pipe would wait for a writer.
         ensure!(
@@ -68,9 +67,7 @@ impl<'a> Sniffed<'a> {
             "{} is not a plain file",
             path.display()
         );
-        File::open(path)
-            .and_then(|file| file.take(HEAD as u64).read_to_end(&mut head))
-            .with_context(unreadable)?;
+        let head = files::head(path, HEAD).with_context(unreadable)?;
         let format = match () {
             () if netcdf::recognise(&head) => Some(Format::Netcdf),
             () if numpy::recognise(&head) => Some(Format::Numpy),

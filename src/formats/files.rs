@@ -24,12 +24,15 @@ pub(super) fn lfs_error(path: &Path) -> anyhow::Error {
 
 /// Fails if `path` is a git-LFS pointer. Whoever opens it next reports any other trouble.
 pub fn refuse_lfs_pointer(path: &Path) -> Result<()> {
-    let mut head = Vec::new();
     // Opening a pipe would wait for a writer.
-    if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(64).read_to_end(&mut head));
-    }
-    if is_lfs_pointer(&head) { Err(lfs_error(path)) } else { Ok(()) }
+    let is_pointer = path.is_file() && head(path, 64).is_ok_and(|head| is_lfs_pointer(&head));
+    if is_pointer { Err(lfs_error(path)) } else { Ok(()) }
+}
+
+/// The first bytes of a file, at `most` so many.
+pub fn head(path: &Path, most: usize) -> std::io::Result<Vec<u8>> {
+    let mut head = Vec::with_capacity(most);
+    File::open(path)?.take(most as u64).read_to_end(&mut head).map(|_| head)
 }
 
 /// The whole of a UTF-8 file of at most `limit` bytes, without a byte order mark.
@@ -93,6 +96,11 @@ pub fn write_with(
 /// [`replace`] for content that is in memory.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     write_with(path, |out| Ok(out.write_all(content.as_ref())?))
+}
+
+/// Makes a folder and those above it, unless they are there.
+pub fn make_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot make {}", path.display()))
 }
 
 /// Removes a file, if it is there.

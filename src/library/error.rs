@@ -8,6 +8,8 @@ use crate::tolerance::ReferenceChanged;
 /// Why probe could not do what was asked. Its text names the cause and the next step.
 ///
 /// A candidate that differs is not an error. It gets a [`Verdict`](super::Verdict) that fails.
+#[derive(thiserror::Error)]
+#[error("{cause:#}")]
 pub struct Error {
     kind: ErrorKind,
     cause: anyhow::Error,
@@ -44,32 +46,20 @@ impl Error {
     }
 }
 
-impl ErrorKind {
-    /// An error of this kind, unless the cause has a kind of its own.
-    pub(super) fn because(self, cause: anyhow::Error) -> Error {
-        let kind = match () {
-            () if cause.is::<NoOutput>() => Self::NoOutput,
-            () if cause.is::<ReferenceChanged>() => Self::ReferenceChanged,
-            () => self,
-        };
-        Error { kind, cause }
-    }
-}
-
-/// Turns the errors of the layers below into the library's.
+/// Turns the errors of the layers below into the library's. A cause may have a kind of its own.
 pub(super) trait OrKind<T> {
     fn or_kind(self, kind: ErrorKind) -> Result<T, Error>;
 }
 
 impl<T> OrKind<T> for anyhow::Result<T> {
     fn or_kind(self, kind: ErrorKind) -> Result<T, Error> {
-        self.map_err(|cause| kind.because(cause))
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", self.cause)
+        self.map_err(|cause| match () {
+            () if cause.is::<NoOutput>() => Error { kind: ErrorKind::NoOutput, cause },
+            () if cause.is::<ReferenceChanged>() => {
+                Error { kind: ErrorKind::ReferenceChanged, cause }
+            }
+            () => Error { kind, cause },
+        })
     }
 }
 
@@ -79,5 +69,3 @@ impl fmt::Debug for Error {
         write!(f, "{:?}: {self}", self.kind)
     }
 }
-
-impl std::error::Error for Error {}

@@ -27,7 +27,7 @@ pub struct ModeResult {
 }
 
 /// What a mode has shown.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
     pub status: Status,
     /// Its first line stands alone.
@@ -83,14 +83,11 @@ pub enum Convergence {
 
 impl Finding {
     pub fn new(status: Status, summary: impl Into<String>) -> Self {
-        Self {
-            status,
-            summary: summary.into(),
-            differences: Vec::new(),
-            orders: Vec::new(),
-            notes: Vec::new(),
-            next: None,
-        }
+        Self { status, summary: summary.into(), ..Self::default() }
+    }
+
+    pub fn error(error: &anyhow::Error) -> Self {
+        Self::new(Status::Error, format!("{error:#}"))
     }
 
     /// A failure that is summed up by its first difference.
@@ -100,15 +97,29 @@ impl Finding {
     }
 }
 
+impl Difference {
+    /// One that belongs to no step.
+    pub fn new(stream: &str, variable: &str, detail: String) -> Self {
+        Self { stream: stream.into(), variable: variable.into(), step: None, time: None, detail }
+    }
+}
+
 impl From<Mismatch> for Difference {
-    fn from(Mismatch { stream, variable, detail, .. }: Mismatch) -> Self {
-        Self { stream, variable, step: None, time: None, detail }
+    fn from(own: Mismatch) -> Self {
+        Self::new(&own.stream, &own.variable, own.detail)
     }
 }
 
 impl std::fmt::Display for Difference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} in {} {}", self.variable, self.stream, self.detail)
+    }
+}
+
+impl ModeResult {
+    /// `mode`, or `mode (build)`.
+    pub fn label(&self) -> String {
+        self.build.as_ref().map_or(self.mode.clone(), |build| format!("{} ({build})", self.mode))
     }
 }
 

@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 /// How a mode or an item of a suite ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Passed,
     Failed,
     /// probe could not judge.
+    #[default]
     Error,
     /// The experiment waives it, or this machine lacks what it needs.
     Skipped,

@@ -31,14 +31,14 @@ pub struct Section {
     pub name: String,
     pub description: String,
     /// What has changed since its baseline was derived.
-    pub stale: Vec<String>,
+    pub stale: Vec<&'static str>,
     /// On the state of its baseline.
     pub notes: Vec<String>,
     pub items: Vec<Item>,
 }
 
 /// One check, mode or refresh of a suite.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Item {
     /// `check BUILD`, `timers BUILD`, `mode NAME`, `mode NAME (BUILD)`, `refresh`, or `setup` for a fault that kept
     /// the others from running.
@@ -103,22 +103,16 @@ impl Item {
     /// The lines of `text` after the first are taken for a log's.
     pub fn new(name: impl Into<String>, status: Status, text: &str) -> Self {
         let mut lines = text.lines().map(str::to_owned);
-        Self {
-            name: name.into(),
-            status,
-            summary: lines.next().unwrap_or_default(),
-            details: Vec::new(),
-            remarks: Vec::new(),
-            log: lines.collect(),
-            next: None,
-            seconds: None,
-            page: None,
-            evidence: None,
-        }
+        let summary = lines.next().unwrap_or_default();
+        Self { name: name.into(), status, summary, log: lines.collect(), ..Self::default() }
     }
 
     pub fn error(name: impl Into<String>, error: &anyhow::Error) -> Self {
         Self::new(name, Status::Error, &format!("{error:#}"))
+    }
+
+    pub fn with_next(self, command: String) -> Self {
+        Self { next: Some(command), ..self }
     }
 
     /// Such a failure is listed after the other checks.

@@ -68,24 +68,15 @@ pub fn assessment(assessment: &Assessment) -> String {
     let Assessment { provenance, reliability, variables, unreached, finer_than_noise, inventory } =
         assessment;
     let members = counted(provenance.members.len(), "member");
-    let mut out = line(
-        "derived",
-        &format!(
-            "from {members} at amplitude {:e}, for {}",
-            provenance.amplitude,
-            counted(variables.len(), "field")
-        ),
-    );
+    let (amplitude, fields) = (provenance.amplitude, counted(variables.len(), "field"));
+    let mut out =
+        line("derived", &format!("from {members} at amplitude {amplitude:e}, for {fields}"));
     out += &line("fields", &coverage(variables.iter().map(|variable| &variable.sensitivity)));
     out += &line("false alarms", &false_alarms(reliability, provenance.factor));
     if !reliability.apart.is_empty() {
         let apart = some_of(&reliability.apart, 4);
-        out += &line(
-            "",
-            &format!(
-                "the limits depend strongly on {apart}, which would fail against the other members"
-            ),
-        );
+        let why = "which would fail against the other members";
+        out += &line("", &format!("the limits depend strongly on {apart}, {why}"));
     }
     let goal = [0.05, 0.01].into_iter().find(|&goal| reliability.false_alarms.upper_bound > goal);
     let further = goal.map_or_else(String::new, |goal| {
@@ -130,22 +121,11 @@ pub fn assessment(assessment: &Assessment) -> String {
 
 pub fn selection(selection: &Selection) -> String {
     let names: Vec<_> = selection.members.iter().map(|member| member.name.as_str()).collect();
-    line("chosen", &format!("{} of {}: {}", names.len(), selection.pool, names.join(", ")))
-        + &line(
-            "factor",
-            &format!(
-                "{}; the rest of the pool needs {}",
-                selection.factor,
-                number(selection.smallest_factor)
-            ),
-        )
-        + &line(
-            "false alarms",
-            &format!(
-                "{} of {} fail when left out of the choice, so {}",
-                selection.false_alarms.failed,
-                selection.false_alarms.tried,
-                bound(&selection.false_alarms)
-            ),
-        )
+    let Selection { pool, factor, false_alarms: alarms, .. } = selection;
+    let (least, FalseAlarms { failed, tried, .. }) = (number(selection.smallest_factor), alarms);
+    let alarms =
+        format!("{failed} of {tried} fail when left out of the choice, so {}", bound(alarms));
+    line("chosen", &format!("{} of {pool}: {}", names.len(), names.join(", ")))
+        + &line("factor", &format!("{factor}; the rest of the pool needs {least}"))
+        + &line("false alarms", &alarms)
 }

@@ -1,6 +1,6 @@
 //! What a proposed baseline would change, in words.
 
-use super::text::{counted, line, number};
+use super::text::{counted, first_lines, line, number};
 use crate::outcome::changes::{Changes, Moved, Widened};
 
 /// How many lines of each kind a short summary has.
@@ -46,13 +46,11 @@ impl Changes {
             ("widened", widened.collect()),
             ("added", self.added.clone()),
         ];
-        let mut lines = Vec::new();
-        for (kind, all) in kinds {
-            let more = all.len().checked_sub(most).filter(|&more| more > 0);
-            lines.extend(all.into_iter().take(most).map(|line| (kind, line)));
-            lines.extend(more.map(|more| (kind, format!("and {more} more"))));
-        }
-        lines
+        let lines = kinds.into_iter().flat_map(|(kind, all)| {
+            let shown = first_lines(all, most, |more| format!("and {more} more"));
+            shown.into_iter().map(move |line| (kind, line))
+        });
+        lines.collect()
     }
 }
 

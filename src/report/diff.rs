@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::inventory::some_left_out;
-use super::text::{counted, hanging, some_of};
+use super::text::{at_time, counted, first_lines, hanging, some_of};
 use crate::diff::{
     Cell, Diff, Differing, DigestFigures, Evidence, Figures, Likeness, OtherFiles, Value,
 };
@@ -74,11 +74,10 @@ fn details(diff: &Diff, variables: &[Differing], all: bool) -> String {
 
 /// One line for all the variables that differ in the same way.
 fn mismatches(all: &[Mismatch], most: usize) -> Vec<String> {
-    let groups = super::verdict::grouped(all, most);
-    let mut lines: Vec<_> = groups.iter().take(most).map(|line| hanging("  ", line)).collect();
-    if groups.len() > most {
-        lines.push(format!("  and {} more such lines; --all lists them\n", groups.len() - most));
-    }
+    let groups = super::verdict::grouped(all, most).into_iter().map(|line| hanging("  ", &line));
+    let mut lines = first_lines(groups, most, |more| {
+        format!("  and {more} more such lines; --all lists them\n")
+    });
     if !lines.is_empty() {
         lines.insert(0, "B is not laid out like A:\n".into());
     }
@@ -150,13 +149,10 @@ fn digests(title: &str, variable: &Differing, figures: &DigestFigures) -> [Strin
     let step = variable.first_step.unwrap_or(0);
     let level = figures.first_level.map_or(String::new(), |level| format!(", level {level}"));
     let mask = if figures.mask_differs { "; the masks differ too" } else { "" };
+    let head =
+        format!("{title}: {differing_steps} of {steps} steps differ, first step {step}{level}");
     [
-        hanging(
-            "",
-            &format!(
-                "{title}: {differing_steps} of {steps} steps differ, first step {step}{level}"
-            ),
-        ),
+        hanging("", &head),
         format!("  a level's mean, min or max differs by up to {largest:.3e}{mask}\n"),
     ]
 }
@@ -183,10 +179,7 @@ fn summary(diff: &Diff) -> String {
             if let Some(Differing { variable, first_step: Some(step), first_time, .. }) =
                 diff.variables.first()
             {
-                let step = step + usize::from(from_one);
-                let time = first_time.map_or(String::new(), |time| {
-                    format!(" (time {})", crate::stats::show_time(time))
-                });
+                let (step, time) = (step + usize::from(from_one), at_time(*first_time));
                 parts.push(format!(
                     "in {failing} of {compared}, first in {variable} at step {step}{time}"
                 ));

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::text::{clip, counted, hanging, line, number, some_of};
+use super::text::{clip, counted, first_lines, hanging, line, number, some_of};
+use super::verdict::more_ways;
 use crate::ect::{COMPONENTS_TO_FAIL, FAILING_SHARE, FALSE_ALARM_GOAL, Suspect, Verdict};
 
 const MOST_SUSPECTS: usize = 8;
@@ -25,22 +26,13 @@ pub fn render(verdict: &Verdict) -> String {
     let listed = if numbers.is_empty() { "none".to_owned() } else { some_of(&numbers, 16) };
     match verdict.triples {
         0 => {}
-        1 => lines.push((
-            "components",
-            format!(
-                "out in two of the three runs: {listed}; the test fails at {COMPONENTS_TO_FAIL} \
-                 or more"
-            ),
-        )),
+        1 => {
+            let rule = format!("the test fails at {COMPONENTS_TO_FAIL} or more");
+            lines.push(("components", format!("out in two of the three runs: {listed}; {rule}")))
+        }
         all => {
-            lines.push((
-                "triples",
-                format!(
-                    "{} of {all} pass; at least {}% must pass",
-                    verdict.triples_passed,
-                    100.0 - 100.0 * FAILING_SHARE
-                ),
-            ));
+            let (passed, least) = (verdict.triples_passed, 100.0 - 100.0 * FAILING_SHARE);
+            lines.push(("triples", format!("{passed} of {all} pass; at least {least}% must pass")));
             lines.push(("components", format!("out in half of the runs or more: {listed}")));
         }
     }
@@ -53,18 +45,12 @@ pub fn render(verdict: &Verdict) -> String {
             verdict.components, verdict.sigma
         ),
     ));
-    let advice = if verdict.false_alarm_rate > 2.0 * FALSE_ALARM_GOAL {
-        "; leave out --sigma to have it chosen"
-    } else {
-        ""
-    };
-    lines.push((
-        "false alarms",
-        format!(
-            "about {:.1}%, estimated from members that were left out{advice}",
-            verdict.false_alarm_rate * 100.0
-        ),
-    ));
+    let percent = verdict.false_alarm_rate * 100.0;
+    let mut text = format!("about {percent:.1}%, estimated from members that were left out");
+    if verdict.false_alarm_rate > 2.0 * FALSE_ALARM_GOAL {
+        text += "; leave out --sigma to have it chosen";
+    }
+    lines.push(("false alarms", text));
     for (lead, names, how) in [
         ("constant", &verdict.constant, "; they have to stay near the members' range"),
         ("dependent", &verdict.dependent, "; they have to keep their relation to the others"),
@@ -91,16 +77,14 @@ fn suspects(suspects: &[Suspect]) -> String {
     let row = |name: &str, share: &str, shift: &str| {
         format!("  {:<width$}  {share:>20}  {shift:>13}\n", clip(name, width))
     };
-    let rows = shown.iter().map(|suspect| {
-        row(
-            &suspect.variable,
-            &format!("{:.0}%", suspect.share * 100.0),
-            &format!("{} σ", number(suspect.shift)),
-        )
+    let rows = shown.iter().map(|Suspect { variable, share, shift }| {
+        row(variable, &format!("{:.0}%", share * 100.0), &format!("{} σ", number(*shift)))
     });
-    "\n".to_owned()
-        + &row("variable", "share of the failure", "mean moved by")
-        + &rows.collect::<String>()
+    format!(
+        "\n{}{}",
+        row("variable", "share of the failure", "mean moved by"),
+        String::from_iter(rows)
+    )
 }
 
 /// A line for each thing that is wrong, with the variables and runs that it is wrong in.
@@ -111,15 +95,12 @@ fn breaches(verdict: &Verdict) -> Vec<(&'static str, String)> {
         variables.insert(&breach.variable);
         runs.insert(&breach.run);
     }
-    let more = groups.len().saturating_sub(MOST_BREACHES);
+
     let line = |(detail, sets): (&str, [BTreeSet<&str>; 2])| {
         let [variables, runs] = sets.map(Vec::from_iter);
         let each = if variables.len() > 1 { "each of " } else { "" };
         format!("{each}{} {detail} (in {})", some_of(&variables, 5), some_of(&runs, 3))
     };
-    let lines = groups.into_iter().take(MOST_BREACHES).map(line);
-    lines
-        .chain((more > 0).then(|| format!("in {more} more ways; --format json lists all")))
-        .map(|line| ("differs", line))
-        .collect()
+    let lines = first_lines(groups.into_iter().map(line), MOST_BREACHES, more_ways);
+    lines.into_iter().map(|line| ("differs", line)).collect()
 }

@@ -1,7 +1,7 @@
 //! What the cells of a failure show, and what usually causes that, in words.
 
 use super::text::{counted, hanging, number, some_of};
-use super::verdict::{self, headline, mismatches};
+use super::verdict::{self, headline, lines, mismatches};
 use crate::check::Verdict;
 use crate::explain::{Among, Confinement, Examined, Explanation, Pattern, Seams, Side, Start};
 
@@ -35,10 +35,6 @@ pub fn finding(explanation: &Explanation) -> String {
     let Examined { first, patterns } = &explanation.lead;
     let (seen, cause) = (seen(&patterns[0], first), cause(&patterns[0], first));
     format!("{} at step {} {seen}; the cause is {cause}", first.variable, first.step)
-}
-
-fn lines(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
-    facts.into_iter().map(|(kind, text)| hanging(&format!("{kind:>10}  "), &text)).collect()
 }
 
 /// All that was found, each with a word for its kind.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::text::{WIDTH, clip, counted, hanging, number, some_of};
 use super::timers;
 use crate::outcome::Status;
-use crate::outcome::history::{Entry, History, Trend};
+use crate::outcome::history::{Entry, History, TimerTrack, Track, Trend};
 use crate::stats::median;
 
 /// How many of an item's variables the overview shows, beside those that creep.
@@ -14,11 +14,6 @@ const SHOWN: usize = 3;
 const STRIP: usize = 30;
 
 impl Entry {
-    /// To the minute.
-    pub fn minute(&self) -> String {
-        minute(&self.time)
-    }
-
     fn label(&self) -> String {
         label(&self.time, &self.revision)
     }
@@ -62,6 +57,18 @@ impl Trend {
         })
     }
 
+    /// The `first` variables and timers, and any that creep or have slowed; at `most` so many of each.
+    pub(super) fn notable(
+        &self,
+        first: usize,
+        most: usize,
+    ) -> (impl Iterator<Item = &Track>, impl Iterator<Item = &TimerTrack>) {
+        let (variables, timers) = (self.variables.iter().zip(0..), self.timers.iter().zip(0..));
+        let variables = variables.filter(move |(own, at)| *at < first || own.creeps_from.is_some());
+        let timers = timers.filter(move |(own, at)| *at < first || own.slowdown.is_some());
+        (variables.map(|own| own.0).take(most), timers.map(|own| own.0).take(most))
+    }
+
     fn timing(&self) -> Option<String> {
         let seconds = self.runs.iter().filter_map(|run| run.seconds);
         let latest = seconds.clone().next_back()?;
@@ -97,16 +104,13 @@ pub fn overview(history: &History) -> String {
         let marks: String = trend.runs[start..].iter().map(mark).collect();
         out += &heading(trend);
         let _ = writeln!(out, "{:9}{:<24}  {marks}", "", counted(trend.runs.len(), "run"));
-        let tracks = trend.variables.iter().enumerate();
-        let shown = tracks.filter(|(place, track)| *place < SHOWN || track.creeps_from.is_some());
-        for (_, track) in shown.take(3 * SHOWN) {
+        let (variables, timers) = trend.notable(SHOWN, 3 * SHOWN);
+        for track in variables {
             let bars: String = track.ratios[start..].iter().copied().map(bar).collect();
             let (name, latest) = (clip(&track.variable, 24), or_dash(track.latest()));
             let _ = writeln!(out, "{:9}{name:<24}  {bars}  {latest} × its limit", "");
         }
-        let tracks = trend.timers.iter().enumerate();
-        let shown = tracks.filter(|(place, track)| *place < SHOWN || track.slowdown.is_some());
-        for (_, track) in shown.take(3 * SHOWN) {
+        for track in timers {
             let seconds = &track.seconds[start..];
             let longest = seconds.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
             let bars: String =
@@ -146,7 +150,7 @@ pub fn by_run(history: &History) -> String {
         out += &row(["time (UTC)", "revision", "status", "seconds"], names.collect());
         for (place, run) in trend.runs.iter().enumerate() {
             let cells = tracks.iter().map(|(_, cells)| cells[place].clone());
-            let time = clip(&run.minute(), 16);
+            let time = clip(&minute(&run.time), 16);
             out += &row(
                 [&time, &run.revision, run.status.word(), &or_dash(run.seconds)],
                 cells.collect(),

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexMap;
+
 use crate::formats::run::inventory::Omission;
 
 /// No line is longer than this.
@@ -48,6 +50,35 @@ pub fn line(kind: &str, text: &str) -> String {
     hanging(&format!("{kind:>14}  "), text)
 }
 
+/// The same in one line, for lists that have no column of kinds.
+pub fn labelled((kind, text): (&str, String)) -> String {
+    format!("{kind}: {text}")
+}
+
+/// At `most` so many lines, and then what `rest` says of the number of the others.
+pub fn first_lines(
+    all: impl IntoIterator<Item = String>,
+    most: usize,
+    rest: impl Fn(usize) -> String,
+) -> Vec<String> {
+    let mut lines = Vec::from_iter(all);
+    if lines.len() > most {
+        let more = lines.split_off(most).len();
+        lines.push(rest(more));
+    }
+    lines
+}
+
+/// " (time 3.5)", or nothing.
+pub fn at_time(time: Option<f64>) -> String {
+    time.map_or(String::new(), |time| format!(" (time {})", crate::stats::show_time(time)))
+}
+
+/// " (K)", or nothing for a pure number.
+pub fn in_units(units: &str) -> String {
+    if matches!(units, "" | "1") { String::new() } else { format!(" ({units})") }
+}
+
 /// "a, b, c and 4 more".
 pub fn some_of<S: AsRef<str>>(names: &[S], most: usize) -> String {
     let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
@@ -67,20 +98,18 @@ pub fn some_kinds_with_causes<'a>(
     things: impl Iterator<Item = (&'a String, Option<&'a Omission>)>,
     most: usize,
 ) -> String {
-    let (mut kinds, mut places) = (Vec::new(), HashMap::new());
+    let mut kinds = IndexMap::new();
     for (name, cause) in things {
         let kind = (name.replace(|c: char| c.is_ascii_digit(), ""), cause.map(Omission::to_string));
-        let place = *places.entry(kind.clone()).or_insert(kinds.len());
-        match kinds.get_mut(place) {
-            Some((_, _, like)) => *like += 1,
-            None => kinds.push((name, kind.1, 0)),
-        }
+        kinds.entry(kind).and_modify(|(_, like)| *like += 1).or_insert((name, 0));
     }
-    let texts = kinds.iter().enumerate().map(|(at, (name, cause, like))| {
+    let texts = kinds.iter().enumerate().map(|(at, ((_, cause), (name, like)))| {
         let like = if *like == 0 { String::new() } else { format!(" and {like} like it") };
-        let is_shared = at + 1 < most && kinds.get(at + 1).is_some_and(|next| next.1 == *cause);
+        let next = kinds.get_index(at + 1).filter(|_| at + 1 < most);
         match cause {
-            Some(cause) if !is_shared => format!("{name}{like} ({cause})"),
+            Some(own) if next.is_none_or(|(next, _)| next.1 != *cause) => {
+                format!("{name}{like} ({own})")
+            }
             _ => format!("{name}{like}"),
         }
     });
@@ -118,15 +147,9 @@ pub fn distinct_names<'a>(
 ) -> Vec<String> {
     let mut uses = HashMap::<_, usize>::new();
     variables.clone().for_each(|(_, variable)| *uses.entry(variable).or_default() += 1);
-    variables
-        .map(
-            |(stream, variable)| {
-                if uses[variable] == 1 {
-                    variable.to_owned()
-                } else {
-                    format!("{stream}:{variable}")
-                }
-            },
-        )
-        .collect()
+    let name = |(stream, variable): (&str, &str)| match uses[variable] {
+        1 => variable.to_owned(),
+        _ => format!("{stream}:{variable}"),
+    };
+    variables.map(name).collect()
 }

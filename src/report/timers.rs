@@ -1,7 +1,7 @@
 //! Timers in words.
 
 use super::history::label;
-use crate::outcome::timers::{Night, Rise, Slowdown};
+use crate::outcome::timers::{Rise, Slowdown};
 
 /// Three significant digits, and the unit.
 pub fn seconds(value: f64) -> String {
@@ -13,16 +13,11 @@ pub fn seconds(value: f64) -> String {
     }
 }
 
-impl Night {
-    fn label(&self) -> String {
-        label(&self.time, &self.revision)
-    }
-}
-
 impl Slowdown {
     pub fn describe(&self, timer: &str) -> String {
         let rise = format!("from {} to {}", seconds(self.usual), seconds(self.now));
-        let (good, bad) = (self.last_good.label(), self.first_bad.label());
+        let [good, bad] =
+            [&self.last_good, &self.first_bad].map(|own| label(&own.time, &own.revision));
         match self.kind {
             Rise::Step => format!("{timer} stepped up {rise}; first slow {bad}, after {good}"),
             Rise::Creep => {

@@ -1,12 +1,13 @@
 //! A check's verdict for the terminal: 100 columns and about one screen.
 
-use std::collections::HashMap;
+use indexmap::IndexMap;
 
 use super::baseline::{false_alarms, weakness};
 use super::failure;
 use super::sensitivity::{Sharpness, coverage};
 use super::text::{
-    WIDTH, clip, counted, distinct_names, excused, hanging, number, some_kinds_with_causes, some_of,
+    WIDTH, clip, counted, distinct_names, excused, first_lines, hanging, number,
+    some_kinds_with_causes, some_of,
 };
 use crate::check::{Allowed, Unchecked, VariableVerdict, Verdict};
 use crate::experiment::Precision;
@@ -20,27 +21,24 @@ pub fn render(verdict: &Verdict) -> String {
         &format!("{}: {}", verdict.candidate, headline(verdict)),
     );
     if let Some(crash) = &verdict.crash {
-        return crash
-            .log
-            .lines()
-            .fold(out, |out, line| out + "      | " + &clip(line, WIDTH - 8) + "\n");
+        let lines = crash.log.lines().map(|line| format!("      | {}\n", clip(line, WIDTH - 8)));
+        return out + &String::from_iter(lines);
     }
     match verdict.variables.first() {
         Some(closest) if verdict.passed => out += &hanging("      ", &margin(closest)),
         _ => out += &failures(verdict),
     }
-    let mismatches = mismatches(verdict);
-    let mut lines: Vec<_> =
-        mismatches.iter().take(MOST_MISMATCHES).map(|line| ("differs", line.clone())).collect();
-    if mismatches.len() > MOST_MISMATCHES {
-        lines.push((
-            "differs",
-            format!("in {} more ways; --format json lists all", mismatches.len() - MOST_MISMATCHES),
-        ));
-    }
-    lines.extend(remarks(verdict));
-    out.push('\n');
-    lines.iter().fold(out, |out, (lead, line)| out + &hanging(&format!("{lead:>10}  "), line))
+    let differs = first_lines(mismatches(verdict), MOST_MISMATCHES, more_ways);
+    out + "\n" + &lines(differs.into_iter().map(|own| ("differs", own)).chain(remarks(verdict)))
+}
+
+pub(super) fn more_ways(more: usize) -> String {
+    format!("in {more} more ways; --format json lists all")
+}
+
+/// Each fact after a word for its kind.
+pub(super) fn lines(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    facts.into_iter().map(|(kind, text)| hanging(&format!("{kind:>10}  "), &text)).collect()
 }
 
 /// The verdict in a few words, without the candidate's name.
@@ -48,18 +46,14 @@ pub fn headline(verdict: &Verdict) -> String {
     let (all, factor) = (counted(verdict.variables.len(), "variable"), verdict.factor);
     let at = if verdict.precision == Precision::Single { ", at single precision" } else { "" };
     let from = verdict.savepoint.as_ref().map(|name| format!(", first at savepoint {name}"));
+    let mut kinds = verdict.mismatches.iter().map(|mismatch| mismatch.kind);
     let words = match (&verdict.crash, verdict.failures().count()) {
         (Some(crash), _) => crash.cause.clone(),
         (None, 0) if verdict.passed => {
             let sensitivities = verdict.variables.iter().map(|variable| &variable.sensitivity);
             format!("{all} within {factor} × spread{at}; {}", coverage(sensitivities))
         }
-        (None, 0)
-            if verdict
-                .mismatches
-                .iter()
-                .all(|mismatch| mismatch.kind == MismatchKind::Invariant) =>
-        {
+        (None, 0) if kinds.all(|kind| kind == MismatchKind::Invariant) => {
             "an invariant is broken".into()
         }
         (None, 0) => "incomplete, or unlike the reference".to_owned(),
@@ -96,18 +90,6 @@ pub fn sharpness<T>(verdict: &Verdict, describe: impl Fn(&Sharpness) -> T) -> T 
     describe(&Sharpness::of(names(verdict).iter().zip(sensitivities)))
 }
 
-/// What `say` has to say of each variable, given its name.
-fn named(
-    verdict: &Verdict,
-    say: impl Fn(String, &VariableVerdict) -> Option<String>,
-) -> Vec<String> {
-    names(verdict)
-        .into_iter()
-        .zip(&verdict.variables)
-        .filter_map(|(name, variable)| say(name, variable))
-        .collect()
-}
-
 fn failures(verdict: &Verdict) -> String {
     let named = names(verdict).into_iter().zip(&verdict.variables);
     failure::table(&Vec::from_iter(named.filter(|(_, variable)| variable.first.is_some())))
@@ -120,15 +102,8 @@ pub fn mismatches(verdict: &Verdict) -> Vec<String> {
 
 /// A line for each way in which variables differ, naming at `most` so many of them.
 pub(super) fn grouped(mismatches: &[Mismatch], most: usize) -> Vec<String> {
-    let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
-    let mut places = HashMap::new();
-    for mismatch in mismatches {
-        let place = *places.entry(&mismatch.detail).or_insert_with(|| {
-            groups.push((&mismatch.detail, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(&mismatch.variable);
-    }
+    let mut groups = IndexMap::<&str, Vec<&str>>::new();
+    mismatches.iter().for_each(|own| groups.entry(&own.detail).or_default().push(&own.variable));
     let line = |(detail, variables): (&str, Vec<&str>)| match &variables[1..] {
         [] => format!("{} {detail}", variables[0]),
         others => {
@@ -141,10 +116,12 @@ pub(super) fn grouped(mismatches: &[Mismatch], most: usize) -> Vec<String> {
 /// All that a reader has to know beside the failures, each with a word for its kind.
 pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     let allowed = |own: &Allowed| excused(&own.pattern, &own.variables, &own.reason);
-    let single = named(verdict, |name, variable| variable.within_single_precision.then_some(name));
-    let blind = named(verdict, |name, variable| {
+    let named = Vec::from_iter(names(verdict).into_iter().zip(&verdict.variables));
+    let single =
+        Vec::from_iter(named.iter().filter(|own| own.1.within_single_precision).map(|own| &own.0));
+    let blind = Vec::from_iter(named.iter().filter_map(|(name, variable)| {
         Some(format!("{name} from step {}", variable.sensitivity.blind_from?))
-    });
+    }));
     let reveals = verdict.passed.then(|| sharpness(verdict, |all| all.sentence())).flatten();
 
     let mut remarks = Vec::from_iter(failure::remarks(verdict));

@@ -12,18 +12,9 @@ use signal_hook::flag;
 pub(super) const GLANCE: Duration = Duration::from_millis(50);
 
 /// The error of whatever a signal cut short.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted. The finished runs are kept; run the same command again to continue")]
 pub struct Interrupted;
-
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(
-            "interrupted. The finished runs are kept; run the same command again to continue",
-        )
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 struct Signals {
     received: Arc<AtomicBool>,

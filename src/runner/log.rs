@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::formats::{Format, Sniffed};
+use crate::formats::{Format, Sniffed, files};
 
 const TAIL_LINES: usize = 12;
 const LONGEST_LINE: u64 = 1 << 20;
@@ -16,9 +16,8 @@ const HEAD: usize = 64 << 10;
 /// string that was never set, and to search a small binary file does no harm.
 pub fn is_text(path: &Path) -> bool {
     let is_data = |found: Sniffed| found.format.is_some_and(|format| format != Format::Text);
-    let mut head = Vec::new();
     // One that cannot be read is for the search to report.
-    let _ = File::open(path).and_then(|file| file.take(HEAD as u64).read_to_end(&mut head));
+    let head = files::head(path, HEAD).unwrap_or_default();
     !looks_binary(&head) && !Sniffed::new(path).is_ok_and(is_data)
 }
 

@@ -9,24 +9,11 @@ use regex::{Regex, RegexSet};
 
 use super::trap::Trap;
 use super::{Ending, Process, crashes, log};
-use crate::experiment::{Finished, Stamp};
+use crate::experiment::{LogWatch, Stamp};
 use crate::formats::run::Patterns;
 
 /// Deeper than the reader looks.
 const DEEPEST: usize = 20;
-
-/// What tells how a run went, besides its exit status. Reports of a crash always do.
-#[derive(Clone, Debug, Default)]
-pub struct LogWatch {
-    /// What to wait for once the command has returned.
-    pub finished: Option<Finished>,
-    /// Regular expressions for lines that mean failure.
-    pub failed: Vec<String>,
-    /// Regular expressions for lines that mean none, whatever else they match.
-    pub harmless: Vec<String>,
-    /// Where else `failed` is looked for, if the run changes the file; with `true`, only in what it adds.
-    pub outer_paths: Vec<(String, bool)>,
-}
 
 pub(super) struct LogMonitor<'a> {
     process: &'a Process,

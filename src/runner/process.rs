@@ -14,8 +14,8 @@ use signal_hook::low_level::signal_name;
 
 use super::group::Group;
 use super::interrupt;
-use super::log_monitor::{LogMonitor, LogWatch};
-use crate::experiment::find_program;
+use super::log_monitor::LogMonitor;
+use crate::experiment::{LogWatch, find_program};
 
 /// Stops at the first failure, even one that `| tee log` would hide.
 const BASH_OPTIONS: [&str; 4] = ["-e", "-o", "pipefail", "-c"];

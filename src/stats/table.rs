@@ -47,6 +47,10 @@ impl Table {
             && !self.inventory.in_time.contains(&(series.stream.clone(), series.variable.clone()))
     }
 
+    pub fn fields(&self) -> impl Iterator<Item = &Series> {
+        self.series.iter().filter(|series| series.role == Role::Field)
+    }
+
     /// The series of each stream.
     pub fn streams(&self) -> Vec<&[Series]> {
         self.series.chunk_by(|a, b| a.stream == b.stream).collect()
@@ -78,6 +82,14 @@ impl Series {
 
     pub fn levels(&self) -> usize {
         self.extents(Axis::Level).map(|extent| extent.len).product()
+    }
+
+    pub fn times(&self) -> impl Iterator<Item = Option<f64>> {
+        self.steps.iter().map(|step| step.time)
+    }
+
+    pub fn set_times(&mut self, times: &[f64]) {
+        self.steps.iter_mut().zip(times).for_each(|(step, &time)| step.time = Some(time));
     }
 
     /// The cells of one row, valid or not.

@@ -68,7 +68,7 @@ fn short_names(paths: &[PathBuf]) -> Vec<String> {
 
 /// The table of a finished run, without what the experiment has come to ignore since.
 pub(super) fn table_of(experiment: &Experiment, run: &Run) -> Result<Table> {
-    let mut table = store::table::read(&run.done()?.table)?;
+    let mut table = run.table()?;
     table.ignore(&experiment.definition.ignore)?;
     Ok(table)
 }

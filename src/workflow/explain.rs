@@ -58,14 +58,15 @@ impl Failure<'_> {
             .progress
             .note("note: the reference's output is not stored here, so probe runs [model] again");
         let run = runner.run_one(Request::rerun(experiment, None, 0))?;
-        let table = run.done().and_then(|_| self.verify(&run.output())).map_err(|error| {
-            anyhow!(
-                "probe ran [model] again to get the reference's output, but {error:#}\n\
+        let table =
+            run.done().and_then(|_| self.verify(&run.folder.output())).map_err(|error| {
+                anyhow!(
+                    "probe ran [model] again to get the reference's output, but {error:#}\n\
                  next: build the revision that the baseline came from, or give that revision's \
                  output with --reference"
-            )
-        })?;
-        self.explain(RunOutput { path: &run.output(), table: &table }, depth)
+                )
+            })?;
+        self.explain(RunOutput { path: &run.folder.output(), table: &table }, depth)
     }
 
     /// The table of a run that passes the baseline. Its bits may be others than the reference's, as
@@ -102,7 +103,7 @@ impl Failure<'_> {
     fn by_stored(&self, experiment: &Experiment, depth: Depth) -> Option<Result<Explanation>> {
         let places = [Request::member(experiment, 0), Request::rerun(experiment, None, 0)];
         places.into_iter().find_map(|request| {
-            let path = Runner::default().preview(&[request]).pop()?.output();
+            let path = Runner::default().preview(&[request]).pop()?.folder.output();
             let table = self.verify(&path).ok()?;
             Some(self.explain(RunOutput { path: &path, table: &table }, depth))
         })

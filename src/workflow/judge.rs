@@ -28,18 +28,14 @@ pub fn files(
     candidate: &Path,
     acceptance: &Acceptance,
 ) -> Result<Judged> {
-    match store::load(candidate, &baseline.reference.reading) {
-        Ok(table) => {
-            Ok(Judged { verdict: check::judge(baseline, name, &table, acceptance)?, table })
+    let table = match store::load(candidate, &baseline.reference.reading) {
+        Err(error) if error.is::<NoOutput>() => {
+            let crash = Crash { cause: "holds no model output".into(), log: String::new() };
+            return crashed(baseline, name, crash, acceptance);
         }
-        Err(error) if error.is::<NoOutput>() => crashed(
-            baseline,
-            name,
-            Crash { cause: "holds no model output".into(), log: String::new() },
-            acceptance,
-        ),
-        Err(error) => Err(error),
-    }
+        table => table?,
+    };
+    Ok(Judged { verdict: check::judge(baseline, name, &table, acceptance)?, table })
 }
 
 /// Judges the run of a build. One that was skipped or could not be started is an error.
@@ -61,10 +57,12 @@ fn crashed(
     crash: Crash,
     acceptance: &Acceptance,
 ) -> Result<Judged> {
-    Ok(Judged {
-        verdict: check::crashed(baseline, name, crash, acceptance)?,
-        table: Table::default(),
-    })
+    let verdict = Verdict { crash: Some(crash), ..Verdict::empty(baseline, name, acceptance)? };
+    Ok(Judged { verdict, table: Table::default() })
+}
+
+pub fn has_baseline(experiment: &Experiment) -> bool {
+    baseline::is_baseline(&experiment.baseline_folder())
 }
 
 /// The experiment's accepted baseline.
@@ -89,11 +87,9 @@ pub fn notes(experiment: &Experiment, baseline: &Baseline) -> Vec<String> {
     let mut notes = Vec::new();
     // The reference build need not be installed where a candidate is checked.
     if let (Some(then), Ok(now)) = (&baseline.provenance.fingerprint, experiment.fingerprint()) {
+        let mut changed = then.differences(&now);
         // Another executable is what a check is for.
-        let changed =
-            [("inputs", then.inputs != now.inputs), ("settings", then.settings != now.settings)];
-        let changed: Vec<_> =
-            changed.iter().filter(|(_, changed)| *changed).map(|(part, _)| *part).collect();
+        changed.retain(|part| *part != "executable");
         if !changed.is_empty() {
             notes.push(format!(
                 "the experiment's {} have changed since the baseline was derived",

@@ -24,9 +24,9 @@ pub type Times = BTreeMap<String, f64>;
 
 /// The timers of ICON's reports, and the named ones.
 pub fn of(run: &Run, settings: &TimerSettings) -> Result<Times> {
-    let mut logs = vec![run.log()];
+    let mut logs = vec![run.folder.log()];
     for pattern in &settings.files {
-        let folder = run.output();
+        let folder = run.folder.output();
         let names = files_matching(&folder, std::slice::from_ref(pattern))?;
         ensure!(
             !names.is_empty(),

@@ -30,7 +30,7 @@ pub fn confirm(requests: &[Request], mut runs: Vec<Run>, runner: &Runner) -> Res
     }
     let last = runs.len() - 1;
     match examine(requests, &runs, runner) {
-        Ok(None) => runs.iter().try_for_each(Run::confirm)?,
+        Ok(None) => runs.iter().try_for_each(|run| run.folder.confirm())?,
         Ok(Some(unfinished)) => runs[last].state = unfinished.state,
         Err(error) if !error.is::<ReferenceChanged>() => return Err(error),
         Err(changed) if !runs[0].done()?.reused => {

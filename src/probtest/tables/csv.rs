@@ -2,7 +2,6 @@
 //! file id, variable and height; those of a tolerance have no height.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -30,12 +29,9 @@ impl Kind {
 
 /// Whether `path` is one of these files, going by its content.
 pub fn recognise(path: &Path) -> bool {
-    let mut head = Vec::new();
-    path.is_file()
-        && std::fs::File::open(path)
-            .and_then(|file| file.take(1 << 20).read_to_end(&mut head))
-            .is_ok()
-        && header(String::from_utf8_lossy(&head).trim_start_matches('\u{feff}')).is_some()
+    let head =
+        path.is_file().then(|| files::head(path, 1 << 20).ok()).flatten().unwrap_or_default();
+    header(String::from_utf8_lossy(&head).trim_start_matches('\u{feff}')).is_some()
 }
 
 pub fn read(path: &Path, kind: Kind) -> Result<Profiles> {

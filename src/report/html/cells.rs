@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::map::Map;
 use crate::explain::{CLASSES, Explanation, Pictures, Start};
 use crate::report::explain::facts;
+use crate::report::text::in_units;
 
 /// The largest share of the cells in each shade of the histogram but the last.
 const SHADES: [f64; 3] = [0.001, 0.05, 0.5];
@@ -46,7 +47,7 @@ impl CellsSection {
 }
 
 fn maps(pictures: &Pictures, Start { variable, step, units, .. }: &Start) -> Result<Vec<Map>> {
-    let units = if matches!(&**units, "" | "1") { String::new() } else { format!(" ({units})") };
+    let units = in_units(units);
     let (level, any) = match pictures.level {
         Some(level) => (format!(", level {level}"), ", in the worst cell of each column"),
         None => Default::default(),

@@ -11,8 +11,6 @@ pub mod plot;
 pub mod suite;
 mod variable;
 
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -21,6 +19,7 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
 
 use super::text;
+use crate::formats::files;
 pub use check::check_page;
 
 /// Fills `template`, which may use `base.html`, `plot.html` and the filters `number` and `clip`.
@@ -43,12 +42,8 @@ pub fn render(template: &str, page: &impl Serialize) -> Result<String> {
 pub fn clear_place(path: &Path) -> Result<()> {
     const OURS: &str = "<!doctype html>\n<!-- Written by probe. -->";
     let Ok(found) = path.metadata() else { return Ok(()) };
-    let mut head = [0; OURS.len()];
-    if found.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
-        && head == OURS.as_bytes()
-    {
-        return fs::remove_file(path).with_context(|| format!("cannot replace {}", path.display()));
+    if found.is_file() && files::head(path, OURS.len()).is_ok_and(|head| head == OURS.as_bytes()) {
+        return files::remove_file(path);
     }
     let is_page = found.len() == 0 || path.extension().is_some_and(|ending| ending == "html");
     ensure!(
@@ -74,7 +69,7 @@ fn round_positions(len: usize, most: usize) -> impl Iterator<Item = usize> {
 
 /// A label on an axis, `at` so many pixels along it.
 #[derive(Debug, Serialize)]
-struct Tick {
+pub struct Tick {
     at: i32,
     label: String,
 }

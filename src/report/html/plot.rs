@@ -44,26 +44,7 @@ pub struct Plot {
 impl Plot {
     /// `points` stand at equal distances, and `name` labels a position. Of many neighbours, the
     /// one furthest over its limit is drawn, so that no failure is thinned away.
-    pub fn new(
-        caption: String,
-        x_label: &str,
-        points: &[Point],
-        name: impl Fn(usize) -> String,
-    ) -> Self {
-        Self::on::<LogAxis>(caption, x_label, points, name)
-    }
-
-    /// Like [`Self::new`], on a linear axis from 0.
-    pub fn linear(
-        caption: String,
-        x_label: &str,
-        points: &[Point],
-        name: impl Fn(usize) -> String,
-    ) -> Self {
-        Self::on::<LinearAxis>(caption, x_label, points, name)
-    }
-
-    fn on<A: Axis>(
+    pub fn on<A: Axis>(
         caption: String,
         x_label: &str,
         points: &[Point],
@@ -147,14 +128,14 @@ fn across(points: &[(i32, i32)]) -> String {
 }
 
 /// From values to heights in pixels.
-trait Axis {
+pub trait Axis {
     fn over(values: impl Iterator<Item = f64> + Clone) -> Self;
     fn y(&self, value: f64) -> i32;
     fn ticks(&self) -> Vec<Tick>;
 }
 
 /// From 0 to `gaps` times `gap`, which is a round number.
-struct LinearAxis {
+pub struct LinearAxis {
     gap: f64,
     gaps: u32,
 }
@@ -184,7 +165,7 @@ impl Axis for LinearAxis {
 }
 
 /// Whole decades from 10^`low` to 10^`high`.
-struct LogAxis {
+pub struct LogAxis {
     low: i32,
     high: i32,
     has_zero: bool,
@@ -236,7 +217,7 @@ mod tests {
             .iter()
             .map(|&value| Point { value: Some(value), limit: 1.0, spread: Some(0.2) })
             .collect();
-        Plot::new(String::new(), "step", &points, |at| at.to_string())
+        Plot::on::<LogAxis>(String::new(), "step", &points, |at| at.to_string())
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::plot::{Plot, Point};
+use super::plot::{LinearAxis, LogAxis, Plot, Point};
 use crate::outcome::Status;
 use crate::outcome::history::{Entry, History, TimerTrack, Track, Trend};
 use crate::outcome::suite::{Item, Section, Suite};
@@ -56,13 +56,9 @@ fn rows<'a>(section: &'a Section, history: &History) -> Vec<Row<'a>> {
 }
 
 fn plots(trend: &Trend) -> Vec<Plot> {
-    let tracks = trend.variables.iter().enumerate();
-    let shown = tracks.filter(|(place, track)| *place < DRAWN || track.creeps_from.is_some());
-    let variables = shown.take(MOST_DRAWN).filter_map(|(_, track)| plot(trend, track));
-    let tracks = trend.timers.iter().enumerate();
-    let shown = tracks.filter(|(place, track)| *place < DRAWN || track.slowdown.is_some());
-    let timers = shown.take(MOST_DRAWN).filter_map(|(_, track)| timer_plot(trend, track));
-    variables.chain(timers).collect()
+    let (variables, timers) = trend.notable(DRAWN, MOST_DRAWN);
+    let variables = variables.filter_map(|track| plot(trend, track));
+    variables.chain(timers.filter_map(|track| timer_plot(trend, track))).collect()
 }
 
 /// All runs are drawn against the latest limit, so that the first one over it shows.
@@ -72,7 +68,7 @@ fn timer_plot(trend: &Trend, track: &TimerTrack) -> Option<Plot> {
     let points = track.seconds[start..].iter().map(|&value| Point { value, limit, spread: None });
     let name = |place: usize| day(&trend.runs[start + place]);
     let caption = format!("{}: seconds, and the limit", track.name);
-    Some(Plot::linear(caption, BY_DAY, &Vec::from_iter(points), name))
+    Some(Plot::on::<LinearAxis>(caption, BY_DAY, &Vec::from_iter(points), name))
 }
 
 fn day(run: &Entry) -> String {
@@ -91,5 +87,5 @@ fn plot(trend: &Trend, track: &Track) -> Option<Plot> {
         .collect();
     let caption = format!("{} in {}: deviation over limit", track.variable, track.stream);
     let name = |place: usize| day(judged[place].0);
-    (points.len() > 1).then(|| Plot::new(caption, BY_DAY, &points, name))
+    (points.len() > 1).then(|| Plot::on::<LogAxis>(caption, BY_DAY, &points, name))
 }

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use super::plot::{Plot, Point};
+use super::plot::{LogAxis, Plot, Point};
 use crate::check::{VariableVerdict, WorstStatistic};
+use crate::report::text::in_units;
 use crate::stats::{Series, Timing, show_time};
-use crate::tolerance::{Measures, Scale, Statistic, ratio, row_deviation};
+use crate::tolerance::{Measures, Scale, Statistic, row_deviation};
 
 /// What the verdict on a variable was drawn from.
 #[derive(Clone, Copy)]
@@ -30,7 +31,8 @@ impl Section {
     pub fn new(variable: &VariableVerdict, evidence: Option<PlotData>) -> Self {
         let mut focus = variable.first.unwrap_or(variable.worst);
         if focus.ratio == 0.0 && evidence.is_some() {
-            focus = finding(variable, variable.steps.len() - 1, Statistic::Field);
+            let last = variable.steps.len() - 1;
+            focus = variable.steps[last].measure(last, Statistic::Field);
         }
         let time = variable.steps[focus.step].time.map(|time| {
             match evidence.map(|evidence| &evidence.reference.timing) {
@@ -59,22 +61,10 @@ impl Section {
     }
 }
 
-fn finding(variable: &VariableVerdict, step: usize, statistic: Statistic) -> WorstStatistic {
-    let found = &variable.steps[step];
-    let (deviation, limit) = (found.deviation[statistic], found.limit[statistic]);
-    WorstStatistic {
-        step,
-        level: found.level[statistic],
-        statistic,
-        deviation,
-        limit,
-        ratio: ratio(deviation, limit),
-    }
-}
-
 /// `None` for a statistic that does not deviate at any step.
 fn worst(variable: &VariableVerdict, statistic: Statistic) -> Option<WorstStatistic> {
-    let findings = (0..variable.steps.len()).map(|step| finding(variable, step, statistic));
+    let findings =
+        (0..variable.steps.len()).map(|step| variable.steps[step].measure(step, statistic));
     findings
         .filter(|finding| finding.ratio > 0.0)
         .reduce(|worst, next| if next.ratio > worst.ratio { next } else { worst })
@@ -82,7 +72,7 @@ fn worst(variable: &VariableVerdict, statistic: Statistic) -> Option<WorstStatis
 
 fn by_step(variable: &VariableVerdict, statistic: Statistic, evidence: Option<PlotData>) -> Plot {
     let point = |step: usize| {
-        let WorstStatistic { deviation, limit, .. } = finding(variable, step, statistic);
+        let WorstStatistic { deviation, limit, .. } = variable.steps[step].measure(step, statistic);
         let spread = evidence.and_then(|evidence| Some(evidence.spread.get(step)?[statistic]));
         Point { value: (!variable.steps[step].missing).then_some(deviation), limit, spread }
     };
@@ -91,7 +81,7 @@ fn by_step(variable: &VariableVerdict, statistic: Statistic, evidence: Option<Pl
         Some(_) => meaning(statistic, &variable.units),
         None => format!("Deviation of the {}", statistic.label()),
     };
-    Plot::new(format!("{what}, over time"), "step", &points, |step| step.to_string())
+    Plot::on::<LogAxis>(format!("{what}, over time"), "step", &points, |step| step.to_string())
 }
 
 fn by_level(
@@ -115,11 +105,11 @@ fn by_level(
         }
     }
     let caption = format!("{}, by level at step {step}", meaning(statistic, &variable.units));
-    Some(Plot::new(caption, "level", &points, |level| level.to_string()))
+    Some(Plot::on::<LogAxis>(caption, "level", &points, |level| level.to_string()))
 }
 
 fn meaning(statistic: Statistic, units: &str) -> String {
-    let units = if matches!(units, "" | "1") { String::new() } else { format!(" ({units})") };
+    let units = in_units(units);
     match statistic {
         Statistic::Field => format!("RMS difference of the field{units}"),
         Statistic::Level => "RMS difference relative to each level's magnitude".to_owned(),

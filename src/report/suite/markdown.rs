@@ -2,8 +2,10 @@
 
 use std::fmt::Write;
 
+use indexmap::IndexMap;
+
 use crate::outcome::Status;
-use crate::outcome::suite::{Evidence, Item, Suite};
+use crate::outcome::suite::{Evidence, Suite};
 use crate::report::text::clip;
 
 /// The start of every summary.
@@ -27,27 +29,18 @@ pub fn render(suite: &Suite) -> String {
     for section in &suite.experiments {
         let _ = writeln!(out, "\n#### {}\n", code(&section.name));
         // Items with the same thing to say share a line, and a mode that passed has nothing to say.
-        let mut groups: Vec<(Status, Vec<String>, Vec<&Item>)> = Vec::new();
+        let mut groups = IndexMap::<(Status, Vec<String>), Vec<String>>::new();
         for item in &section.items {
             let is_plain_pass = item.status == Status::Passed
                 && matches!(item.evidence, Some(Evidence::Mode { .. }));
             let summary = (!is_plain_pass).then(|| item.summary.clone());
             let next = item.next.iter().map(|next| format!("next: {next}"));
             let said = summary.into_iter().chain(item.lines()).chain(next).collect();
-            match groups
-                .iter_mut()
-                .find(|(status, known, _)| *status == item.status && *known == said)
-            {
-                Some((.., items)) => items.push(item),
-                None => groups.push((item.status, said, vec![item])),
-            }
+            groups.entry((item.status, said)).or_default().push(code(&item.name));
         }
         // Passes last.
-        groups.sort_by_key(|(status, ..)| {
-            Status::ALL[1..].iter().position(|known| known == status).unwrap_or(usize::MAX)
-        });
-        for (status, said, items) in groups {
-            let names: Vec<_> = items.iter().map(|item| code(&item.name)).collect();
+        groups.sort_by_key(|(status, _), _| (*status == Status::Passed, *status as usize));
+        for ((status, said), names) in groups {
             let _ = writeln!(out, "- **{}** {}", status.word(), names.join(", "));
             said.iter().for_each(|line| out += &format!("  - {}\n", code(line)));
         }

@@ -6,6 +6,7 @@ pub mod terminal;
 
 use crate::outcome::Status;
 use crate::outcome::suite::{Item, Suite};
+use crate::report::text::first_lines;
 
 /// How many of an item's details a report shows. JSON has all.
 const SHOWN: usize = 6;
@@ -13,9 +14,8 @@ const SHOWN: usize = 6;
 impl Item {
     /// The first details, and every remark.
     pub fn lines(&self) -> Vec<String> {
-        let more = self.details.len().checked_sub(SHOWN).filter(|&more| more > 0);
-        let more = more.map(|more| format!("and {more} more; the JSON report lists all"));
-        self.details.iter().take(SHOWN).cloned().chain(more).chain(self.remarks.clone()).collect()
+        let rest = |more| format!("and {more} more; the JSON report lists all");
+        [first_lines(self.details.clone(), SHOWN, rest), self.remarks.clone()].concat()
     }
 }
 

@@ -22,20 +22,15 @@ const PASSING_FAULTS: [&str; 8] = [
 ];
 
 /// The error after which it is certain that there is no job.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the job was not submitted")]
 pub struct Refused {
     /// The user or the account has as many jobs as `MaxSubmitJobs` or `GrpSubmitJobs` allows.
     pub is_queue_full: bool,
 }
 
-impl std::fmt::Display for Refused {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the job was not submitted")
-    }
-}
-
 /// One call of sbatch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Submission {
     pub name: String,
     /// The job's working folder, which takes its [`output_name`] file.
@@ -109,12 +104,9 @@ impl Submission {
         loop {
             let error = match call("sbatch", &self.arguments(), &self.script) {
                 Ok(said) => {
-                    let id = said.lines().rev().filter_map(|line| line.trim().split(';').next());
-                    let mut id = id.filter(|id| id.parse::<u64>().is_ok());
-                    return id
-                        .next()
-                        .map(str::to_owned)
-                        .with_context(|| format!("sbatch gave no job id: {said}"));
+                    let mut ids = said.lines().filter_map(|line| line.trim().split(';').next());
+                    let id = ids.rfind(|id| id.parse::<u64>().is_ok()).map(str::to_owned);
+                    return id.with_context(|| format!("sbatch gave no job id: {said}"));
                 }
                 Err(error) => error,
             };

@@ -8,7 +8,7 @@ use crate::diff::{self, OtherFiles};
 use crate::outcome::Status;
 use crate::outcome::identity::{Difference, Finding};
 use crate::report::inventory::some_left_out;
-use crate::report::text::{counted, some_kinds_of};
+use crate::report::text::{at_time, counted, some_kinds_of};
 use crate::stats::{Role, Series, Table};
 
 /// The steps that are left of a series of the base run, by stream and variable.
@@ -20,11 +20,8 @@ pub(super) fn key(series: &Series) -> (String, String) {
 
 /// `role` says what `base` is.
 pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> Result<Finding> {
-    let fields: Vec<_> = base
-        .series
-        .iter()
-        .filter(|series| matches!(series.role, Role::Field | Role::Bytes))
-        .collect();
+    let is_answer = |series: &&Series| matches!(series.role, Role::Field | Role::Bytes);
+    let fields = Vec::from_iter(base.series.iter().filter(is_answer));
     ensure!(
         !fields.is_empty(),
         "the output holds only coordinates; name the right files in [output], or waive less"
@@ -37,37 +34,22 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
     }
     let mut finding = if diff.passed() {
         let steps = fields.iter().map(|series| series.steps.len()).max().unwrap_or(0);
-        Finding::new(
-            Status::Passed,
-            format!(
-                "identical to {role}: {}, {}",
-                counted(fields.len(), "field"),
-                counted(steps, "step")
-            ),
-        )
+        let (fields, steps) = (counted(fields.len(), "field"), counted(steps, "step"));
+        Finding::new(Status::Passed, format!("identical to {role}: {fields}, {steps}"))
     } else {
         let moved = diff.variables.into_iter().map(|found| {
             let key = (found.stream, found.variable);
             let step = found.first_step.unwrap_or(0);
             let step = kept.get(&key).and_then(|steps| steps.get(step).copied()).unwrap_or(step);
             let time = found.first_time;
-            let when = time
-                .map(|time| format!(" (time {})", crate::stats::show_time(time)))
-                .unwrap_or_default();
-            let detail = format!("differs from step {step}{when}");
+            let detail = format!("differs from step {step}{}", at_time(time));
             Difference { stream: key.0, variable: key.1, step: Some(step), time, detail }
         });
         let OtherFiles { other_bytes, only_in_a, only_in_b, .. } = diff.files;
         let kinds =
             [(other_bytes, "has other bytes"), (only_in_a, "is missing"), (only_in_b, "is new")];
         let files = kinds.into_iter().flat_map(|(names, detail)| {
-            names.into_iter().map(move |name| Difference {
-                stream: name.clone(),
-                variable: name,
-                step: None,
-                time: None,
-                detail: detail.to_owned(),
-            })
+            names.into_iter().map(move |name| Difference::new(&name, &name, detail.to_owned()))
         });
         let mismatches = diff.mismatches.into_iter().map(Difference::from);
         Finding::failed(mismatches.chain(moved).chain(files).collect())

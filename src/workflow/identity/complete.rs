@@ -6,12 +6,11 @@ use anyhow::Result;
 
 use crate::outcome::identity::{Difference, Finding};
 use crate::stats::{Mismatch, MismatchKind, Role, Table, align};
-use crate::store;
 use crate::workflow::runs::Run;
 
 /// The failure of a run that lacks streams or steps of `whole`. `role` says what that is.
 pub(super) fn shortfall(whole: &Table, role: &str, run: &Run) -> Result<Option<Finding>> {
-    let mut lacking = align(whole, &store::table::read(&run.done()?.table)?)?.mismatches;
+    let mut lacking = align(whole, &run.table()?)?.mismatches;
     // Another launcher or build may print other lines.
     let printed = whole.series.iter().filter(|series| series.role == Role::Printed);
     let printed: HashSet<_> = printed.map(|series| (&series.stream, &series.variable)).collect();
@@ -29,10 +28,10 @@ pub(super) fn shortfall(whole: &Table, role: &str, run: &Run) -> Result<Option<F
 
 /// The failure of a run whose values have turned into NaN, which is identical to itself too.
 pub(super) fn blown_up(table: &Table) -> Option<Finding> {
-    let fields = || table.series.iter().filter(|series| series.role == Role::Field);
-    let rows = || fields().flat_map(|series| &series.rows);
+    let rows = || table.fields().flat_map(|series| &series.rows);
     let never = rows().all(|row| row.valid == 0) && rows().any(|row| row.nonfinite > 0);
-    let (series, step) = fields()
+    let (series, step) = table
+        .fields()
         .find_map(|series| Some((series, series.turns_nonfinite().or(never.then_some(0))?)))?;
     let advice = "if NaN marks missing cells, declare that in [output]";
     let detail = format!("has only NaN or infinity at step {step}; {advice}");

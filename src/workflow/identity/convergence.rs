@@ -19,6 +19,9 @@ const STORAGE_STEPS: f64 = 8.0;
 /// A model that adds up its steps reaches the same time to within this share of it.
 const CLOCK_DRIFT: f64 = 1e-5;
 
+const ALL_ROUNDING: &str = "the differences are at rounding level, so they show no order; \
+                            begin with a coarser run, or write more digits";
+
 /// `tables` go from coarse to fine. `measured` knows what is volatile.
 pub(super) fn compare(
     settings: &Settings,
@@ -43,7 +46,7 @@ pub(super) fn compare(
         let (changes, by_means) = match Ladder::of(series, finer) {
             Ok(ladder) => (ladder.changes(), ladder.by_means),
             Err(detail) => {
-                faults.push(difference(&series.stream, &series.variable, detail));
+                faults.push(Difference::new(&series.stream, &series.variable, detail));
                 continue;
             }
         };
@@ -86,11 +89,7 @@ fn prefer_time_to_steps(tables: &mut [Table]) {
             let is_beside =
                 |own: &&mut Series| own.stream == stream && own.steps.len() == times.len();
             for series in table.series.iter_mut().filter(is_beside) {
-                series
-                    .steps
-                    .iter_mut()
-                    .zip(&times)
-                    .for_each(|(step, &time)| step.time = Some(time));
+                series.set_times(&times);
                 series.timing = Timing::Timed { units: String::new(), scalar: Scalar::F64 };
             }
         }
@@ -105,10 +104,6 @@ fn rising_values(series: &Series) -> Option<Vec<f64>> {
     (is_single && values.is_sorted_by(|a, b| a < b)).then_some(values)
 }
 
-fn difference(stream: &str, variable: &str, detail: String) -> Difference {
-    Difference { stream: stream.into(), variable: variable.into(), step: None, time: None, detail }
-}
-
 /// A variable without an order neither passes nor fails, so at least one has to have one.
 fn conclude(orders: &[Order], mut faults: Vec<Difference>, expected: f64) -> Finding {
     let that = |verdict| orders.iter().filter(move |own| own.verdict == verdict);
@@ -116,29 +111,24 @@ fn conclude(orders: &[Order], mut faults: Vec<Difference>, expected: f64) -> Fin
     faults.extend(that(Convergence::TooSlow).map(|own| {
         let order = own.order.unwrap_or(f64::NAN);
         let detail = format!("converges at order {order:.2}, where {expected} is expected");
-        difference(&own.stream, &own.variable, detail)
+        Difference::new(&own.stream, &own.variable, detail)
     }));
     let (unsettled, converging) =
         (names(Convergence::NotAsymptotic), names(Convergence::Converges));
-    let mut finding = if !faults.is_empty() {
-        Finding::failed(faults)
-    } else if !unsettled.is_empty() {
-        let names = some_of(&unsettled, 6);
-        Finding::new(
-            Status::Error,
-            format!(
-                "not yet in the asymptotic range: {names}; begin with a finer run, or make the run shorter"
-            ),
-        )
-    } else if converging.is_empty() {
-        Finding::new(
-            Status::Error,
-            "the differences are at rounding level, so they show no order; begin with a coarser run, or write more digits",
-        )
-    } else {
-        let count = counted(converging.len(), "variable");
-        Finding::new(Status::Passed, format!("order {expected} holds for {count}"))
+    let count = counted(converging.len(), "variable");
+    let (status, summary) = match () {
+        () if !unsettled.is_empty() => {
+            let advice = "begin with a finer run, or make the run shorter";
+            (
+                Status::Error,
+                format!("not yet in the asymptotic range: {}; {advice}", some_of(&unsettled, 6)),
+            )
+        }
+        () if converging.is_empty() => (Status::Error, ALL_ROUNDING.to_owned()),
+        () => (Status::Passed, format!("order {expected} holds for {count}")),
     };
+    let mut finding =
+        if faults.is_empty() { Finding::new(status, summary) } else { Finding::failed(faults) };
     let observed = orders.iter().filter_map(|own| {
         let how = if own.by_means { " (means)" } else { "" };
         Some(format!("{} {:.2}{how}", own.variable, own.order?))
@@ -244,11 +234,10 @@ fn rounding_of(rows: &[Row]) -> f64 {
 /// For each step of `coarse`, the step of `finer` at the same time. Without times, steps pair by
 /// position if they are equally many, and else only the last ones do.
 fn partners(coarse: &Series, finer: &Series) -> Vec<Option<usize>> {
-    let times =
-        |series: &Series| Option::<Vec<_>>::from_iter(series.steps.iter().map(|step| step.time));
     let (ours, theirs) = (coarse.steps.len(), finer.steps.len());
+    let [wanted, written] = [coarse, finer].map(|own| Option::<Vec<_>>::from_iter(own.times()));
     let (Timing::Timed { scalar, .. }, Some(wanted), Some(written)) =
-        (&coarse.timing, times(coarse), times(finer))
+        (&coarse.timing, wanted, written)
     else {
         let partner =
             |step| if ours == theirs { Some(step) } else { (step + 1 == ours).then(|| theirs - 1) };

@@ -18,15 +18,13 @@ pub(super) fn compare(mut base: Table, mut other: Table) -> Result<Finding> {
     let (mut kept, mut thinned) = (bits::Kept::new(), false);
     for ours in base.series.iter_mut().filter(|one| matches!(one.timing, Timing::Timed { .. })) {
         let Some(theirs) = partners.get_mut(&key(ours)) else { continue };
-        let times = |series: &Series| -> HashSet<_> {
-            series.steps.iter().map(|step| step.time.map(f64::to_bits)).collect()
-        };
-        let last = |series: &Series| series.steps.last().map(|step| step.time);
+
         // A run that stopped early keeps its steps, and so fails.
-        if last(ours) != last(theirs) {
+        if ours.times().last() != theirs.times().last() {
             continue;
         }
-        let (our_times, their_times) = (times(ours), times(theirs));
+        let [our_times, their_times] = [&*ours, &**theirs]
+            .map(|own| HashSet::from_iter(own.times().map(|time| time.map(f64::to_bits))));
         thinned |= ours.role == Role::Field && our_times != their_times;
         kept.insert(key(ours), keep(ours, &their_times));
         keep(theirs, &our_times);

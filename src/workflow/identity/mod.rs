@@ -15,20 +15,19 @@ mod timing;
 mod twins;
 mod waive;
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail};
 
 use super::judge;
-use super::runs::{Run, Runner, State, ensure_streams, shown};
-use crate::experiment::{Comparison, Experiment, Mode, quote};
+use super::runs::{Run, Runner, State, argument_of, ensure_streams};
+use crate::experiment::{Comparison, Experiment, Mode};
 use crate::outcome::Status;
 use crate::outcome::identity::{Difference, Finding, Identity, ModeResult};
+use crate::report::text::labelled;
 use crate::report::verdict::{margin, remarks};
 use crate::stats::Table;
 use crate::store;
-use plan::Item;
 pub use plan::ModePlan;
+use plan::{Item, Pair};
 use twins::Twins;
 
 /// Runs and judges `modes` on `build`, or else on the first build that each mode names.
@@ -55,35 +54,30 @@ impl ModePlan<'_> {
     /// `runs` answer [`Self::requests`], in order.
     pub fn judge(&self, runs: &[Run], runner: &Runner) -> Identity {
         let modes = self.items.iter().map(|item| {
-            let pair = item
-                .runs
-                .as_ref()
-                .map(|pair| (pair.against.map(|place| &runs[place]), &runs[pair.judged]));
-            let finding = match pair {
-                Ok((against, judged)) => {
-                    let finer = item.runs.iter().flat_map(|pair| &pair.finer);
-                    let finer: Vec<_> = finer.map(|&place| &runs[place]).collect();
-                    let mut finding = self
-                        .finding(item, against, judged, &finer, runner)
-                        .unwrap_or_else(|error| cannot_judge(&error));
-                    for note in against.iter().flat_map(|run| &run.notes).chain(&judged.notes) {
-                        if !finding.notes.contains(note) {
-                            finding.notes.push(note.clone());
-                        }
-                    }
-                    finding
+            let (finding, seconds) = match &item.runs {
+                Ok(places) => {
+                    (self.noted_finding(item, places, runs, runner), runs[places.judged].seconds())
                 }
-                Err(finding) => finding.clone(),
+                Err(finding) => (finding.clone(), None),
             };
-            ModeResult {
-                mode: item.mode.name.clone(),
-                build: item.build.clone(),
-                comparison: item.mode.comparison,
-                finding,
-                seconds: pair.ok().and_then(|(_, judged)| Some(judged.done().ok()?.seconds)),
-            }
+            let (mode, build) = (item.mode.name.clone(), item.build.clone());
+            ModeResult { mode, build, comparison: item.mode.comparison, finding, seconds }
         });
         Identity { experiment: self.experiment.name.clone(), modes: modes.collect() }
+    }
+
+    /// With the notes of the runs that were compared.
+    fn noted_finding(&self, item: &Item, places: &Pair, runs: &[Run], runner: &Runner) -> Finding {
+        let (against, judged) = (places.against.map(|place| &runs[place]), &runs[places.judged]);
+        let finer = Vec::from_iter(places.finer.iter().map(|&place| &runs[place]));
+        let finding = self.finding(item, against, judged, &finer, runner);
+        let mut finding = finding.unwrap_or_else(|error| Finding::error(&error));
+        for note in against.iter().flat_map(|run| &run.notes).chain(&judged.notes) {
+            if !finding.notes.contains(note) {
+                finding.notes.push(note.clone());
+            }
+        }
+        finding
     }
 
     fn finding(
@@ -110,8 +104,8 @@ impl ModePlan<'_> {
         if let Some(finding) = self.incomplete(item, against, judged)? {
             return Ok(finding);
         }
-        let read = |path: &Path| store::table::read(path);
-        let own = read(&judged.done()?.table)?;
+
+        let own = judged.table()?;
         if let Some(finding) = complete::blown_up(&own) {
             return Ok(finding);
         }
@@ -132,13 +126,11 @@ impl ModePlan<'_> {
                     None => {
                         (judge::baseline_of(self.experiment)?.reference, "the baseline's reference")
                     }
-                    Some(run) if mode.settings.from_base.is_empty() => {
-                        (read(&run.done()?.table)?, role)
-                    }
-                    Some(_) => (read(&judged.base_table())?, role),
+                    Some(run) if mode.settings.from_base.is_empty() => (run.table()?, role),
+                    Some(_) => (store::table::read(&judged.folder.base_table())?, role),
                 };
                 ensure_streams(&base).context(role)?;
-                let measured = self.reference()?.filter(|own| own.inventory.is_settled());
+                let measured = self.measured()?;
                 let finding = compare(mode, [base.clone(), own.clone()], role, measured)?;
                 let is_unsure = measured.is_none() && narrow::may_be_volatile(&finding, &base);
                 match is_unsure.then(|| self.twins(runner)) {
@@ -152,10 +144,10 @@ impl ModePlan<'_> {
         };
         let whole = !matches!(mode.comparison, Comparison::AfterRestart | Comparison::CommonTimes);
         if finding.status == Status::Failed && whole {
-            let word = |folder: &Path| quote(&shown(folder).to_string_lossy());
-            let against = against.map_or_else(|| self.experiment.baseline_folder(), Run::output);
-            finding.next =
-                Some(format!("probe diff {} {}", word(&against), word(&judged.output())));
+            let against =
+                against.map_or(self.experiment.baseline_folder(), |run| run.folder.output());
+            let [a, b] = [&against, &judged.folder.output()].map(|own| argument_of(own));
+            finding.next = Some(format!("probe diff {a} {b}"));
         }
         Ok(finding)
     }
@@ -166,13 +158,12 @@ impl ModePlan<'_> {
             if let Some(finding) = unfinished(run, &format!("refinement {number}")) {
                 return Ok(finding);
             }
-            tables.push(store::table::read(&run.done()?.table)?);
+            tables.push(run.table()?);
         }
         if let Some(finding) = tables.iter().find_map(complete::blown_up) {
             return Ok(finding);
         }
-        let measured = self.reference()?.filter(|own| own.inventory.is_settled());
-        convergence::compare(&mode.settings, tables, measured)
+        convergence::compare(&mode.settings, tables, self.measured()?)
     }
 
     /// The failure of a mode whose base run, or whose timed run, has stopped early.
@@ -186,8 +177,7 @@ impl ModePlan<'_> {
             // These compare every step anyway.
             (Comparison::Reference | Comparison::Tolerance, _) => return Ok(None),
             (Comparison::Timing, Some(reference)) => {
-                let whole = store::table::read(&reference.done()?.table)?;
-                return complete::shortfall(&whole, "the reference", judged);
+                return complete::shortfall(&reference.table()?, "the reference", judged);
             }
             (_, Some(base)) => base,
             (_, None) if mode.settings.shorter => return Ok(None),
@@ -210,8 +200,13 @@ impl ModePlan<'_> {
         }
     }
 
+    /// The same, if members have shown what is volatile in it.
+    fn measured(&self) -> Result<Option<&Table>> {
+        Ok(self.reference()?.filter(|own| own.inventory.is_settled()))
+    }
+
     fn twins(&self, runner: &Runner) -> &Twins {
-        self.twins.get_or_init(|| Twins::run(self.experiment, runner))
+        self.twins.get_or_init(|| Twins::run(self.experiment, runner).unwrap_or(Twins::Silent))
     }
 
     fn within_tolerance(&self, build: Option<&str>, run: &Run) -> Result<Finding> {
@@ -220,29 +215,20 @@ impl ModePlan<'_> {
         let acceptance = experiment.definition.check.for_build(build);
         let verdict = judge::run(&baseline, &run.name, run, &acceptance)?.verdict;
         let failures = verdict.failures().filter_map(|found| {
-            let (stream, variable, step) =
-                (found.stream.clone(), found.variable.clone(), found.first?.step);
-            let (time, detail) =
-                (found.steps[step].time, format!("leaves its limit at step {step}"));
-            Some(Difference { stream, variable, step: Some(step), time, detail })
+            let step = found.first?.step;
+            let detail = format!("leaves its limit at step {step}");
+            let own = Difference::new(&found.stream, &found.variable, detail);
+            Some(Difference { step: Some(step), time: found.steps[step].time, ..own })
         });
         let differences = verdict.mismatches.iter().cloned().map(Difference::from).chain(failures);
+        let closest = verdict.variables.first().map(|closest| format!("; {}", margin(closest)));
+        let summary =
+            format!("within {} times the spread{}", verdict.factor, closest.unwrap_or_default());
         let mut finding = match verdict.passed {
-            true => {
-                let closest =
-                    verdict.variables.first().map(|closest| format!("; {}", margin(closest)));
-                let summary = format!(
-                    "within {} times the spread{}",
-                    verdict.factor,
-                    closest.unwrap_or_default()
-                );
-                Finding::new(Status::Passed, summary)
-            }
+            true => Finding::new(Status::Passed, summary),
             false => Finding::failed(differences.collect()),
         };
-        finding
-            .notes
-            .extend(remarks(&verdict).iter().map(|(kind, text)| format!("{kind}: {text}")));
+        finding.notes.extend(remarks(&verdict).into_iter().map(labelled));
         finding.notes.extend(judge::notes(&experiment, &baseline));
         Ok(finding)
     }
@@ -279,12 +265,8 @@ pub(super) fn same_bits(
     bits::compare(&base, &own, role, &bits::Kept::new())
 }
 
-fn cannot_judge(error: &anyhow::Error) -> Finding {
-    Finding::new(Status::Error, format!("{error:#}"))
-}
-
 /// The finding for a mode that lacks this run.
-fn unfinished(run: &Run, role: &str) -> Option<Finding> {
+pub(super) fn unfinished(run: &Run, role: &str) -> Option<Finding> {
     Some(match &run.state {
         State::Done(_) => return None,
         State::Crashed(crash) => Finding::new(Status::Failed, format!("{role} {crash}")),

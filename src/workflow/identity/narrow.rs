@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::bits::{key, left_out};
 use crate::diff::is_log;
 use crate::formats::run::inventory::{Basis, Class};
-use crate::outcome::identity::Finding;
+use crate::outcome::identity::{Difference, Finding};
 use crate::stats::{Role, Table};
 
 /// Takes out of both tables what `measured` shows not to be the answer.
@@ -39,11 +39,8 @@ pub(super) fn to_answer([base, own]: [&mut Table; 2], measured: Option<&Table>) 
 pub(super) fn may_be_volatile(finding: &Finding, base: &Table) -> bool {
     let gridded = base.series.iter().filter(|own| own.role == Role::Field && own.cells() > 1);
     let gridded: HashSet<_> = gridded.map(|own| (&own.stream, &own.variable)).collect();
-    !finding.differences.is_empty()
-        && finding
-            .differences
-            .iter()
-            .all(|found| !gridded.contains(&(&found.stream, &found.variable)))
+    let is_gridded = |own: &Difference| gridded.contains(&(&own.stream, &own.variable));
+    !finding.differences.is_empty() && !finding.differences.iter().any(is_gridded)
 }
 
 /// No members show which numbers of free text the noise moves. So those count that both runs print

@@ -4,12 +4,11 @@ use std::cell::OnceCell;
 
 use anyhow::{Result, ensure};
 
-use super::cannot_judge;
 use crate::experiment::{Comparison, Executor, Experiment, Mode, Resolver, Variant};
 use crate::outcome::Status;
 use crate::outcome::identity::Finding;
 use crate::stats::Table;
-use crate::store;
+use crate::workflow::judge;
 use crate::workflow::runs::{Options, Request};
 
 /// Some modes, and the runs that they need.
@@ -47,55 +46,78 @@ impl<'a> ModePlan<'a> {
         modes: impl Iterator<Item = (Mode, Option<String>)>,
         options: &Options,
     ) -> Self {
-        let mut plan = Self {
-            experiment,
-            requests: Vec::new(),
-            items: Vec::new(),
-            reference: OnceCell::new(),
-            twins: OnceCell::new(),
-        };
-        let mut changes = Changes {
-            experiment,
-            resolver: Resolver::new(experiment),
-            executor: options.executor_of(experiment),
-        };
-        for (mode, build) in modes {
-            let runs = match plan.request(&mode, build.as_deref(), &mut changes) {
-                Ok(runs) => runs,
-                Err(error) => Err(cannot_judge(&error)),
-            };
-            plan.items.push(Item { mode, build, runs });
-        }
-        plan
+        let (resolver, executor) = (Resolver::new(experiment), options.executor_of(experiment));
+        let mut planner = Planner { experiment, resolver, executor, requests: Vec::new() };
+        let items = Vec::from_iter(modes.map(|(mode, build)| {
+            let runs = planner.request(&mode, build.as_deref());
+            Item { runs: runs.unwrap_or_else(|error| Err(Finding::error(&error))), mode, build }
+        }));
+        let (requests, reference, twins) = (planner.requests, OnceCell::new(), OnceCell::new());
+        Self { experiment, requests, items, reference, twins }
     }
+}
 
-    fn request(
-        &mut self,
-        mode: &Mode,
-        build: Option<&str>,
-        changes: &mut Changes,
-    ) -> Result<Result<Pair, Finding>> {
-        let experiment = self.experiment;
-        let (base, own) =
-            (Request::build(experiment, build), Request::mode(experiment, build, mode));
-        if let Some(reason) = own.variant.skip(experiment)? {
+/// Chooses the runs of one mode after another.
+struct Planner<'a> {
+    experiment: &'a Experiment,
+    resolver: Resolver<'a>,
+    executor: Executor,
+    requests: Vec<Request<'a>>,
+}
+
+impl<'a> Planner<'a> {
+    fn request(&mut self, mode: &Mode, build: Option<&str>) -> Result<Result<Pair, Finding>> {
+        let (experiment, name) = (self.experiment, &mode.name);
+        if let Some(reason) = Request::mode(experiment, build, mode).variant.skip(experiment)? {
             return Ok(Err(Finding::new(Status::Skipped, reason)));
         }
-        let (name, settings) = (&mode.name, &mode.settings);
-        if let Some(build) = build.filter(|_| settings.build.is_none()) {
+        if let Some(build) = build.filter(|_| mode.settings.build.is_none()) {
+            let mut all = mode.refinements().chain([mode.clone()]);
             ensure!(
                 mode.comparison == Comparison::Reference
-                    || !mode
-                        .refinements()
-                        .chain([mode.clone()])
-                        .any(|own| changes.erases(&own, build)),
+                    || !all.any(|own| self.erases(&own, build)),
                 "[modes.{name}] runs the same program for every build, so it would not test \
                  {build}. Name the mode's build in its `build` key, or use a variable of the \
                  builds, such as {{exe}}, in the program's path"
             );
         }
+        let Some((against, judged)) = self.sides(mode, build)? else {
+            let advice = "there is no baseline yet; run probe ensemble and probe tolerance";
+            return Ok(Err(Finding::new(Status::Pending, advice)));
+        };
+        let finer =
+            Vec::from_iter(mode.refinements().map(|own| Request::mode(experiment, build, &own)));
+        for ((coarse, fine), number) in [&judged].into_iter().chain(&finer).zip(&finer).zip(1..) {
+            ensure!(
+                self.differ(coarse, fine),
+                "refinement {number} of [modes.{name}] is the same run as the one before it; give it a finer step or grid"
+            );
+        }
+        let (against, judged) = (against.map(|own| self.add(own)), self.add(judged));
+        Ok(Ok(Pair {
+            against,
+            judged,
+            finer: finer.into_iter().map(|own| self.add(own)).collect(),
+        }))
+    }
+
+    fn add(&mut self, request: Request<'a>) -> usize {
+        self.requests.push(request);
+        self.requests.len() - 1
+    }
+
+    /// The run that a mode is held against, if any, and the one that is judged. `None` if the mode
+    /// needs a baseline, and there is none.
+    fn sides(
+        &mut self,
+        mode: &Mode,
+        build: Option<&str>,
+    ) -> Result<Option<(Option<Request<'a>>, Request<'a>)>> {
+        let (experiment, name, settings) = (self.experiment, &mode.name, &mode.settings);
+        let (base, own) =
+            (Request::build(experiment, build), Request::mode(experiment, build, mode));
         let takes_files = !settings.from_base.is_empty();
-        let changed = takes_files || changes.between(&base.variant, &own.variant);
+        let changed = takes_files || self.differ(&base, &own);
         // Even where the model cannot tell the two apart, the mode may hold the run to more.
         let apart = changed
             || settings.failed.is_some()
@@ -105,14 +127,8 @@ impl<'a> ModePlan<'a> {
             true => (own.clone(), Request::mode(experiment, None, mode)),
             false => (base.clone(), Request::build(experiment, None)),
         };
-        let has_baseline = store::baseline::is_baseline(&experiment.baseline_folder());
-        let no_baseline = || {
-            Ok(Err(Finding::new(
-                Status::Pending,
-                "there is no baseline yet; run probe ensemble and probe tolerance",
-            )))
-        };
-        let (against, judged) = match mode.comparison {
+        let has_baseline = judge::has_baseline(experiment);
+        Ok(Some(match mode.comparison {
             Comparison::Repeat => (Some(base), own),
             Comparison::Status if name == "base" => (takes_files.then_some(base), subject),
             Comparison::Status
@@ -129,61 +145,35 @@ impl<'a> ModePlan<'a> {
             }
             Comparison::Reference if changed => {
                 ensure!(
-                    changes.between(&reference.variant, &base.variant),
+                    self.differ(&reference, &base),
                     "[modes.{name}] describes the build under test itself; give it the older build"
                 );
                 (Some(reference), base)
             }
             Comparison::Reference if has_baseline => (None, subject),
-            Comparison::Reference if changes.between(&reference.variant, &subject.variant) => {
+            Comparison::Reference if self.differ(&reference, &subject) => {
                 (Some(reference), subject)
             }
             Comparison::Tolerance if has_baseline => (takes_files.then_some(base), subject),
-            Comparison::Reference | Comparison::Tolerance => return no_baseline(),
+            Comparison::Reference | Comparison::Tolerance => return Ok(None),
             Comparison::Convergence => (takes_files.then_some(base), subject),
             Comparison::Timing => {
                 ensure!(
-                    settings.seconds.is_some()
-                        || changes.between(&reference.variant, &subject.variant),
+                    settings.seconds.is_some() || self.differ(&reference, &subject),
                     "it would time the reference against itself; name a build with --build, or give the \
                      reference's time as `seconds` in [modes.{name}]"
                 );
                 let alone = |request| Request { alone: true, ..request };
                 (settings.seconds.is_none().then(|| alone(reference)), alone(subject))
             }
-        };
-        let finer = mode.refinements().map(|finer| Request::mode(experiment, build, &finer));
-        let finer: Vec<_> = finer.collect();
-        for ((coarse, fine), number) in [&judged].into_iter().chain(&finer).zip(&finer).zip(1..) {
-            ensure!(
-                changes.between(&coarse.variant, &fine.variant),
-                "refinement {number} of [modes.{name}] is the same run as the one before it; give it a finer step or grid"
-            );
-        }
-        let mut place = |request| {
-            self.requests.push(request);
-            self.requests.len() - 1
-        };
-        let (against, judged) = (against.map(&mut place), place(judged));
-        Ok(Ok(Pair { against, judged, finer: finer.into_iter().map(place).collect() }))
+        }))
     }
-}
 
-/// Tells whether two variants would make the same run.
-struct Changes<'a> {
-    experiment: &'a Experiment,
-    resolver: Resolver<'a>,
-    executor: Executor,
-}
-
-impl Changes<'_> {
     /// Whether `build` has a program in place of one of the reference's, and `mode` replaces both alike.
     fn erases(&mut self, mode: &Mode, build: &str) -> bool {
-        let folder = self.experiment.ensemble_folder().join("run");
         let mut programs = |build, mode: Option<&Mode>| {
             let variant = Variant { mode: mode.cloned(), ..Variant::build(build) };
-            let recipe = self.resolver.resolve(&variant, "run", &folder);
-            recipe.map(|recipe| recipe.own_programs()).unwrap_or_default()
+            self.resolver.preview(&variant).map(|recipe| recipe.own_programs()).unwrap_or_default()
         };
         let [trusted, tested] = [None, Some(build)].map(|build| programs(build, None));
         let [on_trusted, on_tested] = [None, Some(build)].map(|build| programs(build, Some(mode)));
@@ -194,21 +184,14 @@ impl Changes<'_> {
             && (&on_tested - &on_trusted).is_subset(&tested)
     }
 
-    /// A variant that cannot be resolved counts as another, and the runner will say what is wrong.
-    fn between(&mut self, a: &Variant, b: &Variant) -> bool {
-        let folder = self.experiment.ensemble_folder().join("run");
-        let mut differ = || {
-            let (a, b) = (
-                self.resolver.resolve(a, "run", &folder)?,
-                self.resolver.resolve(b, "run", &folder)?,
-            );
-            let mut resources = b.resources.clone();
-            resources.time = a.resources.time;
-            anyhow::Ok(
-                a.differs_from(&b)?
-                    || (self.executor == Executor::Slurm && a.resources != resources),
-            )
+    /// Whether two requests would make other runs. One that cannot be resolved counts as another, and
+    /// the runner will say what is wrong.
+    fn differ(&mut self, a: &Request, b: &Request) -> bool {
+        let [Ok(a), Ok(mut b)] = [a, b].map(|own| self.resolver.preview(&own.variant)) else {
+            return true;
         };
-        differ().unwrap_or(true)
+        b.resources.time = a.resources.time;
+        a.differs_from(&b).unwrap_or(true)
+            || (self.executor == Executor::Slurm && a.resources != b.resources)
     }
 }

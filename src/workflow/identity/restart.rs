@@ -70,10 +70,7 @@ pub(super) fn compare(
 }
 
 fn moving_fields(table: &Table) -> impl Iterator<Item = &Series> {
-    table
-        .series
-        .iter()
-        .filter(|series| series.role == Role::Field && series.timing != Timing::Static)
+    table.fields().filter(|series| series.timing != Timing::Static)
 }
 
 fn begins_before_restart(series: &Series, after: Option<f64>) -> bool {
@@ -131,13 +128,8 @@ fn drop_cold_start(base: &mut Table, partners: &StepCounts) -> Vec<String> {
 
 /// What to try if the runs' steps do not line up for a reason that is no fault of the model's.
 fn advice(base: &Table, continued: &Table, settings: &Settings) -> Option<String> {
-    let starts_again = |series: &&Series| {
-        series
-            .steps
-            .iter()
-            .skip(1)
-            .any(|step| step.time.is_some() && step.time == series.steps[0].time)
-    };
+    let starts_again =
+        |own: &&Series| own.times().skip(1).flatten().any(|time| Some(time) == own.steps[0].time);
     if let Some(Series { stream, .. }) = continued.series.iter().find(starts_again) {
         return Some(format!(
             "{stream} repeats its times, as tiles do; give each tile an [output] table of its own"
@@ -147,8 +139,7 @@ fn advice(base: &Table, continued: &Table, settings: &Settings) -> Option<String
     let theirs: HashMap<_, _> =
         continued.series.iter().map(|series| (key(series), series)).collect();
     let lacks_first = |ours: &&Series| {
-        let times = |series: &Series| Vec::from_iter(series.steps.iter().map(|step| step.time));
-        theirs.get(&key(ours)).is_some_and(|theirs| times(ours)[1..] == times(theirs))
+        theirs.get(&key(ours)).is_some_and(|theirs| ours.times().skip(1).eq(theirs.times()))
     };
     let late = base.series.iter().filter(|_| settings.after.is_none()).find(lacks_first)?;
     let time = show_time(late.steps[0].time?);
@@ -190,24 +181,17 @@ fn times_in(series: &Series, wanted: &str) -> Option<Vec<f64>> {
 /// Puts the continued run's times in the base run's units. Where that changes them, the variables
 /// that hold times are other numbers, so they are dropped and the steps' times stand for them.
 pub(super) fn count_time_alike(base: &mut Table, continued: &mut Table) {
-    let wanted: HashMap<_, _> = base
-        .series
-        .iter()
-        .filter_map(|series| Some(((&series.stream, &series.variable), units(series)?)))
-        .collect();
+    let wanted: HashMap<_, _> =
+        base.series.iter().filter_map(|series| Some((key(series), units(series)?))).collect();
     let mut recounted = HashSet::new();
     for series in &mut continued.series {
-        let Some(wanted) =
-            wanted.get(&(&series.stream, &series.variable)).map(|units| units.to_string())
-        else {
-            continue;
-        };
-        if let Some(times) = times_in(series, &wanted)
+        let Some(&wanted) = wanted.get(&key(series)) else { continue };
+        if let Some(times) = times_in(series, wanted)
             && let Timing::Timed { units, .. } = &mut series.timing
-            && !same_units(units, &wanted)
+            && !same_units(units, wanted)
         {
-            *units = wanted;
-            series.steps.iter_mut().zip(times).for_each(|(step, time)| step.time = Some(time));
+            *units = wanted.to_owned();
+            series.set_times(&times);
             recounted.insert(series.stream.clone());
         }
     }
@@ -224,16 +208,12 @@ pub(super) fn count_time_alike(base: &mut Table, continued: &mut Table) {
 
 /// The earliest time in any stream.
 fn first_time(table: &Table, units: &str) -> Option<f64> {
-    table
-        .series
-        .iter()
-        .filter_map(|series| times_in(series, units)?.first().copied())
-        .reduce(f64::min)
+    table.series.iter().filter_map(|own| times_in(own, units)?.first().copied()).reduce(f64::min)
 }
 
 /// The first step that is later than `after` or, without that, not earlier than `start`.
 fn first_after(series: &Series, after: Option<f64>, start: Option<f64>) -> usize {
-    let times = || series.steps.iter().filter_map(|step| step.time);
+    let times = || series.times().flatten();
     let gap =
         times().zip(times().skip(1)).map(|(a, b)| (b - a).abs()).fold(f64::INFINITY, f64::min);
     let epsilon = match &series.timing {

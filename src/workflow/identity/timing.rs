@@ -34,5 +34,5 @@ pub(super) fn compare(
 /// The wall time, or the timer in the last line of the log that has one.
 fn seconds(run: &Run, settings: &Settings) -> Result<f64> {
     let Some(timer) = &settings.timer else { return Ok(run.done()?.seconds) };
-    timers::last_match(timer, run.log())
+    timers::last_match(timer, run.folder.log())
 }

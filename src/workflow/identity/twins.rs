@@ -8,7 +8,7 @@ use super::unfinished;
 use crate::experiment::Experiment;
 use crate::outcome::Status;
 use crate::outcome::identity::Finding;
-use crate::stats::{Role, Table};
+use crate::stats::Table;
 use crate::tolerance::Twin;
 use crate::workflow::derive::table_of;
 use crate::workflow::runs::{Request, Runner};
@@ -23,11 +23,7 @@ pub(super) enum Twins {
 }
 
 impl Twins {
-    pub fn run(experiment: &Experiment, runner: &Runner) -> Self {
-        Self::try_run(experiment, runner).unwrap_or(Self::Silent)
-    }
-
-    fn try_run(experiment: &Experiment, runner: &Runner) -> Result<Self> {
+    pub fn run(experiment: &Experiment, runner: &Runner) -> Result<Self> {
         // The ensemble's reference may be older than a change in the model, which would look volatile.
         let mut requests = ["a", "b"].map(|name| Request::member(experiment, 0).again(name));
         loop {
@@ -42,7 +38,7 @@ impl Twins {
             }
             let mut first = table_of(experiment, &runs[0])?;
             Twin::compare(&mut first, &table_of(experiment, &runs[1])?)?;
-            let has_answer = first.series.iter().any(|series| series.role == Role::Field);
+            let has_answer = first.fields().next().is_some();
             return Ok(if has_answer { Self::Measured(Box::new(first)) } else { Self::Silent });
         }
     }

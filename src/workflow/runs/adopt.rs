@@ -8,14 +8,13 @@ use super::Runner;
 use super::follow::fail;
 use super::plan::Plan;
 use super::task::Task;
-use super::ticket::{Ticket, job_folder};
-use crate::formats::files;
+use super::ticket::Ticket;
 use crate::runner::slurm::{self, Queue};
 
 /// Cancels and forgets the jobs that this call replaces, which would write where its own runs do.
 pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
     let old = plan.open().filter_map(|(place, task, _)| {
-        Some((place, (task.abandoned.as_ref()?, job_folder(task.request.experiment))))
+        Some((place, (task.abandoned.as_ref()?, task.request.experiment)))
     });
     let (places, old): (Vec<_>, Vec<_>) = old.unzip();
     let Some((first, _)) = old.first() else { return Ok(()) };
@@ -27,10 +26,7 @@ pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
             Ticket { id: Some(job.id.clone()), ..(*ticket).clone() }.job_id()
         });
         slurm::cancel_jobs(&live.collect::<Vec<_>>())?;
-        old.iter().try_for_each(|(ticket, folder)| {
-            files::remove_file(&folder.join(ticket.output_name()))
-                .and(files::remove_file(&ticket.job.slot.ticket_file()))
-        })
+        old.iter().try_for_each(|(ticket, experiment)| ticket.discard(experiment))
     };
     let forgotten = forget().with_context(|| {
         format!(
@@ -55,11 +51,8 @@ pub(super) fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Ve
         let base = plan.tasks[place].after.and_then(|base| plan.tasks[base].job.as_ref());
         let base_attempt = base.map(|base| base.attempt.clone());
         // A twin has to run after all others, also after those that are submitted again.
-        let is_early = plan.tasks[place].request.is_twin()
-            && plan
-                .before(&plan.tasks[place])
-                .iter()
-                .any(|&other| plan.tasks[other].ticket.is_none());
+        let (own, is_due) = (&plan.tasks[place], |&at: &usize| plan.tasks[at].ticket.is_none());
+        let is_early = own.request.is_twin() && plan.before(own).iter().any(is_due);
         let Task { request, job: Some(job), ticket, .. } = &mut plan.tasks[place] else { continue };
         if let Some((base, attempt)) = job.base.as_mut().zip(base_attempt) {
             base.attempt = attempt;
@@ -80,16 +73,11 @@ pub(super) fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Ve
             *ticket = Some(old);
         } else {
             outdated.extend(old.job_id().filter(|_| is_live));
-            dropped.push((
-                job_folder(request.experiment).join(old.output_name()),
-                job.slot.ticket_file(),
-            ));
+            dropped.push((old, request.experiment));
         }
     }
     slurm::cancel_jobs(&outdated)?;
     plan.forget_outdated()?;
-    dropped.iter().try_for_each(|(output, ticket)| {
-        files::remove_file(output).and(files::remove_file(ticket))
-    })?;
+    dropped.iter().try_for_each(|(ticket, experiment)| ticket.discard(experiment))?;
     Ok(live.into_iter().collect())
 }

@@ -11,7 +11,7 @@ use super::ticket::{PREFLIGHT_PASSED, Ticket, job_folder};
 use super::{Crash, Runner, State};
 use crate::experiment::{Executor, Experiment};
 use crate::formats::files;
-use crate::runner::slurm::{self, End, Queue, output_name};
+use crate::runner::slurm::{self, End, Queue};
 use crate::runner::{interrupt, log};
 
 /// A job's first reason to wait may be revised by the scheduler, which by default runs each minute.
@@ -51,17 +51,14 @@ fn names<'t>(tickets: impl Iterator<Item = &'t Ticket>) -> Vec<&'t str> {
 }
 
 /// What the queue has for the open tasks, in one query. Waits for a controller that is away.
-pub(super) fn look(plan: &Plan, runner: &Runner) -> Result<Queue> {
+pub(super) fn query_queue(plan: &Plan, runner: &Runner) -> Result<Queue> {
     let Some((_, task, ticket)) = tickets(plan).next() else { return Ok(Queue::default()) };
     let (experiment, start) = (task.request.experiment, Instant::now());
     let names = names(tickets(plan).map(|(_, _, ticket)| ticket));
     let mut told = false;
     loop {
         let error = match Queue::of(&names) {
-            Ok(queue) => {
-                slurm::shorten_overlong(&queue);
-                return Ok(queue);
-            }
+            Ok(queue) => return Ok(queue),
             Err(error) => error,
         };
         if error.is::<std::io::Error>() || start.elapsed() > patience(experiment) {
@@ -86,13 +83,14 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
     let mut ended_at = HashMap::new();
     let mut next_note = Duration::from_secs(60);
     loop {
-        let queue = match look(plan, runner) {
+        let queue = match query_queue(plan, runner) {
             Ok(queue) => queue,
             Err(error) => {
                 let open: Vec<_> = tickets(plan).map(|(place, ..)| place).collect();
                 return fail(plan, &open, &error, runner);
             }
         };
+        slurm::shorten_overlong(&queue);
         let (mut settled, mut live, mut late) = (Vec::new(), Vec::new(), false);
         let mut doomed = BTreeSet::new();
         for (place, task, ticket) in tickets(plan) {
@@ -113,11 +111,8 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
                 continue;
             }
             let since = ended_at.entry(place).or_insert_with(Instant::now).elapsed();
-            match (
-                job.and_then(slurm::QueuedJob::end)
-                    .or_else(|| ticket.end_in_output(task.request.experiment)),
-                result,
-            ) {
+            let end = job.and_then(slurm::QueuedJob::end);
+            match (end.or_else(|| ticket.end_in_output(task.request.experiment)), result) {
                 (None | Some(End::Returned), Some(state)) => settled.push((place, state)),
                 (None | Some(End::Returned), None) if since < ticket.job.file_delay => late = true,
                 // Slurm may signal the model before the probe on its node, which then records a
@@ -177,20 +172,14 @@ fn hindrance(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<String> {
 
 fn preflight_failure(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<String> {
     let name = ticket.preflight.as_ref()?;
-    let log = job_folder(task.request.experiment).join(output_name(name, None::<usize>));
+    let log = ticket.preflight_log(&job_folder(task.request.experiment))?;
+    let own = queue.job(&ticket.name, ticket.task);
+    let is_passed = || !log.exists() || log::tail(&log).iter().any(|line| line == PREFLIGHT_PASSED);
     let cause = match queue.job(name, None) {
         Some(job) if job.end().is_none() || job.state == "COMPLETED" => return None,
         Some(job) => format!("ended as {}", job.state),
         // Slurm has forgotten it. Only a job that left no trace can have been held back by it.
-        None if queue
-            .job(&ticket.name, ticket.task)
-            .is_some_and(|job| job.state != "CANCELLED") =>
-        {
-            return None;
-        }
-        None if !log.exists() || log::tail(&log).iter().any(|line| line == PREFLIGHT_PASSED) => {
-            return None;
-        }
+        None if own.is_some_and(|job| job.state != "CANCELLED") || is_passed() => return None,
         None => "failed".to_owned(),
     };
     let advice = "the nodes have to see probe, the model and the experiment's folder";
@@ -224,10 +213,7 @@ fn tidy(task: &Task) {
         let _ = std::fs::rename(output, slot.slurm_log());
     } else {
         let _ = files::remove_file(&output);
-        let _ = ticket
-            .preflight
-            .as_ref()
-            .map(|name| files::remove_file(&folder.join(output_name(name, None::<usize>))));
+        ticket.preflight_log(&folder).inspect(|log| _ = files::remove_file(log));
     }
 }
 

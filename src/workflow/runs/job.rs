@@ -15,7 +15,7 @@ use crate::experiment::{Recipe, find_program, misplaced};
 use crate::formats::files;
 use crate::formats::run::{NoOutput, Patterns, RawFiles, Reading};
 use crate::perturb::{Noise, Perturbation, perturb_file};
-use crate::runner::{Ending, LogWatch, Process, files_matching, interrupt, log};
+use crate::runner::{Ending, Process, files_matching, interrupt, log};
 use crate::{stats, store};
 
 /// What the command printed gets this name in a run that has no other output.
@@ -171,7 +171,7 @@ impl Job {
             return Ok(State::Skipped { reason });
         }
         let (recipe, folder) = (&self.recipe, self.slot.run_folder(&self.attempt));
-        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        files::make_folder(&folder)?;
         // The link is a convenience, which not every file system has.
         let _ =
             std::os::unix::fs::symlink(folder.file_name().unwrap_or_default(), self.slot.output());
@@ -217,8 +217,7 @@ impl Job {
     }
 
     fn process(&self, folder: &Path, device: Option<(&str, &str)>) -> Process {
-        let Recipe { commands, mut env, timeout, finished, failed, harmless, outer_paths, .. } =
-            self.recipe.clone();
+        let Recipe { commands, mut env, timeout, watch, .. } = self.recipe.clone();
         if let Some((variable, id)) = device {
             env.entry(variable.to_owned()).or_insert_with(|| id.to_owned());
         }
@@ -228,7 +227,7 @@ impl Job {
             env,
             log: self.slot.log(),
             timeout: timeout.map(|span| span.0),
-            watch: Some(LogWatch { finished, failed, harmless, outer_paths }),
+            watch: Some(watch),
         }
     }
 
@@ -330,11 +329,8 @@ impl Job {
         if let Some(base) = &self.base {
             // Restart files are no answer of the model's, unless the experiment declares them so.
             let declared = Patterns::paths(&reading.file_patterns())?;
-            ignore.extend(
-                files_matching(folder, &base.patterns)?
-                    .into_iter()
-                    .filter(|name| !declared.matches(name)),
-            );
+            let taken = files_matching(folder, &base.patterns)?;
+            ignore.extend(taken.into_iter().filter(|name| !declared.matches(name)));
         }
         let reading = Reading { not_written: ignore, ..reading.clone() };
         let reduced = stats::reduce(folder, &reading)?;

@@ -31,7 +31,7 @@ pub(super) use job::ensure_streams;
 pub use options::{Options, Progress, Runner};
 pub use request::Request;
 pub use run::Run;
-pub use state::{Crash, Done, State, shown};
+pub use state::{Crash, Done, State, argument_of, shown};
 pub use ticket::work;
 
 use crate::runner::interrupt;
@@ -46,7 +46,7 @@ impl Runner {
         let mut plan = Plan::new(requests, &self.options);
         let _guard = interrupt::Guard::new()?;
         plan.forget_outdated()?;
-        plan.note_copies_of_model();
+        plan.tasks.iter_mut().for_each(task::Task::note_copy_of_model);
         for task in plan.tasks.iter().filter(|task| task.request.in_ensemble) {
             for note in &task.notes {
                 self.progress.note(&format!("note: {}: {note}", task.request.label()));

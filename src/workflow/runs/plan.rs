@@ -96,7 +96,7 @@ impl<'a> Plan<'a> {
             recipe => recipe?,
         };
         ensure!(
-            variant.member == 0 || recipe.seeded || !recipe.fields.is_empty(),
+            variant.member == 0 || recipe.is_perturbed(),
             "{} does not say how to perturb the model; give [ensemble] fields = {{ \"FILE\" = [\"VARIABLE\"] }}, \
              or pass {{seed}} in the command, env or a namelist",
             experiment.path.display()
@@ -195,20 +195,6 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Marks the builds under test that would run just what `[model]` does. Their pass says nothing.
-    pub fn note_copies_of_model(&mut self) {
-        for task in self
-            .tasks
-            .iter_mut()
-            .filter(|task| task.job.is_some() && task.request.is_copy_of_model())
-        {
-            task.notes.push(format!(
-                "{} has the program, inputs and settings of [model]; is it the build you meant?",
-                task.request.name
-            ));
-        }
-    }
-
     /// The open tasks of a twin's ensemble that go before it. Twins go last, in the order of their names.
     fn open_siblings(&self, request: &Request) -> impl Iterator<Item = (usize, &Task<'a>, &Job)> {
         self.open().filter(|(_, Task { request: other, .. }, _)| {
@@ -283,12 +269,8 @@ impl<'a> Plan<'a> {
                 notes: task.notes.clone(),
                 name: name.clone(),
                 seed: experiment.definition.ensemble.seed_of(variant.member),
-                folder: task.request.slot().0,
-                state: task
-                    .state
-                    .clone()
-                    .or_else(|| task.submitted())
-                    .unwrap_or_else(|| task.missing()),
+                folder: task.request.slot(),
+                state: task.final_state(),
                 _lock: locks.next(),
             }
         });

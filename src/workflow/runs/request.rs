@@ -53,15 +53,8 @@ impl<'a> Request<'a> {
     /// Member 0 is the reference.
     pub fn member(experiment: &'a Experiment, member: usize) -> Self {
         let name = if member == 0 { REFERENCE.to_owned() } else { format!("member-{member:03}") };
-        Self {
-            experiment,
-            variant: Variant::member(member),
-            name,
-            alone: false,
-            fresh: false,
-            in_ensemble: true,
-            is_rerun: false,
-        }
+        let variant = Variant::member(member);
+        Self { variant, name, in_ensemble: true, ..Self::build(experiment, None) }
     }
 
     /// The reference once more, after the runs that are requested before it.
@@ -132,10 +125,9 @@ impl<'a> Request<'a> {
         if self.in_ensemble || self.variant.mode.is_some() || self.variant.build.is_none() {
             return false;
         }
-        let (mut resolver, folder) =
-            (Resolver::new(self.experiment), self.experiment.ensemble_folder());
+        let mut resolver = Resolver::new(self.experiment);
         let recipes = [&self.variant, &Variant::default()]
-            .map(|variant| resolver.resolve(variant, "run", &folder).map(Recipe::by_content));
+            .map(|own| resolver.preview(own).map(Recipe::by_content));
         let [Ok(own), Ok(model)] = recipes else { return false };
         own.fingerprint.executable == model.fingerprint.executable
             && own.fingerprint.inputs == model.fingerprint.inputs

@@ -1,6 +1,5 @@
 //! What became of a request.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -9,6 +8,8 @@ use serde::Serialize;
 use super::lock::Lock;
 use super::slot::Slot;
 use super::{Done, State};
+use crate::stats::Table;
+use crate::store;
 
 /// What became of a request. No other probe touches its files while this lives.
 #[derive(Clone, Debug, Serialize)]
@@ -18,7 +19,7 @@ pub struct Run {
     /// 0 for all but the perturbed members.
     pub seed: u32,
     /// Holds `log`, `table.parquet` and, unless it was dropped, the model's folder `run`.
-    pub folder: PathBuf,
+    pub folder: Slot,
     #[serde(flatten)]
     pub state: State,
     /// What a report on it should say.
@@ -53,29 +54,20 @@ impl Run {
         }
     }
 
-    /// Records that it is known to come from the same model as the reference.
-    pub fn confirm(&self) -> Result<()> {
-        Slot(self.folder.clone()).confirm()
-    }
-
-    /// The run, or an error if it has not been [confirmed](Self::confirm).
+    /// The run, or an error if it has not been [confirmed](Slot::confirm).
     pub fn confirmed(&self) -> Result<&Done> {
         let (done, name, remedy) = (self.done()?, &self.name, &self.remedy);
         anyhow::ensure!(done.confirmed, "no twin has confirmed {name} yet; run {remedy}");
         Ok(done)
     }
 
-    pub fn log(&self) -> PathBuf {
-        Slot(self.folder.clone()).log()
+    /// The model's wall time, if the run has finished.
+    pub fn seconds(&self) -> Option<f64> {
+        self.done().ok().map(|done| done.seconds)
     }
 
-    /// The folder that the model ran in.
-    pub fn output(&self) -> PathBuf {
-        Slot(self.folder.clone()).output()
-    }
-
-    /// For a mode that took files from the base run: the base run's table without those.
-    pub fn base_table(&self) -> PathBuf {
-        Slot(self.folder.clone()).base_table()
+    /// The table of the finished run.
+    pub fn table(&self) -> Result<Table> {
+        store::table::read(&self.done()?.table)
     }
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ use crate::formats::files;
 use crate::runner::log;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Slot(pub PathBuf);
+pub struct Slot(pub PathBuf);
 
 /// How an attempt ended.
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,6 +50,7 @@ impl Slot {
         self.0.join("table.parquet")
     }
 
+    /// For a mode that took files from the base run: the base run's table without those.
     pub fn base_table(&self) -> PathBuf {
         self.0.join("base.parquet")
     }
@@ -76,14 +77,15 @@ impl Slot {
         self.0.join("record.json")
     }
 
-    pub fn record(&self) -> Option<Record> {
+    pub(super) fn record(&self) -> Option<Record> {
         read(&self.record_file())
     }
 
-    pub fn write_record(&self, record: &Record) -> Result<()> {
+    pub(super) fn write_record(&self, record: &Record) -> Result<()> {
         files::write(&self.record_file(), serde_json::to_vec_pretty(record)?)
     }
 
+    /// Records that the run is known to come from the same model as the reference.
     pub fn confirm(&self) -> Result<()> {
         match self.record().filter(|record| !record.confirmed) {
             Some(record) => self.write_record(&Record { confirmed: true, ..record }),
@@ -107,7 +109,7 @@ impl Slot {
     }
 
     /// What `record` says, unless a table of a finished run is not there in full.
-    pub fn state(&self, record: Record, reused: bool) -> Option<State> {
+    pub(super) fn state(&self, record: Record, reused: bool) -> Option<State> {
         let Record { call, confirmed, tables, state, .. } = record;
         match state {
             State::Done(done) => (tables[0].is_some() && tables == self.digests()).then(|| {
@@ -125,7 +127,7 @@ impl Slot {
 
     /// Removes what earlier attempts left, the record first. Anything else here is the user's.
     pub fn clear(&self) -> Result<()> {
-        fs::create_dir_all(&self.0).with_context(|| format!("cannot make {}", self.0.display()))?;
+        files::make_folder(&self.0)?;
         for file in
             [self.record_file(), self.table(), self.base_table(), self.log(), self.slurm_log()]
         {
@@ -153,13 +155,9 @@ impl Slot {
 
 /// Removes what a killed probe was writing. A fresh draft may be that of a job on another node.
 pub(super) fn remove_abandoned_drafts(folder: &Path) {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let idle = || {
-            Some(
-                SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs() as i64
-                    - entry.metadata().ok()?.ctime(),
-            )
-        };
+        let idle = || Some(now.as_secs() as i64 - entry.metadata().ok()?.ctime());
         if entry.file_name().as_encoded_bytes().starts_with(b".probe-") && idle() > Some(600) {
             let _ = fs::remove_file(entry.path());
         }

@@ -41,7 +41,7 @@ pub struct Done {
     /// It is the same for all runs that one call planned together.
     #[serde(skip)]
     pub call: String,
-    /// See [`Run::confirm`].
+    /// See [`super::slot::Slot::confirm`].
     #[serde(skip)]
     pub confirmed: bool,
 }
@@ -69,6 +69,11 @@ impl std::fmt::Display for Crash {
 /// `path` as seen from the current folder, if it lies inside that.
 pub fn shown(path: &Path) -> &Path {
     std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
+}
+
+/// [`shown`] as one word of a command.
+pub fn argument_of(path: &Path) -> String {
+    crate::experiment::quote(&shown(path).to_string_lossy())
 }
 
 impl State {

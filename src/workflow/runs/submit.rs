@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use super::Runner;
 use super::adopt::adopt;
 use super::batch::{self, Batch, Shape};
-use super::follow::{fail, interval, look, patience};
+use super::follow::{fail, interval, patience, query_queue};
 use super::plan::Plan;
 use super::slot::unique;
 use super::task::Task;
@@ -20,7 +20,7 @@ use super::ticket::{Ticket, VERSION, job_folder};
 use crate::experiment::{Executor, Experiment, Resources, Span};
 use crate::formats::files;
 use crate::runner::interrupt;
-use crate::runner::slurm::{Refused, Submission};
+use crate::runner::slurm::{Refused, Submission, shorten_overlong};
 
 const PREFLIGHT_TIME: Duration = Duration::from_secs(300);
 
@@ -29,7 +29,7 @@ pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
     if open.is_empty() {
         return Ok(());
     }
-    let live = match look(plan, runner).and_then(|queue| adopt(plan, &open, &queue)) {
+    let live = match query_queue(plan, runner).and_then(|queue| adopt(plan, &open, &queue)) {
         Ok(live) => live,
         Err(error) => return fail(plan, &open, &error, runner),
     };
@@ -121,7 +121,8 @@ impl Submitter<'_> {
             }
             let waited = self.full_since.get_or_insert_with(Instant::now).elapsed();
             interrupt::pause(interval(experiment, waited))?;
-            let queue = look(plan, self.runner)?;
+            let queue = query_queue(plan, self.runner)?;
+            shorten_overlong(&queue);
             let live = || queue.jobs().filter(|job| job.end().is_none());
             self.live = live().map(|job| job.id.clone()).collect();
             if !self.live.is_empty() && !live().any(|job| job.can_never_start()) {
@@ -144,8 +145,7 @@ impl Submitter<'_> {
         let jobs: Vec<_> =
             group.iter().filter_map(|&place| plan.tasks[place].job.clone()).collect();
         let folder = job_folder(experiment);
-        std::fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot make {}", folder.display()))?;
+        files::make_folder(&folder)?;
         let preflight = self.preflight(first)?;
 
         let lanes = if is_array { self.lanes.len() } else { self.lanes.len().min(1) };
@@ -217,16 +217,8 @@ impl Submitter<'_> {
         resources.time = Some(Span(limits.fold(PREFLIGHT_TIME, |least, time| least.min(time.0))));
         let name = submission_name(experiment) + "-preflight";
         let script = batch::preflight_script(experiment, job)?;
-        let submission = Submission {
-            name: name.clone(),
-            folder,
-            script,
-            resources,
-            least_time: None,
-            array: None,
-            after_success: None,
-            after: Vec::new(),
-        };
+        let submission =
+            Submission { name: name.clone(), folder, script, resources, ..Submission::default() };
         let known = (name, submission.submit(patience(experiment))?);
         self.live.push(known.1.clone());
         self.preflights.push((key, known.clone()));

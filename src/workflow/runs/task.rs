@@ -81,8 +81,21 @@ impl<'a> Task<'a> {
         State::Missing { command }
     }
 
+    pub fn final_state(&self) -> State {
+        self.state.clone().or_else(|| self.submitted()).unwrap_or_else(|| self.missing())
+    }
+
+    /// Marks a build under test that would run just what `[model]` does. Its pass says nothing.
+    pub fn note_copy_of_model(&mut self) {
+        if self.job.is_some() && self.request.is_copy_of_model() {
+            let doubt =
+                "has the program, inputs and settings of [model]; is it the build you meant?";
+            self.notes.push(format!("{} {doubt}", self.request.name));
+        }
+    }
+
     /// The state of an open task whose job Slurm has, as far as the files tell.
-    pub fn submitted(&self) -> Option<State> {
+    fn submitted(&self) -> Option<State> {
         let (ticket, job) = self.ticket.as_ref().zip(self.job.as_ref())?;
         let id = ticket.job_id().filter(|_| ticket.job.recipe.key == job.recipe.key)?;
         let finished =

@@ -51,10 +51,21 @@ impl Ticket {
         output_name(&self.name, self.task)
     }
 
+    /// What its preflight printed, if it has one. `folder` is the [`job_folder`].
+    pub fn preflight_log(&self, folder: &Path) -> Option<PathBuf> {
+        Some(folder.join(output_name(self.preflight.as_ref()?, None::<usize>)))
+    }
+
     /// What its job recorded, once all of that can be seen.
     pub fn result(&self) -> Option<State> {
         let slot = &self.job.slot;
         slot.state(slot.record().filter(|record| record.attempt == self.job.attempt)?, false)
+    }
+
+    /// Removes it from the run's folder, with what its job printed.
+    pub fn discard(&self, experiment: &Experiment) -> Result<()> {
+        let output = job_folder(experiment).join(self.output_name());
+        files::remove_file(&output).and(files::remove_file(&self.job.slot.ticket_file()))
     }
 
     /// The end of what its job printed.
@@ -73,11 +84,11 @@ impl Ticket {
 }
 
 impl Slot {
-    pub fn ticket(&self) -> Option<Ticket> {
+    pub(super) fn ticket(&self) -> Option<Ticket> {
         read(&self.ticket_file())
     }
 
-    pub fn write_ticket(&self, ticket: &Ticket) -> Result<()> {
+    pub(super) fn write_ticket(&self, ticket: &Ticket) -> Result<()> {
         files::write(&self.ticket_file(), serde_json::to_vec(ticket)?)
     }
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::Search;
 use crate::experiment::Experiment;
 use crate::experiment::acceptance::Acceptance;
 use crate::outcome::Status;
@@ -13,7 +12,7 @@ use crate::outcome::search::Outcome;
 use crate::report::text::some_of;
 use crate::report::verdict::headline;
 use crate::stats::Table;
-use crate::store::{baseline, table};
+use crate::store::table;
 use crate::tolerance::{Baseline, Twin};
 use crate::workflow::{identity, judge};
 
@@ -30,17 +29,12 @@ pub(super) enum Criterion {
 }
 
 impl Criterion {
-    pub fn by_baseline(Search { experiment, build, .. }: &Search) -> Result<Self> {
-        let acceptance = experiment.definition.check.for_build(*build);
-        Ok(Self::Baseline(judge::baseline_of(experiment)?, acceptance))
-    }
-
     /// From the tables of two runs of the good end, which [`Self::Learning`] has put into `folder`.
     pub fn by_bits(experiment: &Experiment, folder: &Path, names: [&str; 2]) -> Result<Self> {
         let [good, twin] = names.map(|name| table::read(&table_file(folder, name)));
         let (good, twin) = (good?, twin?);
-        let stored = baseline::is_baseline(&experiment.baseline_folder());
-        let stored = stored.then(|| judge::baseline_of(experiment)).transpose()?;
+        let stored =
+            judge::has_baseline(experiment).then(|| judge::baseline_of(experiment)).transpose()?;
         let measured = match stored.filter(|found| found.reference.inventory.is_settled()) {
             Some(baseline) => baseline.reference,
             None => {
@@ -56,14 +50,6 @@ impl Criterion {
             repeated.summary
         );
         Ok(Self::Bits { good, measured })
-    }
-
-    /// Changes whenever the answers may.
-    pub fn identity(&self) -> Option<String> {
-        match self {
-            Self::Baseline(baseline, _) => Some(baseline::identity(baseline)),
-            Self::Bits { .. } | Self::Learning(_) => None,
-        }
     }
 
     /// What a check would say of the baseline, such as that the inputs have changed.

@@ -55,10 +55,8 @@ impl Journal {
                 journal.notes.key = key;
             }
         }
-        for folder in [journal.work(), journal.logs()] {
-            fs::create_dir_all(&folder)
-                .with_context(|| format!("cannot make {}", folder.display()))?;
-        }
+        files::make_folder(&journal.work())?;
+        files::make_folder(&journal.logs())?;
         Ok(journal)
     }
 

@@ -15,6 +15,8 @@ use crate::formats::files;
 use crate::outcome::search::{Outcome, Trial};
 use crate::report::text::{counted, some_of};
 use crate::runner::{interrupt, log};
+use crate::store;
+use crate::workflow::judge;
 use crate::workflow::runs::{Request, Run, State, shown};
 
 /// Each round waits in Slurm's queue. Three points halve the rounds, for half as many builds more.
@@ -32,20 +34,9 @@ pub(super) struct Tester<'a> {
 }
 
 /// The error of a search whose runs Slurm still has.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the search waits for Slurm's job {}; run probe again to continue", .0.join(", "))]
 struct Pending(Vec<String>);
-
-impl std::fmt::Display for Pending {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "the search waits for Slurm's job {}; run probe again to continue",
-            self.0.join(", ")
-        )
-    }
-}
-
-impl std::error::Error for Pending {}
 
 impl<'a> Tester<'a> {
     /// Resumes the search of this `kind`, if its `subject` and all else are as they were.
@@ -57,8 +48,8 @@ impl<'a> Tester<'a> {
     ) -> Result<Self> {
         let Search { experiment, build, command, runner, .. } = search;
         let folder = experiment.ensemble_folder().join(kind).join(build.unwrap_or("reference"));
-        let by_baseline = (!search.bits).then(|| Criterion::by_baseline(search)).transpose()?;
-        let baseline = by_baseline.as_ref().map(Criterion::identity);
+        let accepted = (!search.bits).then(|| judge::baseline_of(experiment)).transpose()?;
+        let baseline = accepted.as_ref().map(store::baseline::identity);
         let files = experiment.fingerprint().ok().map(|all| (all.inputs, all.settings));
         let here = std::env::current_dir()?;
         let version = env!("CARGO_PKG_VERSION");
@@ -75,16 +66,12 @@ impl<'a> Tester<'a> {
         let on_slurm = runner.options.executor_of(experiment) == Executor::Slurm;
         let jobs = runner.options.jobs.or(experiment.definition.jobs).unwrap_or(usize::MAX);
         let width = search.points.unwrap_or(if on_slurm { POINTS_ON_SLURM.min(jobs) } else { 1 });
-        let criterion = by_baseline.unwrap_or(Criterion::Learning(journal.work()));
-        Ok(Self {
-            search,
-            builder,
-            criterion,
-            journal,
-            crash_fails: false,
-            ends_verified: false,
-            width: width.max(1),
-        })
+        let criterion = match accepted {
+            Some(own) => Criterion::Baseline(own, experiment.definition.check.for_build(*build)),
+            None => Criterion::Learning(journal.work()),
+        };
+        let (crash_fails, ends_verified, width) = (false, false, width.max(1));
+        Ok(Self { search, builder, criterion, journal, crash_fails, ends_verified, width })
     }
 
     /// A folder that lasts as long as the search.
@@ -218,7 +205,7 @@ impl<'a> Tester<'a> {
             let trial = self.judge(point, &run);
             self.record(point, trial)?;
             if !runner.options.keep_output {
-                files::remove_folder(&run.folder)?;
+                files::remove_folder(&run.folder.0)?;
             }
         }
         ensure!(queued.is_empty(), Pending(queued));

@@ -93,11 +93,8 @@ pub fn read(folder: &Path, last: usize) -> Result<History> {
             let Gathered { runs, ratios, timers } = items.entry(key).or_default();
             for row in variables {
                 if row.statistic == TIMER {
-                    timers.entry(row.variable).or_default().push((
-                        runs.len(),
-                        row.seconds,
-                        row.ratio,
-                    ));
+                    let own = timers.entry(row.variable).or_default();
+                    own.push((runs.len(), row.seconds, row.ratio));
                     continue;
                 }
                 let ratios = ratios.entry((row.stream, row.variable)).or_default();
@@ -141,14 +138,8 @@ fn items_of(file: &Path) -> Result<Vec<Recorded>> {
             Status::ALL.into_iter().find(|&status| status.word().eq_ignore_ascii_case(&row.status));
         let Row { time, revision, baseline, .. } = row;
         let (ratio, seconds) = (known(row.ratio), known(row.seconds));
-        let entry = Entry {
-            time,
-            revision,
-            status: status.with_context(damaged)?,
-            ratio,
-            seconds,
-            baseline,
-        };
+        let status = status.with_context(damaged)?;
+        let entry = Entry { time, revision, status, ratio, seconds, baseline };
         items.push(((row.experiment, row.item), entry, Vec::new()));
     }
     Ok(items)

@@ -13,7 +13,7 @@ use crate::report::changes::BRIEF;
 use crate::report::explain::finding;
 use crate::report::failure::extent;
 use crate::report::html::check_page;
-use crate::report::text::{counted, number};
+use crate::report::text::{counted, labelled, number};
 use crate::report::verdict::{headline, mismatches, remarks, sharpness};
 use crate::store::baseline;
 use crate::tolerance::Baseline;
@@ -23,8 +23,8 @@ use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
 use crate::workflow::proposal::{self, against_accepted, argument};
 use crate::workflow::rerun::JudgedBuild;
-use crate::workflow::runs::{Run, Runner, State, shown};
-use crate::workflow::twin;
+use crate::workflow::runs::{Run, Runner, State, argument_of};
+use crate::workflow::{identity, twin};
 
 pub(super) const REFRESH: &str = "refresh";
 pub(super) const CHECK: &str = "check ";
@@ -46,49 +46,37 @@ impl<'a> Checker<'a> {
         notes: &'a [String],
         rerunner: Option<&'a Runner>,
     ) -> Self {
-        let folder = experiment.baseline_folder();
-        Self {
-            experiment,
-            baseline: baseline::is_baseline(&folder).then(|| judge::baseline_of(experiment)),
-            notes,
-            rerunner,
-        }
+        let baseline = judge::has_baseline(experiment).then(|| judge::baseline_of(experiment));
+        Self { experiment, baseline, notes, rerunner }
     }
 
     pub fn check(&self, build: Option<&str>, run: &Run, pages: &mut Vec<Page>) -> Item {
         let name = format!("{CHECK}{}", run.name);
-        let mut item = match (&run.state, &self.baseline) {
-            (State::Skipped { reason }, _) => Item::new(name, Status::Skipped, reason),
-            (State::Error { message }, _) => Item::new(name, Status::Error, message),
-            (State::Queued { job }, _) => Item::new(
-                name,
-                Status::Pending,
-                &format!("it is Slurm's job {job}; run probe again to collect it"),
-            ),
-            (State::Missing { .. }, _) => {
-                Item::new(name, Status::Pending, "it has not been run; run probe again")
+        let item = match (identity::unfinished(run, "it"), &run.state, &self.baseline) {
+            (Some(own), ..) if own.status != Status::Failed => {
+                Item::new(name, own.status, &own.summary)
             }
-            (_, Some(Err(error))) => Item::error(name, error),
-            (_, Some(Ok(baseline))) => self
+            (.., Some(Err(error))) => Item::error(name, error),
+            (.., Some(Ok(baseline))) => self
                 .judge(&name, baseline, build, run, pages)
                 .unwrap_or_else(|error| Item::error(name, &error)),
-            (State::Crashed(crash), None) => Item::new(name, Status::Failed, &crash.to_string()),
-            (State::Done(_), None) => Item {
-                next: Some(match proposal::is_waiting(self.experiment) {
-                    true => proposal::command(self.experiment),
-                    false if self.experiment.shared_baseline().is_some() => {
-                        format!(
-                            "probe suite {} --refresh",
-                            quote(&self.experiment.baseline_owner())
-                        )
-                    }
-                    false => format!("probe suite {} --refresh", argument(self.experiment)),
-                }),
-                ..Item::new(name, Status::Pending, "there is no baseline yet")
-            },
+            (_, State::Crashed(crash), None) => Item::new(name, Status::Failed, &crash.to_string()),
+            _ => Item::new(name, Status::Pending, "there is no baseline yet")
+                .with_next(self.first_baseline()),
         };
-        item.seconds = run.done().ok().map(|done| done.seconds);
-        item
+        Item { seconds: run.seconds(), ..item }
+    }
+
+    /// The command that leads to a first baseline.
+    fn first_baseline(&self) -> String {
+        let name = match self.experiment.shared_baseline() {
+            _ if proposal::is_waiting(self.experiment) => {
+                return proposal::command(self.experiment);
+            }
+            Some(_) => quote(&self.experiment.baseline_owner()),
+            None => argument(self.experiment),
+        };
+        format!("probe suite {name} --refresh")
     }
 
     fn judge(
@@ -108,8 +96,12 @@ impl<'a> Checker<'a> {
             judged.verdict.rerun = trial.rerun(&judged.verdict)?;
         }
         let mut item = checked(name, baseline, &judged.verdict);
-        let failure =
-            Failure { baseline, acceptance: &acceptance, judged: &judged, output: &run.output() };
+        let failure = Failure {
+            baseline,
+            acceptance: &acceptance,
+            judged: &judged,
+            output: &run.folder.output(),
+        };
         let explanation = failure.at_hand(self.experiment, Depth { others: false, pictures: true });
         item.details.splice(..0, explanation.iter().map(finding));
         item.next = failure.has_cells().then(|| explain::command(self.experiment, build));
@@ -147,15 +139,11 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
     // The baseline's reliability and sharpness are the same every night, and are on the check's page.
     let remarks =
         remarks(verdict).into_iter().filter(|(kind, _)| !matches!(*kind, "baseline" | "reveals"));
+    let log = verdict.crash.iter().flat_map(|crash| crash.log.lines());
     Item {
         details: mismatches(verdict).into_iter().chain(failures).collect(),
-        remarks: remarks.map(|(kind, text)| format!("{kind}: {text}")).collect(),
-        log: verdict
-            .crash
-            .iter()
-            .flat_map(|crash| crash.log.lines())
-            .map(|line| format!("| {line}"))
-            .collect(),
+        remarks: remarks.map(labelled).collect(),
+        log: log.map(|line| format!("| {line}")).collect(),
         evidence: Some(Evidence::Check {
             baseline: baseline::identity(baseline),
             factor: verdict.factor,
@@ -170,10 +158,9 @@ fn checked(name: &str, baseline: &Baseline, verdict: &Verdict) -> Item {
     }
 }
 
-pub(super) fn mode(ModeResult { mode, build, finding, seconds, .. }: ModeResult) -> Item {
-    let Finding { status, summary, differences, orders, notes, next } = finding;
-    let name =
-        build.map_or_else(|| format!("mode {mode}"), |build| format!("mode {mode} ({build})"));
+pub(super) fn mode(result: ModeResult) -> Item {
+    let (name, seconds) = (format!("mode {}", result.label()), result.seconds);
+    let Finding { status, summary, differences, orders, notes, next } = result.finding;
     Item {
         // The first difference is the summary.
         details: differences.iter().skip(1).map(ToString::to_string).collect(),
@@ -226,16 +213,11 @@ fn derive(
     let derived = measure_runs(experiment, runs)?.derive()?;
     let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
     Ok(match (keep_for(experiment, &derived, Some(experiment), lost)?.kept, before) {
-        (Kept::Written, _) => Item {
-            next: Some(format!(
-                "git add {}",
-                quote(&shown(&experiment.baseline_folder()).to_string_lossy())
-            )),
-            ..passed(format!(
-                "derived the first baseline, from {}",
-                counted(runs.len() - 2, "member")
-            ))
-        },
+        (Kept::Written, _) => {
+            let members = counted(runs.len() - 2, "member");
+            passed(format!("derived the first baseline, from {members}"))
+                .with_next(format!("git add {}", argument_of(&experiment.baseline_folder())))
+        }
         (Kept::Unchanged, Freshness::Stale(parts)) => passed(format!(
             "the reference's {} changed, but it gives the same numbers; the baseline stays valid",
             parts.join(" and ")
@@ -243,15 +225,11 @@ fn derive(
         (Kept::Unchanged, _) => {
             passed("the reference gives the same numbers; the baseline stays valid".to_owned())
         }
-        (Kept::Proposed, Freshness::Missing) => Item {
-            next: Some(proposal::command(experiment)),
-            ..Item::new(
-                REFRESH,
-                Status::Pending,
-                "the baseline that earlier suites used is gone, and the new one has other numbers; \
-                 restore and commit the old one, or bless the new one",
-            )
-        },
+        (Kept::Proposed, Freshness::Missing) => {
+            let summary = "the baseline that earlier suites used is gone, and the new one has other \
+                           numbers; restore and commit the old one, or bless the new one";
+            Item::new(REFRESH, Status::Pending, summary).with_next(proposal::command(experiment))
+        }
         (Kept::Proposed, _) => {
             let changes = against_accepted(&experiment.baseline_folder(), &derived.baseline);
             let summary = format!(
@@ -259,11 +237,7 @@ fn derive(
                 changes.headline()
             );
             Item {
-                remarks: changes
-                    .lines(BRIEF)
-                    .iter()
-                    .map(|(kind, text)| format!("{kind}: {text}"))
-                    .collect(),
+                remarks: changes.lines(BRIEF).into_iter().map(labelled).collect(),
                 next: Some(proposal::command(experiment)),
                 evidence: Some(Evidence::Proposal { changes }),
                 ..Item::new(REFRESH, Status::Pending, &summary)

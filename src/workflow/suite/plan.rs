@@ -11,7 +11,7 @@ use crate::outcome::identity::ModeResult;
 use crate::outcome::suite::{Item, Section};
 use crate::workflow::freshness::Freshness;
 use crate::workflow::runs::{Request, Run, Runner, State};
-use crate::workflow::{identity, proposal};
+use crate::workflow::{identity, judge, proposal};
 
 pub(super) const SETUP: &str = "setup";
 
@@ -33,19 +33,12 @@ pub struct SuiteOptions {
 /// Whether there is more to the experiment than identity modes on a model that it cannot perturb.
 pub(super) fn needs_baseline(experiment: &Experiment) -> bool {
     let definition = &experiment.definition;
-    let is_perturbed = || {
-        let member = Resolver::new(experiment).resolve(
-            &Variant::member(1),
-            "run",
-            &experiment.ensemble_folder(),
-        );
-        member.ok().is_none_or(|recipe| recipe.seeded || !recipe.fields.is_empty())
-    };
+    let member = || Resolver::new(experiment).preview(&Variant::member(1)).ok();
     definition.modes.is_empty()
         || !definition.builds.is_empty()
-        || crate::store::baseline::is_baseline(&experiment.baseline_folder())
+        || judge::has_baseline(experiment)
         || experiment.shared_baseline().is_some()
-        || is_perturbed()
+        || member().is_none_or(|recipe| recipe.is_perturbed())
 }
 
 /// What is run for one experiment.
@@ -119,8 +112,7 @@ impl<'a> ExperimentPlan<'a> {
         let mut notes = Vec::from_iter(now.note().filter(|_| !was_proposed));
         notes.extend(proposal::note(experiment).filter(|_| !matches!(now, Freshness::Missing)));
         if matches!(now, Freshness::Fresh) {
-            let folder = experiment.ensemble_folder();
-            let recipe = Resolver::new(experiment).resolve(&Variant::default(), "run", &folder);
+            let recipe = Resolver::new(experiment).preview(&Variant::default());
             notes.extend(recipe.ok().and_then(|recipe| recipe.unseen_model()).map(str::to_owned));
         }
         let checker = Checker::new(experiment, &notes, self.rerun.then_some(runner));
@@ -141,10 +133,7 @@ impl<'a> ExperimentPlan<'a> {
         if self.builds.is_empty() && self.modes.is_empty() {
             items.push(Item::new(SETUP, Status::Skipped, "it has none of the chosen builds"));
         }
-        let stale = match now {
-            Freshness::Stale(parts) => parts.into_iter().map(str::to_owned).collect(),
-            _ => Vec::new(),
-        };
+        let stale = if let Freshness::Stale(parts) = now { parts } else { Vec::new() };
         Section {
             name: experiment.name.clone(),
             description: experiment.definition.description.clone(),

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use twox_hash::XxHash3_64;
@@ -51,7 +51,7 @@ impl Page {
 /// Removes the reports of an earlier suite, so that an old pass cannot outlive a suite that is
 /// killed. Refuses a folder in which a report would replace another's file.
 pub fn clear(folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    files::make_folder(folder)?;
     let mut ours = Vec::new();
     for entry in
         fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?
@@ -64,25 +64,17 @@ pub fn clear(folder: &Path) -> Result<()> {
             name if name.starts_with(PAGE_PREFIX) && name.ends_with(".html") => markdown::MARK,
             _ => continue,
         };
-        let mut head = Vec::new();
-        let read = File::open(&path).and_then(|file| file.take(200).read_to_end(&mut head));
+        let is_ours =
+            |head: Vec<u8>| head.is_empty() || String::from_utf8_lossy(&head).contains(mark);
         // Another suite may have removed it just now.
         ensure!(
-            !path.exists()
-                || read.is_ok()
-                    && (head.is_empty() || String::from_utf8_lossy(&head).contains(mark)),
+            files::head(&path, 200).is_ok_and(is_ours) || !path.exists(),
             "{} is not a report of probe's; give --reports another folder",
             path.display()
         );
         ours.push(path);
     }
-    let remove = |path: &PathBuf| match fs::remove_file(path) {
-        Err(error) if path.exists() => {
-            Err(error).with_context(|| format!("cannot remove {}", path.display()))
-        }
-        _ => Ok(()),
-    };
-    ours.iter().try_for_each(remove)
+    ours.iter().try_for_each(|path| files::remove_file(path))
 }
 
 /// Writes every report, the index after the pages that it links.

@@ -111,14 +111,9 @@ fn report(name: &str, timers: &[Timer]) -> Item {
     let slow = timers.iter().filter_map(|own| Some(own.slowdown.as_ref()?.describe(&own.name)));
     let slow: Vec<_> = slow.collect();
     if let [first, others @ ..] = &slow[..] {
-        return Item {
-            details: others.to_vec(),
-            next: Some(
-                "if that is expected, set accepted = \"REASON\" in [timers], with a new reason"
-                    .into(),
-            ),
-            ..Item::new(name, Status::Failed, first)
-        };
+        let next = "if that is expected, set accepted = \"REASON\" in [timers], with a new reason";
+        let item = Item::new(name, Status::Failed, first).with_next(next.into());
+        return Item { details: others.to_vec(), ..item };
     }
     let over = timers.iter().filter_map(|timer| {
         let limit = seconds(timer.limit.filter(|&limit| timer.seconds > limit)?);

@@ -3,7 +3,6 @@
 mod tiles;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -24,8 +23,7 @@ pub fn pair(path: &Path) -> Option<[PathBuf; 2]> {
     path.extension().filter(|end| *end == "data" || *end == "meta")?;
     let [data, meta] = ["data", "meta"].map(|end| path.with_extension(end));
     // Only the start is read, so that `open` can say why it refuses a long one.
-    let (file, mut start) = (meta.is_file().then(|| File::open(&meta).ok())??, Vec::new());
-    file.take(LARGEST_META).read_to_end(&mut start).ok()?;
+    let start = meta.is_file().then(|| files::head(&meta, LARGEST_META as usize).ok())??;
     String::from_utf8_lossy(&start).contains("dimList").then_some([data, meta])
 }
 
