@@ -1,7 +1,6 @@
 //! Telling a file's format by its content.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};

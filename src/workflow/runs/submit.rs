@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Runner;
 use super::adopt::adopt;
@@ -102,7 +102,7 @@ impl Submitter<'_> {
         later: &mut VecDeque<Batch>,
     ) -> Result<()> {
         let experiment = plan.tasks[batch.places[0]].request.experiment;
-        let mut last_progress = Instant::now();
+        let mut stuck_since: Option<Instant> = None;
         loop {
             let error = match self.send(plan, batch) {
                 Err(error) if error.downcast_ref().is_some_and(|no: &Refused| no.is_queue_full) => {
@@ -114,10 +114,14 @@ impl Submitter<'_> {
                 later.push_front(rest);
                 continue;
             }
+            // Only a refusal ends the wait: an empty queue may mean that there is room now.
+            if stuck_since.is_some_and(|since| since.elapsed() > patience(experiment)) {
+                let advice = "no job ended to make room; run probe again once you have fewer jobs";
+                return Err(error.context(advice));
+            }
             if self.full_since.is_none() {
-                self.runner
-                    .progress
-                    .note("Slurm allows no more jobs for now; the rest follow as jobs end");
+                let note = "Slurm allows no more jobs for now; the rest follow as jobs end";
+                self.runner.progress.note(note);
             }
             let waited = self.full_since.get_or_insert_with(Instant::now).elapsed();
             interrupt::pause(interval(experiment, waited))?;
@@ -125,13 +129,8 @@ impl Submitter<'_> {
             shorten_overlong(&queue);
             let live = || queue.jobs().filter(|job| job.end().is_none());
             self.live = live().map(|job| job.id.clone()).collect();
-            if !self.live.is_empty() && !live().any(|job| job.can_never_start()) {
-                last_progress = Instant::now();
-            } else if last_progress.elapsed() > patience(experiment) {
-                return Err(error.context(
-                    "no job ended to make room; run probe again once you have fewer jobs",
-                ));
-            }
+            let is_stuck = self.live.is_empty() || live().any(|job| job.can_never_start());
+            stuck_since = is_stuck.then(|| stuck_since.unwrap_or_else(Instant::now));
         }
     }
 

@@ -1,7 +1,6 @@
 //! The folder of a suite's reports.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
