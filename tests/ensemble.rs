@@ -100,3 +100,32 @@ fn being_killed_at_any_moment_changes_no_table() {
         }
     }
 }
+
+#[test]
+fn float32_noise_on_a_model_that_computes_in_float64_has_to_be_asked_for() {
+    let case = bundled("");
+    let (double, single) = (case.path("experiments/init.nc"), case.path("single.nc"));
+    let (from, mut to) = (netcdf::open(&double).unwrap(), netcdf::create(&single).unwrap());
+    for dimension in from.dimensions() {
+        to.add_dimension(&dimension.name(), dimension.len()).unwrap();
+    }
+    for variable in from.variables() {
+        let names = Vec::from_iter(variable.dimensions().iter().map(|own| own.name()));
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        let values = variable.get_values::<f32, _>(..).unwrap();
+        to.add_variable::<f32>(&variable.name(), &names).unwrap().put_values(&values, ..).unwrap();
+    }
+    drop((from, to));
+    std::fs::rename(single, double).unwrap();
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(2).says("amplitude = 1e-6");
+    assert!(!case.path("tolerances/case").exists());
+
+    case.edit("members = 3", "members = 3\namplitude = 1e-6");
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0).says("coarse noise");
+    // An accepted baseline has made the choice too.
+    case.edit("amplitude = 1e-6", "");
+    case.probe("ensemble").exits(0);
+    case.probe("tolerance").exits(0).says("coarse noise");
+}

@@ -74,6 +74,72 @@ fn a_land_value_does_not_set_the_limit_of_the_sea() {
     }
 }
 
+/// Derives a baseline from a field of 120 × 120 cells, of which a tenth hold `land`. The others lie
+/// between 0 and `size`. A run is given by its seed and its relative error.
+fn coast<T: netcdf::NcTypeDescriptor + Copy>(
+    stored: fn(f64) -> T,
+    (land, size, steps): (f64, f64, usize),
+    (amplitude, bug): (f64, f64),
+) -> Scratch {
+    let scratch = Scratch::new();
+    for seed in [0, 1, 2, 3, SOUND, BUG] {
+        let mut file = netcdf::create(scratch.path(&format!("r{seed}/out.nc"))).unwrap();
+        for (name, len) in [("time", steps), ("lat", 120), ("lon", 120)] {
+            file.add_dimension(name, len).unwrap();
+        }
+        let cells = (0..steps * 14400).map(|at| {
+            let pattern = (at % 14400 % 97) as f64 / 96.0 * (1.0 + 0.01 * (at / 14400) as f64);
+            let sea = size * pattern * (1.0 + amplitude * noise(seed, at) + if_bug(seed, bug));
+            stored(if at % 10 == 0 { land } else { sea })
+        });
+        let mut sea = file.add_variable::<T>("sea", &["time", "lat", "lon"]).unwrap();
+        sea.put_values(&Vec::from_iter(cells), ..).unwrap();
+    }
+    scratch
+}
+
+#[track_caller]
+fn assert_sharp(scratch: &Scratch, flags: &str) {
+    scratch.probe(&format!("{COAST} {flags}")).exits(0);
+    scratch.probe(&format!("check --baseline baseline --candidate r{SOUND}")).exits(0);
+    scratch.probe(&format!("check --baseline baseline --candidate r{BUG}")).exits(1);
+}
+
+const COAST: &str = "tolerance --reference r0 --members r1 r2 r3 -o baseline";
+
+#[test]
+fn no_floor_is_far_above_what_the_moving_cells_justify() {
+    for steps in [1, 3] {
+        for (land, size) in [(99999999.0, 3e4), (9999.0, 30.0), (-999.0, 30.0), (99.0, 1.0)] {
+            let bug = if land == 99.0 { 2e-4 } else { 6e-5 };
+            let single = coast(|value| value as f32, (land, size, steps), (1e-6, bug));
+            assert_sharp(&single, "--amplitude 1e-6");
+        }
+        assert_sharp(&coast(|value| value, (-999.0, 30.0, steps), (1e-14, 1e-11)), "");
+    }
+    // No member shows in this output, but the marker outlasts the change from step to step.
+    assert_sharp(&coast(|value| value as f32, (99999999.0, 3e4, 3), (1e-14, 1e-5)), "");
+}
+
+#[test]
+fn a_marker_that_drowns_the_noise_in_the_sums_is_refused() {
+    for steps in [1, 3] {
+        let scratch = coast(|value| value, (99999999.0, 300.0, steps), (1e-14, 1e-11));
+        scratch.probe(COAST).exits(2).says("--missing 9.9999999e7");
+        assert_sharp(&scratch, "--missing 99999999");
+    }
+}
+
+#[test]
+fn a_cap_is_no_marker() {
+    for (cap, amplitude) in [(1.0, 1e-6), (24135.0, 1e-6), (24135.0, 1e-14)] {
+        let scratch = coast(|value| value, (cap, 0.97 * cap, 3), (amplitude, 300.0 * amplitude));
+        let flags = format!("--amplitude {amplitude:e}");
+        assert!(!scratch.probe(&format!("{COAST} {flags}")).exits(0).stdout.contains("marker"));
+        assert_sharp(&scratch, &flags);
+    }
+}
+
 #[test]
 fn times_and_dates_are_not_as_loose_as_their_origin_is_far() {
     judged_netcdf(1e-6, "variables: double x(time, two);", 2, |seed, at| {
@@ -155,7 +221,7 @@ fn quantized_output_may_round_the_other_way() {
 
 #[test]
 fn six_digits_without_a_point_are_rounded_but_other_integers_are_exact() {
-    for (first, sound, bug) in [(101324, 1, 40), (1324, 0, 1), (1013240, 0, 1)] {
+    for (first, sound, bug) in [(101324, 1, 2), (1324, 0, 1), (1013240, 0, 1)] {
         judged("1e-14", |scratch, run, seed| {
             let value = first
                 + [(SOUND, sound), (BUG, bug)]
@@ -183,6 +249,35 @@ fn the_first_output_looks_ahead_unless_it_is_the_initial_state() {
     };
     Case::derived(|seed| make(seed, 0.1, 1)).check(make(SOUND, 0.1, 0)).exits(0);
     Case::derived(|seed| make(seed, 0.0, 1)).check(make(BUG, 0.0, 0)).exits(1);
+}
+
+#[test]
+fn the_initial_state_of_a_restart_has_its_own_limit() {
+    // From the second output on, the noise has grown in all members.
+    let make = |seed, grown_at_first: f64, error: f64| {
+        let run = Run::new(seed).with("cloud", move |at, pattern, noise| {
+            2.0 + pattern + if at.step > 0 { 1e-6 * noise } else { 1e-14 * noise + error }
+        });
+        let run = run.with("wind", move |_, pattern, noise| 3.0 + pattern + grown_at_first * noise);
+        run.edit(|run| run.times.iter_mut().for_each(|time| *time += 365.0))
+    };
+    let initial = Case::derived(|seed| make(seed, 1e-14, 0.0));
+    initial.check(make(SOUND, 1e-14, 0.0)).exits(0);
+    initial.check(make(BUG, 1e-14, 1e-9)).exits(1).says("cloud");
+    // The model has been at work, so a threshold may flip this early.
+    Case::derived(|seed| make(seed, 1e-10, 0.0)).check(make(SOUND, 1e-10, 1e-9)).exits(0);
+}
+
+#[test]
+fn a_gradient_that_is_only_rounding_before_the_flow_starts_raises_no_alarm() {
+    let gradient = |seed: u64, step: usize| match (step, seed) {
+        (0, _) => 0.0,
+        (1, SOUND) => 9e-18,
+        (1, BUG) => 1e-15,
+        (1, _) => 6e-18 * (1.0 + 0.01 * noise(seed, step)),
+        _ => 1e-7 * step as f64 + 5e-20 * noise(seed, step),
+    };
+    judged_netcdf(1e-14, "variables: double x(time);", 1, gradient).says("1 of 2 variables");
 }
 
 #[test]

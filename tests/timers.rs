@@ -80,7 +80,7 @@ fn icons_reports_and_the_run_time_need_no_setting() {
     for number in 1..7 {
         night(&case, number, if number < 5 { 100.0 } else { 900.0 }, "").exits(0);
     }
-    let suite = night(&case, 7, 900.0, "--format json").exits(1).json();
+    let suite = night(&case, 7, 900.0, "--format json").exits(0).json();
     assert_eq!(timer(&suite, "radiation")["slowdown"]["first_bad"]["revision"], "r5");
     assert_eq!(timer(&suite, "total")["seconds"], 1657.476);
     assert_eq!(timer(&suite, "wrt_output")["seconds"], 14.332);
@@ -90,6 +90,10 @@ fn icons_reports_and_the_run_time_need_no_setting() {
             && timer(&suite, "exchange")["slowdown"].is_null()
     );
     assert!(timer(&suite, "run time")["limit"].as_f64().unwrap() > 0.5);
+    // A busy machine looks the same, so the suite fails only if it is asked to.
+    night(&case, 8, 900.0, "").exits(0).says("radiation stepped up");
+    case.edit("[ensemble]", "[timers]\n[ensemble]");
+    night(&case, 9, 900.0, "").exits(1).says("radiation stepped up");
 }
 
 #[test]

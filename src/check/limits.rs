@@ -107,7 +107,7 @@ impl LimitRule {
     pub fn limits(self, ours: &Series, scales: &[Scale], spread: &[Measures]) -> Vec<Measures> {
         let Self { factor, rounding, .. } = self;
         // Like every floor, that of float32 comes from the values and not from a marker beside them.
-        let marker = (rounding > 0.0).then(|| Marker::of(ours)).flatten();
+        let marker = (rounding > 0.0).then(|| Marker::evident(ours)).flatten();
         let largest = marker.map_or(f64::INFINITY, |marker| marker.rest);
         let limit = |(step, (spread, scale)): (usize, (&Measures, &Scale))| {
             let allowed = self.overridden(scale);

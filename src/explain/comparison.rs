@@ -6,7 +6,7 @@ use super::layer::Layer;
 use super::marked::Marked;
 use super::projection::Projection;
 use super::survey::{Cell, CellSurvey, Rounding};
-use super::{Examined, IndexedCell, Pattern, RunOutput, Start, mask, place, values};
+use super::{Examined, IndexedCell, Pattern, RunOutput, Start, mask, place, roughness, values};
 use crate::check::VariableVerdict;
 use crate::experiment::Precision;
 use crate::formats::Axis;
@@ -131,6 +131,12 @@ impl<'a> FailingVariable<'a> {
         let is_mesh = ours.grid.along(Axis::Horizontal).len() == 1;
         let map = if is_mesh { Projection::by_coordinates(run, ours)? } else { None };
         let mut patterns = place::find(&sets, map.as_ref());
+        if let Some(Pattern::Edge { evidence, .. }) = patterns.first()
+            && let Some(marked) = sets.iter().find(|own| own.among == evidence.among)
+            && roughness::explains(marked, ours)?
+        {
+            patterns.remove(0);
+        }
         patterns.extend(values::find(survey, &|later, positions| {
             let step = self.step.checked_add_signed(later);
             let found = step.and_then(|step| layer(run, self.expected, self.ours, step));

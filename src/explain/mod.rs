@@ -17,6 +17,7 @@ mod pattern;
 mod pictures;
 mod place;
 mod projection;
+mod roughness;
 mod stride;
 mod survey;
 mod values;

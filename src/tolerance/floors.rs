@@ -3,15 +3,20 @@
 //! Each floor is a fraction of the values that it judges: never of a marker beside them, of the
 //! distant origin of a date, or of a 1 that stands in for a variable without values.
 
+use std::borrow::Cow;
+
 use super::marker::Marker;
-use super::{Measures, Scale};
+use super::{Deviation, Measures, Scale};
+use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::formats::Scalar;
 use crate::stats::{ROUNDING, Row, Series, Storage};
 
 /// How many cells of a level may round the other way when they are stored.
 const FLIPPING_CELLS: f64 = 4.0;
-/// How many epsilons of a marker the float64 sums of its row may be off by.
-const SUM_EPSILONS: f64 = 4.0;
+/// Beside a marker, a floor may be this many times the first movement of the other cells.
+const MOVEMENT_MARGIN: f64 = 4.0;
+/// The limit of a whole number that may be rounded, in last digits. Rounding changes it by one.
+const WHOLE_NUMBER_LIMIT: f64 = 1.5;
 /// A gridded field is rarely more than this many times its range: sea water's density is 30 times.
 const MAGNITUDE_OVER_RANGE: f64 = 100.0;
 /// By how many float32 epsilons of a field's largest value a sound build may move its small cells,
@@ -25,11 +30,30 @@ pub struct Floors {
     pub reached: Vec<Measures>,
     /// If none does. It may then be a date, whose magnitude says nothing of its rounding.
     pub unreached: Vec<Measures>,
+    /// A suspect, and what is left of `reached` without it.
+    marked: Option<(Marker, Vec<Measures>)>,
 }
 
 impl Floors {
     pub fn of(series: &Series, amplitude: f64) -> Self {
-        let marker = Marker::of(series);
+        let suspect = Marker::suspected(series);
+        let mut floors = Self::beside(suspect.filter(|own| own.is_evident), series, amplitude);
+        // Output that rounds the noise away does not show how large the moving cells are.
+        floors.marked = suspect.filter(|_| shows(series, amplitude)).map(|mut marker| {
+            if marker.may_be_cap {
+                let step = series.rows.iter().map(|row| row.resolution).fold(0.0, f64::max);
+                marker.rest = marker.rest.max(step / amplitude.max(ROUNDING));
+            }
+            (marker, Self::beside(Some(marker), series, amplitude).reached)
+        });
+        if is_whole_text(series) {
+            let share = WHOLE_NUMBER_LIMIT / DEFAULT_FACTOR;
+            floors.unreached.iter_mut().for_each(|floor| *floor = floor.scaled(share));
+        }
+        floors
+    }
+
+    fn beside(marker: Option<Marker>, series: &Series, amplitude: f64) -> Self {
         let largest = series.rows.iter().map(Row::magnitude).fold(0.0, f64::max);
         let largest = marker.map_or(largest, |marker| marker.rest);
         let variation =
@@ -44,8 +68,35 @@ impl Floors {
             (least.max(reached), least.max(uniform(unreached, 0.0)))
         };
         let (reached, unreached) = Scale::of(series).iter().enumerate().map(both).unzip();
-        Self { reached, unreached }
+        Self { reached, unreached, marked: None }
     }
+
+    /// `first` is the members' largest deviation at the first step that they move. An extreme that
+    /// stays in place raises no floor far above what they do to the other cells.
+    pub fn given(&self, first: Option<&Deviation>) -> Cow<'_, [Measures]> {
+        let Some(first) = first else { return Cow::Borrowed(&self.unreached) };
+        let Some((marker, least)) = &self.marked else { return Cow::Borrowed(&self.reached) };
+        let justified = uniform(MOVEMENT_MARGIN * marker.movement(first), f64::MAX);
+        let both = self.reached.iter().zip(least);
+        both.map(|(floor, least)| floor.min(justified).max(*least)).collect()
+    }
+}
+
+/// Whether any of the series is stored finely enough to show noise of this amplitude: that has to
+/// reach a tenth of the last stored digit.
+pub fn shows(series: &Series, amplitude: f64) -> bool {
+    let is_fine = |row: &Row| row.resolution < 10.0 * amplitude * row.magnitude();
+    series.rows.iter().any(|row| row.resolution > 0.0 && is_fine(row))
+}
+
+/// Whether it is text of whole numbers that may be rounded, or may be counts.
+fn is_whole_text(series: &Series) -> bool {
+    let is_whole = |row: &Row| row.min.fract() == 0.0 && row.max.fract() == 0.0;
+    let mut rows = series.rows.iter().filter(|row| row.magnitude() > 0.0).peekable();
+    series.storage == Storage::Text
+        && rows.peek().is_some()
+        && rows.all(|row| is_whole(row) && row.resolution > 0.0 && row.resolution <= 1.0)
+        && series.rows.iter().any(|row| row.resolution == 1.0)
 }
 
 /// The floor of each step if it were a variable by itself.
@@ -97,9 +148,7 @@ pub fn range(rows: &[Row]) -> f64 {
 fn storage(rows: &[Row], scale: &Scale, marker: Option<Marker>) -> Measures {
     let of_row = |row: &Row| {
         let (step, sums) = match marker.filter(|marker| marker.value.abs() == row.magnitude()) {
-            Some(Marker { value, rest }) => {
-                (row.resolution * (rest / value.abs()), SUM_EPSILONS * f64::EPSILON * value.abs())
-            }
+            Some(own) => (row.resolution * (own.rest / own.value.abs()), own.rounding_of_sums()),
             None => (row.resolution, 0.0),
         };
         let diluted = (step * (FLIPPING_CELLS / row.valid as f64).sqrt().min(1.0)).max(sums);
@@ -165,7 +214,8 @@ mod tests {
         let coarse = [Row { resolution: 1e3, ..row(&[1e10; 400]) }];
         let plain = storage(&coarse, &scale, None);
         assert_eq!((plain[Max], plain[Mean]), (1e3, 1e2));
-        let marked = storage(&coarse, &scale, Some(Marker { value: 1e10, rest: 300.0 }));
+        let land = Marker { value: 1e10, rest: 300.0, is_evident: true, may_be_cap: false };
+        let marked = storage(&coarse, &scale, Some(land));
         assert!(marked[Max] < 4e-5 && marked[Mean] == 4e10 * f64::EPSILON);
     }
 }

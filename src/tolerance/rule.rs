@@ -11,6 +11,12 @@ use crate::stats::{Role, Series, Table};
 /// A row of text that may be a thing of its own gets at most this many times its members' deviation.
 /// One number has no cells to average over, so a few members can all be close in it by chance.
 const ROW_MARGIN: f64 = 4.0;
+/// The RMS of noise that has not grown is estimated as up to this many amplitudes.
+const FRESH: f64 = 2.0;
+/// A first time under this many output intervals is the first output of a run that began at 0.
+const ONE_INTERVAL: f64 = 1.5;
+/// A number under this share of its next value may be the rounding of a start from rest.
+const RESIDUE: f64 = 1e-6;
 
 /// The rule, made ready for one reference, so that many sets of members can be tried quickly.
 pub struct Rule {
@@ -46,6 +52,8 @@ impl Envelope {
 
 /// What the rule needs to know of one series of the reference.
 struct Prepared {
+    stream: String,
+    amplitude: f64,
     floors: Floors,
     /// Where the steps may be different things, the floor of each by itself.
     own_floors: Option<Vec<Measures>>,
@@ -82,11 +90,12 @@ impl Rule {
     }
 
     pub fn spread(&self, envelope: &Envelope) -> ByStep<Measures> {
-        self.series
-            .iter()
-            .zip(&envelope.0)
-            .map(|(series, envelope)| series.spread(envelope))
-            .collect()
+        let all = Vec::from_iter(self.series.iter().zip(&envelope.0));
+        let streams = all.chunk_by(|a, b| a.0.stream == b.0.stream).flat_map(|stream| {
+            let is_fresh = stream.iter().all(|(series, envelope)| series.starts_fresh(envelope));
+            stream.iter().map(move |(series, envelope)| series.spread(envelope, is_fresh))
+        });
+        streams.collect()
     }
 
     /// The least factor at which a member passes.
@@ -130,6 +139,8 @@ impl Prepared {
         let is_one_number = series.levels() * series.cells() == 1;
         let blind = scales.get(1).map(|scale| sensitivity::blind_limit(series.at(1), scale));
         Self {
+            stream: series.stream.clone(),
+            amplitude,
             floors: Floors::of(series, amplitude),
             own_floors: None,
             intervals: intervals(series),
@@ -141,15 +152,15 @@ impl Prepared {
         }
     }
 
-    fn spread(&self, envelope: &[Bounds]) -> Vec<Measures> {
+    /// `is_fresh` says that the noise has not grown in any first step of the stream.
+    fn spread(&self, envelope: &[Bounds], is_fresh: bool) -> Vec<Measures> {
         let first_moved = envelope.iter().position(|bounds| bounds.largest.bits_differ);
         let mask_moves = envelope.iter().any(|bounds| bounds.largest.by[Cells] > 0.0);
-        let Floors { reached, unreached } = &self.floors;
-        let floors = if first_moved.is_some() { reached } else { unreached };
+        let floors = self.floors.given(first_moved.map(|step| &envelope[step].largest));
         let grown = running_largest(envelope);
         let leads = onset::leads(
             &self.intervals,
-            self.first_step_looks_ahead(envelope),
+            self.first_step_looks_ahead(envelope, is_fresh),
             |step| grown[step][Field].max(floors[step][Field]),
             |step| envelope[step].least_field.max(floors[step][Field]),
         );
@@ -164,6 +175,9 @@ impl Prepared {
             {
                 in_time = of_residual(in_time, size);
             }
+            if let Some(size) = self.residue_before_start(step, &envelope[step].largest) {
+                in_time = in_time.max(floors::uniform(size, 1.0));
+            }
             self.own_floors.as_ref().map_or(in_time, |floors| {
                 let own = envelope[step].largest.by.scaled(ROW_MARGIN).max(floors[step]);
                 in_time.min(pooled(own, mask_moves))
@@ -172,12 +186,28 @@ impl Prepared {
         floors.iter().enumerate().map(at).collect()
     }
 
+    /// The size of a single number that is only rounding so far, as a gradient is in a fluid at rest.
+    /// The members change half of its digits, and it is tiny beside its next value.
+    fn residue_before_start(&self, step: usize, largest: &Deviation) -> Option<f64> {
+        let &[size, next] = self.sizes.get(step..step + 2)? else { return None };
+        (size < RESIDUE * next && largest.by[Field] > self.amplitude.sqrt() * size).then_some(size)
+    }
+
+    /// Whether the first step has no more noise than the input was given.
+    fn starts_fresh(&self, envelope: &[Bounds]) -> bool {
+        let mut first = envelope.iter().zip(&self.floors.reached).take(1);
+        first.all(|(bounds, floor)| bounds.largest.by[Field] <= FRESH * floor[Max])
+    }
+
     /// It does not if it is the initial state, in which no threshold can have flipped yet. Nor if
     /// all members have drifted apart by the second step, since no step would then be sharp.
-    fn first_step_looks_ahead(&self, envelope: &[Bounds]) -> bool {
+    fn first_step_looks_ahead(&self, envelope: &[Bounds], is_fresh: bool) -> bool {
         let [first, second, ..] = envelope else { return false };
         let is_initial = match self.first_time {
-            Some(time) => time == 0.0,
+            Some(0.0) => true,
+            // A clock that starts at 0 shows that the model has been at work. Any other, as after
+            // a restart, shows nothing.
+            Some(time) => is_fresh && !(0.0..ONE_INTERVAL * self.intervals[1]).contains(&time),
             None => first.largest.by[Field] <= self.floors.reached[0][Field],
         };
         !is_initial && second.least_field < self.saturation
@@ -226,7 +256,8 @@ mod tests {
             largest: Deviation { by: Measures([deviation; 6]), bits_differ: true },
             least_field: deviation,
         });
-        Prepared::new(&series, 1e-9).spread(&envelope).iter().map(|spread| spread[Field]).collect()
+        let spread = Prepared::new(&series, 1e-9).spread(&envelope, false);
+        spread.iter().map(|spread| spread[Field]).collect()
     }
 
     #[test]

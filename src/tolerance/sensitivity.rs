@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Statistic::{Field, Max, Mean};
 use super::floors::is_single;
-use super::{Baseline, Measures, Provenance, Reliability, Scale};
+use super::{Baseline, MeasuredEnsemble, Measures, Provenance, Reliability, Scale};
 use crate::experiment::Precision;
 use crate::formats::Scalar;
 use crate::stats::{Account, Role, Row, Series, Storage, Timing};
@@ -121,23 +121,37 @@ impl Baseline {
             reliability: self.reliability.clone(),
             variables: judged.map(assess).collect(),
             unreached: self.unreached.clone(),
-            finer_than_noise: self.finer_than_noise(),
+            finer_than_noise: finer_than_noise(
+                self.reference.series.iter(),
+                self.provenance.amplitude,
+            ),
             inventory: self.reference.account(),
         }
     }
+}
 
-    fn finer_than_noise(&self) -> Vec<String> {
-        let is_coarse = Precision::of_noise(self.provenance.amplitude) == Precision::Single;
-        let fine = self.reference.series.iter().filter(|own| {
-            is_coarse
-                && own.storage == Storage::Plain(Scalar::F64)
-                && live_cells(own) > 1
-                && !is_single(own)
-        });
-        let (mut fine, mut named) = (Vec::from_iter(fine), HashSet::new());
-        fine.sort_by_key(|own| Reverse(live_cells(own)));
-        fine.iter().map(|own| &own.variable).filter(|name| named.insert(*name)).cloned().collect()
+impl MeasuredEnsemble {
+    /// The fields with float64's digits that noise of float32's size has moved, the main ones first.
+    pub fn finer_than_noise(&self) -> Vec<String> {
+        let moves = |&(at, _): &(usize, _)| {
+            self.deviations.iter().flat_map(|member| &member[at]).any(|step| step.bits_differ)
+        };
+        let moved = self.reference.series.iter().enumerate().filter(moves);
+        finer_than_noise(moved.map(|(_, series)| series), self.provenance.amplitude)
     }
+}
+
+fn finer_than_noise<'a>(all: impl Iterator<Item = &'a Series>, amplitude: f64) -> Vec<String> {
+    let is_coarse = Precision::of_noise(amplitude) == Precision::Single;
+    let fine = all.filter(|own| {
+        is_coarse
+            && own.storage == Storage::Plain(Scalar::F64)
+            && live_cells(own) > 1
+            && !is_single(own)
+    });
+    let (mut fine, mut named) = (Vec::from_iter(fine), HashSet::new());
+    fine.sort_by_key(|own| Reverse(live_cells(own)));
+    fine.iter().map(|own| &own.variable).filter(|name| named.insert(*name)).cloned().collect()
 }
 
 #[cfg(test)]

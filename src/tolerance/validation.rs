@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use anyhow::{Result, bail, ensure};
 
 use super::Statistic::{Cells, Field};
+use super::floors::shows;
 use super::{
     ByStep, Deviation, Located, MeasuredEnsemble, Measures, Weakness, marker, outliers, sensitivity,
 };
 use crate::formats::Scalar;
 use crate::stats::{Alignment, Role, Series, Storage, Table, Timing};
 
-/// Noise within this factor of another size counts as that size: it has not grown yet, or it is
-/// large enough to change the last stored digit of many cells.
+/// Noise within this factor of another size counts as that size: it has not grown yet.
 const ORDER: f64 = 10.0;
 /// Noise of fewer float32 steps than this is no louder than a sound build's rounding.
 const FEWEST_SINGLE_STEPS: f64 = 4.0;
@@ -106,8 +106,8 @@ pub fn ensemble(ensemble: &MeasuredEnsemble) -> Result<Vec<Weakness>> {
         let members: Vec<_> =
             ensemble.deviations.iter().map(|member| &member[position][..]).collect();
         // Each tile or domain would say the same.
-        let marker = marker::vet(series, &members)?.filter(|own| !weaknesses.contains(own));
-        weaknesses.extend(marker);
+        let marker = marker::vet(series, &members, ensemble.provenance.amplitude)?;
+        weaknesses.extend(marker.filter(|own| !weaknesses.contains(own)));
         if outliers::is_reference_apart(series, &members, ensemble.provenance.amplitude) {
             ensure!(
                 series.timing != Timing::Static && series.steps[0].time != Some(0.0),
@@ -168,14 +168,6 @@ fn dynamic(reference: &Table) -> Vec<usize> {
     };
     let best = reference.series.iter().map(rank).max();
     (0..reference.series.len()).filter(|&at| Some(rank(&reference.series[at])) == best).collect()
-}
-
-/// Whether any of the series is stored finely enough to show noise of this amplitude.
-fn shows(series: &Series, amplitude: f64) -> bool {
-    series
-        .rows
-        .iter()
-        .any(|row| row.resolution > 0.0 && row.resolution < ORDER * amplitude * row.magnitude())
 }
 
 /// Whether it is a number that text gives again and again, as a dump gives the size of its box.

@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use super::origin;
 use super::proposal::{self, against_accepted};
 use super::runs::{Run, shown};
-use crate::experiment::Experiment;
 use crate::experiment::acceptance::DEFAULT_FACTOR;
+use crate::experiment::{Experiment, Noise};
 use crate::formats::files::has_entries;
 use crate::formats::run::Reading;
 use crate::report::changes;
+use crate::report::text::some_of;
 use crate::stats::Table;
 use crate::store;
 use crate::store::baseline::{self, Keeping};
@@ -110,6 +111,31 @@ pub fn measure_runs(experiment: &Experiment, runs: &[Run]) -> Result<MeasuredEns
         }
         Ok(member)
     })
+}
+
+/// Refuses noise of float32's size on a model that computes in float64, unless the user has chosen
+/// it: in the experiment, or by accepting a baseline with it. Its limits would be 1e8 times too wide.
+pub(super) fn ensure_noise_suits(
+    experiment: &Experiment,
+    ensemble: &MeasuredEnsemble,
+) -> Result<()> {
+    let amplitude = ensemble.provenance.amplitude;
+    let is_chosen = experiment.definition.ensemble.amplitude.is_some()
+        || baseline::provenance(&experiment.baseline_folder())
+            .is_ok_and(|accepted| accepted.amplitude == amplitude);
+    let fields = if is_chosen { Vec::new() } else { ensemble.finer_than_noise() };
+    ensure!(
+        fields.is_empty(),
+        "{} perturbs a float32 input, so the noise is {amplitude:e}. But the model computes {} in \
+         float64, where a bug can be far smaller than that, and would pass\n\
+         next: in [ensemble], perturb only float64 input, such as a restart file. If the model \
+         computes mainly in float32, or you accept such wide limits, set amplitude there: \
+         amplitude = {}",
+        experiment.name,
+        some_of(&fields, 4),
+        if experiment.definition.ensemble.noise == Noise::Ulps { "1" } else { "1e-6" }
+    );
+    Ok(())
 }
 
 /// What became of a newly derived baseline.

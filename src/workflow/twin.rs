@@ -5,7 +5,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::derive::{measure_runs, table_of};
+use super::derive::{ensure_noise_suits, measure_runs, table_of};
 use super::runs::{Request, Run, Runner, State};
 use crate::experiment::Experiment;
 use crate::tolerance::{MeasuredEnsemble, ReferenceChanged, Rule, TWIN, Twin};
@@ -60,6 +60,7 @@ pub fn measure_stored(experiment: &Experiment, members: Option<usize>) -> Result
         ensure_unchanged(experiment, [&runs[0], &runs[runs.len() - 1], &second[0]])?;
     }
     runs.iter().try_for_each(|run| run.confirmed().map(drop))?;
+    ensure_noise_suits(experiment, &ensemble)?;
     Ok(ensemble)
 }
 

@@ -276,3 +276,22 @@ fn planted_patterns_are_named_with_their_numbers() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
+
+#[test]
+fn an_error_that_follows_the_roughness_of_a_coastal_current_is_no_edge() {
+    let random = &mut ChaCha8Rng::seed_from_u64(5);
+    let mut world = World::new(random, false);
+    let nx = world.shape[2];
+    let current = |x: usize| 100.0 * (-(x as f64)).exp() + 0.01 * (0.3 * x as f64).sin();
+    world.temp.iter_mut().enumerate().for_each(|(at, own)| *own = 280.0 + current(at % nx));
+    world.write("ref", &world.temp);
+    (1..4).for_each(|seed| world.write(&format!("m{seed}"), &world.noisy(random)));
+    let derive = "tolerance --reference ref --members m1 m2 m3 -o baseline --amplitude";
+    world.scratch.probe(&format!("{derive} {:e}", world.noise)).exits(0);
+    // A wrong viscosity acts in every cell, by the second difference.
+    let bend = |x: usize| current(x) - 2.0 * current(x + 1) + current(x + 2);
+    let viscous = world.explain(random, Box::new(|[.., x], old| old + 1e-2 * bend(x)));
+    assert_eq!(viscous["kind"], "everywhere");
+    // A stale halo is an edge there all the same, until it has spread.
+    assert_eq!(world.explain(random, within(1e-2, |[.., x]| x == 0))["kind"], "edge");
+}

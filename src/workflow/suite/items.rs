@@ -17,7 +17,7 @@ use crate::report::text::{counted, labelled, number};
 use crate::report::verdict::{headline, mismatches, remarks, sharpness};
 use crate::store::baseline;
 use crate::tolerance::Baseline;
-use crate::workflow::derive::{Kept, keep_for, measure_runs};
+use crate::workflow::derive::{Kept, ensure_noise_suits, keep_for, measure_runs};
 use crate::workflow::explain::{self, Failure};
 use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
@@ -210,7 +210,9 @@ fn derive(
     runs: &[Run],
     lost: Option<&str>,
 ) -> Result<Item> {
-    let derived = measure_runs(experiment, runs)?.derive()?;
+    let ensemble = measure_runs(experiment, runs)?;
+    ensure_noise_suits(experiment, &ensemble)?;
+    let derived = ensemble.derive()?;
     let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
     Ok(match (keep_for(experiment, &derived, Some(experiment), lost)?.kept, before) {
         (Kept::Written, _) => {

@@ -38,7 +38,7 @@ impl Judge<'_> {
         let trend = self.past.items.iter().find(is_own);
         let (item, timers) = match self.judge(run, &settings, trend) {
             Ok((timers, waivers)) => {
-                let mut item = report(&name, &timers);
+                let mut item = report(&name, &timers, declared.is_some());
                 item.remarks.extend(waivers);
                 (item, timers)
             }
@@ -107,9 +107,18 @@ fn waived(settings: &TimerSettings, times: &Times) -> Result<(Vec<String>, Vec<S
     Ok((waived, remarks))
 }
 
-fn report(name: &str, timers: &[Timer]) -> Item {
+/// Only an experiment that asks for it fails by its timers. Nothing tells slower code from a machine
+/// that has been busy for some nights.
+fn report(name: &str, timers: &[Timer], may_fail: bool) -> Item {
     let slow = timers.iter().filter_map(|own| Some(own.slowdown.as_ref()?.describe(&own.name)));
     let slow: Vec<_> = slow.collect();
+    if !may_fail && !slow.is_empty() {
+        let summary = format!(
+            "{} slower, from the code or a busy machine; with a [timers] table, the suite would fail",
+            counted(slow.len(), "timer")
+        );
+        return Item { remarks: slow, ..Item::new(name, Status::Passed, &summary) };
+    }
     if let [first, others @ ..] = &slow[..] {
         let next = "if that is expected, set accepted = \"REASON\" in [timers], with a new reason";
         let item = Item::new(name, Status::Failed, first).with_next(next.into());
@@ -128,7 +137,11 @@ fn report(name: &str, timers: &[Timer]) -> Item {
         judged => format!("no lasting slowdown in {}", counted(judged, "timer")),
     };
     let remark = (!over.is_empty()).then(|| {
-        format!("slow in this run: {}; {IN_A_ROW} slow runs in a row fail", some_of(&over, 3))
+        format!(
+            "slow in this run: {}; {IN_A_ROW} slow runs in a row {}",
+            some_of(&over, 3),
+            if may_fail { "fail" } else { "are a slowdown" }
+        )
     });
     Item { remarks: Vec::from_iter(remark), ..Item::new(name, Status::Passed, &summary) }
 }
