@@ -84,6 +84,42 @@ fn a_long_text_keeps_the_things_of_its_cycle_apart() {
     }
 }
 
+/// Large things in no order, and one small one.
+fn irregular((header, line): (&str, &str), rows: usize, run: Run) -> String {
+    let rows = (0..rows).map(|row| {
+        let value = if row == 777 { run.off(2.7) } else { run.loud(5.1e18) };
+        line.replace("{id}", &(row * row / 7 % 100_003).to_string())
+            .replace("{x}", &format!("{value:.16E}"))
+    });
+    header.to_owned() + &String::from_iter(rows)
+}
+
+const IRREGULAR: [((&str, &str), usize); 2] =
+    [(("name,value\n", "r{id},{x}\n"), 50_100), (("", "the tracer {id} has mass {x}\n"), 1100)];
+
+#[test]
+fn a_long_text_keeps_things_apart_that_come_in_no_cycle() {
+    for (layout, rows) in IRREGULAR {
+        assert_sharp(|run| irregular(layout, rows, run));
+    }
+}
+
+#[test]
+fn an_older_table_of_such_a_text_still_has_its_rows_joined() {
+    let scratch = Scratch::new();
+    for (run, x) in [("m1", "2.5000000000000100"), ("same", "2.5000000000000000"), ("bug", "2.6")] {
+        let lines = (0..1100).map(|row| format!("the tracer {} has mass {x}\n", row * row / 7));
+        scratch.write(&format!("{run}/out.log"), String::from_iter(lines));
+    }
+    let older = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-2-list/table.parquet");
+    scratch.write("older.parquet", std::fs::read(older).unwrap());
+    scratch.probe("tolerance --reference older.parquet --members m1 -o base").exits(0);
+    scratch.probe("check --baseline base --candidate same").exits(0);
+    scratch.probe("check --baseline base --candidate bug").exits(1);
+    scratch.probe("stats same -o newer.parquet").exits(0);
+    scratch.probe("check --baseline base --candidate newer.parquet").exits(2).says("older probe");
+}
+
 #[test]
 fn a_long_text_that_is_sorted_by_thing_does_not_take_its_times_for_things() {
     for counter in ["step", "sample"] {
@@ -166,7 +202,10 @@ fn an_unreadable_answer_beside_a_time_stamp_is_refused() {
         let mark = (content.len() as u32).to_le_bytes();
         [&mark, &content[..], &mark].concat()
     };
-    for scratch in [written(|run| gzip(run, &answer(run))), written(stamped), written(record)] {
+    let grid = bytes((1..10_000).map(|at| f64::from(at) / 7.0));
+    let deep = |run: Run| [&[1, run.clock][..], &grid, &answer(run), &grid].concat();
+    let zipped = written(|run| gzip(run, &answer(run)));
+    for scratch in [zipped, written(stamped), written(record), written(deep)] {
         scratch.probe(DERIVE).exits(2).says("\"out\" = \"REASON\"");
         scratch.probe(&format!("{DERIVE} --ignore out=copy")).exits(0);
     }

@@ -13,7 +13,9 @@ use crate::stats::{ROUNDING, quantile};
 
 /// Cells that are this many times as rough as others form the core of any error.
 const ROUGHER: f64 = 10.0;
-/// Enough for a median.
+/// An error spreads to smooth cells nearby, so only the roughest quarter of its cells count.
+const SOURCE: f64 = 0.75;
+/// Enough for a quartile.
 const MOST_CELLS: usize = 512;
 
 /// Whether an error in all cells would have marked these, and no others.
@@ -26,13 +28,14 @@ pub fn explains(marked: &Marked, reference: &Layer) -> Result<bool> {
     let others = ours.iter().enumerate().map(|(nth, position)| {
         position - position % columns + field[nth * field.len() / ours.len()].position % columns
     });
-    let ratio = median(&ours, reference)? / median(&Vec::from_iter(others), reference)?;
+    let usual = quantile(bends(&Vec::from_iter(others), reference)?, 0.5);
+    let ratio = quantile(bends(&ours, reference)?, SOURCE) / usual;
     // Where no other cell differs, the error has to be small enough to be hidden there.
     Ok(ratio >= ROUGHER && (marked.among == Among::Core || ratio >= marked.survey.furthest.excess))
 }
 
-/// Of the largest second difference at each position. It is at least the values' rounding.
-fn median(positions: &[usize], layer: &Layer) -> Result<f64> {
+/// The largest second difference at each position. It is at least the values' rounding.
+fn bends(positions: &[usize], layer: &Layer) -> Result<Vec<f64>> {
     let stencils = Vec::from_iter(positions.iter().flat_map(|&at| stencil(&layer.grid, at)));
     let values = layer.gather(&stencils)?;
     let each = values.chunks((stencils.len() / positions.len()).max(1)).filter_map(|stencil| {
@@ -40,7 +43,7 @@ fn median(positions: &[usize], layer: &Layer) -> Result<f64> {
         let bends = lines.map(|[a, b, c]| (a - 2.0 * b + c).abs() + ROUNDING * b.abs());
         bends.filter(|bend| bend.is_finite()).reduce(f64::max)
     });
-    Ok(quantile(each, 0.5))
+    Ok(each.collect())
 }
 
 /// Three cells in a line for each horizontal direction. At a side, the line lies further in.

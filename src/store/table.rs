@@ -50,6 +50,9 @@ struct About {
     /// [`Series::in_every_file`], by stream and variable.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     in_every_file: BTreeMap<String, BTreeMap<String, bool>>,
+    /// Set if it has long text without a clock. An older probe joined the rows of all such text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    splits_lists: bool,
 }
 
 /// Writes CSV or Parquet, according to the name.
@@ -60,6 +63,7 @@ pub fn write(path: &Path, table: &Table) -> Result<()> {
         reading: table.reading.clone(),
         inventory: table.inventory.clone(),
         unread: Vec::new(),
+        splits_lists: long_lists(table).next().is_some(),
     };
     for series in &table.series {
         if let Some(every) = series.in_every_file {
@@ -237,7 +241,7 @@ pub(super) fn read_with_checksum(path: &Path) -> Result<(Table, String)> {
         table.series.is_sorted_by(|a, b| (&a.stream, &a.variable) < (&b.stream, &b.variable));
     let expected = if label.format == 1 { rows_checksum(&table) } else { checksum(&table) };
     ensure!(expected == about.checksum && sorted && table.series.iter().all(whole), changed());
-    note_older_reading(&mut table);
+    note_older_reading(&mut table, about.splits_lists);
     Ok((table, about.checksum))
 }
 
@@ -257,11 +261,25 @@ fn join(all: &mut Vec<Series>, pieces: Vec<(bool, Series)>) {
     }
 }
 
+fn has_joined_rows(series: &Series) -> bool {
+    series.dimensions.iter().any(|own| own.name == LINES_OF_A_STEP)
+}
+
+fn long_lists(table: &Table) -> impl Iterator<Item = &Series> {
+    let is_long = |own: &&Series| has_joined_rows(own) || own.steps.len() > MOST_SINGLE_ROWS;
+    table.series.iter().filter(is_long).filter(|own| table.may_list_things(own))
+}
+
 /// Other runs are read as this table's was, and an older probe read some files otherwise.
-fn note_older_reading(table: &mut Table) {
+fn note_older_reading(table: &mut Table, splits_lists: bool) {
+    if !splits_lists && long_lists(table).any(has_joined_rows) {
+        table.reading.keep_lists_joined();
+    }
     let text = || table.series.iter().filter(|own| own.storage == Storage::Text);
-    let has_joined_rows = text().flat_map(|own| &own.dimensions).any(|d| d.name == LINES_OF_A_STEP);
-    if !has_joined_rows && text().any(|own| own.steps.len() > MOST_SINGLE_ROWS) {
+    if !splits_lists
+        && !text().any(has_joined_rows)
+        && text().any(|own| own.steps.len() > MOST_SINGLE_ROWS)
+    {
         table.reading.keep_step_per_row();
     }
     let free_text = table.inventory.free_text();

@@ -301,7 +301,7 @@ impl RunFiles {
         output: &Output,
         mut datasets: Vec<(String, Dataset)>,
     ) -> Result<Vec<File>> {
-        text::split_steps(&mut datasets, output.time.is_some() || self.reading.has_step_per_row())?;
+        text::split_steps(&mut datasets, self.reading.splitting(output))?;
         let (include, exclude) =
             (Patterns::names(&output.include)?, Patterns::names(&output.exclude)?);
         // A misspelt name is caught on the reference. In a candidate it is a difference to report.

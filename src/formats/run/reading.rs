@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::Axis;
 use crate::formats::arrays::raw::Raw;
+use crate::formats::text::Splitting;
 use crate::formats::text::free::Naming;
 
 /// Stored with every table, so that a candidate is read as its reference was.
@@ -40,6 +41,7 @@ pub struct Reading {
 /// The entries of [`Reading::axes`] that are no stream's. They have files read as older tables hold them.
 const STEP_PER_ROW: &str = "long text tables";
 const HASHED_NAMES: &str = "free text named by hashes";
+const JOINED_LISTS: &str = "long lists with rows joined";
 const UNREAD_ARRAYS: &str = "arrays judged by digest";
 
 impl Reading {
@@ -52,12 +54,33 @@ impl Reading {
         self.axes.contains_key(STEP_PER_ROW)
     }
 
+    /// Has the rows of all long text joined in steps, even if they may be different things.
+    pub fn keep_lists_joined(&mut self) {
+        self.axes.insert(JOINED_LISTS.into(), [("rows".into(), vec![Axis::Horizontal])].into());
+    }
+
+    pub fn joins_lists(&self) -> bool {
+        self.axes.contains_key(JOINED_LISTS)
+    }
+
+    /// Which long tables get a step for each row.
+    pub fn splitting(&self, output: &Output) -> Splitting {
+        match () {
+            () if output.time.is_some() || self.has_step_per_row() => Splitting::All,
+            () if self.joins_lists() => Splitting::Needed,
+            () => Splitting::Lists,
+        }
+    }
+
     pub fn keep_hashed_names(&mut self) {
         self.axes.insert(HASHED_NAMES.into(), [("line".into(), vec![Axis::Time])].into());
     }
 
     pub fn naming(&self) -> Naming {
-        if self.axes.contains_key(HASHED_NAMES) { Naming::Hashes } else { Naming::Labels }
+        match self.axes.contains_key(HASHED_NAMES) {
+            true => Naming::Hashes,
+            false => Naming::Labels { joins_lists: self.joins_lists() },
+        }
     }
 
     /// Has the files of `formats::arrays` judged one by one, as bytes or as free text.
@@ -71,8 +94,9 @@ impl Reading {
 
     /// Forgets all that was inferred, but not how an older table was read.
     pub fn forget_dimensions(&mut self) {
-        self.axes
-            .retain(|key, _| [STEP_PER_ROW, HASHED_NAMES, UNREAD_ARRAYS].contains(&key.as_str()));
+        self.axes.retain(|key, _| {
+            [STEP_PER_ROW, JOINED_LISTS, HASHED_NAMES, UNREAD_ARRAYS].contains(&key.as_str())
+        });
     }
 
     /// For a comparison of cells, which leaves out only the halo that the user names.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::hash::Hasher;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -16,16 +17,42 @@ const PIECES: usize = 32;
 /// The pieces come from this many bytes at each end of the file.
 const END: u64 = 1 << 16;
 const GZIP: [u8; 3] = [0x1f, 0x8b, 8];
+/// Between the ends, so many blocks of so many bytes are hashed, at even distances.
+const BLOCKS: u64 = 64;
+const BLOCK: u64 = 1 << 10;
 
-/// The least hashes of all the pieces of a file, at any offset, in ascending order (Broder, 1997).
-/// Files that share a part share its hashes, even where a longer stamp has moved it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sample(Vec<u32>);
+#[serde(from = "Stored")]
+pub struct Sample {
+    /// The least hashes of all the pieces of the ends, at any offset, in ascending order (Broder, 1997).
+    /// Files that share a part share its hashes, even where a longer stamp has moved it.
+    ends: Vec<u32>,
+    /// A hash of the blocks between the ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    middle: Option<u32>,
+}
+
+/// Older tables have only the ends.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Ends(Vec<u32>),
+    Whole { ends: Vec<u32>, middle: Option<u32> },
+}
+
+impl From<Stored> for Sample {
+    fn from(stored: Stored) -> Self {
+        match stored {
+            Stored::Ends(ends) => Self { ends, middle: None },
+            Stored::Whole { ends, middle } => Self { ends, middle },
+        }
+    }
+}
 
 impl Sample {
     pub fn of_file(path: &Path) -> Result<Self> {
-        let ends = both_ends(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self::of(&ends))
+        let read = || anyhow::Ok(Self { middle: middle(path)?, ..Self::of(&both_ends(path)?) });
+        read().with_context(|| format!("cannot read {}", path.display()))
     }
 
     fn of(bytes: &[u8]) -> Self {
@@ -35,24 +62,28 @@ impl Sample {
                 bound = least.pop_last().unwrap_or(bound);
             }
         }
-        Self(Vec::from_iter(least))
+        Self { ends: Vec::from_iter(least), middle: None }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.ends.is_empty()
     }
 
     /// Whether a part of the file is the same in the twin, and in no member. A few pieces may be so
     /// by chance, around a coarse timer.
     pub fn shows_answer(&self, twin: &Self, members: &[&Self]) -> bool {
         let is_moved =
-            |hash: &&u32| twin.0.contains(hash) && members.iter().all(|own| own.lacks(**hash));
-        !members.is_empty() && 8 * self.0.iter().filter(is_moved).count() > self.0.len()
+            |hash: &&u32| twin.ends.contains(hash) && members.iter().all(|own| own.lacks(**hash));
+        let ends_move = 8 * self.ends.iter().filter(is_moved).count() > self.ends.len();
+        let middle_moves = self.middle.is_some()
+            && twin.middle == self.middle
+            && members.iter().all(|own| own.middle.is_some() && own.middle != self.middle);
+        !members.is_empty() && (ends_move || middle_moves)
     }
 
     /// A full sample says nothing of the hashes beyond its last.
     fn lacks(&self, hash: u32) -> bool {
-        self.0.binary_search(&hash).is_err_and(|place| place < PIECES)
+        self.ends.binary_search(&hash).is_err_and(|place| place < PIECES)
     }
 }
 
@@ -62,6 +93,19 @@ fn both_ends(path: &Path) -> Result<Vec<u8>> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(END).max(END)))?;
     file.take(END).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+fn middle(path: &Path) -> Result<Option<u32>> {
+    let file = File::open(path)?;
+    let Some(len) = file.metadata()?.len().checked_sub(2 * END) else { return Ok(None) };
+    let (mut hasher, mut block) = (XxHash3_64::new(), [0; BLOCK as usize]);
+    // A whole number of blocks apart, so that a longer stamp at the end seldom moves them.
+    let distance = (len / BLOCKS).next_multiple_of(BLOCK).max(BLOCK);
+    for offset in (END..END + len).step_by(distance as usize) {
+        file.read_exact_at(&mut block, offset)?;
+        hasher.write(&block);
+    }
+    Ok(Some(hasher.finish() as u32))
 }
 
 /// A hash of a gzip file after its header, which holds a time and a name (RFC 1952).

@@ -38,7 +38,8 @@ pub struct FreeText {
 /// How the numbers of free text get their names.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Naming {
-    Labels,
+    /// Older tables have several lines in a step even where those are different things.
+    Labels { joins_lists: bool },
     /// As in the first tables of format 2.
     Hashes,
 }
@@ -77,7 +78,7 @@ pub fn scan(path: &Path, naming: Naming) -> Result<Scanned> {
 
 fn read_series(path: &Path, naming: Naming) -> Result<(u64, Option<Box<dyn Lines>>)> {
     let mut series: Box<dyn Lines> = match naming {
-        Naming::Labels => Box::<AllSeries>::default(),
+        Naming::Labels { joins_lists } => Box::new(AllSeries::new(joins_lists)),
         Naming::Hashes => Box::<HashedSeries>::default(),
     };
     let (digest, is_text) = read_lines(path, |line| series.add(line))

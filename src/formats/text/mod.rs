@@ -48,6 +48,8 @@ const LARGEST_TABLE: u64 = 4 << 30;
 /// far more than the text of one number.
 pub const MOST_SINGLE_ROWS: usize = 50_000;
 const ROWS_PER_STEP: usize = 64;
+/// A stream of tables with more numbers than this is a field, and no list of things.
+const MOST_LISTED: usize = 1_000_000;
 
 /// How much of a file is looked at first, and how much if that does not tell.
 const HEAD: usize = 4096;
@@ -133,9 +135,17 @@ pub fn open(path: &Path) -> Result<Dataset> {
     open_with(path, MOST_SINGLE_ROWS)
 }
 
-/// Gives each row of the long tables a step of its own, if `always`. A table that goes on in a short
-/// file gets that in any case, since the files of a stream have one shape.
-pub fn split_steps(datasets: &mut [(String, Dataset)], always: bool) -> Result<()> {
+/// Which long tables get a step for each row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Splitting {
+    All,
+    /// Those whose rows may be different things, since a large one would hide a small one in its step.
+    Lists,
+    /// Those that go on in a short file, as in any case: the files of a stream have one shape.
+    Needed,
+}
+
+pub fn split_steps(datasets: &mut [(String, Dataset)], splitting: Splitting) -> Result<()> {
     let is_long = |dataset: &Dataset| {
         let first = dataset.variables.first().filter(|_| !free::is_free_text(dataset));
         first.is_some_and(|own| own.dimensions.iter().any(|d| d.name == LINES_OF_A_STEP))
@@ -143,6 +153,11 @@ pub fn split_steps(datasets: &mut [(String, Dataset)], always: bool) -> Result<(
     let names =
         |dataset: &Dataset| Vec::from_iter(dataset.variables.iter().map(|v| v.name.clone()));
     let long: Vec<_> = (0..datasets.len()).filter(|&at| is_long(&datasets[at].1)).collect();
+    let columns = || long.iter().flat_map(|&at| &datasets[at].1.variables);
+    let numbers: usize = columns().map(|own| own.shape().iter().product::<usize>()).sum();
+    let is_list = long.iter().all(|&at| order::may_be_list(&datasets[at].1.variables[0]))
+        && numbers <= MOST_LISTED;
+    let always = splitting == Splitting::All || splitting == Splitting::Lists && is_list;
     for at in long {
         let own = names(&datasets[at].1);
         if always || datasets.iter().any(|(_, other)| !is_long(other) && names(other) == own) {
@@ -174,6 +189,9 @@ fn open_with(path: &Path, most_single_rows: usize) -> Result<Dataset> {
         columns.into_par_iter().map(|column| variable(column, &along, grouping, free)).collect();
     if is_in_time {
         parts.iter_mut().for_each(|(variable, _)| order::mark_in_time(variable));
+    }
+    if grouping.cycle > 1 {
+        parts.iter_mut().for_each(|(variable, _)| order::mark_in_cycle(variable));
     }
     if !above.is_empty() {
         let mut column = Column { name: "above_table".into(), ..Column::default() };

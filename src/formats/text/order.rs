@@ -6,6 +6,8 @@ use crate::formats::{Attribute, Variable};
 
 /// Marks a variable whose rows the file shows to be successive times.
 const IN_TIME: &str = "rows_are_times";
+/// Marks a variable whose steps each hold the rows of one thing of a cycle.
+const IN_CYCLE: &str = "rows_repeat_in_a_cycle";
 /// A rising column of one of these names holds the times.
 const TIME_NAMES: [&str; 12] = [
     "time",
@@ -32,6 +34,15 @@ pub fn mark_in_time(variable: &mut Variable) {
 
 pub fn is_in_time(variable: &Variable) -> bool {
     variable.attribute(IN_TIME).is_some()
+}
+
+pub fn mark_in_cycle(variable: &mut Variable) {
+    variable.attributes.push((IN_CYCLE.into(), Attribute::Integers(vec![1])));
+}
+
+/// Whether nothing shows that neighbouring rows are of one thing.
+pub fn may_be_list(variable: &Variable) -> bool {
+    !is_in_time(variable) && variable.attribute(IN_CYCLE).is_none()
 }
 
 pub fn is_time_name(name: &str) -> bool {
@@ -64,6 +75,12 @@ pub fn cycle_of_numbers(columns: &[(&str, &Numbers)], longest: usize) -> Option<
         cycle(values, if has_times { longest } else { longest.min(values.len().isqrt()) })
     });
     cycles.max()
+}
+
+/// Whether a column of integers that is no time tells rows apart.
+pub fn has_key(columns: &[(&str, &Numbers)]) -> bool {
+    let varies = |own: &Numbers| own.values.iter().any(|value| *value != own.values[0]);
+    columns.iter().any(|(label, own)| !names_time(label) && !own.has_real() && varies(own))
 }
 
 /// After how many rows these keys start again, if they do so throughout, within `longest` rows.

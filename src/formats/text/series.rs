@@ -17,7 +17,7 @@ use super::number::Format;
 use super::numbers::{self, Grouping, Numbers};
 use super::order;
 use super::words::Split;
-use super::{header, labels};
+use super::{MOST_SINGLE_ROWS, header, labels};
 use crate::formats::known::{self, Known};
 use crate::formats::{Attribute, Scalar, Variable};
 
@@ -44,6 +44,7 @@ pub struct AllSeries {
     /// The lines so far.
     lines: usize,
     shape: Shape,
+    joins_lists: bool,
 }
 
 /// Whether the lines with numbers are those of a CSV file, whatever words their cells hold.
@@ -111,8 +112,12 @@ struct Above {
 }
 
 impl AllSeries {
+    pub fn new(joins_lists: bool) -> Self {
+        Self { joins_lists, ..Self::default() }
+    }
+
     fn add_line(&mut self, line: &[u8]) -> Result<()> {
-        let Self { by_words, places, split, above, headers, last_row, lines, shape } = self;
+        let Self { by_words, places, split, above, headers, last_row, lines, shape, .. } = self;
         split.read(line);
         *lines += 1;
         *shape = shape.with(line, split);
@@ -214,7 +219,8 @@ impl Lines for AllSeries {
             .filter(|(_, own)| own.has_clock())
             .map(|(_, own)| (own.lines, own.span.clone()))
             .collect();
-        let cycles = Vec::from_iter(all.iter().map(|(_, series)| series.cycle(&clocks)));
+        let cycle = |(_, series): &(u64, Series)| series.cycle(&clocks, self.joins_lists);
+        let cycles = Vec::from_iter(all.iter().map(cycle));
         for (_, Series { places, is_row, .. }) in &mut all {
             let is_cell = |own: &Place| is_table && own.fills_cell || has_columns && own.is_apart;
             places.retain(|own| *is_row || own.holds_reals() || is_cell(own));
@@ -272,18 +278,17 @@ impl Series {
 
     /// How many things its lines give in turn. `None` if they are successive times: they hold a
     /// clock, or stand among as many lines that do. `clocks` has the span of those by their number.
-    fn cycle(&self, clocks: &HashMap<usize, Range<usize>>) -> Option<usize> {
+    /// Lines that number things in no cycle are each a thing of their own.
+    fn cycle(&self, clocks: &HashMap<usize, Range<usize>>, joins_lists: bool) -> Option<usize> {
         let is_among =
             |clock: &Range<usize>| clock.start < self.span.end && self.span.start < clock.end;
         if self.has_clock() || clocks.get(&self.lines).is_some_and(is_among) {
             return None;
         }
         let columns = Vec::from_iter(self.places.iter().map(|own| (&*own.label, &own.numbers)));
-        Some(
-            order::cycle_of_numbers(&columns, MOST_STEPS)
-                .filter(|_| self.lines > MOST_STEPS)
-                .unwrap_or(1),
-        )
+        let is_list = !joins_lists && self.lines <= MOST_SINGLE_ROWS && order::has_key(&columns);
+        let cycle = order::cycle_of_numbers(&columns, MOST_STEPS).or(is_list.then_some(self.lines));
+        Some(cycle.filter(|_| self.lines > MOST_STEPS).unwrap_or(1))
     }
 }
 
@@ -354,7 +359,8 @@ fn unique_names(all: &[(u64, Series)]) -> Vec<String> {
 
 pub fn variable(name: String, numbers: Numbers, repeats: usize, cycle: usize) -> (Variable, Known) {
     let lines = numbers.values.len();
-    let grouping = Grouping { per_step: lines.div_ceil(MOST_STEPS).next_power_of_two(), cycle };
+    let per_step = lines.div_ceil(MOST_STEPS).next_power_of_two();
+    let grouping = if cycle >= lines { Grouping::SINGLE } else { Grouping { per_step, cycle } };
     let dimensions = numbers::dimensions("line of text", lines, grouping);
     let attributes = vec![(LINES.into(), Attribute::Integers(vec![repeats as i128]))];
     let free = Format::free([numbers.tally]);
