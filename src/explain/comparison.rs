@@ -6,7 +6,9 @@ use super::layer::Layer;
 use super::marked::Marked;
 use super::projection::Projection;
 use super::survey::{Cell, CellSurvey, Rounding};
-use super::{Examined, IndexedCell, Pattern, RunOutput, Start, mask, place, roughness, values};
+use super::{
+    Examined, IndexedCell, Pattern, RunOutput, Side, Start, mask, place, roughness, values,
+};
 use crate::check::VariableVerdict;
 use crate::experiment::Precision;
 use crate::formats::Axis;
@@ -131,7 +133,9 @@ impl<'a> FailingVariable<'a> {
         let is_mesh = ours.grid.along(Axis::Horizontal).len() == 1;
         let map = if is_mesh { Projection::by_coordinates(run, ours)? } else { None };
         let mut patterns = place::find(&sets, map.as_ref());
-        if let Some(Pattern::Edge { evidence, .. }) = patterns.first()
+        // An error that follows the flow fades inwards. One that keeps to one line is a loop's bound.
+        if let Some(Pattern::Edge { sides, evidence, .. }) = patterns.first()
+            && !matches!(sides[..], [Side { width: Some(1), .. }])
             && let Some(marked) = sets.iter().find(|own| own.among == evidence.among)
             && roughness::explains(marked, ours)?
         {

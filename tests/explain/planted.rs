@@ -292,6 +292,8 @@ fn an_error_that_follows_the_roughness_of_a_coastal_current_is_no_edge() {
     let bend = |x: usize| current(x) - 2.0 * current(x + 1) + current(x + 2);
     let viscous = world.explain(random, Box::new(|[.., x], old| old + 1e-2 * bend(x)));
     assert_eq!(viscous["kind"], "everywhere");
+    let skipped = |[.., x]: [usize; 3], old| old + if x == 0 { 1.0 } else { 1e-3 * bend(x) };
+    assert_eq!(world.explain(random, Box::new(skipped))["kind"], "edge");
     // A stale halo is an edge there all the same, until it has spread.
-    assert_eq!(world.explain(random, within(1e-2, |[.., x]| x == 0))["kind"], "edge");
+    assert_eq!(world.explain(random, within(1e-2, |[.., x]| x < 2))["kind"], "edge");
 }
