@@ -330,10 +330,14 @@ fn an_older_table_goes_on_judging_arrays_by_digest() {
         copy(&scratch, store, &format!("{run}/{store}"));
         // What an older probe wrote: each file by itself, and no word of that in its reading.
         let mut reading = load_table(&scratch.path(&run), &Default::default()).unwrap().reading;
-        reading.keep_arrays_unread();
+        reading.manner.arrays_unread = true;
         let mut old = load_table(&scratch.path(&run), &reading).unwrap();
         assert!(old.inventory.digests().count() > 0, "{store}");
-        old.reading.axes.retain(|stream, _| stream.is_empty());
+        old.reading.manner = Default::default();
+        if number == 0 {
+            // A later one, which marked that among its axes.
+            old.reading.axes.insert("arrays judged by digest".into(), Default::default());
+        }
         probe::internal::write_table(&scratch.path("old.csv"), &old).unwrap();
 
         scratch.probe(&format!("diff old.csv {run}")).exits(0);

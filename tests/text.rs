@@ -283,3 +283,16 @@ fn a_long_table_has_few_steps_and_still_shows_one_wrong_row() {
     let flawed = scratch.read("ref/t.csv").replace("\n49998,Bern", "\n49998,Bern,1");
     assert!(format!("{:#}", table(&flawed).err().unwrap()).contains("line 50000 has 5 columns"));
 }
+
+#[test]
+fn any_column_can_be_named_as_the_time() {
+    let scratch = Scratch::new();
+    for name in ["time", "t"] {
+        let rows = ["7,0.5,1.25\n", "8,1.0,1.50\n", "9,1.5,1.75\n"];
+        scratch.write("a/out.csv", format!("step,{name},mass\n{}", rows.concat()));
+        scratch.write("b/out.csv", format!("step,{name},mass\n{}{}", rows[0], rows[2]));
+        scratch.probe(&format!("diff a a --time {name}")).exits(0);
+        scratch.probe(&format!("diff a b --time {name}")).exits(1).says("lacks step 1 (time 1)");
+    }
+    scratch.probe("stats a --time clock").exits(2).says("clock");
+}

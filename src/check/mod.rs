@@ -4,6 +4,7 @@ mod footprint;
 mod invariants;
 mod limits;
 mod precision;
+mod text;
 mod verdict;
 
 use std::borrow::Cow;
@@ -42,6 +43,14 @@ pub fn judge(
     let mut candidate = Cow::Borrowed(candidate);
     if candidate.is_newer_than(reference) {
         candidate.to_mut().narrow_to_format_1(reference);
+    }
+    ensure!(
+        candidate.inventory.stated.is_some() || reference.inventory.judged_names().is_empty(),
+        "the baseline judges attributes or counts, and this table is from an older probe, which kept \
+         none; give the run's folder in place of its table, or use --fresh"
+    );
+    if candidate.is_unprepared_for(reference) {
+        candidate.to_mut().prepare_for(reference);
     }
     let candidate = &*candidate;
     precision::ensure_noise_fits(baseline, acceptance.precision)?;
@@ -90,6 +99,12 @@ pub fn judge(
         };
         verdict.notes.push(format!("judged {theirs} as the reference's {ours}{more}"));
     }
+    verdict.notes.extend(text::advice(
+        [reference, candidate],
+        &verdict.mismatches,
+        &alignment.renamed,
+    ));
+    verdict.changed = reference.unjudged_changes(candidate)?;
     verdict.unchecked = alignment.extras.into_iter().map(Unchecked::Added).collect();
     let known: BTreeSet<_> = reference.left_out().into_iter().collect();
     let unread = candidate.left_out().into_iter().filter(|own| !known.contains(own));

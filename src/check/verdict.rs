@@ -10,7 +10,7 @@ use super::Footprint;
 use super::limits::Selector;
 use crate::experiment::Precision;
 use crate::experiment::acceptance::Acceptance;
-use crate::stats::{Account, LeftOut, Mismatch, Onset, Table};
+use crate::stats::{Account, Change, LeftOut, Mismatch, Onset, Table};
 use crate::tolerance::{Baseline, Measures, Reliability, Sensitivity, Statistic, ratio};
 
 /// Whether a candidate passed, with the evidence and all that was not compared.
@@ -37,6 +37,9 @@ pub struct Verdict {
     pub mismatches: Vec<Mismatch>,
     /// What only the candidate has. It fails nothing.
     pub unchecked: Vec<Unchecked>,
+    /// The attributes, and the numbers in free text, that differ and are not judged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<Change>,
     /// How all that the reference wrote is judged. Other tools' references have none.
     pub inventory: Option<Account>,
     pub waived: Vec<Allowed>,

@@ -102,7 +102,7 @@ impl Args {
 
     /// The differences at all steps, and those at `step`.
     fn cells(&self, allowances: &Allowances, step: Option<usize>) -> Result<(Diff, Option<Diff>)> {
-        let mut a = RunFiles::open(&self.a, &self.reading.reading().with_declared_halos())?;
+        let mut a = RunFiles::open(&self.a, &self.reading.reading().with_whole_fields())?;
         let mut b = candidate(RunFiles::open(&self.b, &a.reading), &a.reading)?;
         if let Some(records) = self.records {
             let retyped = records.apply(&mut a)? + records.apply(&mut b)?;

@@ -50,7 +50,8 @@ pub fn runs_at(
     let tables = [&outlines[0].table, &outlines[1].table];
     super::ensure_step(tables[0], step)?;
     let is_wanted = |own: usize| step.is_none_or(|step| own == step);
-    let names: Vec<_> = tables[0].series.iter().map(|series| &*series.variable).collect();
+    let mut names: Vec<_> = tables[0].series.iter().map(|series| &*series.variable).collect();
+    names.extend(a.inventory.all_stated().map(|(_, name, _)| name));
     if let Some(pattern) = allowances.unused(&names) {
         bail!("a bound is given for '{pattern}', but no variable of run A has that name");
     }
@@ -82,7 +83,7 @@ pub fn runs_at(
     let differing = differing.map(|([series, _], (tally, alike))| {
         describe(series, &outlines[0].pieces(series)[0], allowances, tally, alike)
     });
-    Diff::new(tables, compared, structure::distinct(mismatches), differing.collect())
+    Diff::new(tables, compared, structure::distinct(mismatches), differing.collect(), allowances)
 }
 
 /// A bound that suits the fields must not let other text, counts, times or levels pass.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Diff, Differing, Evidence, OtherFiles, structure};
+use super::{Allowances, Diff, Differing, Evidence, OtherFiles, structure};
 use crate::stats::{Row, Series, Table, Timing};
 
 /// What two tables can tell of a variable's differences.
@@ -30,7 +30,13 @@ pub fn tables_at(a: &Table, b: &Table, step: Option<usize>) -> Result<Diff> {
     super::ensure_step(a, step)?;
     let structure = structure::of(a, b)?;
     let differing = structure.pairs.iter().filter_map(|&[a, b]| series(a, b, step)).collect();
-    let mut diff = Diff::new([a, b], structure.pairs.len(), structure.mismatches, differing)?;
+    let mut diff = Diff::new(
+        [a, b],
+        structure.pairs.len(),
+        structure.mismatches,
+        differing,
+        &Allowances::default(),
+    )?;
     diff.add_files(OtherFiles::of_inventories(&a.inventory, &b.inventory));
     Ok(Diff { by_digest: true, ..diff })
 }

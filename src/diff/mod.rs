@@ -4,6 +4,7 @@
 //! tables. Either names what differs in structure (`structure`), and gives a [`Diff`].
 
 mod allowance;
+mod attributes;
 mod cells;
 mod compare;
 mod digests;
@@ -23,6 +24,7 @@ use serde::{Serialize, Serializer};
 
 use crate::stats::{LeftOut, Mismatch, Table, Timeline};
 pub use allowance::{Allowance, Allowances, Bound};
+pub use attributes::Attributes;
 pub use compare::{runs, runs_at};
 pub use digests::{DigestFigures, tables, tables_at};
 pub use figures::{Cell, Figures, Value};
@@ -47,6 +49,8 @@ pub struct Diff {
     /// The variables whose values differ, in the order in which they began to. Those that stay
     /// within their bounds come last.
     pub variables: Vec<Differing>,
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
     /// The files that hold no variables, and differ.
     #[serde(flatten)]
     pub files: OtherFiles,
@@ -113,6 +117,7 @@ impl Diff {
         compared: usize,
         mismatches: Vec<Mismatch>,
         mut variables: Vec<Differing>,
+        allowances: &Allowances,
     ) -> Result<Self> {
         ensure!(
             compared > 0 || !mismatches.is_empty(),
@@ -126,10 +131,12 @@ impl Diff {
             (onset.is_none(), onset)
         });
         let savepoint = timeline.first_savepoint(variables.iter().filter_map(start), &mismatches);
+        let attributes = Attributes::of(sides, allowances)?;
         let verdict = match variables.first() {
-            _ if !mismatches.is_empty() => Likeness::Different,
+            _ if !mismatches.is_empty() || !attributes.differing.is_empty() => Likeness::Different,
             Some(Differing { first_step: Some(_), .. }) => Likeness::Different,
             Some(_) => Likeness::WithinBounds,
+            None if !attributes.within_bounds.is_empty() => Likeness::WithinBounds,
             None => Likeness::Identical,
         };
         let unread = BTreeSet::from_iter(sides.into_iter().flat_map(Table::left_out));
@@ -141,6 +148,7 @@ impl Diff {
             compared,
             mismatches,
             variables,
+            attributes,
             files: OtherFiles::default(),
             unread: unread.into_iter().collect(),
         })

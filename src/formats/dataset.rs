@@ -5,11 +5,12 @@
 //! rectangular [`Region`]s of a variable, in the stored type.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::statements::Statements;
 use super::{Placement, Region, Scalar};
 
 /// The header of one file.
@@ -17,10 +18,16 @@ pub struct Dataset {
     pub path: PathBuf,
     /// Groups come in the order of their creation, where the format tells it.
     pub variables: Vec<Variable>,
+    pub statements: Statements,
     pub source: Box<dyn Source>,
 }
 
 impl Dataset {
+    /// One that states nothing beside its variables.
+    pub fn new(path: &Path, variables: Vec<Variable>, source: Box<dyn Source>) -> Self {
+        Self { path: path.to_owned(), variables, statements: Statements::default(), source }
+    }
+
     pub fn open(&self) -> Result<Box<dyn Reader + '_>> {
         self.source.open(self)
     }

@@ -48,7 +48,7 @@ pub fn sorted_distinct<T: Ord>(values: impl Iterator<Item = T>) -> Vec<T> {
 /// A dataset that needs its file no more.
 pub fn dataset(path: &std::path::Path, parts: Vec<(Variable, Known)>) -> Dataset {
     let (variables, values): (_, Vec<_>) = parts.into_iter().unzip();
-    Dataset { path: path.to_owned(), variables, source: Box::new(values) }
+    Dataset::new(path, variables, Box::new(values))
 }
 
 impl Source for Vec<Known> {

@@ -75,7 +75,7 @@ pub fn open_as(path: &Path, scalar: Scalar) -> Result<Dataset> {
         let name = format!("record{number}");
         Variable { name, scalar, dimensions, attributes, encoding: Encoding::Binary }
     });
-    Ok(Dataset { path: path.to_owned(), variables: variables.collect(), source: Box::new(records) })
+    Ok(Dataset::new(path, variables.collect(), Box::new(records)))
 }
 
 fn scan(path: &Path) -> Result<Records> {

@@ -203,7 +203,7 @@ impl<'a> Arrays<'a> {
         // SAFETY: only the lifetime changes, and the caller keeps to the real one.
         let source =
             unsafe { std::mem::transmute::<Box<dyn Source + 'a>, Box<dyn Source>>(source) };
-        RunFiles::of_dataset(Dataset { path: ARRAYS.into(), variables, source }, reading)
+        RunFiles::of_dataset(Dataset::new(ARRAYS.as_ref(), variables, source), reading)
     }
 }
 

@@ -72,7 +72,7 @@ impl Comparison {
             let [a, b] = comparable(tables, open)?;
             return diff::tables(&a, &b);
         }
-        let a = open(0, &self.reading.0.clone().with_declared_halos())?;
+        let a = open(0, &self.reading.0.clone().with_whole_fields())?;
         cells(&a, &candidate(open(1, &a.reading), &a.reading)?, &allowances)
     }
 

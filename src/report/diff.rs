@@ -5,7 +5,8 @@ use std::fmt::Write;
 use super::inventory::some_left_out;
 use super::text::{at_time, counted, first_lines, hanging, some_of};
 use crate::diff::{
-    Cell, Diff, Differing, DigestFigures, Evidence, Figures, Likeness, OtherFiles, Value,
+    Attributes, Cell, Diff, Differing, DigestFigures, Evidence, Figures, Likeness, OtherFiles,
+    Value,
 };
 use crate::stats::Mismatch;
 
@@ -44,6 +45,19 @@ fn details(diff: &Diff, variables: &[Differing], all: bool) -> String {
     }
     if variables.len() > most {
         lines.push(format!("and {} more variables; --all lists them\n", variables.len() - most));
+    }
+    let Attributes { differing, within_bounds, text } = &diff.attributes;
+    for (lead, changes) in [
+        ("other attributes: ", differing),
+        ("attributes within bounds: ", within_bounds),
+        ("other text in attributes, which does not count: ", text),
+    ] {
+        if !changes.is_empty() {
+            lines.push(hanging("", &format!("{lead}{}", super::inventory::changes(changes, most))));
+        }
+    }
+    if !differing.is_empty() {
+        lines.push("to leave an attribute out: --ignore 'FILE:NAME=REASON'\n".into());
     }
     let OtherFiles { other_bytes, only_in_a, only_in_b, logs, numbers_only } = &diff.files;
     let kinds = [
@@ -170,6 +184,9 @@ fn summary(diff: &Diff) -> String {
             format!("IDENTICAL  {compared}, by their digests\n")
         }
         Likeness::Identical => format!("IDENTICAL  {compared}, bit for bit\n"),
+        Likeness::WithinBounds if diff.variables.is_empty() => {
+            format!("WITHIN BOUNDS  {compared} bit for bit, but not their attributes\n")
+        }
         Likeness::WithinBounds => {
             format!("WITHIN BOUNDS  {} of {compared} not bit for bit\n", diff.variables.len())
         }
@@ -186,6 +203,9 @@ fn summary(diff: &Diff) -> String {
             }
             if !diff.mismatches.is_empty() {
                 parts.push("in layout".into());
+            }
+            if !diff.attributes.differing.is_empty() {
+                parts.push("in attributes".into());
             }
             if diff.files.differ() {
                 parts.push("in files that hold no variables".into());

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::text::{counted, some_kinds_of, some_kinds_with_causes};
+use super::text::{counted, some_kinds_of, some_kinds_with_causes, some_of};
 use crate::formats::run::inventory::{Basis, Omission};
-use crate::stats::{Account, LeftOut};
+use crate::stats::{Account, Change, LeftOut};
 
 /// How many things are named for one cause.
 const MOST_NAMED: usize = 6;
@@ -39,6 +39,11 @@ pub fn lines(account: &Account) -> Vec<(&'static str, String)> {
 /// At `most` so many kinds of things that are left out, in their order and with their causes.
 pub fn some_left_out(all: &[LeftOut], most: usize) -> String {
     some_kinds_with_causes(all.iter().map(|own| (&own.name, Some(&own.cause))), most)
+}
+
+/// The first few changes.
+pub fn changes(all: &[Change], most: usize) -> String {
+    some_of(&Vec::from_iter(all.iter().map(ToString::to_string)), most)
 }
 
 /// The things that are left out, with each cause once.

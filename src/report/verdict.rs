@@ -134,6 +134,13 @@ pub fn remarks(verdict: &Verdict) -> Vec<(&'static str, String)> {
     });
     remarks
         .extend((unchecked.len() > 0).then(|| ("unchecked", some_kinds_with_causes(unchecked, 6))));
+    remarks.extend((!verdict.changed.is_empty()).then(|| {
+        let changes = super::inventory::changes(&verdict.changed, 4);
+        (
+            "changed",
+            format!("{changes}; not judged, since the ensemble does not show it to be an answer"),
+        )
+    }));
     remarks.extend(verdict.waived.iter().map(|waived| ("waived", allowed(waived))));
     remarks.extend(verdict.overridden.iter().map(|loosened| ("overridden", allowed(loosened))));
     let weaknesses = verdict.reliability.iter().flat_map(|known| &known.weaknesses);

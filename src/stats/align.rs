@@ -11,7 +11,6 @@ use super::steps::StepPairing;
 use super::{Role, Series, Storage, Table, Timing};
 use crate::experiment::Precision;
 use crate::formats::run::{same_units, split_calendar, with_calendar};
-use crate::formats::text::free::Naming;
 use crate::formats::{Axis, Scalar};
 
 /// Sound builds differ by this much, relatively, even where no noise reaches.
@@ -84,8 +83,7 @@ impl Alignment<'_> {
 impl Table {
     /// Fails unless the numbers that both have in free text can be paired by their names.
     pub fn ensure_text_like(&self, other: &Self) -> Result<()> {
-        let is_hashed = |table: &Self| table.reading.naming() == Naming::Hashes;
-        let are_alike = is_hashed(self) == is_hashed(other)
+        let are_alike = self.reading.manner.hashed_names == other.reading.manner.hashed_names
             || [self, other].iter().any(|table| {
                 let free_text = table.inventory.free_text();
                 table.series.iter().all(|own| !free_text.contains(&*own.stream))
@@ -99,7 +97,7 @@ impl Table {
             other.find(&own.stream, &own.variable).is_none_or(|their| own.cells() == their.cells())
         };
         ensure!(
-            self.reading.joins_lists() == other.reading.joins_lists()
+            self.reading.manner.lists_joined == other.reading.manner.lists_joined
                 || self.series.iter().filter(|own| self.may_list_things(own)).all(is_grouped_alike),
             "one table is from an older probe, which joined the rows of long text otherwise; give \
              the run's folder in place of its table, use --fresh, or derive the baseline again"

@@ -49,6 +49,9 @@ impl Table {
             let key = (series.stream.clone(), series.variable.clone());
             stamps.contains(&key).then_some(Omission::Stamp)
         });
+        self.inventory.omit_stated(|stream, name, _| {
+            stamps.contains(&(stream.to_owned(), name.to_owned())).then_some(Omission::Stamp)
+        });
     }
 
     /// Leaves out what the user's patterns match, as reading the run with them would have.
@@ -74,10 +77,15 @@ impl Table {
             );
         }
         self.series.retain(|series| !ignored.contains(&series.stream));
-        self.omit(|_, Series { stream, variable, .. }| {
-            let names = files.get(&Some(stream.clone())).into_iter().flatten();
-            names.take(1).chain([stream]).find_map(|holder| ignores.variable(holder, variable))
-        });
+        self.inventory.retain_stated(|stream, _, _| !ignored.contains(stream));
+        let omission = |stream: &str, variable: &str| {
+            let names = files.get(&Some(stream.to_owned())).into_iter().flatten().take(1);
+            let mut holders = names.map(String::as_str).chain([stream]);
+            holders.find_map(|holder| ignores.variable(holder, variable))
+        };
+        self.omit(|_, series| omission(&series.stream, &series.variable));
+        self.inventory.drop_orphans();
+        self.inventory.omit_stated(|stream, name, _| omission(stream, name));
         self.reading.ignored = reasons.clone();
         Ok(())
     }
@@ -109,10 +117,15 @@ impl Table {
             let stream = names.get(stream).copied().unwrap_or(stream);
             *role != Role::Printed || printed.contains(&(stream, variable.as_str()))
         });
-        self.omit(|_, Series { stream, variable, .. }| {
+        let omission = |stream: &str, variable: &str| {
             let stream = names.get(stream).copied().unwrap_or(stream);
-            variables.get(&(stream, variable.as_str())).copied().cloned()
-        });
+            variables.get(&(stream, variable)).copied().cloned()
+        };
+        self.omit(|_, series| omission(&series.stream, &series.variable));
+        self.inventory.omit_stated(|stream, name, _| omission(stream, name));
+        if measured.inventory.is_settled() {
+            self.state_like(measured);
+        }
         Ok(())
     }
 
@@ -144,7 +157,7 @@ impl Table {
             }
         }
         self.inventory.files.retain(|file| !matches!(file.class, Class::FreeText { .. }));
-        self.inventory.basis = Basis::Format1;
+        (self.inventory.basis, self.inventory.stated) = (Basis::Format1, None);
         self.rename_as_in_format_1();
     }
 

@@ -6,18 +6,23 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::rows::Rows;
-use super::stamps::is_stamp;
+use super::stamps::{self, is_stamp, short_text};
 use super::{Extent, Role, Series, Step, Storage, Table, Timing};
 use crate::formats::grib::FORMAT_1_NAME;
 use crate::formats::run::inventory::{Class, Digest, FileEntry, Ignores, Inventory, TextDigests};
 use crate::formats::run::{Field, File, Reading, RunFiles, Stream, Unscanned};
+use crate::formats::statements::Statements;
 use crate::formats::text::{self, free};
-use crate::formats::{Axis, Bands, Encoding, Packing, Reader, Scalar, parallel, unformatted};
+use crate::formats::{
+    Axis, Bands, Dataset, Encoding, Packing, Reader, Scalar, parallel, unformatted,
+};
 
 /// The most rows that a table may have. Each takes 128 bytes.
 pub const MAX_ROWS: usize = 20_000_000;
 /// Files are reduced in groups of about this many rows, since their rows are copied into the table.
 const GROUP_ROWS: usize = 1 << 18;
+/// A table keeps a text variable of up to this many bytes, so that a failure can show it.
+const LONGEST_KEPT_TEXT: usize = 1024;
 
 /// Reads and reduces a folder or a file.
 pub fn reduce(run: &Path, reading: &Reading) -> Result<Table> {
@@ -60,7 +65,11 @@ fn reduce_files(run: &RunFiles, inventory: &mut Inventory) -> Result<Vec<Series>
             inventory.format_1_names.extend(file.dataset.variables.iter().filter_map(|own| {
                 Some((stream.name.clone(), own.name.clone(), own.text(FORMAT_1_NAME)?.to_owned()))
             }));
-            for Part { name, series: mut part, is_stamp, is_in_time } in parts {
+            for Part { name, series: mut part, is_stamp, is_in_time, text } in parts {
+                if let Some(text) = text {
+                    let texts = inventory.texts.entry(stream.name.clone()).or_default();
+                    texts.entry(name.to_owned()).or_insert(text);
+                }
                 inventory
                     .in_time
                     .extend(is_in_time.then(|| (stream.name.clone(), name.to_owned())));
@@ -84,8 +93,13 @@ fn reduce_files(run: &RunFiles, inventory: &mut Inventory) -> Result<Vec<Series>
 fn table_of(run: &RunFiles) -> Result<Table> {
     let mut inventory = run.inventory.clone();
     let mut series = reduce_files(run, &mut inventory)?;
-    for (entry, printed) in parallel::each(&run.unscanned, |file| scan(file, run.reading.naming()))?
+    stamps::note_stated(run, &mut inventory);
+    for (entry, printed, statements) in
+        parallel::each(&run.unscanned, |file| scan(file, run.reading.manner.naming()))?
     {
+        if let Some(stream) = entry.stream() {
+            inventory.add_stated(stream, statements.iter());
+        }
         inventory.files.push(entry);
         for (own, is_in_time) in printed {
             inventory
@@ -99,21 +113,32 @@ fn table_of(run: &RunFiles) -> Result<Table> {
     // The variables of free text are known only now.
     let ignores = Ignores::new(&run.reading.ignored)?;
     table.omit(|_, own| ignores.variable(&own.stream, &own.variable));
+    table.inventory.omit_stated(|stream, name, _| ignores.variable(stream, name));
+    table.inventory.limit_stated()?;
     Ok(table)
 }
 
-/// The entry of a file of free text or bytes, and the series of its numbers, each with whether its
-/// lines are successive times.
-fn scan(file: &Unscanned, naming: free::Naming) -> Result<(FileEntry, Vec<(Series, bool)>)> {
+/// The series of a dataset that is no file, and whose format gives the meaning of each dimension.
+pub(super) fn series_of(stream: &str, dataset: Dataset) -> Result<Vec<Series>> {
+    let file = File::whole(stream.to_owned(), dataset);
+    let stream = Stream { name: stream.to_owned(), files: Vec::new(), missing: Vec::new() };
+    Ok(reduce_file(&stream, &file)?.into_iter().map(|part| part.series).collect())
+}
+
+/// The entry of a file of free text or bytes; the series of its numbers, each with whether its
+/// lines are successive times; and its integers, unless it has been read as output already.
+type Scanned = (FileEntry, Vec<(Series, bool)>, Option<Statements>);
+
+fn scan(file: &Unscanned, naming: free::Naming) -> Result<Scanned> {
     let free::Scanned { digest, text } = free::scan(&file.path, naming)?;
     let (digest, auxiliary) = (Digest(digest), file.auxiliary);
     let Some(free::FreeText { words, is_table, dataset }) = text else {
         let entry = FileEntry::of_bytes(file.name.clone(), &file.path, digest)?;
-        return Ok((FileEntry { auxiliary, ..entry }, Vec::new()));
+        return Ok((FileEntry { auxiliary, ..entry }, Vec::new(), None));
     };
     let name = file.stream.as_ref().unwrap_or(&file.name).clone();
     let stream = Stream { name, files: Vec::new(), missing: Vec::new() };
-    let mut printed = Vec::new();
+    let (mut printed, mut statements) = (Vec::new(), None);
     if file.stream.is_none() {
         let whole = File::whole(file.name.clone(), dataset);
         // Seconds since 1970 differ so little between runs that they would pass for an answer.
@@ -121,10 +146,11 @@ fn scan(file: &Unscanned, naming: free::Naming) -> Result<(FileEntry, Vec<(Serie
             let role = if is_table { part.series.role } else { Role::Printed };
             printed.push((Series { role, ..part.series }, part.is_in_time));
         }
+        statements = Some(whole.dataset.statements);
     }
     let digests = Some(TextDigests { bytes: digest, words: Digest(words) });
     let class = Class::FreeText { stream: stream.name, digests };
-    Ok((FileEntry { auxiliary, ..FileEntry::new(file.name.clone(), class) }, printed))
+    Ok((FileEntry { auxiliary, ..FileEntry::new(file.name.clone(), class) }, printed, statements))
 }
 
 /// What one file holds of one variable.
@@ -133,6 +159,8 @@ struct Part<'a> {
     series: Series,
     is_stamp: bool,
     is_in_time: bool,
+    /// What it holds, if that is a short text.
+    text: Option<String>,
 }
 
 fn ensure_alike(series: &Series, next: &Series) -> Result<()> {
@@ -191,8 +219,12 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
         };
         let header = Series::header(stream, file, field, role);
         let series = rows.finish(reader, header).with_context(unreadable)?;
-        let is_stamp = is_stamp(file, reader, field, &series).with_context(unreadable)?;
-        Ok(Part { name: &variable.name, series, is_stamp, is_in_time: text::is_in_time(variable) })
+        let text = short_text(reader, field, &series).with_context(unreadable)?;
+        let is_stamp = is_stamp(file, field, &series, text.as_deref()).with_context(unreadable)?;
+        let text = text.map(|own| Vec::from_iter(own.split_whitespace()).join(" "));
+        let text = text.filter(|own| own.len() <= LONGEST_KEPT_TEXT);
+        let is_in_time = text::is_in_time(variable);
+        Ok(Part { name: &variable.name, series, is_stamp, is_in_time, text })
     };
     let with_rows = |field: &'a Field| (field, banded.remove(&field.variable));
     parallel::each(Vec::from_iter(file.fields.iter().map(with_rows)), reduce)

@@ -1,4 +1,4 @@
-//! Variables that hold the date of the run or the name of its host.
+//! Variables and attributes that hold the date of the run or the name of its host.
 //!
 //! A twin that runs on the same day and the same machine cannot show that these change.
 
@@ -9,7 +9,9 @@ use anyhow::Result;
 
 use super::{Role, Series};
 use crate::formats::Reader;
-use crate::formats::run::{Field, File};
+use crate::formats::run::inventory::Inventory;
+use crate::formats::run::{Field, File, RunFiles, Stream};
+use crate::formats::statements::Kind;
 use crate::formats::text::FIRST_WORD;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -24,34 +26,57 @@ static HOST: LazyLock<String> = LazyLock::new(|| {
     name.trim().split('.').next().unwrap_or_default().to_lowercase()
 });
 
-/// `series` is what `field` was reduced to.
-pub fn is_stamp(file: &File, reader: &dyn Reader, field: &Field, series: &Series) -> Result<bool> {
+/// The characters of `field`, if it is text and not too long. `series` is what it was reduced to.
+pub fn short_text(reader: &dyn Reader, field: &Field, series: &Series) -> Result<Option<String>> {
+    if series.role != Role::Text || !(1..=LONGEST_TEXT).contains(&field.region.cells()) {
+        return Ok(None);
+    }
+    let mut bytes = vec![0; field.region.cells()];
+    reader.read(field.variable, &field.region, &mut bytes)?;
+    Ok(Some(String::from_utf8_lossy(&bytes).replace('\0', " ")))
+}
+
+/// `series` is what `field` was reduced to, and `text` its [`short_text`].
+pub fn is_stamp(file: &File, field: &Field, series: &Series, text: Option<&str>) -> Result<bool> {
     let written = || file.dataset.path.metadata()?.modified();
-    if let Some(word) = file.dataset.variables[field.variable].text(FIRST_WORD) {
-        let word = word.to_lowercase();
-        return Ok(names_host(&word, &HOST) || holds_date(&word, written()?));
+    if let Some(text) = file.dataset.variables[field.variable].text(FIRST_WORD).or(text) {
+        return Ok(is_text_stamp(text, &dates_around(written()?)));
     }
-    match series.role {
-        Role::Text if (1..=LONGEST_TEXT).contains(&field.region.cells()) => {
-            let mut bytes = vec![0; field.region.cells()];
-            reader.read(field.variable, &field.region, &mut bytes)?;
-            let text = String::from_utf8_lossy(&bytes).replace('\0', " ").to_lowercase();
-            Ok(names_host(&text, &HOST) || holds_date(&text, written()?))
-        }
-        // Seconds since 1970 have had ten digits since 2001.
-        Role::Field | Role::Printed
-            if series.cells() == 1 && series.rows.iter().all(|row| row.mean > 1e9) =>
-        {
-            // Arrays in memory have no file, and so no date.
-            let Ok(written) = written() else { return Ok(false) };
-            let written = written.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64();
-            let is_near = |seconds: f64| (seconds - written).abs() < DAY.as_secs_f64();
-            Ok([1.0, 1e3, 1e6, 1e9]
-                .iter()
-                .any(|ticks| series.rows.iter().all(|row| is_near(row.mean / ticks))))
-        }
-        _ => Ok(false),
+    let means = || series.rows.iter().map(|row| row.mean);
+    // Seconds since 1970 have had ten digits since 2001. Arrays in memory have no file, and so no date.
+    Ok(matches!(series.role, Role::Field | Role::Printed)
+        && series.cells() == 1
+        && means().all(|mean| mean > 1e9)
+        && written().is_ok_and(|written| count_time_until(&Vec::from_iter(means()), written)))
+}
+
+/// Adds the attributes that are stamps to the inventory's.
+pub fn note_stated(run: &RunFiles, inventory: &mut Inventory) {
+    for Stream { name: stream, files, .. } in &run.streams {
+        let Some(all) = inventory.stated.as_ref().and_then(|all| all.get(stream)) else { continue };
+        let Ok(written) = files[0].dataset.path.metadata().and_then(|own| own.modified()) else {
+            continue;
+        };
+        let dates = dates_around(written);
+        let stamps = all.iter().filter(|(_, own)| match own.kind {
+            Kind::Text => is_text_stamp(&own.values[0], &dates),
+            _ => count_time_until(&Vec::from_iter(own.numbers(&own.values[0])), written),
+        });
+        inventory.stamps.extend(stamps.map(|(name, _)| (stream.clone(), name.clone())));
     }
+}
+
+fn is_text_stamp(text: &str, dates: &[String]) -> bool {
+    let text = text.to_lowercase();
+    names_host(&text, &HOST) || dates.iter().any(|date| text.contains(date))
+}
+
+/// Whether all count the seconds, or parts of a second, from 1970 to about this time.
+fn count_time_until(numbers: &[f64], time: SystemTime) -> bool {
+    let Ok(since) = time.duration_since(SystemTime::UNIX_EPOCH) else { return false };
+    let is_near = |seconds: f64| (seconds - since.as_secs_f64()).abs() < DAY.as_secs_f64();
+    !numbers.is_empty()
+        && [1.0, 1e3, 1e6, 1e9].iter().any(|ticks| numbers.iter().all(|own| is_near(own / ticks)))
 }
 
 fn names_host(text: &str, host: &str) -> bool {
@@ -60,10 +85,10 @@ fn names_host(text: &str, host: &str) -> bool {
 }
 
 /// The day before and the day after count too, because of time zones and long runs.
-fn holds_date(text: &str, written: SystemTime) -> bool {
+fn dates_around(written: SystemTime) -> Vec<String> {
     let days = [written.checked_sub(DAY), Some(written), written.checked_add(DAY)];
     let known = days.into_iter().flatten().filter(|day| *day > SystemTime::UNIX_EPOCH);
-    known.flat_map(spellings).any(|date| text.contains(&date))
+    known.flat_map(spellings).collect()
 }
 
 fn spellings(day: SystemTime) -> Vec<String> {
@@ -92,6 +117,7 @@ mod tests {
     #[test]
     fn only_the_day_of_writing_is_a_stamp() {
         let written = humantime::parse_rfc3339("2024-03-05T23:30:00Z").unwrap();
+        let holds_date = |text, written| is_text_stamp(text, &dates_around(written));
         for stamp in ["03/05/24", "made 2024-03-06 00:30", "20240305", "tue mar  5 23:30:00 2024"] {
             assert!(holds_date(stamp, written), "{stamp}");
         }

@@ -39,6 +39,11 @@ impl Table {
         self.series.binary_search_by(by_name).ok().map(|at| &self.series[at])
     }
 
+    /// What a text variable holds in its first file, if that is short.
+    pub fn text(&self, stream: &str, variable: &str) -> Option<&str> {
+        Some(self.inventory.texts.get(stream)?.get(variable)?)
+    }
+
     /// Whether the steps are rows of text that nothing shows to be times. They may then be
     /// different things, such as the terms of a budget.
     pub fn may_list_things(&self, series: &Series) -> bool {

@@ -245,7 +245,7 @@ pub fn older_reading(path: &Path) -> Option<Reading> {
     let (Index { format, .. }, tables) = open(path).ok()?;
     let mut reading = table::read(&tables.join(REFERENCE)).ok()?.reading;
     if format != 1 {
-        reading.forget_dimensions();
+        reading.axes.clear();
     }
     Some(reading)
 }

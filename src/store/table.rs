@@ -272,23 +272,18 @@ fn long_lists(table: &Table) -> impl Iterator<Item = &Series> {
 
 /// Other runs are read as this table's was, and an older probe read some files otherwise.
 fn note_older_reading(table: &mut Table, splits_lists: bool) {
-    if !splits_lists && long_lists(table).any(has_joined_rows) {
-        table.reading.keep_lists_joined();
-    }
-    let text = || table.series.iter().filter(|own| own.storage == Storage::Text);
-    if !splits_lists
-        && !text().any(has_joined_rows)
-        && text().any(|own| own.steps.len() > MOST_SINGLE_ROWS)
-    {
-        table.reading.keep_step_per_row();
-    }
-    let free_text = table.inventory.free_text();
-    if text().any(|own| free_text.contains(&*own.stream) && is_hashed(&own.variable)) {
-        table.reading.keep_hashed_names();
-    }
-    if has_unread_arrays(&table.inventory) {
-        table.reading.keep_arrays_unread();
-    }
+    table.reading.manner.lists_joined |= !splits_lists && long_lists(table).any(has_joined_rows);
+    let Table { reading: Reading { axes, manner, .. }, series, inventory } = table;
+    // Some tables of format 2 say so by an entry among their axes that is no stream's.
+    let mut says = |marker: &str| axes.remove(marker).is_some();
+    let text = || series.iter().filter(|own| own.storage == Storage::Text);
+    let has_single_rows =
+        !text().any(has_joined_rows) && text().any(|own| own.steps.len() > MOST_SINGLE_ROWS);
+    manner.step_per_row |= says("long text tables") || !splits_lists && has_single_rows;
+    let free_text = inventory.free_text();
+    manner.hashed_names |= says("free text named by hashes")
+        || text().any(|own| free_text.contains(&*own.stream) && is_hashed(&own.variable));
+    manner.arrays_unread |= says("arrays judged by digest") || has_unread_arrays(inventory);
 }
 
 fn inventory_of_format_1(unread: &[String]) -> Inventory {

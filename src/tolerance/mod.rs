@@ -1,6 +1,7 @@
 //! From a reference and its perturbed members to a baseline.
 //!
-//! A second run of the reference (`twin`) and the members (`survey`) show what is volatile.
+//! A second run of the reference (`twin`) and the members (`survey`) show what is volatile,
+//! and which attributes are answers (`stated`).
 //! Each member is reduced to its [`Deviation`]s from the reference (`deviation`), and the ensemble
 //! is vetted (`validation`, `outliers`, `marker`). The largest deviations, smoothed (`onset`) and floored
 //! (`floors`), are the spread (`rule`). `safeguard` covers two things that a spread cannot see.
@@ -22,6 +23,7 @@ mod safeguard;
 mod scale;
 mod selection;
 mod sensitivity;
+mod stated;
 mod survey;
 mod twin;
 mod validation;
@@ -34,6 +36,7 @@ use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::experiment::{Fingerprint, Precision};
 use crate::formats::parallel;
 use crate::stats::{Role, Series, Table, align_at, keep};
+pub(crate) use advice::how_to_ignore;
 pub use deviation::{Deviation, Located, deviations, row_deviation};
 pub(crate) use floors::uniform;
 pub(crate) use marker::Marker;
@@ -45,6 +48,7 @@ pub use safeguard::{Breach, Safeguard};
 pub use scale::Scale;
 pub use selection::Selection;
 pub use sensitivity::{Assessment, Sensitivity, sensitivity};
+use stated::Answer;
 use survey::{MemberEvidence, Survey};
 pub use twin::{ReferenceChanged, Twin};
 
@@ -180,7 +184,8 @@ impl MeasuredEnsemble {
             provenance.members.push(Member::named(TWIN));
         }
         let Measured { mut deviations, mut observed, evidence } = found;
-        let stays = survey.settle(&mut reference, &evidence[..members], evidence.get(members))?;
+        let (stays, answers) =
+            survey.settle(&mut reference, &evidence[..members], evidence.get(members))?;
         deviations.iter_mut().for_each(|member| keep(member, &stays));
         keep(&mut observed, &stays);
         keep(&mut scales, &stays);
@@ -190,7 +195,21 @@ impl MeasuredEnsemble {
                 observed.safeguard(series, scales, provenance.amplitude)
             })
             .collect();
-        Ok(Self { reference, provenance, deviations, safeguards })
+        let mut ensemble = Self { reference, provenance, deviations, safeguards };
+        answers.into_iter().for_each(|answer| ensemble.add(answer));
+        Ok(ensemble)
+    }
+
+    fn add(&mut self, Answer { reference: ours, members }: Answer) {
+        let series = &mut self.reference.series;
+        let at = series
+            .partition_point(|own| (&own.stream, &own.variable) < (&ours.stream, &ours.variable));
+        let scales = Scale::of(&ours);
+        for (all, theirs) in self.deviations.iter_mut().zip(&members) {
+            let found = deviations(&ours, &scales, theirs);
+            all.insert(at, found.iter().map(|own| own.deviation).collect());
+        }
+        series.insert(at, ours);
     }
 
     /// Applies the rule. An ensemble that could not catch a wrong build is an error.
@@ -244,7 +263,7 @@ impl Measured {
         let alignment =
             reference.ensure_text_like(table).and_then(|()| align_at(reference, table, precision));
         let mut alignment = alignment.with_context(|| format!("member {name}"))?;
-        let evidence = survey.observe(reference, table, &mut alignment);
+        let evidence = survey.observe(reference, table, &mut alignment)?;
         let series =
             reference.series.iter().zip(scales).zip(validation::complete(name, alignment)?);
         let found = series.map(|((ours, scales), theirs)| {

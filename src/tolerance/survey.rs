@@ -8,10 +8,12 @@ use anyhow::{Result, bail, ensure};
 
 use super::advice::how_to_ignore;
 use super::labels::pair_renamed;
+use super::stated::{self, Answer, Moved};
 use super::twin::{self, ReferenceChanged, Twin, could_be_times, is_beyond_rounding};
 use crate::formats::Scalar;
 use crate::formats::run::inventory::{Basis, Digest, Omission};
 use crate::formats::run::sample::Sample;
+use crate::formats::run::stated::Stated;
 use crate::stats::{Alignment, MismatchKind, Role, Series, Storage, Table};
 
 /// If the members move a number by this many last digits, the twin did not repeat it by chance.
@@ -28,6 +30,7 @@ const STEPS_PER_ANSWER: usize = 4;
 pub(super) struct MemberEvidence {
     /// By the position of a series of text or bytes.
     series: HashMap<usize, Movement>,
+    stated: Moved,
     /// The files with another digest.
     files: Vec<String>,
     /// The files of free text that differ from the reference's, with the hash of their words.
@@ -110,10 +113,11 @@ impl Survey {
         reference: &'a Table,
         member: &'a Table,
         alignment: &mut Alignment<'a>,
-    ) -> MemberEvidence {
+    ) -> Result<MemberEvidence> {
         pair_renamed(reference, member, alignment);
         let drifts = twin::drifts(reference, &alignment.partners);
         let mut evidence = MemberEvidence {
+            stated: Moved::of(reference, member)?,
             texts: other_texts(reference, member),
             samples: self.samples_of(reference, member),
             mixed: self.twin.mixed.iter().filter_map(|own| moves_repeated(own, member)).collect(),
@@ -150,17 +154,18 @@ impl Survey {
         let files = alignment.mismatches.extract_if(.., |found| found.kind == MismatchKind::File);
         evidence.files = files.map(|found| found.stream).collect();
         alignment.mismatches.retain(|found| !settled.contains(&(&found.stream, &found.variable)));
-        evidence
+        Ok(evidence)
     }
 
     /// Refuses an answer that probe cannot read, and takes out of `reference` what is not to be
-    /// judged. `twin` is what the twin shows as a member. Tells for each series whether it stays.
+    /// judged. `twin` is what the twin shows as a member. Tells for each series whether it stays, and gives
+    /// the stated values that are to get one.
     pub fn settle(
         &self,
         reference: &mut Table,
         members: &[MemberEvidence],
         twin: Option<&MemberEvidence>,
-    ) -> Result<Vec<bool>> {
+    ) -> Result<(Vec<bool>, Vec<Answer>)> {
         self.ensure_same_model(members, twin)?;
         self.ensure_readable(reference, members)?;
         let has_twin = reference.inventory.basis == Basis::Twin;
@@ -198,7 +203,21 @@ impl Survey {
             stays[at] = !may_be_setting[at] || !movements[at].is_empty();
             is_moved.push(stays[at]);
         }
+        let unmoved = reference.series.iter().zip(&is_moved).filter(|(_, is_moved)| !**is_moved);
+        let unmoved = unmoved
+            .map(|(own, _)| (own.stream.clone(), own.variable.clone(), Stated::of_printed(own)));
+        let unmoved = Vec::from_iter(unmoved);
         crate::stats::keep(&mut reference.series, &is_moved);
+        let moved = Vec::from_iter(members.iter().chain(twin).map(|member| &member.stated));
+        let mut are_kept = stated::settle_doubles(reference, &moved).into_iter();
+        stays.iter_mut().filter(|own| **own).for_each(|own| *own = are_kept.next() == Some(true));
+        let answers = stated::settle(reference, &moved, &self.twin.wavering)?;
+        if let Some(all) = &mut reference.inventory.stated {
+            for (stream, name, stated) in unmoved {
+                all.entry(stream).or_default().insert(name, stated);
+            }
+        }
+        reference.inventory.limit_stated()?;
         // `probe diff` can hold a run to the text that is the same in every run of the model.
         let varying = members.iter().filter(|_| !has_twin).flat_map(|member| &member.texts);
         let varying: HashSet<_> =
@@ -211,7 +230,11 @@ impl Survey {
             .for_each(|file| (file.sample, file.whole) = (Sample::default(), None));
         let judged: HashSet<_> = series.iter().map(|own| (&own.stream, &own.variable)).collect();
         inventory.in_time.retain(|(stream, variable)| judged.contains(&(stream, variable)));
-        Ok(stays)
+        for (stream, texts) in &mut inventory.texts {
+            texts.retain(|name, _| judged.contains(&(stream, name)));
+        }
+        inventory.texts.retain(|_, texts| !texts.is_empty());
+        Ok((stays, answers))
     }
 
     fn samples_of(&self, reference: &Table, member: &Table) -> Vec<Option<Sample>> {

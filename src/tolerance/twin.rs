@@ -52,7 +52,7 @@ impl std::error::Error for ReferenceChanged {}
 pub struct Twin {
     /// The variables whose numbers differ and are not volatile.
     pub irreproducible: Vec<String>,
-    /// By stream and name, the numbers in free text that differ by no more than rounding.
+    /// By stream and name, the numbers in free text and attributes that differ by no more than rounding.
     pub(super) wavering: HashSet<(String, String)>,
     /// The scalars in which the twin is far off and yet repeats later values exactly, with the rows
     /// of those. If the noise moves such a value, an answer shares its variable with a timer.
@@ -101,6 +101,7 @@ impl Twin {
             }
         }
         reference.omit(|at, _| is_volatile[at].then_some(Omission::DiffersInTwin));
+        found.wavering.extend(super::stated::compare_twin(reference, twin, drift)?);
         reference.inventory.basis = Basis::TwoRuns;
         Ok(found)
     }

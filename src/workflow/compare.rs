@@ -29,6 +29,9 @@ pub fn comparable(
         b.map_or_else(|| stats::reduce_run(&candidate(open(1, &reading), &reading)?), Ok)?;
     narrow(&mut b, &a)?;
     narrow(&mut a, &b)?;
+    for table in [&mut a, &mut b].into_iter().filter(|own| own.inventory.is_settled()) {
+        table.drop_stated_series();
+    }
     Ok([a, b])
 }
 

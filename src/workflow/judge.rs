@@ -28,13 +28,15 @@ pub fn files(
     candidate: &Path,
     acceptance: &Acceptance,
 ) -> Result<Judged> {
-    let table = match store::load(candidate, &baseline.reference.reading) {
+    let mut table = match store::load(candidate, &baseline.reference.reading) {
         Err(error) if error.is::<NoOutput>() => {
             let crash = Crash { cause: "holds no model output".into(), log: String::new() };
             return crashed(baseline, name, crash, acceptance);
         }
         table => table?,
     };
+    // Here it takes no copy of the table.
+    table.prepare_for(&baseline.reference);
     Ok(Judged { verdict: check::judge(baseline, name, &table, acceptance)?, table })
 }
 

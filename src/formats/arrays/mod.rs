@@ -98,7 +98,7 @@ impl Arrays {
         if let Some(twice) = variables.iter().find(|variable| !names.insert(&variable.name)) {
             bail!("it has two variables named {}; rename one", twice.name);
         }
-        Ok(Dataset { path: path.to_owned(), variables, source: Box::new(values) })
+        Ok(Dataset::new(path, variables, Box::new(values)))
     }
 }
 

@@ -51,7 +51,7 @@ pub fn recognise(head: &[u8]) -> bool {
 pub fn open(path: &Path) -> Result<Dataset> {
     let described = describe(path).with_context(|| format!("cannot read {}", path.display()))?;
     let (variables, contents) = described.into_iter().unzip();
-    Ok(Dataset { path: path.to_owned(), variables, source: Box::new(Contents(contents)) })
+    Ok(Dataset::new(path, variables, Box::new(Contents(contents))))
 }
 
 fn describe(path: &Path) -> Result<Vec<(Variable, Content)>> {

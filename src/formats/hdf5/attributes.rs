@@ -90,7 +90,7 @@ pub(super) struct Numbers {
     pub bytes: Vec<u8>,
 }
 
-/// Nothing for text, which holds dates and versions, or for links to other objects.
+/// Nothing for text, or for links to other objects.
 pub(super) fn numbers(object: &Id, name: &CStr, shown: &str) -> Result<Vec<Numbers>> {
     // SAFETY: the name is a C string.
     let attribute = Id(unsafe { call!(H5Aopen(object.0, name.as_ptr(), H5P_DEFAULT))? });

@@ -24,6 +24,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::netcdf::decode_attribute;
+use super::statements::Statements;
 use super::watch::Watch;
 use super::{Attribute, Axis, Dimension, Encoding, Scalar, Variable};
 use attributes::Numbers;
@@ -77,8 +79,11 @@ impl Contents {
     }
 }
 
-/// A file's variables with those attributes that are `wanted`.
-pub fn list(path: &Path, wanted: fn(&str) -> bool) -> Result<(Vec<Variable>, Contents)> {
+/// A file's variables with those attributes that are `wanted`, and what else it states.
+pub fn list(
+    path: &Path,
+    wanted: fn(&str) -> bool,
+) -> Result<(Vec<Variable>, Contents, Statements)> {
     let file = File::open(path)?;
     let tree = {
         let _lock = prepare();
@@ -109,13 +114,21 @@ pub fn list(path: &Path, wanted: fn(&str) -> bool) -> Result<(Vec<Variable>, Con
             }
         }
     }
-    if !tree.is_netcdf {
-        found.extend(tree.numbers.into_iter().map(of_attribute));
+    let mut statements = tree.statements;
+    for (owner, numbers) in tree.numbers {
+        // Plain HDF5 has no coordinates and keeps times and grid spacings in attributes, so those
+        // are variables. A few integers may be a layout, which only an ensemble can tell.
+        let Numbers { name, scalar, bytes } = &numbers;
+        if tree.is_netcdf || !scalar.is_float() && bytes.len() / scalar.size() <= MOST_UNRELATED {
+            let value = decode_attribute(*scalar, bytes.clone(), false);
+            statements.add_attribute(&owner, name, *scalar, &value);
+        }
+        found.extend((!tree.is_netcdf).then(|| of_attribute(&owner, numbers)));
     }
     make_unique(found.iter_mut().map(|(variable, _)| &mut variable.name));
     tree.groups.sort(&mut found);
     let (variables, places) = found.into_iter().unzip();
-    Ok((variables, Contents { places, paths: tree.paths }))
+    Ok((variables, Contents { places, paths: tree.paths }, statements))
 }
 
 fn describe(
@@ -171,7 +184,8 @@ fn describe(
     })
 }
 
-fn of_attribute(Numbers { name, scalar, bytes }: Numbers) -> (Variable, Place) {
+fn of_attribute(owner: &str, Numbers { name, scalar, bytes }: Numbers) -> (Variable, Place) {
+    let name = format!("{owner}@{name}");
     let len = bytes.len() / scalar.size();
     let axis = if len > MOST_UNRELATED { Axis::Horizontal } else { Axis::Level };
     let dimensions = Vec::from_iter((len > 1).then(|| Dimension::along(axis, "index", len)));

@@ -18,8 +18,9 @@ use super::attributes::{self, Numbers};
 use super::handle::{Id, Identity, ask, call, text_of};
 use super::order::Groups;
 use super::types::{Kind, Type};
-use crate::formats::Attribute;
+use crate::formats::statements::{Statements, is_applied, is_structure};
 use crate::formats::watch::Watch;
+use crate::formats::{Attribute, Scalar};
 
 /// How deeply groups may nest.
 pub const MAX_DEPTH: usize = 32;
@@ -35,8 +36,10 @@ pub(super) struct Tree {
     /// For each address in the file itself, the first of its paths in the alphabet.
     pub paths: HashMap<u64, Vec<u8>>,
     pub groups: Groups,
-    /// The numeric attributes, each named `object@attribute`.
-    pub numbers: Vec<Numbers>,
+    /// The numeric attributes, each with the name of its object.
+    pub numbers: Vec<(String, Numbers)>,
+    /// The attributes that hold text.
+    pub statements: Statements,
     /// Whether a NetCDF library has left its marks.
     pub is_netcdf: bool,
 }
@@ -126,7 +129,7 @@ impl Walk<'_> {
         let (first, mut children) = (self.tree.objects.len(), Vec::new());
         let (links, is_tracked) = links(group)?;
         let mut highest = group.identity()?.address;
-        self.add_numbers(group, prefix).with_context(|| format!("in the group /{prefix}"))?;
+        self.add_attributes(group, prefix).with_context(|| format!("in the group /{prefix}"))?;
         for (link, is_hard) in links {
             self.watch.renew();
             let text = text_of(&link);
@@ -162,22 +165,24 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn add_numbers(&mut self, object: &Id, owner: &str) -> Result<()> {
+    fn add_attributes(&mut self, object: &Id, owner: &str) -> Result<()> {
         let is_dataset = ask!(H5Iget_type(object.0))? == H5I_DATASET;
         for name in attributes::names(object)? {
             self.watch.renew();
             let text = text_of(&name);
             self.tree.is_netcdf |= is_netcdf_mark(&text);
             // A dataset's values are read through these, so they are compared with them.
-            let is_applied = is_dataset
-                && ["_FillValue", "missing_value", "scale_factor", "add_offset"].contains(&&*text);
-            if !self.tree.is_netcdf && !is_applied {
-                self.tree.numbers.extend(attributes::numbers(
-                    object,
-                    &name,
-                    &format!("{owner}@{text}"),
-                )?);
+            if is_dataset && is_applied(&text) {
+                continue;
             }
+            let numbers = attributes::numbers(object, &name, &text)?;
+            if numbers.is_empty()
+                && !is_structure(&text)
+                && let Some(value @ Attribute::Text(_)) = attributes::value(object, &name)?
+            {
+                self.tree.statements.add_attribute(owner, &text, Scalar::Char, &value);
+            }
+            self.tree.numbers.extend(numbers.into_iter().map(|own| (owner.to_owned(), own)));
         }
         Ok(())
     }
@@ -205,7 +210,7 @@ impl Walk<'_> {
         }
         let kind = ask!(H5Iget_type(object.0))?;
         if kind != H5I_GROUP {
-            self.add_numbers(&object, name)?;
+            self.add_attributes(&object, name)?;
         }
         match kind {
             H5I_GROUP => match self.ancestors.iter().find(|(outer, _)| *outer == identity) {

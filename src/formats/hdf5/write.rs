@@ -33,7 +33,7 @@ impl Editor {
     /// It lists the `original`, since the library would open the files behind the copy's links
     /// for writing too.
     pub fn open(original: &Path, copy: &Path) -> Result<Self> {
-        let (variables, contents) = super::list(original, |_| false)?;
+        let (variables, contents, _) = super::list(original, |_| false)?;
         Ok(Self { file: File::with_access(copy, H5F_ACC_RDWR)?, variables, contents })
     }
 

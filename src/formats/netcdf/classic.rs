@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::attributes::{decode_attribute, fill_bytes, matters};
 use super::direct::{Header, Index, Layout, cut_short};
+use crate::formats::statements::Statements;
 use crate::formats::{Attribute, Dimension, Encoding, MAX_RANK, Scalar, Variable};
 
 const CORRUPT: &str = "its NetCDF header is corrupt; write the file again";
 
-pub fn header(path: &Path) -> Result<Header> {
+pub fn header(path: &Path, statements: &mut Statements) -> Result<Header> {
     let file = File::open(path)?;
     let file_len = file.metadata()?.len();
     let mut input = Input { reader: BufReader::new(file), left: file_len, version: 1 };
@@ -24,8 +25,8 @@ pub fn header(path: &Path) -> Result<Header> {
         let (name, len) = (input.name()?, input.count()? as usize);
         Ok(Dimension { name, len, unlimited: len == 0, axis: None })
     })?;
-    input.attributes()?;
-    let mut entries = input.list(0x0B, |input| input.variable(&dimensions))?;
+    input.attributes("", statements)?;
+    let mut entries = input.list(0x0B, |input| input.variable(&dimensions, statements))?;
 
     let in_records = || entries.iter().filter(|entry| entry.has_records());
     let stride = match in_records().count() {
@@ -137,17 +138,23 @@ impl Input {
         (0..len).map(|_| item(self)).collect()
     }
 
-    fn attributes(&mut self) -> Result<Vec<(String, Attribute)>> {
+    fn attributes(
+        &mut self,
+        owner: &str,
+        statements: &mut Statements,
+    ) -> Result<Vec<(String, Attribute)>> {
         let all = self.list(0x0C, |input| {
             let (name, scalar) = (input.name()?, input.scalar()?);
             let len = input.count()?.saturating_mul(scalar.size() as u64);
             let bytes = input.padded(len)?;
-            Ok(matters(&name).then(|| (name, decode_attribute(scalar, bytes, true))))
+            let value = decode_attribute(scalar, bytes, true);
+            statements.add_attribute(owner, &name, scalar, &value);
+            Ok(matters(&name).then_some((name, value)))
         })?;
         Ok(all.into_iter().flatten().collect())
     }
 
-    fn variable(&mut self, known: &[Dimension]) -> Result<Entry> {
+    fn variable(&mut self, known: &[Dimension], statements: &mut Statements) -> Result<Entry> {
         let (name, rank) = (self.name()?, self.count()?);
         if rank > MAX_RANK as u64 {
             bail!("variable {name} has {rank} dimensions, and the limit is {MAX_RANK}");
@@ -156,7 +163,7 @@ impl Input {
             .map(|_| known.get(self.count()? as usize).cloned().context(CORRUPT))
             .collect::<Result<_>>()?;
         ensure!(dimensions.iter().skip(1).all(|dimension| !dimension.unlimited), CORRUPT);
-        let (attributes, scalar) = (self.attributes()?, self.scalar()?);
+        let (attributes, scalar) = (self.attributes(&name, statements)?, self.scalar()?);
         // The stored size is of no use: it saturates at 4 GiB.
         self.count()?;
         let begin = self.integer(if self.version == 1 { 4 } else { 8 })?;

@@ -20,8 +20,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::statements::Statements;
 use super::{Dataset, Scalar, Variable, catch_library_panic, hdf5};
-pub(super) use attributes::matters;
+pub(super) use attributes::{decode_attribute, matters};
 use direct::Direct;
 pub use filters::swap_bytes;
 
@@ -36,10 +37,11 @@ fn is_classic(head: &[u8]) -> bool {
 /// Reads the header of a file that starts with `head`.
 pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
     // Parsed even when a library is to do the reading, since libnetcdf takes a cut file for zeros.
+    let mut statements = Statements::default();
     let header = if is_classic(head) {
-        Some((classic::header(path)?, hdf5::Groups::default()))
+        Some((classic::header(path, &mut statements)?, hdf5::Groups::default()))
     } else {
-        netcdf4::header(path)?
+        netcdf4::header(path, &mut statements)?
     };
     let is_slow = std::env::var_os("PROBE_READER").is_some_and(|reader| reader == "libnetcdf");
     let (mut variables, layouts, contents) = match header {
@@ -52,7 +54,8 @@ pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
             (variables, layouts, None)
         }
         None => {
-            let (variables, contents) = hdf5::list(path, matters)?;
+            let (variables, contents);
+            (variables, contents, statements) = hdf5::list(path, matters)?;
             let fast = (!is_slow)
                 .then(|| catch_library_panic(|| netcdf4::layouts(path, &variables, &contents)));
             let none = || variables.iter().map(|_| None).collect();
@@ -61,7 +64,8 @@ pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
         }
     };
     variables.iter_mut().for_each(honour_unsigned);
-    Ok(Dataset { path: path.to_owned(), variables, source: Box::new(Direct { layouts, contents }) })
+    let source = Box::new(Direct { layouts, contents });
+    Ok(Dataset { path: path.to_owned(), variables, statements, source })
 }
 
 /// Classic files have no unsigned types, and say so in an attribute instead.

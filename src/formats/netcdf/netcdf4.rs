@@ -20,6 +20,7 @@ use super::attributes::{decode_attribute, fill_bytes, matters};
 use super::direct::{Header, Index, Layout, cut_short};
 use super::filters::{Filter, swap_bytes};
 use crate::formats::hdf5::{Contents, Groups, MAX_DEPTH, MAX_GROUPS, is_netcdf_mark};
+use crate::formats::statements::{Statements, is_structure};
 use crate::formats::watch::Watch;
 use crate::formats::{Attribute, Dimension, Encoding, Scalar, Variable, catch_library_panic};
 
@@ -34,7 +35,7 @@ pub fn recognise(head: &[u8]) -> bool {
 
 /// `None` unless a NetCDF library wrote the file, and every link leads to a group, a dimension, or
 /// a variable of numbers or characters. The HDF5 library lists any other file, or says how it is damaged.
-pub fn header(path: &Path) -> Result<Option<(Header, Groups)>> {
+pub fn header(path: &Path, statements: &mut Statements) -> Result<Option<(Header, Groups)>> {
     let watch = Watch::header(path);
     let Ok(file) = catch_library_panic(|| open(path)) else { return Ok(None) };
     let (len, promised) = (file.storage().len(), file.superblock().eof_address);
@@ -47,6 +48,7 @@ pub fn header(path: &Path) -> Result<Option<(Header, Groups)>> {
         objects: Vec::new(),
         groups: Groups::default(),
         entered: 0,
+        statements,
     };
     let listed = catch_library_panic(|| walk.collect(&file.root_group()?, "", 0));
     if listed.is_err() || !has_usual_addresses(&file) || !walk.objects.iter().any(Object::is_netcdf)
@@ -113,6 +115,10 @@ struct Object {
 }
 
 impl Object {
+    fn name(&self) -> String {
+        format!("{}{}", self.prefix, self.dataset.name().trim_start_matches("_nc4_non_coord_"))
+    }
+
     fn attribute(&self, name: &str) -> Option<&hdf5_reader::Attribute> {
         self.attributes.iter().find(|attribute| attribute.name == name)
     }
@@ -159,6 +165,7 @@ struct Walk<'a> {
     objects: Vec<Object>,
     groups: Groups,
     entered: usize,
+    statements: &'a mut Statements,
 }
 
 impl Walk<'_> {
@@ -172,13 +179,24 @@ impl Walk<'_> {
         // This passes over named types, and links that lead nowhere or to another file.
         let (children, datasets) = group.members()?;
         ensure!((children.len() + datasets.len()) as u64 == links);
-        self.objects.extend(datasets.into_iter().map(|dataset| Object {
-            prefix: prefix.to_owned(),
-            attributes: dataset.attributes(),
-            dataset,
-        }));
+        self.state(prefix, &group.attributes()?)?;
+        for dataset in datasets {
+            let object =
+                Object { prefix: prefix.to_owned(), attributes: dataset.attributes(), dataset };
+            self.state(&object.name(), &object.attributes)?;
+            self.objects.push(object);
+        }
         for child in children {
             self.collect(&child, &format!("{prefix}{}/", child.name()), depth + 1)?;
+        }
+        Ok(())
+    }
+
+    fn state(&mut self, owner: &str, attributes: &[hdf5_reader::Attribute]) -> Result<()> {
+        for stored in attributes.iter().filter(|own| !is_structure(&own.name)) {
+            let value = attribute(stored).context("an attribute of another type")?;
+            let scalar = scalar(&stored.datatype).map_or(Scalar::Char, |(scalar, _)| scalar);
+            self.statements.add_attribute(owner, &stored.name, scalar, &value);
         }
         Ok(())
     }
@@ -249,9 +267,8 @@ fn describe(object: &Object, scales: &[u64], known: &HashMap<u64, Dimension>) ->
     let attributes = attributes
         .map(|stored| Some((stored.name.clone(), attribute(stored)?)))
         .collect::<Option<_>>()?;
-    let name = format!("{}{}", object.prefix, dataset.name().trim_start_matches("_nc4_non_coord_"));
     Some(Variable {
-        name,
+        name: object.name(),
         scalar: scalar(dataset.dtype())?.0,
         dimensions,
         attributes,

@@ -39,7 +39,7 @@ pub fn find(path: &Path, reading: &Reading) -> Result<Found> {
     let raw = RawFiles::new(&reading.raw)?;
     if !full.is_dir() {
         let crew = Crew::for_files_like(path);
-        let dataset = open_named(path, raw.of(&file_name(path)), reading.naming())?;
+        let dataset = open_named(path, raw.of(&file_name(path)), reading.manner.naming())?;
         return Ok(Found { crew, ..single(file_name(path), dataset, reading)? });
     }
     let listed = listing::list(path, &full, reading)?;
@@ -76,12 +76,13 @@ fn open_listed(
         if reading.is_narrowed() {
             file.class.get_or_insert(Class::LeftOut(Omission::NotNamed));
         }
-        let is_unread = file.class.is_some() || (!reading.reads_arrays() && is_array(&file.path));
+        let is_unread =
+            file.class.is_some() || (reading.manner.arrays_unread && is_array(&file.path));
         if is_unread { &mut found.others } else { &mut unnamed }.push(file);
     }
     for (stream, files) in named {
         let opened = parallel::each(&files, |(name, path)| {
-            Ok((name.clone(), open_named(path, raw.of(name), reading.naming())?))
+            Ok((name.clone(), open_named(path, raw.of(name), reading.manner.naming())?))
         })?;
         found.groups.insert(stream.to_owned(), opened);
     }
@@ -221,7 +222,7 @@ impl Found {
             self.others.push(file);
         }
         if self.groups.is_empty() && reading.streams.is_empty() {
-            self.take_free_text_as_output(reading.naming())?;
+            self.take_free_text_as_output(reading.manner.naming())?;
         }
         // What starts like a table and is the only output is a damaged table, not a log.
         let mut names = self.groups.values().flatten().map(|(name, _)| template(name));

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Patterns;
 use super::sample::{Sample, gzip_digest};
+use super::stated::AllStated;
 use super::streams::template;
 
 /// The files of a run, and the variables that have no series.
@@ -33,6 +34,12 @@ pub struct Inventory {
     /// For each stream that has several groups, those in the order in which they were written.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub savepoints: BTreeMap<String, Vec<String>>,
+    /// Attributes, and numbers in free text that have no series. An older probe kept none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stated: Option<AllStated>,
+    /// By stream and name, the short text variables, for messages.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub texts: BTreeMap<String, BTreeMap<String, String>>,
     /// How far it has been measured.
     pub basis: Basis,
 }
@@ -137,7 +144,7 @@ pub struct VariableEntry {
 pub enum Omission {
     /// The two runs of the reference differ in it by more than rounding.
     DiffersInTwin,
-    /// It is text, the members differ in it, and there is no twin to tell more.
+    /// It is text or an attribute, and the members differ in it as they would in a timer.
     DiffersInMembers,
     /// It holds the date on which it was written, or the name of the host.
     Stamp,

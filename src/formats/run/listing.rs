@@ -42,7 +42,7 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
     let ignores = Ignores::new(&reading.ignored)?;
     let patterns = reading.file_patterns();
     // As elsewhere in the inventory, a star stands for the name of the run's own folder.
-    let is_store = |path: &Path| reading.reads_arrays() && zarr::is_node(path);
+    let is_store = |path: &Path| !reading.manner.arrays_unread && zarr::is_node(path);
     let mut found = Vec::from_iter(is_store(folder).then(|| Listed::zarr("*", folder)));
     if is_store(folder) && zarr::is_array(folder) {
         return Ok(found);
@@ -70,7 +70,7 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
             class = unnamed_folder(&name, target.as_deref(), reading);
         }
         // A store accounts for its own files. Any others in its groups are listed as usual.
-        let is_part = reading.reads_arrays() && zarr::is_part(&path, is_folder);
+        let is_part = !reading.manner.arrays_unread && zarr::is_part(&path, is_folder);
         let is_read = matches!(class, None | Some(Class::LeftOut(Omission::NotNamed)));
         if is_part || (is_folder && is_read && !is_foreign && is_store(&path)) {
             found.extend((!is_part).then(|| Listed::zarr(&name, &path)));
@@ -100,7 +100,7 @@ pub fn list(folder: &Path, full: &Path, reading: &Reading) -> Result<Vec<Listed>
             folder.display()
         );
     }
-    if reading.reads_arrays() {
+    if !reading.manner.arrays_unread {
         stores::gather(&mut found);
         // Tiles go by a name that none of their files has.
         for store in found.iter_mut().filter(|own| own.class.is_none() && !own.parts.is_empty()) {

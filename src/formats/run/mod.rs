@@ -15,11 +15,12 @@ mod mesh;
 mod names;
 mod reading;
 pub mod sample;
+pub mod stated;
 mod stores;
 mod streams;
 mod time_units;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -243,7 +244,33 @@ impl RunFiles {
         run.streams.sort_by(|a, b| a.name.cmp(&b.name));
         run.reading.axes.retain(|_, known| !known.is_empty());
         run.take_inventory(found.others, &found.auxiliary, &found.run_name)?;
+        run.take_statements()?;
         Ok(run)
+    }
+
+    /// Adds to the inventory what the files state, unless the user leaves it out.
+    fn take_statements(&mut self) -> Result<()> {
+        let (Reading { streams, inferred, ignored, .. }, inventory) =
+            (&self.reading, &mut self.inventory);
+        let mut rules = HashMap::new();
+        for Stream { name, files, .. } in &self.streams {
+            inventory.add_stated(name, files.iter().map(|file| &file.dataset.statements));
+            let output = streams.get(name).unwrap_or(inferred);
+            let patterns = [Patterns::names(&output.include)?, Patterns::names(&output.exclude)?];
+            rules.insert(&**name, (&*files[0].name, output.include.is_empty(), patterns));
+        }
+        inventory.drop_orphans();
+        inventory.retain_stated(|stream, name, _| {
+            let (_, takes_all, [include, _]) = &rules[stream];
+            *takes_all || include.matches(name) || include.matches(stated::owner(name))
+        });
+        let ignores = Ignores::new(ignored)?;
+        inventory.omit_stated(|stream, name, _| {
+            let (file, _, [_, exclude]) = &rules[stream];
+            let ignored = [file, stream].into_iter().find_map(|own| ignores.variable(own, name));
+            ignored.or(exclude.matches(name).then_some(Omission::Excluded))
+        });
+        Ok(())
     }
 
     fn take_inventory(
@@ -302,6 +329,9 @@ impl RunFiles {
         mut datasets: Vec<(String, Dataset)>,
     ) -> Result<Vec<File>> {
         text::split_steps(&mut datasets, self.reading.splitting(output))?;
+        if let Some(time) = &output.time {
+            text::choose_time(&mut datasets, time);
+        }
         let (include, exclude) =
             (Patterns::names(&output.include)?, Patterns::names(&output.exclude)?);
         // A misspelt name is caught on the reference. In a candidate it is a difference to report.
@@ -309,6 +339,7 @@ impl RunFiles {
             axes::check_names(output, datasets.iter().map(|(_, dataset)| dataset))?;
         }
         let ignores = Ignores::new(&self.reading.ignored)?;
+        let cuts_own_halos = output.halo.is_empty() && !self.reading.manner.whole_fields;
         let known = self.reading.axes.entry(stream.to_owned()).or_default();
         let mut described = Vec::new();
         for (name, dataset) in datasets {
@@ -325,7 +356,7 @@ impl RunFiles {
                     continue;
                 }
                 let mut region = axes::without_halo(variable, axes, output)?;
-                if output.halo.is_empty() && cut_own_halo(variable, axes, &mut region) {
+                if cuts_own_halos && cut_own_halo(variable, axes, &mut region) {
                     omitted.push((format!("{own}.halo"), Omission::Halo));
                 }
                 fields.push(Field { variable: position, axes: axes.clone(), region, clock: None });

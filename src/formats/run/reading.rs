@@ -36,74 +36,53 @@ pub struct Reading {
     /// commas, the meaning of each.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub axes: BTreeMap<String, BTreeMap<String, Vec<Axis>>>,
+    #[serde(skip_serializing_if = "Manner::is_usual")]
+    pub manner: Manner,
 }
 
-/// The entries of [`Reading::axes`] that are no stream's. They have files read as older tables hold them.
-const STEP_PER_ROW: &str = "long text tables";
-const HASHED_NAMES: &str = "free text named by hashes";
-const JOINED_LISTS: &str = "long lists with rows joined";
-const UNREAD_ARRAYS: &str = "arrays judged by digest";
+/// Where a run is read otherwise than usual, and not because the user says so: as an older probe
+/// read its reference, or for a comparison of cells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Manner {
+    /// Each row of a text table is a step, however long the table is.
+    pub step_per_row: bool,
+    /// The rows of all long text are joined in steps, even if they may be different things.
+    pub lists_joined: bool,
+    /// The numbers of free text are named by hashes of their lines.
+    pub hashed_names: bool,
+    /// The files of `formats::arrays` are judged one by one, as bytes or as free text.
+    pub arrays_unread: bool,
+    /// A halo that only a file declares is read with the rest.
+    pub whole_fields: bool,
+}
+
+impl Manner {
+    fn is_usual(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn naming(self) -> Naming {
+        match self.hashed_names {
+            true => Naming::Hashes,
+            false => Naming::Labels { joins_lists: self.lists_joined },
+        }
+    }
+}
 
 impl Reading {
-    /// Has each row of a text table be a step however long the table is, as in older tables.
-    pub fn keep_step_per_row(&mut self) {
-        self.axes.insert(STEP_PER_ROW.into(), [("row".into(), vec![Axis::Time])].into());
-    }
-
-    pub fn has_step_per_row(&self) -> bool {
-        self.axes.contains_key(STEP_PER_ROW)
-    }
-
-    /// Has the rows of all long text joined in steps, even if they may be different things.
-    pub fn keep_lists_joined(&mut self) {
-        self.axes.insert(JOINED_LISTS.into(), [("rows".into(), vec![Axis::Horizontal])].into());
-    }
-
-    pub fn joins_lists(&self) -> bool {
-        self.axes.contains_key(JOINED_LISTS)
-    }
-
     /// Which long tables get a step for each row.
     pub fn splitting(&self, output: &Output) -> Splitting {
         match () {
-            () if output.time.is_some() || self.has_step_per_row() => Splitting::All,
-            () if self.joins_lists() => Splitting::Needed,
+            () if output.time.is_some() || self.manner.step_per_row => Splitting::All,
+            () if self.manner.lists_joined => Splitting::Needed,
             () => Splitting::Lists,
         }
     }
 
-    pub fn keep_hashed_names(&mut self) {
-        self.axes.insert(HASHED_NAMES.into(), [("line".into(), vec![Axis::Time])].into());
-    }
-
-    pub fn naming(&self) -> Naming {
-        match self.axes.contains_key(HASHED_NAMES) {
-            true => Naming::Hashes,
-            false => Naming::Labels { joins_lists: self.joins_lists() },
-        }
-    }
-
-    /// Has the files of `formats::arrays` judged one by one, as bytes or as free text.
-    pub fn keep_arrays_unread(&mut self) {
-        self.axes.insert(UNREAD_ARRAYS.into(), [("byte".into(), vec![Axis::Horizontal])].into());
-    }
-
-    pub fn reads_arrays(&self) -> bool {
-        !self.axes.contains_key(UNREAD_ARRAYS)
-    }
-
-    /// Forgets all that was inferred, but not how an older table was read.
-    pub fn forget_dimensions(&mut self) {
-        self.axes.retain(|key, _| {
-            [STEP_PER_ROW, JOINED_LISTS, HASHED_NAMES, UNREAD_ARRAYS].contains(&key.as_str())
-        });
-    }
-
     /// For a comparison of cells, which leaves out only the halo that the user names.
-    pub fn with_declared_halos(mut self) -> Self {
-        if self.inferred.halo.is_empty() {
-            self.inferred.halo.insert("*".into(), [0, 0]);
-        }
+    pub fn with_whole_fields(mut self) -> Self {
+        self.manner.whole_fields = true;
         self
     }
 

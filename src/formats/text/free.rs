@@ -12,7 +12,10 @@ use anyhow::{Context, Result};
 use twox_hash::XxHash3_64;
 
 use super::hashed::HashedSeries;
-use super::series::{AllSeries, LINES};
+use super::numbers::Numbers;
+use super::series::{self, AllSeries, LINES};
+use super::words::Split;
+use crate::formats::known::Known;
 use crate::formats::{Dataset, Variable};
 
 /// A longer line is taken in pieces, so that a file without line ends is never held whole.
@@ -63,6 +66,26 @@ pub fn is_free_text(dataset: &Dataset) -> bool {
 /// The name of a variable of free text, without what tells it from others with that label.
 pub fn label_of(name: &str) -> &str {
     name.split(" (").next().unwrap_or(name)
+}
+
+/// The numbers in these texts as one variable, if there are any.
+pub fn numbers_in<'a>(
+    name: &str,
+    texts: impl Iterator<Item = &'a str>,
+) -> Option<(Variable, Known)> {
+    let (mut split, mut numbers) = (Split::default(), Numbers::default());
+    for text in texts {
+        split.read(text.as_bytes());
+        split.apart().for_each(|found| numbers.push(&found.number));
+    }
+    numbers.has_any().then(|| series::variable(name.to_owned(), numbers, 1, 1))
+}
+
+/// A text without its numbers.
+pub fn words_of(text: &str) -> Vec<u8> {
+    let mut split = Split::default();
+    split.read_digits_only(text.as_bytes());
+    split.words
 }
 
 /// The file's variables, if it is text with real numbers in lines that repeat.

@@ -135,6 +135,23 @@ pub fn open(path: &Path) -> Result<Dataset> {
     open_with(path, MOST_SINGLE_ROWS)
 }
 
+/// Takes the column `name` for the times of each table, unless some file has such a dimension.
+pub fn choose_time(datasets: &mut [(String, Dataset)], name: &str) {
+    let variables = datasets.iter().flat_map(|(_, dataset)| &dataset.variables);
+    if variables.flat_map(|own| &own.dimensions).any(|dimension| dimension.name == name) {
+        return;
+    }
+    for (_, table) in datasets.iter_mut().filter(|(_, own)| !free::is_free_text(own)) {
+        let column = table.position(name).map(|at| &table.variables[at]);
+        if column.is_some_and(|own| matches!(own.encoding, Encoding::Text(_))) {
+            let dimensions = table.variables.iter_mut().flat_map(|own| &mut own.dimensions);
+            let rows = dimensions.filter(|own| own.axis == Some(Axis::Time));
+            rows.for_each(|own| own.name = name.to_owned());
+            table.variables.iter_mut().for_each(order::mark_in_time);
+        }
+    }
+}
+
 /// Which long tables get a step for each row.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Splitting {

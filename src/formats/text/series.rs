@@ -2,7 +2,8 @@
 //!
 //! Lines with the same words form a series. Rows, which have no words, form one if they are equally
 //! wide and stand below the same header. Integers count, number and date things, so they are
-//! variables only in rows, and in the cells of a file that is a table but for its words.
+//! variables only in rows, and in the cells of a file that is a table but for its words. Other
+//! integers are only stated, until an ensemble shows them to be answers.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -19,12 +20,15 @@ use super::order;
 use super::words::Split;
 use super::{MOST_SINGLE_ROWS, header, labels};
 use crate::formats::known::{self, Known};
-use crate::formats::{Attribute, Scalar, Variable};
+use crate::formats::statements::Statements;
+use crate::formats::{Attribute, Dataset, Scalar, Variable};
 
 /// The most numbers that the distinct lines of one file may have together.
 const MOST_PLACES: usize = 2_000_000;
 /// A longer series has several lines in each step, so that a long log makes a small table.
 const MOST_STEPS: usize = 1024;
+/// The most integers between words that a file states. Those in the longest series come first.
+const MOST_STATED: usize = 10_000;
 /// A header may be this many lines above its rows, with units or a ruler between.
 const HEADER_REACH: usize = 3;
 /// Marks the variables of free text. Its value is the number of such lines in the file.
@@ -99,6 +103,8 @@ struct Place {
     numbers: Numbers,
     is_apart: bool,
     fills_cell: bool,
+    /// It is no part of a word, a date, a time or a path.
+    stands_alone: bool,
     is_zero_padded: bool,
     /// As `0.0E+00` has, which shows no digit of its format and is a real number all the same.
     has_point_and_exponent: bool,
@@ -221,11 +227,20 @@ impl Lines for AllSeries {
             .collect();
         let cycle = |(_, series): &(u64, Series)| series.cycle(&clocks, self.joins_lists);
         let cycles = Vec::from_iter(all.iter().map(cycle));
-        for (_, Series { places, is_row, .. }) in &mut all {
+        let mut integers = Vec::new();
+        for (key, Series { places, is_row, lines, context, .. }) in &mut all {
             let is_cell = |own: &Place| is_table && own.fills_cell || has_columns && own.is_apart;
-            places.retain(|own| *is_row || own.holds_reals() || is_cell(own));
+            let others =
+                places.extract_if(.., |own| !(*is_row || own.holds_reals() || is_cell(own)));
+            let places = Vec::from_iter(others.filter(|own| own.stands_alone));
+            if !places.is_empty() {
+                let (lines, context) = (*lines, context.clone());
+                integers.push((*key, Series { places, lines, context, ..Series::default() }));
+            }
         }
-        let mut names = unique_names(&all).into_iter();
+        let names = unique_names(&all);
+        let statements = state(integers, &names);
+        let mut names = names.into_iter();
         let mut parts = Vec::new();
         for ((key, Series { places, .. }), cycle) in all.into_iter().zip(cycles) {
             for (place, name) in places.into_iter().zip(&mut names) {
@@ -238,7 +253,7 @@ impl Lines for AllSeries {
         }
         parts.sort_by(|a, b| a.0.name.cmp(&b.0.name));
         let words = XxHash3_64::oneshot(bytemuck::cast_slice(&keys));
-        FreeText { words, is_table, dataset: known::dataset(path, parts) }
+        FreeText { words, is_table, dataset: Dataset { statements, ..known::dataset(path, parts) } }
     }
 }
 
@@ -253,6 +268,7 @@ impl Series {
             numbers: Numbers::default(),
             is_apart: !found.is_in_word,
             fills_cell: found.fills_cell(line),
+            stands_alone: found.stands_alone(line),
             is_zero_padded: line[found.span.clone()].starts_with(b"000"),
             has_point_and_exponent: found.number.is_integer()
                 && line[found.span.clone()].contains(&b'.'),
@@ -325,6 +341,24 @@ impl Above {
         let names = self.legends.names(width).or_else(header)?;
         Some(names.iter().map(|name| labels::clean(name)).collect())
     }
+}
+
+/// The integers between words, by names that none of the `variables` has. A long series gives the
+/// sums of groups of its lines.
+fn state(mut integers: Vec<(u64, Series)>, variables: &[String]) -> Statements {
+    integers.sort_by_key(|(_, series)| std::cmp::Reverse(series.lines));
+    integers.truncate(MOST_STATED);
+    let (taken, mut statements) = (HashSet::<_>::from_iter(variables), Statements::default());
+    let places = integers.iter().flat_map(|(_, series)| &series.places);
+    for (place, mut name) in places.zip(unique_names(&integers)).take(MOST_STATED) {
+        if taken.contains(&name) {
+            name += " (integer)";
+        }
+        let values = &place.numbers.values;
+        let groups = values.chunks(values.len().div_ceil(MOST_STEPS).max(1));
+        statements.add_printed(&name, &Vec::from_iter(groups.map(|own| own.iter().sum())));
+    }
+    statements
 }
 
 /// A name for each place of each series. Where series share a label, the one with the most lines

@@ -30,6 +30,17 @@ pub struct Found {
 }
 
 impl Found {
+    /// Whether it is no part of a word, a date, a time or a path.
+    pub fn stands_alone(&self, line: &[u8]) -> bool {
+        let (before, after) = (&line[..self.span.start], &line[self.span.end..]);
+        let joins = |mark: &u8, next: &u8| b"-:/.".contains(mark) && next.is_ascii_digit();
+        !self.is_in_word
+            && !matches!(before, [.., b'/' | b'.'])
+            && !matches!(before, [.., next, mark] if joins(mark, next))
+            && !matches!(after, [mark, next, ..] if joins(mark, next))
+            && !after.first().is_some_and(u8::is_ascii_alphabetic)
+    }
+
     pub fn fills_cell(&self, line: &[u8]) -> bool {
         let is_content = |c: &&u8| !b" \"".contains(c);
         let before = line[..self.span.start].iter().rfind(is_content);

@@ -193,6 +193,7 @@ fn in_full(verdict: &Verdict) -> Vec<(&'static str, String)> {
     });
     differs
         .chain(verdict.unchecked.iter().map(|unchecked| ("unchecked", unchecked.to_string())))
+        .chain(verdict.changed.iter().map(|change| ("changed", change.to_string())))
         .chain(verdict.inventory.iter().flat_map(|account| {
             let volatile = account.volatile.iter().map(|own| ("volatile", own.to_string()));
             volatile.chain(account.ignored.iter().map(|own| ("ignored", own.to_string())))

@@ -52,7 +52,17 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
             names.into_iter().map(move |name| Difference::new(&name, &name, detail.to_owned()))
         });
         let mismatches = diff.mismatches.into_iter().map(Difference::from);
-        Finding::failed(mismatches.chain(moved).chain(files).collect())
+        let attributes = diff.attributes.differing.into_iter().map(|change| {
+            let detail = change.detail();
+            Difference {
+                stream: change.stream,
+                variable: change.name,
+                step: None,
+                time: None,
+                detail,
+            }
+        });
+        Finding::failed(mismatches.chain(moved).chain(attributes).chain(files).collect())
     };
     if !diff.unread.is_empty() {
         finding.notes.push(format!("not compared: {}", some_left_out(&diff.unread, 4)));

@@ -241,8 +241,9 @@ fn compare(
     role: &str,
     measured: Option<&Table>,
 ) -> Result<Finding> {
-    narrow::to_answer([&mut base, &mut own], measured)?;
+    let changed = narrow::to_answer([&mut base, &mut own], measured)?;
     let mut notes = waive::apply(&mode.settings, [&mut base, &mut own])?;
+    notes.extend(changed);
     if matches!(mode.comparison, Comparison::AfterRestart | Comparison::CommonTimes) {
         notes.extend(narrow::to_part_of_run([&mut base, &mut own]));
     }

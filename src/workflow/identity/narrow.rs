@@ -9,11 +9,18 @@ use anyhow::Result;
 use super::bits::{key, left_out};
 use crate::diff::is_log;
 use crate::formats::run::inventory::{Basis, Class};
+use crate::formats::run::stated::Stated;
+use crate::formats::statements::Kind;
 use crate::outcome::identity::{Difference, Finding};
+use crate::report::inventory;
 use crate::stats::{Role, Table};
 
-/// Takes out of both tables what `measured` shows not to be the answer.
-pub(super) fn to_answer([base, own]: [&mut Table; 2], measured: Option<&Table>) -> Result<()> {
+/// Takes out of both tables what `measured` shows not to be the answer. Gives a note on the
+/// attributes that differ and do not count.
+pub(super) fn to_answer(
+    [base, own]: [&mut Table; 2],
+    measured: Option<&Table>,
+) -> Result<Option<String>> {
     if own.is_newer_than(base) {
         own.narrow_to_format_1(base);
     }
@@ -32,7 +39,29 @@ pub(super) fn to_answer([base, own]: [&mut Table; 2], measured: Option<&Table>) 
     if !has_members {
         keep_repeated_numbers([base, own]);
     }
-    Ok(())
+    keep_stated_answers([base, own], has_members)
+}
+
+/// A mode may state another number of tasks, or another start. Without members, an attribute counts
+/// if it looks computed.
+fn keep_stated_answers([base, own]: [&mut Table; 2], has_members: bool) -> Result<Option<String>> {
+    if base.inventory.stated.is_none() || own.inventory.stated.is_none() {
+        let tables = [base, own].into_iter();
+        tables.filter(|own| own.inventory.is_settled()).for_each(Table::drop_stated_series);
+        return Ok(None);
+    }
+    base.drop_stated_series();
+    own.drop_stated_series();
+    let counts = |own: &Stated| own.is_judged || !has_members && own.looks_computed();
+    let mut changes = base.changes(own)?;
+    let counted = changes.extract_if(.., |change| change.any(counts));
+    let counted = HashSet::<_>::from_iter(counted.map(|change| change.name));
+    for table in [base, own] {
+        table.inventory.retain_stated(|_, name, _| counted.contains(name));
+    }
+    changes.retain(|change| !change.any(|own| own.kind == Kind::Printed));
+    Ok((!changes.is_empty())
+        .then(|| format!("changed, and not compared: {}", inventory::changes(&changes, 4))))
 }
 
 /// Whether a mode has failed, and in no gridded field.
@@ -72,6 +101,10 @@ pub(super) fn to_part_of_run([base, own]: [&mut Table; 2]) -> Option<String> {
         dropped.extend(
             table.series.extract_if(.., |own| own.role == Role::Printed).map(|own| own.stream),
         );
+        dropped.extend(
+            table.inventory.all_stated().map(|(stream, name, _)| format!("{stream}:{name}")),
+        );
+        table.inventory.stated = None;
         let lone = table.inventory.files.extract_if(.., |file| {
             matches!(file.class, Class::Digest(_)) && !shared.contains(&file.name)
         });

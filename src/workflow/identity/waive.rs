@@ -18,6 +18,11 @@ pub(super) fn apply<const N: usize>(
         let mut names = Vec::new();
         for table in &mut tables {
             names.extend(table.series.extract_if(.., matches).map(|series| series.variable));
+            table.inventory.retain_stated(|stream, name, _| {
+                let is_waived = selector.matches(stream, name);
+                names.extend(is_waived.then(|| name.to_owned()));
+                !is_waived
+            });
             let files = table.inventory.files.extract_if(.., |file| {
                 file.has_digest() && selector.matches(&file.name, &file.name)
             });

@@ -173,7 +173,7 @@ impl<'a> Plan<'a> {
         if let Some(known) =
             known.or_else(|| baseline::older_reading(&experiment.baseline_folder()))
         {
-            reading.axes = known.axes;
+            (reading.axes, reading.manner) = (known.axes, known.manner);
         }
         reading
     }

@@ -18,7 +18,8 @@ use walkdir::WalkDir;
 
 use super::{Arrays, Element, Records, json, unnamed};
 use crate::formats::netcdf::matters;
-use crate::formats::{Dataset, Region};
+use crate::formats::statements::Statements;
+use crate::formats::{Attribute, Dataset, Region, Scalar};
 use chunks::Chunks;
 use metadata::{Layout, Node};
 
@@ -42,15 +43,21 @@ pub fn is_part(path: &Path, is_folder: bool) -> bool {
 }
 
 pub fn open(root: &Path) -> Result<Dataset> {
-    let mut store = Store { root, arrays: Arrays::default(), consolidated: Vec::new() };
+    let mut store = Store {
+        root,
+        arrays: Arrays::default(),
+        statements: Statements::default(),
+        consolidated: Vec::new(),
+    };
     store.add_node("")?;
     store.arrays.0.sort_by(|a, b| natord::compare(&a.0.name, &b.0.name));
-    store.arrays.finish(root)
+    Ok(Dataset { statements: store.statements, ..store.arrays.finish(root)? })
 }
 
 struct Store<'a> {
     root: &'a Path,
     arrays: Arrays,
+    statements: Statements,
     /// The copies that groups keep of the metadata below them, by the folder that each describes.
     consolidated: Vec<HashMap<String, Node>>,
 }
@@ -74,11 +81,7 @@ impl Store<'_> {
         for (key, value) in
             node.attributes.iter().filter(|(key, _)| !node.is_array() || !matters(key))
         {
-            // Text is mostly a title or a history, and NetCDF's is not compared either.
-            for (key, numbers) in json::numbers(key.clone(), value) {
-                let name = format!("{holder}@{}", key.replace('/', "_"));
-                self.arrays.add_known(json::variable(name, numbers));
-            }
+            self.add_attribute(holder, key, value);
         }
         if node.is_array() {
             return self.add_array(name, own, &node).with_context(|| format!("in the array {own}"));
@@ -96,6 +99,20 @@ impl Store<'_> {
         children.iter().try_for_each(|child| self.add_node(&format!("{name}{child}/")))?;
         let lost = self.consolidated.pop().into_iter().flatten().map(|(name, _)| name).min();
         lost.map_or(Ok(()), |lost| Err(anyhow::anyhow!(stale(&lost))))
+    }
+
+    /// As in plain HDF5, numbers are variables, and text and integers are stated.
+    fn add_attribute(&mut self, holder: &str, key: &str, value: &Value) {
+        if value.is_string() && json::float(value).is_none() {
+            self.statements.add_attribute(holder, key, Scalar::Char, &json::attribute(value));
+        }
+        for (key, numbers) in json::numbers(key.to_owned(), value) {
+            let key = key.replace('/', "_");
+            if matches!(numbers, Attribute::Integers(_)) {
+                self.statements.add_attribute(holder, &key, Scalar::I64, &numbers);
+            }
+            self.arrays.add_known(json::variable(format!("{holder}@{key}"), numbers));
+        }
     }
 
     fn add_array(&mut self, folder: &str, name: &str, node: &Node) -> Result<()> {
