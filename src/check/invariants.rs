@@ -18,14 +18,8 @@ pub fn broken(
         let selector = Selector::new(&invariant.variable)?;
         let matches = |series: &&Series| selector.matches(&series.stream, &series.variable);
         let mut chosen: Vec<_> = candidate.series.iter().filter(matches).collect();
-        chosen.extend(
-            reference
-                .series
-                .iter()
-                .zip(partners)
-                .filter(|(ours, _)| matches(ours))
-                .filter_map(|(_, theirs)| theirs.filter(|theirs| !matches(theirs))),
-        );
+        let pairs = reference.series.iter().zip(partners).filter(|(ours, _)| matches(ours));
+        chosen.extend(pairs.filter_map(|(_, theirs)| theirs.filter(|theirs| !matches(theirs))));
         ensure!(
             !chosen.is_empty() || reference.series.iter().any(|series| matches(&series)),
             "the invariant for '{}' matches no variable, so it would check nothing; correct the \
@@ -33,16 +27,9 @@ pub fn broken(
             invariant.variable
         );
         for series in chosen {
-            let breaches = [
-                out_of_bounds(invariant, series),
-                invariant.conserved.and_then(|within| drift(within, series)),
-            ];
-            broken.extend(
-                breaches
-                    .into_iter()
-                    .flatten()
-                    .map(|detail| Mismatch::of(series, MismatchKind::Invariant, detail)),
-            );
+            let drift = invariant.conserved.and_then(|within| drift(within, series));
+            let details = out_of_bounds(invariant, series).into_iter().chain(drift);
+            broken.extend(details.map(|own| Mismatch::of(series, MismatchKind::Invariant, own)));
         }
     }
     Ok(broken)

@@ -32,23 +32,15 @@ pub struct LimitRules<'a> {
 
 impl<'a> LimitRules<'a> {
     pub fn new(acceptance: &'a Acceptance, factor: f64) -> Result<Self> {
+        let waived = acceptance.waive.iter().map(|waiver| Selector::new(&waiver.variable));
+        let single = acceptance.single_precision.iter().map(|pattern| Selector::new(pattern));
+        let overrides =
+            acceptance.overrides.iter().map(|own| Ok((Selector::new(&own.variable)?, own)));
         Ok(Self {
             factor,
-            waived: acceptance
-                .waive
-                .iter()
-                .map(|waiver| Selector::new(&waiver.variable))
-                .collect::<Result<_>>()?,
-            single_precision: acceptance
-                .single_precision
-                .iter()
-                .map(|pattern| Selector::new(pattern))
-                .collect::<Result<_>>()?,
-            overrides: acceptance
-                .overrides
-                .iter()
-                .map(|loosened| Ok((Selector::new(&loosened.variable)?, loosened)))
-                .collect::<Result<_>>()?,
+            waived: waived.collect::<Result<_>>()?,
+            single_precision: single.collect::<Result<_>>()?,
+            overrides: overrides.collect::<Result<_>>()?,
         })
     }
 
@@ -59,14 +51,9 @@ impl<'a> LimitRules<'a> {
     /// All that applies to one variable.
     pub fn of(&self, ours: &Series, theirs: &Series) -> LimitRule {
         let applies = |selector: &Selector| selector.matches(&ours.stream, &ours.variable);
-        let overrides: Vec<_> = self
-            .overrides
-            .iter()
-            .filter(|(selector, _)| applies(selector))
-            .map(|(_, loosened)| *loosened)
-            .collect();
+        let overrides = self.overrides.iter().filter(|(selector, _)| applies(selector));
         let largest = |value: fn(&Override) -> Option<f64>| {
-            overrides.iter().filter_map(|loosened| value(loosened)).fold(0.0, f64::max)
+            overrides.clone().filter_map(|(_, loosened)| value(loosened)).fold(0.0, f64::max)
         };
         let factor = self.factor.max(largest(|loosened| loosened.factor));
         let (absolute, relative) =

@@ -86,7 +86,7 @@ impl Args {
                 let open =
                     |side: usize, reading: &_| RunFiles::open([&self.a, &self.b][side], reading);
                 let [a, b] = comparable(tables, open)?;
-                (diff::tables(&a, &b)?, step.map(|_| diff::tables_at(&a, &b, step)).transpose()?)
+                (diff::tables(&a, &b, None)?, step.map(|_| diff::tables(&a, &b, step)).transpose()?)
             }
         };
         if self.fortran {
@@ -104,15 +104,15 @@ impl Args {
     fn cells(&self, allowances: &Allowances, step: Option<usize>) -> Result<(Diff, Option<Diff>)> {
         let mut a = RunFiles::open(&self.a, &self.reading.reading().with_whole_fields())?;
         let mut b = candidate(RunFiles::open(&self.b, &a.reading), &a.reading)?;
-        if let Some(records) = self.records {
-            let retyped = records.apply(&mut a)? + records.apply(&mut b)?;
+        if let Some(scalar) = self.records.map(Records::scalar) {
+            let retyped = a.retype_records(scalar)? + b.retype_records(scalar)?;
             ensure!(
                 retyped > 0,
                 "--records applies only to Fortran unformatted files, and these runs have none; \
                  leave it out"
             );
         }
-        let at_step = step.map(|_| diff::runs_at(&a, &b, allowances, step)).transpose()?;
+        let at_step = step.map(|_| diff::runs(&a, &b, allowances, step)).transpose()?;
         let diff = cells(&a, &b, allowances)?;
         if let Some(path) = &self.output {
             diff::write_differences([&a, &b], &diff, path)?;
@@ -122,15 +122,8 @@ impl Args {
 }
 
 impl Records {
-    /// Gives the number of files that it applied to.
-    fn apply(self, run: &mut RunFiles) -> Result<usize> {
-        let scalar = match self {
-            Self::Float64 => Scalar::F64,
-            Self::Float32 => Scalar::F32,
-            Self::Int64 => Scalar::I64,
-            Self::Int32 => Scalar::I32,
-        };
-        run.retype_records(scalar)
+    fn scalar(self) -> Scalar {
+        [Scalar::F64, Scalar::F32, Scalar::I64, Scalar::I32][self as usize]
     }
 }
 

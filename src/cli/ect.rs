@@ -63,15 +63,10 @@ impl Args {
             }
             runs => runs,
         })?;
-        let waived = self
-            .waive
-            .iter()
-            .map(|waiver| waive(waiver, &mut members, &mut candidates))
-            .collect::<Result<_>>()?;
-        let mut verdict = MemberMeans::new(members)?.judge(
-            &candidates,
-            GivenParameters { components: self.components, sigma: self.sigma },
-        )?;
+        let waived = self.waive.iter().map(|waiver| waive(waiver, &mut members, &mut candidates));
+        let waived = waived.collect::<Result<_>>()?;
+        let given = GivenParameters { components: self.components, sigma: self.sigma };
+        let mut verdict = MemberMeans::new(members)?.judge(&candidates, given)?;
         verdict.waived = waived;
         self.format.print(&verdict, |verdict| painted(report::ect::render(verdict)))?;
         Ok(Exit::passed_if(verdict.passed))
@@ -125,17 +120,10 @@ impl Loader {
                 return Ok(vec![run]);
             }
         }
-        let run = match &self.first {
-            Some(first) => {
-                means(path, &mut store::load(path, &first.reading)?, Some(first), self.step)
-            }
-            None => means(
-                path,
-                &mut store::load(path, &Default::default())?,
-                None,
-                self.step.or(Some(0)),
-            ),
-        };
+        let first = self.first.as_ref();
+        let reading = first.map(|first| first.reading.clone()).unwrap_or_default();
+        let step = self.step.or(first.is_none().then_some(0));
+        let run = means(path, &mut store::load(path, &reading)?, first, step);
         Ok(vec![run.with_context(|| format!("cannot use {}", path.display()))?])
     }
 }

@@ -60,22 +60,15 @@ impl Args {
             "there is no history in {place} yet; run probe suite to record one"
         );
 
-        let known: Vec<_> = found
-            .items
-            .iter()
-            .map(|trend| format!("{}: {}", trend.experiment, trend.item))
-            .collect();
+        let known =
+            some_of(found.items.iter().map(|own| format!("{}: {}", own.experiment, own.item)), 8);
         let name = loaded.map(|experiment| experiment.name).or(self.experiment);
         let (items, variables) = (Patterns::names(&self.item)?, Patterns::names(&self.variable)?);
         found.items.retain(|trend| {
             is_meant(&trend.experiment, name.as_deref(), self.platform.name())
                 && (self.item.is_empty() || items.matches(&trend.item))
         });
-        ensure!(
-            !found.items.is_empty(),
-            "no item in {place} matches; the items are {}",
-            some_of(&known, 8)
-        );
+        ensure!(!found.items.is_empty(), "no item in {place} matches; the items are {known}");
         if !self.variable.is_empty() {
             found.items.retain_mut(|trend| {
                 trend.variables.retain(|track| variables.matches(&track.variable));

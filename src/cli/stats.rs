@@ -29,10 +29,7 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         self.output.as_deref().map(store::tidy::check_name).transpose()?;
         let reading = self.reading.for_run(&self.run)?;
-        let table = match &self.output {
-            Some(output) => store::load_for(&self.run, &reading, output)?,
-            None => store::load(&self.run, &reading)?,
-        };
+        let table = store::load_for(&self.run, &reading, self.output.as_deref())?;
         ensure!(
             !table.series.is_empty(),
             "{} has no numeric variable with values to reduce",

@@ -59,34 +59,13 @@ impl Allowances {
         self.atol.is_empty() && self.rtol.is_empty() && self.ulps.is_empty()
     }
 
-    /// A bound with a pattern goes before one without, and a later one before an earlier one.
-    pub(super) fn of(&self, variable: &str) -> Allowance {
-        let (named, general) = (self.named(variable), self.matching(None));
+    /// With `is_general`, the bounds without a pattern count too. A bound with a pattern goes before
+    /// those, and a later one before an earlier one.
+    pub(super) fn of(&self, variable: &str, is_general: bool) -> Allowance {
         Allowance {
-            atol: named.atol.or(general.atol),
-            rtol: named.rtol.or(general.rtol),
-            ulps: named.ulps.or(general.ulps),
-        }
-    }
-
-    /// Only the bounds whose pattern matches.
-    pub(super) fn named(&self, variable: &str) -> Allowance {
-        self.matching(Some(variable))
-    }
-
-    fn matching(&self, variable: Option<&str>) -> Allowance {
-        fn last<T: Copy>(bounds: &[Bound<T>], variable: Option<&str>) -> Option<T> {
-            let applies = |bound: &&Bound<T>| match (&bound.pattern, variable) {
-                (Some((_, pattern)), Some(variable)) => pattern.matches(variable),
-                (pattern, variable) => pattern.is_none() && variable.is_none(),
-            };
-            bounds.iter().rfind(applies).map(|bound| bound.value)
-        }
-        let Self { atol, rtol, ulps } = self;
-        Allowance {
-            atol: last(atol, variable),
-            rtol: last(rtol, variable),
-            ulps: last(ulps, variable),
+            atol: last(&self.atol, variable, is_general),
+            rtol: last(&self.rtol, variable, is_general),
+            ulps: last(&self.ulps, variable, is_general),
         }
     }
 
@@ -97,4 +76,11 @@ impl Allowances {
         let unused = patterns.find(|p| !variables.iter().any(|variable| p.1.matches(variable)));
         unused.map(|(text, _)| text.as_str())
     }
+}
+
+fn last<T: Copy>(bounds: &[Bound<T>], variable: &str, is_general: bool) -> Option<T> {
+    let named =
+        bounds.iter().rfind(|own| own.pattern.as_ref().is_some_and(|p| p.1.matches(variable)));
+    let general = bounds.iter().rfind(|own| is_general && own.pattern.is_none());
+    named.or(general).map(|bound| bound.value)
 }

@@ -43,8 +43,7 @@ impl Attributes {
 
 fn is_within(change: &Change, allowances: &Allowances) -> bool {
     let [Some(a), Some(b)] = &change.values else { return false };
-    let allowance =
-        if a.is_real() { allowances.of(&change.name) } else { allowances.named(&change.name) };
+    let allowance = allowances.of(&change.name, a.is_real());
     if allowance.is_exact() || !a.is_numeric() || a.kind != b.kind {
         return false;
     }

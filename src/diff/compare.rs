@@ -34,13 +34,9 @@ struct Work<'a> {
     allowance: Allowance,
 }
 
-/// Compares all values of two runs that were opened with the same reading.
-pub fn runs(a: &RunFiles, b: &RunFiles, allowances: &Allowances) -> Result<Diff> {
-    runs_at(a, b, allowances, None)
-}
-
-/// With a `step` of run A, only the values at that step are compared.
-pub fn runs_at(
+/// Compares all values of two runs that were opened with the same reading. With a `step` of run A,
+/// only the values at that step are compared.
+pub fn runs(
     a: &RunFiles,
     b: &RunFiles,
     allowances: &Allowances,
@@ -88,10 +84,10 @@ pub fn runs_at(
 
 /// A bound that suits the fields must not let other text, counts, times or levels pass.
 fn allowance(piece: &Piece, allowances: &Allowances) -> Allowance {
-    let (variable, given) = (piece.variable(), allowances.of(&piece.variable().name));
+    let (variable, given) = (piece.variable(), allowances.of(&piece.variable().name, true));
     if !variable.scalar.is_float() && Packing::of(variable).is_none() {
         let is_text = variable.scalar == Scalar::Char;
-        return if is_text { Allowance::default() } else { allowances.named(&variable.name) };
+        return if is_text { Allowance::default() } else { allowances.of(&variable.name, false) };
     }
     if !piece.is_label() {
         return given;

@@ -20,13 +20,9 @@ pub struct DigestFigures {
     pub mask_differs: bool,
 }
 
-/// Compares each step's digest, which every bit of its values goes into.
-pub fn tables(a: &Table, b: &Table) -> Result<Diff> {
-    tables_at(a, b, None)
-}
-
-/// With a `step` of table A, only that step's digests are compared.
-pub fn tables_at(a: &Table, b: &Table, step: Option<usize>) -> Result<Diff> {
+/// Compares each step's digest, which every bit of its values goes into. With a `step` of table A,
+/// only that step's digests are compared.
+pub fn tables(a: &Table, b: &Table, step: Option<usize>) -> Result<Diff> {
     super::ensure_step(a, step)?;
     let structure = structure::of(a, b)?;
     let differing = structure.pairs.iter().filter_map(|&[a, b]| series(a, b, step)).collect();

@@ -55,10 +55,6 @@ impl StepCache {
 }
 
 impl Reader for StepCache {
-    fn unit(&self, _: usize) -> Option<Vec<usize>> {
-        None
-    }
-
     fn read(&self, _: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
         region.copy(self.size, (&self.region, &self.bytes), (region, bytes));
         Ok(())

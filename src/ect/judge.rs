@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Result, bail, ensure};
 use nalgebra::DMatrix;
 
+use super::calibration::Calibration;
 use super::ensemble::{matrix, same_averaging};
 use super::triples::{FAILING_SHARE, critical_sigma, triples};
 use super::{Component, GivenParameters, MemberMeans, RunMeans, Suspect, Verdict};
@@ -21,20 +22,13 @@ impl MemberMeans {
             candidates.len()
         );
         same_averaging(self.members.iter().chain(candidates))?;
-        let calibration = choice.calibrate(
-            &matrix(&self.members, &self.free),
-            &self.components,
-            candidates.len(),
-        )?;
-        let (components, sigma) = (calibration.components, calibration.sigma);
+        let members = matrix(&self.members, &self.free);
+        let Calibration { components, sigma, false_alarm_rate } =
+            choice.calibrate(&members, &self.components, candidates.len())?;
 
         let gaps: Vec<_> = candidates.iter().map(|run| self.gaps(run)).collect();
-        let complete: Vec<_> = candidates
-            .iter()
-            .zip(&gaps)
-            .filter(|(_, gaps)| gaps.is_empty())
-            .map(|(run, _)| run)
-            .collect();
+        let complete = candidates.iter().zip(&gaps).filter(|(_, gaps)| gaps.is_empty());
+        let complete = Vec::from_iter(complete.map(|(run, _)| run));
         let strays = self.strays(&complete);
         // A stray breaks its relations too, which would only point at its partners.
         let relations =
@@ -74,7 +68,7 @@ impl MemberMeans {
             components,
             explained: self.components.explained(components),
             sigma,
-            false_alarm_rate: calibration.false_alarm_rate,
+            false_alarm_rate,
             components_out: components_out
                 .filter(|component| 2 * component.runs >= candidates.len())
                 .collect(),

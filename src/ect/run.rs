@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Breach;
 use crate::check::Selector;
-use crate::stats::{LeftOut, ROUNDING, Role, Series, Storage, Table, align};
+use crate::stats::{LeftOut, Mismatch, ROUNDING, Role, Series, Storage, Table, align};
 
 /// One run's global means.
 #[derive(Clone, Debug, Default)]
@@ -120,12 +120,8 @@ impl RunMeans {
         let alignment = align(first, table)?;
         let mut run =
             Self { name, extras: alignment.extras, unread: table.left_out(), ..Self::default() };
-        for wrong in alignment.mismatches {
-            run.breaches.push(Breach::new(
-                &run.name,
-                &label(&wrong.stream, &wrong.variable),
-                wrong.detail,
-            ));
+        for Mismatch { stream, variable, detail, .. } in alignment.mismatches {
+            run.breaches.push(Breach::new(&run.name, &label(&stream, &variable), detail));
         }
         for (ours, theirs) in first.series.iter().zip(alignment.partners) {
             // Alignment has compared the labels.

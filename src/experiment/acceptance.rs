@@ -150,10 +150,7 @@ impl std::str::FromStr for Waiver {
     fn from_str(text: &str) -> Result<Self> {
         let parts = text.split_once('=').filter(|(_, reason)| !reason.trim().is_empty());
         let (variable, reason) = parts.context("a waiver needs a reason: PATTERN=REASON")?;
-        Ok(Self {
-            variable: variable.trim().to_owned(),
-            builds: Vec::new(),
-            reason: reason.to_owned(),
-        })
+        let (variable, reason) = (variable.trim().to_owned(), reason.to_owned());
+        Ok(Self { variable, reason, builds: Vec::new() })
     }
 }

@@ -29,14 +29,12 @@ pub struct Stamp {
 
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
-        let (modified, changed) =
-            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
         Self {
             len: file.len(),
             executable: file.mode() & 0o111 != 0,
             inode: file.ino(),
-            modified,
-            changed,
+            modified: (file.mtime(), file.mtime_nsec()),
+            changed: (file.ctime(), file.ctime_nsec()),
         }
     }
 }

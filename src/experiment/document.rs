@@ -90,17 +90,14 @@ impl Document {
         let mut merged = DeTable::new();
         for &source in &self.order {
             OWN_KEYS.iter().for_each(|key| _ = merged.remove(*key));
-            self.lay(&mut merged, self.parse(source)?)?;
+            self.lay(&mut merged, self.parse(source)?, true)?;
         }
         Ok(merged)
     }
 
-    /// Merges tables key by key, joins lists of items, and replaces anything else.
-    pub fn lay<'a>(&self, base: &mut DeTable<'a>, top: DeTable<'a>) -> Result<()> {
-        self.lay_within(base, top, true)
-    }
-
-    fn lay_within<'a>(
+    /// Merges tables key by key, joins lists of items, and replaces anything else. Without
+    /// `has_our_keys`, the user names the keys.
+    pub fn lay<'a>(
         &self,
         base: &mut DeTable<'a>,
         top: DeTable<'a>,
@@ -113,7 +110,7 @@ impl Document {
             }
             match (base.get_mut(name).map(Spanned::get_mut), value.into_inner()) {
                 (Some(DeValue::Table(below)), DeValue::Table(above)) => {
-                    self.lay_within(below, above, has_our_keys && !USERS_TABLES.contains(&name))?;
+                    self.lay(below, above, has_our_keys && !USERS_TABLES.contains(&name))?;
                 }
                 (Some(DeValue::Array(below)), DeValue::Array(above))
                     if has_our_keys && JOINED_LISTS.contains(&name) =>

@@ -63,12 +63,8 @@ impl Listings {
             self.walk(source, to.map_or(last, Path::new), &mut entries)?;
             return Ok(entries);
         }
-        let missing = || {
-            format!(
-                "{} does not exist; paths are relative to the experiment file",
-                source.display()
-            )
-        };
+        let advice = "paths are relative to the experiment file";
+        let missing = || format!("{} does not exist; {advice}", source.display());
         let pattern = Patterns::paths(&[last.to_string_lossy()]).ok().with_context(missing)?;
         for entry in
             source.parent().and_then(|folder| folder.read_dir().ok()).with_context(missing)?
@@ -76,11 +72,8 @@ impl Listings {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             if pattern.matches(&name) && !name.starts_with('.') {
-                self.walk(
-                    &entry.path(),
-                    &Path::new(to.unwrap_or_default()).join(name),
-                    &mut entries,
-                )?;
+                let to = Path::new(to.unwrap_or_default()).join(name);
+                self.walk(&entry.path(), &to, &mut entries)?;
             }
         }
         ensure!(!entries.is_empty(), missing());
@@ -91,11 +84,8 @@ impl Listings {
     fn walk(&self, source: &Path, name: &Path, entries: &mut Vec<Entry>) -> Result<()> {
         let tree = walkdir::WalkDir::new(source).follow_links(true).sort_by_file_name();
         let is_own = |path: &Path| {
-            let named_so = |own: &&PathBuf| own.file_name() == path.file_name();
-            self.own
-                .iter()
-                .filter(named_so)
-                .any(|own| path.canonicalize().is_ok_and(|path| path == *own))
+            let mut namesakes = self.own.iter().filter(|own| own.file_name() == path.file_name());
+            namesakes.any(|own| path.canonicalize().is_ok_and(|path| path == *own))
         };
         for entry in tree.into_iter().filter_entry(|entry| !is_own(entry.path())) {
             let entry = entry.with_context(|| format!("cannot list {}", source.display()))?;

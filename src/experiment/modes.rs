@@ -1,25 +1,16 @@
 //! The identity modes that ICON and CIME have names for.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
+use indexmap::IndexMap;
 
 use super::suggestion::suggestion;
 use super::{Comparison, Experiment, Settings};
 
-struct Standard {
-    /// probe's name, then other tools' names, in lower case.
-    names: &'static [&'static str],
-    comparison: Comparison,
-    /// For a mode that cannot run undeclared, what its table might hold.
-    example: Option<&'static str>,
-}
-
-const fn standard(
-    names: &'static [&'static str],
-    comparison: Comparison,
-    example: Option<&'static str>,
-) -> Standard {
-    Standard { names, comparison, example }
-}
+/// A mode's names in lower case, probe's own first, and what it compares. For a mode that cannot run
+/// undeclared, the last part is what its table might hold.
+type Standard = (&'static [&'static str], Comparison, Option<&'static str>);
 
 const RESTART: Option<&str> =
     Some("from_base = [\"restart.nc\"] and the key that makes it restart");
@@ -29,29 +20,29 @@ const REFINE: Option<&str> =
 const SANITIZER: Option<&str> = Some("command = \"compute-sanitizer {command}\"");
 
 const STANDARD: [Standard; 14] = [
-    standard(&["base", "b", "sms"], Comparison::Status, None),
-    standard(&["repeat", "rep"], Comparison::Repeat, None),
-    standard(&["update", "u", "baseline"], Comparison::Reference, None),
-    standard(&["restart", "r", "ers"], Comparison::AfterRestart, RESTART),
-    standard(&["nproma", "n"], Comparison::Exact, NPROMA),
-    standard(&["mpi", "m", "pem"], Comparison::Exact, Some("vars = { ranks = 2 }")),
-    standard(&["openmp", "o", "pet", "omp"], Comparison::Exact, Some("env.OMP_NUM_THREADS = 1")),
-    standard(&["restart-layout", "erp"], Comparison::AfterRestart, RESTART),
-    standard(&["output"], Comparison::CommonTimes, Some("another output interval")),
-    standard(&["graph", "g", "graphs"], Comparison::Exact, Some("the key that turns graphs on")),
-    standard(&["sanitizer", "c", "compute-sanitizer"], Comparison::Status, SANITIZER),
-    standard(&["tolerance", "t"], Comparison::Tolerance, None),
-    standard(&["performance", "p"], Comparison::Timing, None),
-    standard(&["convergence"], Comparison::Convergence, REFINE),
+    (&["base", "b", "sms"], Comparison::Status, None),
+    (&["repeat", "rep"], Comparison::Repeat, None),
+    (&["update", "u", "baseline"], Comparison::Reference, None),
+    (&["restart", "r", "ers"], Comparison::AfterRestart, RESTART),
+    (&["nproma", "n"], Comparison::Exact, NPROMA),
+    (&["mpi", "m", "pem"], Comparison::Exact, Some("vars = { ranks = 2 }")),
+    (&["openmp", "o", "pet", "omp"], Comparison::Exact, Some("env.OMP_NUM_THREADS = 1")),
+    (&["restart-layout", "erp"], Comparison::AfterRestart, RESTART),
+    (&["output"], Comparison::CommonTimes, Some("another output interval")),
+    (&["graph", "g", "graphs"], Comparison::Exact, Some("the key that turns graphs on")),
+    (&["sanitizer", "c", "compute-sanitizer"], Comparison::Status, SANITIZER),
+    (&["tolerance", "t"], Comparison::Tolerance, None),
+    (&["performance", "p"], Comparison::Timing, None),
+    (&["convergence"], Comparison::Convergence, REFINE),
 ];
 
 fn standard_named(name: &str) -> Option<&'static Standard> {
-    STANDARD.iter().find(|mode| mode.names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+    STANDARD.iter().find(|(names, ..)| names.iter().any(|known| known.eq_ignore_ascii_case(name)))
 }
 
 /// probe's name for a standard mode, and any other as it is.
 pub(super) fn canonical(name: &str) -> &str {
-    standard_named(name).map_or(name, |mode| mode.names[0])
+    standard_named(name).map_or(name, |(names, ..)| names[0])
 }
 
 /// One identity mode of an experiment.
@@ -66,7 +57,7 @@ pub struct Mode {
 
 impl Mode {
     pub(super) fn new(name: &str, mut settings: Settings) -> Self {
-        let usual = standard_named(name).map_or(Comparison::Exact, |mode| mode.comparison);
+        let usual = standard_named(name).map_or(Comparison::Exact, |(_, usual, _)| *usual);
         let name = canonical(name).to_owned();
         if name == "sanitizer" {
             // compute-sanitizer passes on the model's exit status, whatever it found.
@@ -101,7 +92,7 @@ impl Experiment {
     pub fn modes(&self) -> Vec<Mode> {
         let declared = self.definition.modes.iter();
         let mut modes: Vec<_> = declared.map(|(name, own)| Mode::new(name, own.clone())).collect();
-        let place = |mode: &Mode| STANDARD.iter().position(|known| known.names[0] == mode.name);
+        let place = |mode: &Mode| STANDARD.iter().position(|(names, ..)| names[0] == mode.name);
         modes.sort_by_key(|mode| place(mode).unwrap_or(usize::MAX));
         modes
     }
@@ -109,7 +100,7 @@ impl Experiment {
     /// The modes that `words` ask for, each once. A word is a name or ICON's letters such as rnmo.
     pub fn modes_named(&self, words: &[String]) -> Result<Vec<Mode>> {
         let declared = self.modes();
-        let mut modes: Vec<Mode> = Vec::new();
+        let mut modes = IndexMap::new();
         for word in words.iter().map(|word| word.trim()) {
             ensure!(!word.is_empty(), "a mode's name is empty");
             let known = standard_named(word).is_some() || declared.iter().any(|m| m.name == word);
@@ -117,12 +108,10 @@ impl Experiment {
             let are_letters = letters.iter().all(|letter| standard_named(letter).is_some());
             for name in if !known && are_letters { letters } else { vec![word.to_owned()] } {
                 let mode = self.mode(&name, &declared)?;
-                if modes.iter().all(|earlier| earlier.name != mode.name) {
-                    modes.push(mode);
-                }
+                modes.entry(mode.name.clone()).or_insert(mode);
             }
         }
-        Ok(modes)
+        Ok(modes.into_values().collect())
     }
 
     fn mode(&self, name: &str, declared: &[Mode]) -> Result<Mode> {
@@ -131,16 +120,15 @@ impl Experiment {
         }
         let file = self.path.display();
         match standard_named(name) {
-            Some(Standard { example: None, .. }) => Ok(Mode::new(name, Settings::default())),
-            Some(Standard { names: [name, ..], example: Some(example), .. }) => bail!(
+            Some((.., None)) => Ok(Mode::new(name, Settings::default())),
+            Some(([name, ..], _, Some(example))) => bail!(
                 "{file} does not declare the mode {name}; add [modes.{name}] with {example}, or \
                  with skip = \"REASON\""
             ),
             _ => {
                 let own = declared.iter().map(|mode| mode.name.as_str());
-                let mut known: Vec<_> = own.chain(STANDARD.iter().map(|m| m.names[0])).collect();
-                known.sort_unstable();
-                known.dedup();
+                let known =
+                    BTreeSet::from_iter(own.chain(STANDARD.iter().map(|(names, ..)| names[0])));
                 bail!("{file} has no mode '{name}'; {}", suggestion(name, known))
             }
         }

@@ -65,7 +65,7 @@ pub(super) fn define<'a>(
     let (top, layer): (DeTable, DeTable) =
         own.into_iter().partition(|(key, _)| is_top_level(key.get_ref()));
     let resources = document.read::<Definition>(only(&top, "slurm"))?.slurm.resources();
-    document.lay(&mut table, top)?;
+    document.lay(&mut table, top, true)?;
     let mut definition: Definition = document.read(table.clone())?;
     // Again in the layer, to count above `[model]`'s own. The options are joined already.
     let slurm = Resources { options: Vec::new(), ..resources };
@@ -148,10 +148,7 @@ impl Experiment {
     }
 
     pub(super) fn baseline_name(&self) -> String {
-        match self.shared_baseline() {
-            Some(platform) => self.name_with(&suffix(Some(platform))),
-            None => self.name.clone(),
-        }
+        self.shared_baseline().map_or(self.name.clone(), |own| self.name_with(&suffix(Some(own))))
     }
 
     fn name_with(&self, platform: &str) -> String {

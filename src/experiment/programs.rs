@@ -4,15 +4,15 @@
 //! clear error for a wrong path. They never change the command.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::Stamp;
 use super::shell::{Command, Word, is_harmless};
 
 const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
 
 pub fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    path.metadata().is_ok_and(|file| file.is_file() && Stamp::from(&file).executable)
 }
 
 /// The system's own tools are not the model, and differ between machines.

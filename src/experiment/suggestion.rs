@@ -2,8 +2,7 @@
 
 /// The nearest of `known`, or else all of them.
 pub(super) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let mut seen = std::collections::HashSet::new();
-    let known: Vec<_> = known.into_iter().filter(|name| seen.insert(*name)).collect();
+    let known = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(known));
     match crate::formats::nearest(word, &known, |name| name) {
         Some(nearest) => format!("did you mean '{nearest}'?"),
         None if known.is_empty() => "it declares none".to_owned(),

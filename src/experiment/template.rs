@@ -1,6 +1,6 @@
 //! `{name}` placeholders and `${ENV}` references.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -70,6 +70,11 @@ pub fn absolute_path(text: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
+fn endless(name: &str) -> String {
+    let chain = format!("a chain of more than {DEEPEST} variables");
+    format!("{{{name}}} refers to itself, or to {chain}; write out its value")
+}
+
 pub(super) fn is_name(text: &str) -> bool {
     !text.is_empty() && name_at(text).len() == text.len()
 }
@@ -107,7 +112,8 @@ pub(super) struct Scope<'a> {
     built_in: BTreeMap<&'static str, Text>,
     /// The experiment's folder.
     folder: &'a Path,
-    used: RefCell<(BTreeSet<String>, usize)>,
+    used: RefCell<BTreeSet<String>>,
+    expansions: Cell<usize>,
     /// A value that starts with `../` and exists as seen from the experiment file.
     above: RefCell<Option<String>>,
 }
@@ -115,12 +121,13 @@ pub(super) struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(vars: BTreeMap<&'a str, &'a Value>, built_in: [Text; 8], folder: &'a Path) -> Self {
         let built_in = BUILT_IN.into_iter().zip(built_in).collect();
-        Self { vars, built_in, folder, used: RefCell::default(), above: RefCell::default() }
+        let (used, expansions, above) = Default::default();
+        Self { vars, built_in, folder, used, expansions, above }
     }
 
     /// Whether anything has asked for `{name}` so far.
     pub fn has_used(&self, name: &str) -> bool {
-        self.used.borrow().0.contains(name)
+        self.used.borrow().contains(name)
     }
 
     /// A value since the last call of this that leads up to something of the user's, but only as
@@ -144,24 +151,15 @@ impl<'a> Scope<'a> {
     }
 
     fn lookup(&self, name: &str, depth: usize) -> Result<Vec<Text>> {
-        let count = {
-            let (names, count) = &mut *self.used.borrow_mut();
-            names.insert(name.to_owned());
-            *count += 1;
-            *count
-        };
-        ensure!(
-            depth < DEEPEST && count < MOST_EXPANSIONS,
-            "{{{name}}} refers to itself, or to a chain of more than {DEEPEST} variables; write \
-             out its value"
-        );
+        self.used.borrow_mut().insert(name.to_owned());
+        let count = self.expansions.replace(self.expansions.get() + 1) + 1;
+        ensure!(depth < DEEPEST && count < MOST_EXPANSIONS, endless(name));
         if let Some(text) = self.built_in.get(name) {
             return Ok(vec![text.clone()]);
         }
-        let value = self
-            .vars
-            .get(name)
-            .with_context(|| format!("{{{name}}} has no value here; add it to vars"))?;
+        let value = self.vars.get(name);
+        let value =
+            value.with_context(|| format!("{{{name}}} has no value here; add it to vars"))?;
         self.items(value, depth + 1)
     }
 
@@ -229,11 +227,7 @@ impl<'a> Scope<'a> {
         let inside = &text[2..end];
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(a, b)| (a, Some(b)));
         ensure!(is_name(name), "write ${{{inside}}} as ${{NAME}} or ${{NAME:-default}}");
-        ensure!(
-            depth < DEEPEST,
-            "${{{name}}} refers to itself, or to a chain of more than {DEEPEST} variables; write \
-             out its value"
-        );
+        ensure!(depth < DEEPEST, "${}", endless(name));
         let value = match (std::env::var(name).ok().filter(|value| !value.is_empty()), default) {
             (Some(value), _) => Text::outside(value),
             (None, Some(default)) => self.expand_at(default, depth + 1)?,

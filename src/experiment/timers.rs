@@ -28,12 +28,7 @@ impl TimerSettings {
 
 impl Default for TimerSettings {
     fn default() -> Self {
-        Self {
-            named: BTreeMap::new(),
-            files: Vec::new(),
-            bound: 0.2,
-            waive: BTreeMap::new(),
-            accepted: String::new(),
-        }
+        let (named, files, waive, accepted) = Default::default();
+        Self { bound: 0.2, named, files, waive, accepted }
     }
 }

@@ -20,6 +20,18 @@ pub enum Value {
     Group(BTreeMap<String, Value>),
 }
 
+impl Value {
+    /// The strings in it, however deep.
+    pub(super) fn texts(&self) -> Vec<&String> {
+        match self {
+            Self::Text(text) => vec![text],
+            Self::List(items) => items.iter().flat_map(Self::texts).collect(),
+            Self::Group(keys) => keys.values().flat_map(Self::texts).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// One name, or a list of them.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a name, or a list of names")]

@@ -51,7 +51,9 @@ pub trait Source: Send + Sync {
 pub trait Reader: Sync {
     /// The shape of what must be decoded as a whole, such as a compressed chunk or a GRIB
     /// message. Regions made of whole units decode nothing twice. `None`: any region is cheap.
-    fn unit(&self, variable: usize) -> Option<Vec<usize>>;
+    fn unit(&self, _variable: usize) -> Option<Vec<usize>> {
+        None
+    }
 
     /// Fills `bytes` with the region's values: row-major, stored type, the host's byte order.
     /// `bytes` has exactly the region's size and is aligned for any scalar.
@@ -92,6 +94,11 @@ pub struct Variable {
 }
 
 impl Variable {
+    /// Binary, and without attributes.
+    pub fn new(name: String, scalar: Scalar, dimensions: Vec<Dimension>) -> Self {
+        Self { name, scalar, dimensions, attributes: Vec::new(), encoding: Encoding::Binary }
+    }
+
     pub fn shape(&self) -> Vec<usize> {
         self.dimensions.iter().map(|dimension| dimension.len).collect()
     }
@@ -178,6 +185,11 @@ pub const UNNAMED: &str = "phony_dim_";
 impl Dimension {
     pub fn is_unnamed(&self) -> bool {
         self.name.starts_with(UNNAMED)
+    }
+
+    /// One whose meaning is still to be inferred.
+    pub fn named(name: &str, len: usize) -> Self {
+        Self { name: name.to_owned(), len, unlimited: false, axis: None }
     }
 
     pub fn along(axis: Axis, name: &str, len: usize) -> Self {

@@ -2,9 +2,7 @@
 
 use anyhow::Result;
 
-use crate::formats::{
-    Axis, Dataset, Dimension, Encoding, Number, Reader, Region, Scalar, Source, Variable,
-};
+use crate::formats::{Axis, Dataset, Dimension, Number, Reader, Region, Scalar, Source, Variable};
 
 /// All values of one variable.
 pub struct Known {
@@ -37,8 +35,7 @@ impl Known {
 pub fn coordinate(axis: Axis, name: &str, values: impl Iterator<Item = f64>) -> (Variable, Known) {
     let values = Known::of(values);
     let dimensions = vec![Dimension::along(axis, name, values.values.bytes().len() / values.size)];
-    let (name, scalar, encoding) = (name.to_owned(), Scalar::F64, Encoding::Binary);
-    (Variable { name, scalar, dimensions, attributes: Vec::new(), encoding }, values)
+    (Variable::new(name.to_owned(), Scalar::F64, dimensions), values)
 }
 
 pub fn sorted_distinct<T: Ord>(values: impl Iterator<Item = T>) -> Vec<T> {
@@ -60,10 +57,6 @@ impl Source for Vec<Known> {
 struct InMemory<'a>(&'a Dataset, &'a [Known]);
 
 impl Reader for InMemory<'_> {
-    fn unit(&self, _: usize) -> Option<Vec<usize>> {
-        None
-    }
-
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
         self.1[variable].read(&self.0.variables[variable].shape(), region, bytes);
         Ok(())

@@ -159,10 +159,6 @@ struct Opened<'a> {
 }
 
 impl Reader for Opened<'_> {
-    fn unit(&self, _: usize) -> Option<Vec<usize>> {
-        None
-    }
-
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let size = self.dataset.variables[variable].scalar.size();
         let (mut skip, mut done) = ((region.start[0] * size) as u64, 0);

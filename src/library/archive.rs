@@ -61,7 +61,12 @@ impl Archive {
             !contents.is_empty(),
             "it holds no savepoint of a binary Serialbox archive; name the folder that has the MetaData file"
         );
-        let savepoints = contents.into_iter().map(|own| Savepoint::of(own, &dataset)).collect();
+        let savepoints = Vec::from_iter(contents.into_iter().map(
+            |Contents { name, label, meta_info, fields }| {
+                let fields = fields.into_iter().map(|place| Field::at(place, &dataset)).collect();
+                Savepoint { name, label, meta_info, fields }
+            },
+        ));
         Ok(Self { dataset, savepoints })
     }
 
@@ -90,13 +95,6 @@ impl Archive {
 impl fmt::Debug for Archive {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Archive").field(&self.dataset.path).finish()
-    }
-}
-
-impl Savepoint {
-    fn of(Contents { name, label, meta_info, fields }: Contents, dataset: &Dataset) -> Self {
-        let fields = fields.into_iter().map(|place| Field::at(place, dataset)).collect();
-        Self { name, label, meta_info, fields }
     }
 }
 

@@ -11,8 +11,7 @@ use super::values::{Bytes, Masked, Values};
 use super::{Error, ErrorKind};
 use crate::formats::run::{self, RunFiles};
 use crate::formats::{
-    Attribute, Dataset, Dimension, Encoding, MAX_RANK, Number, Reader, Region, Scalar, Source,
-    Variable,
+    Attribute, Dataset, Dimension, MAX_RANK, Number, Reader, Region, Scalar, Source, Variable,
 };
 use crate::with_scalar;
 
@@ -92,19 +91,9 @@ impl<'a> Array<'a> {
         scalar: Scalar,
         values: Box<dyn Values + 'a>,
     ) -> Self {
-        let dimension = |(d, &len): (usize, &usize)| Dimension {
-            name: dimensions.get(d).copied().unwrap_or_default().to_owned(),
-            len,
-            unlimited: false,
-            axis: None,
-        };
-        let variable = Variable {
-            name: name.to_owned(),
-            scalar,
-            dimensions: shape.iter().enumerate().map(dimension).collect(),
-            attributes: Vec::new(),
-            encoding: Encoding::Binary,
-        };
+        let names = dimensions.iter().copied().chain(std::iter::repeat(""));
+        let named = names.zip(shape).map(|(name, &len)| Dimension::named(name, len));
+        let variable = Variable::new(name.to_owned(), scalar, named.collect());
         Self { variable, named_dimensions: dimensions.len(), values }
     }
 

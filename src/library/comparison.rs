@@ -70,7 +70,7 @@ impl Comparison {
                  it is identical; give no bounds"
             );
             let [a, b] = comparable(tables, open)?;
-            return diff::tables(&a, &b);
+            return diff::tables(&a, &b, None);
         }
         let a = open(0, &self.reading.0.clone().with_whole_fields())?;
         cells(&a, &candidate(open(1, &a.reading), &a.reading)?, &allowances)

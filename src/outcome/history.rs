@@ -64,6 +64,12 @@ pub struct TimerTrack {
     pub slowdown: Option<Slowdown>,
 }
 
+impl History {
+    pub fn trend(&self, experiment: &str, item: &str) -> Option<&Trend> {
+        self.items.iter().find(|trend| trend.experiment == experiment && trend.item == item)
+    }
+}
+
 impl TimerTrack {
     pub fn latest(&self) -> Option<f64> {
         self.seconds.iter().rev().find_map(|seconds| *seconds)

@@ -125,7 +125,7 @@ fn yuprtest(run: &Path) -> Result<crate::stats::Table> {
 
 /// The table that `stats` would write for the reference's file ids.
 fn reduce(run: &Path, reference: &Profiles) -> Result<Profiles> {
-    let mut ids = Vec::new();
+    let mut ids = indexmap::IndexSet::new();
     for profile in &reference.profiles {
         let id = profile.file_id.strip_prefix(SUPPLEMENT).unwrap_or(&profile.file_id);
         let (kind, pattern) = id.split_once(':').with_context(|| {
@@ -133,11 +133,9 @@ fn reduce(run: &Path, reference: &Profiles) -> Result<Profiles> {
                 "the reference's file id '{id}' is not TYPE:PATTERN; give a stats file to judge"
             )
         })?;
-        let id = (kind.to_owned(), pattern.to_owned());
-        if !ids.contains(&id) {
-            ids.push(id);
-        }
+        ids.insert((kind.to_owned(), pattern.to_owned()));
     }
+    let ids = Vec::from_iter(ids);
     ensure!(run.exists(), "there is no {}", run.display());
     let settings = CommandSettings::of("stats", &configuration::configured()?.unwrap_or_default());
     let (summary, _) = Specifications::of(&settings)?.summarise(run, &ids).context(

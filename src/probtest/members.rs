@@ -1,7 +1,5 @@
 //! Members' ids, names and seeds.
 
-use std::collections::HashSet;
-
 use anyhow::{Context, Result, ensure};
 
 use super::CommandSettings;
@@ -53,9 +51,7 @@ pub fn ids(settings: &CommandSettings) -> Result<Vec<usize>> {
     if let ("member-num", &[count]) = (flag, &ids[..]) {
         ids = (1..=count).collect();
     }
-    let mut seen = HashSet::new();
-    ids.retain(|&id| seen.insert(id));
-    Ok(ids)
+    Ok(Vec::from_iter(indexmap::IndexSet::<_>::from_iter(ids)))
 }
 
 /// Each id of each type.

@@ -1,6 +1,6 @@
 //! `run-ensemble`: a run script for each member, and their submission.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -162,7 +162,7 @@ fn submit(
         0,
         |job, _| processes[job].run(),
         |job, ended| {
-            relay(&processes[job].log, log);
+            let _ = crate::runner::log::scan(&processes[job].log, 0, |line| log.pass_on(line));
             if let Some((ending, _)) =
                 ended.as_ref().ok().filter(|(how, _)| *how != Ending::Succeeded)
             {
@@ -177,9 +177,4 @@ fn submit(
         log.info("model finished!");
     }
     Ok(succeeded)
-}
-
-/// Passes on what a run printed.
-fn relay(path: &Path, log: &mut dyn Log) {
-    let _ = crate::runner::log::scan(path, 0, |line| log.pass_on(line));
 }

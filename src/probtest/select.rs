@@ -56,10 +56,8 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let tolerance = pool.tolerance(&chosen);
     let Some(factor) = pool.smallest_factor(&tolerance, least_factor, most_factor) else {
         let limits = reference.limits(&tolerance, most_factor);
-        let names = BTreeSet::from_iter(
-            found.iter().flat_map(|member| reference.breaches(member, &limits)),
-        );
-        let names = some_of(&Vec::from_iter(names), 12);
+        let names = found.iter().flat_map(|member| reference.breaches(member, &limits));
+        let names = some_of(BTreeSet::from_iter(names), 12);
         let text = format!(
             "ERROR: no {most} members pass all the others at a factor of up to {most_factor}; \
              allow more, or leave out the most sensitive variables: {names}"

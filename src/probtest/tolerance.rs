@@ -91,6 +91,6 @@ impl StatsFiles {
             log.warn("every member equals the reference; see whether the noise reached the model");
         }
         log.info(&format!("writing tolerance file to {}", path.display()));
-        csv::write(path, &summary, Kind::Tolerance)
+        files::write(path, csv::render(&summary, Kind::Tolerance))
     }
 }

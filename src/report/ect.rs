@@ -21,9 +21,8 @@ pub fn render(verdict: &Verdict) -> String {
     out.push('\n');
 
     let mut lines = breaches(verdict);
-    let numbers: Vec<_> =
-        verdict.components_out.iter().map(|component| component.number.to_string()).collect();
-    let listed = if numbers.is_empty() { "none".to_owned() } else { some_of(&numbers, 16) };
+    let numbers = verdict.components_out.iter().map(|component| component.number);
+    let listed = if numbers.len() == 0 { "none".to_owned() } else { some_of(numbers, 16) };
     match verdict.triples {
         0 => {}
         1 => {
@@ -96,8 +95,7 @@ fn breaches(verdict: &Verdict) -> Vec<(&'static str, String)> {
         runs.insert(&breach.run);
     }
 
-    let line = |(detail, sets): (&str, [BTreeSet<&str>; 2])| {
-        let [variables, runs] = sets.map(Vec::from_iter);
+    let line = |(detail, [variables, runs]): (&str, [BTreeSet<&str>; 2])| {
         let each = if variables.len() > 1 { "each of " } else { "" };
         format!("{each}{} {detail} (in {})", some_of(&variables, 5), some_of(&runs, 3))
     };

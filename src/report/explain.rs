@@ -242,7 +242,7 @@ fn edge(sides: &[Side], seams: &[Seams]) -> String {
 }
 
 fn seam(Seams { dimension, indices }: &Seams) -> String {
-    format!("{dimension} = {}", some_of(&Vec::from_iter(indices.iter().map(usize::to_string)), 8))
+    format!("{dimension} = {}", some_of(indices, 8))
 }
 
 /// One or both sides of one dimension.

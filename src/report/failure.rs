@@ -31,8 +31,8 @@ pub(super) fn table(failures: &[(String, &VariableVerdict)]) -> String {
     let columns = if shown[0].1.footprint.is_some() { COLUMNS } else { COLUMNS - 2 };
     let mut out = format!("\n{}", aligned(&rows, columns));
     if !rest.is_empty() {
-        let names: Vec<_> = rest.iter().map(|(name, _)| name).collect();
-        out += &hanging("  ", &format!("also {}; --format json lists all", some_of(&names, 8)));
+        let names = rest.iter().map(|(name, _)| name);
+        out += &hanging("  ", &format!("also {}; --format json lists all", some_of(names, 8)));
     }
     out + "  each row is the first step that fails; ratio = deviation / limit; peak = the largest ratio\n"
 }

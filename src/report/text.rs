@@ -80,9 +80,10 @@ pub fn in_units(units: &str) -> String {
 }
 
 /// "a, b, c and 4 more".
-pub fn some_of<S: AsRef<str>>(names: &[S], most: usize) -> String {
-    let shown: Vec<_> = names.iter().take(most).map(AsRef::as_ref).collect();
-    match names.len() - shown.len() {
+pub fn some_of(names: impl IntoIterator<Item = impl ToString>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let shown = Vec::from_iter(names.by_ref().take(most).map(|name| name.to_string()));
+    match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
@@ -113,7 +114,7 @@ pub fn some_kinds_with_causes<'a>(
             _ => format!("{name}{like}"),
         }
     });
-    some_of(&Vec::from_iter(texts), most)
+    some_of(texts, most)
 }
 
 /// What a waiver or an override for `pattern` has let off, and why.

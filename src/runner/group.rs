@@ -74,7 +74,7 @@ impl Group {
         self.signal(Signal::TERM);
         let start = Instant::now();
         while !self.is_empty() && start.elapsed() < GRACE {
-            std::thread::sleep(interrupt::GLANCE);
+            std::thread::sleep(interrupt::POLL);
         }
     }
 

@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 /// How long a wait may go on after a signal.
-pub(super) const GLANCE: Duration = Duration::from_millis(50);
+pub(super) const POLL: Duration = Duration::from_millis(50);
 
 /// The error of whatever a signal cut short.
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +72,7 @@ pub fn pause(length: Duration) -> Result<()> {
     let start = Instant::now();
     while let Some(left) = length.checked_sub(start.elapsed()) {
         check()?;
-        std::thread::sleep(left.min(GLANCE));
+        std::thread::sleep(left.min(POLL));
     }
     check()
 }

@@ -56,7 +56,7 @@ impl<'a> LogMonitor<'a> {
             log_monitor.before.insert(path, Stamp::from(&old));
         }
         ensure!(
-            finished.is_none() || log_monitor.look()? != Some(Ending::Succeeded),
+            finished.is_none() || log_monitor.ending_so_far()? != Some(Ending::Succeeded),
             "the file or line that `finished` waits for is already in the inputs, so it cannot \
              mark the end of the run; remove it from the inputs"
         );
@@ -69,7 +69,7 @@ impl<'a> LogMonitor<'a> {
     }
 
     /// How the run ended, if its log and the files in `finished` tell that yet.
-    pub fn look(&mut self) -> Result<Option<Ending>> {
+    pub fn ending_so_far(&mut self) -> Result<Option<Ending>> {
         let Process { folder, log, .. } = self.process;
         let names = files_matching(folder, self.file.cloned().as_slice())?;
         let mut finished = self.line.is_none() && (self.file.is_none() || !names.is_empty());

@@ -10,6 +10,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use humantime::format_duration;
 use signal_hook::low_level::signal_name;
 
 use super::group::Group;
@@ -74,9 +75,7 @@ impl fmt::Display for Ending {
                 Some(name) => write!(f, "was killed by {name}"),
                 None => write!(f, "was killed by signal {signal}"),
             },
-            Self::TimedOut(limit) => {
-                write!(f, "timed out after {}", humantime::format_duration(limit))
-            }
+            Self::TimedOut(limit) => write!(f, "timed out after {}", format_duration(limit)),
             Self::HidCrash(ref line) => write!(
                 f,
                 "had a program crash: {line}; if sound runs do that too, match it with `harmless`"
@@ -159,7 +158,7 @@ impl Process {
         let (sender, exit) = mpsc::channel();
         std::thread::Builder::new().spawn(move || sender.send(shell.wait()))?;
         let status = loop {
-            if let Ok(status) = exit.recv_timeout(interrupt::GLANCE) {
+            if let Ok(status) = exit.recv_timeout(interrupt::POLL) {
                 break status?;
             }
             interrupt::check()?;
@@ -186,12 +185,12 @@ impl Process {
             let is_silent = log_monitor.ends_in_log()
                 && File::open(&self.log).is_ok_and(|log| log.try_lock_shared().is_ok())
                 && group.is_some_and(Group::is_empty);
-            let ending = log_monitor.look()?.or(is_silent.then_some(Ending::Unfinished));
+            let ending = log_monitor.ending_so_far()?.or(is_silent.then_some(Ending::Unfinished));
             if let Some(ending) = ending.or_else(|| self.overdue(start)) {
                 return Ok(ending);
             }
             interrupt::pause(
-                (start.elapsed() / 20).clamp(interrupt::GLANCE, Duration::from_secs(5)),
+                (start.elapsed() / 20).clamp(interrupt::POLL, Duration::from_secs(5)),
             )?;
         }
     }

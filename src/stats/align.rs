@@ -70,6 +70,10 @@ impl Mismatch {
     pub fn of(series: &Series, kind: MismatchKind, detail: String) -> Self {
         Self { stream: series.stream.clone(), variable: series.variable.clone(), kind, detail }
     }
+
+    pub fn sentence(&self) -> String {
+        format!("{} in {} {}", self.variable, self.stream, self.detail)
+    }
 }
 
 impl Alignment<'_> {

@@ -75,11 +75,8 @@ pub fn is_baseline(path: &Path) -> bool {
 
 /// Refuses a place that holds something other than a baseline.
 pub fn check_place(path: &Path) -> Result<()> {
-    let is_here = path
-        .canonicalize()
-        .ok()
-        .zip(std::env::current_dir().ok())
-        .is_some_and(|(path, here)| here.starts_with(path));
+    let here = std::env::current_dir().unwrap_or_default();
+    let is_here = path.canonicalize().is_ok_and(|path| here.starts_with(path));
     ensure!(
         !is_here,
         "a baseline's folder is replaced as a whole, so it cannot be the current folder; name a \
@@ -194,10 +191,6 @@ fn canonical(value: Value) -> Value {
 }
 
 fn index(path: &Path) -> Result<Index> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
     ensure!(
         is_baseline(path),
         "there is no baseline in {}; derive one with `probe tolerance`",
@@ -207,9 +200,8 @@ fn index(path: &Path) -> Result<Index> {
     let text = files::read_text(&file, 1 << 28)?;
     let damaged =
         || format!("{} is damaged; restore it, or derive the baseline again", file.display());
-    let json: Value =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(damaged)?;
-    let Version { format } = Version::deserialize(&json).with_context(damaged)?;
+    let json: Value = serde_json::from_str(&text).with_context(damaged)?;
+    let format = u32::deserialize(&json["format"]).with_context(damaged)?;
     ensure!(
         format <= FORMAT,
         "{} has format {format}, and this probe reads up to {FORMAT}; upgrade probe",
@@ -270,30 +262,18 @@ pub fn read(path: &Path) -> Result<Baseline> {
     ensure!(checksum == checksums.reference, changed(&path.join(REFERENCE)));
     let spread = spread::arrange(&reference, &values?)
         .filter(|spread| spread::checksum(format, spread.iter().flatten()) == checksums.spread);
-    Ok(Baseline {
-        format,
-        spread: spread.with_context(|| changed(&path.join(SPREAD)))?,
-        reference,
-        safeguards,
-        unreached,
-        provenance,
-        reliability,
-    })
+    let spread = spread.with_context(|| changed(&path.join(SPREAD)))?;
+    Ok(Baseline { format, spread, reference, safeguards, unreached, provenance, reliability })
 }
 
 /// The baseline with its members' deviations.
 pub fn read_whole(path: &Path) -> Result<Derived> {
     let baseline = read(path)?;
     let (index, path) = open(path)?;
-    let deviations = spread::read_deviations(
-        &path.join(DEVIATIONS),
-        &baseline.reference,
-        baseline.provenance.members.len(),
-    )?;
-    ensure!(
-        deviations_checksum(baseline.format, &deviations) == index.checksums.members,
-        changed(&path.join(DEVIATIONS))
-    );
+    let (file, members) = (path.join(DEVIATIONS), baseline.provenance.members.len());
+    let deviations = spread::read_deviations(&file, &baseline.reference, members)?;
+    let checksum = deviations_checksum(baseline.format, &deviations);
+    ensure!(checksum == index.checksums.members, changed(&file));
     Ok(Derived { baseline, deviations })
 }
 
@@ -304,10 +284,6 @@ pub fn identity(baseline: &Baseline) -> String {
     for class in baseline.reference.inventory.digests() {
         hasher.write(serde_json::to_string(class).unwrap_or_default().as_bytes());
     }
-    baseline
-        .spread
-        .iter()
-        .flatten()
-        .for_each(|spread| hasher.write(bytemuck::cast_slice(&spread.0)));
+    baseline.spread.iter().flatten().for_each(|own| hasher.write(bytemuck::cast_slice(&own.0)));
     format!("{:016x}", hasher.finish())
 }

@@ -9,13 +9,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::formats::files::folder_of;
+use crate::formats::files::{self, folder_of};
 
 fn neighbour(path: &Path, purpose: &str) -> PathBuf {
-    folder_of(path).join(format!(
-        ".{}.probe-{purpose}",
-        path.file_name().unwrap_or_default().to_string_lossy()
-    ))
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    folder_of(path).join(format!(".{name}.probe-{purpose}"))
 }
 
 /// Where the folder's content is now.
@@ -41,9 +39,7 @@ pub fn replace(path: &Path, ours: &[&str], fill: impl FnOnce(&Path) -> Result<()
         // Not every file system locks folders; those that do keep two writers apart.
         let _ = parent.lock();
         settle()?;
-        if new.exists() {
-            fs::remove_dir_all(&new)?;
-        }
+        files::remove_folder(&new)?;
         fs::create_dir(&new)?;
         let filled = fill(&new).and_then(|()| {
             fs::read_dir(&new)?.try_for_each(|file| Ok(File::open(file?.path())?.sync_all()?))
@@ -80,9 +76,7 @@ pub fn copy(from: &Path, names: &[&str], to: &Path) -> Result<()> {
 
 /// Deletes the files named in `ours`, moves any others to `heir`, and removes the folder.
 fn dissolve(folder: &Path, ours: &[&str], heir: &Path) -> Result<()> {
-    for name in ours.iter().filter(|name| folder.join(name).exists()) {
-        fs::remove_file(folder.join(name))?;
-    }
+    ours.iter().try_for_each(|name| files::remove_file(&folder.join(name)))?;
     let others: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
     for other in others {
         let place = heir.join(other.file_name());

@@ -21,32 +21,11 @@ use crate::stats::{self, Table};
 
 /// The table of a run that is given as a folder, a file of model output or a stored table.
 pub fn load(run: &Path, reading: &Reading) -> Result<Table> {
-    load_if(run, reading, |_| Ok(()))
+    load_for(run, reading, None)
 }
 
-/// [`load`] for a table that is to be written to `output`, which may not replace a file of the run.
-pub fn load_for(run: &Path, reading: &Reading, output: &Path) -> Result<Table> {
-    load_if(run, reading, |opened| {
-        if !output.exists() || is_table(output) {
-            return Ok(());
-        }
-        // The run may have it under another name, by a link.
-        let mut read = opened.streams.iter().flat_map(|stream| &stream.files);
-        ensure!(
-            !output.canonicalize()?.starts_with(run.canonicalize()?)
-                && !read.any(|file| files::replaces(output, &file.dataset.path)),
-            "{} is one of the run's own files; write the table elsewhere",
-            output.display()
-        );
-        Ok(())
-    })
-}
-
-fn load_if(
-    run: &Path,
-    reading: &Reading,
-    vet: impl FnOnce(&RunFiles) -> Result<()>,
-) -> Result<Table> {
+/// [`load`] for a table that may be written to `output`, which may not replace a file of the run.
+pub fn load_for(run: &Path, reading: &Reading, output: Option<&Path>) -> Result<Table> {
     ensure!(
         !baseline::is_baseline(run),
         "{} is a baseline, not a run; give the folder that the model wrote",
@@ -56,7 +35,16 @@ fn load_if(
         return table::read(run);
     }
     let opened = RunFiles::open(run, reading)?;
-    vet(&opened)?;
+    if let Some(output) = output.filter(|output| output.exists() && !is_table(output)) {
+        // The run may have it under another name, by a link.
+        let mut read = opened.files().map(|(_, file)| &file.dataset.path);
+        ensure!(
+            !output.canonicalize()?.starts_with(run.canonicalize()?)
+                && !read.any(|file| files::replaces(output, file)),
+            "{} is one of the run's own files; write the table elsewhere",
+            output.display()
+        );
+    }
     stats::reduce_run(&opened).with_context(|| format!("in {}", run.display()))
 }
 

@@ -1,15 +1,12 @@
 //! PyCECT's files of global means, and its way of taking them from CAM's and MPAS's output.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::ect::{Averaging, Mean, RunMeans};
-use crate::formats::{
-    self, Buffer, Dataset, Encoding, Format, Missing, Number, Packing, Reader, Region, Scalar,
-    Sniffed,
-};
-use crate::with_scalar;
+use crate::formats::{self, Buffer, Dataset, Encoding, Format, Reader, Region, Scalar, Sniffed};
 
 /// The means by (variable, run): in a summary, and in the `savefile.nc` of a test.
 const MEANS: [&str; 2] = ["global_mean", "gm"];
@@ -57,17 +54,13 @@ impl File {
         let reader = dataset.open()?;
         let (names, values) =
             (self.names(&*reader, names)?, self.values(&*reader, means, &Region::whole(&shape))?);
-        let run = |run: usize| RunMeans {
-            name: format!("{}#{}", dataset.path.display(), run + 1),
-            means: names
-                .iter()
-                .cloned()
-                .zip(values.chunks(shape[1]).map(|row| Mean::given(row[run].unwrap_or(f64::NAN))))
-                .collect(),
-            averaging: Averaging::Area,
-            ..RunMeans::default()
-        };
-        let runs: Vec<_> = (0..shape[1]).map(run).collect();
+        let runs = Vec::from_iter((0..shape[1]).map(|run| {
+            let means = values.chunks(shape[1]).map(|row| Mean::given(row[run]));
+            by_area(
+                format!("{}#{}", dataset.path.display(), run + 1),
+                names.iter().cloned().zip(means).collect(),
+            )
+        }));
         ensure!(runs[0].means.len() == shape[0], "a name in {NAMES} is there twice");
         Ok(runs)
     }
@@ -75,26 +68,19 @@ impl File {
     /// Summaries have padded characters, and saved tests have strings.
     fn names(&self, reader: &dyn Reader, position: usize) -> Result<Vec<String>> {
         let variable = &self.0.variables[position];
-        let names: Vec<String> = match (&variable.encoding, &variable.shape()[..]) {
-            (Encoding::Binary, shape @ &[count, len @ (1..)])
-                if variable.scalar == Scalar::Char =>
-            {
-                let mut bytes = vec![0; count * len];
-                reader.read(position, &Region::whole(shape), &mut bytes)?;
-                bytes.chunks(len).map(|name| String::from_utf8_lossy(name).into_owned()).collect()
-            }
-            _ => anyhow::bail!("{NAMES} is not a list of names"),
+        let (Encoding::Binary, Scalar::Char, shape @ &[count, len @ (1..)]) =
+            (&variable.encoding, variable.scalar, &variable.shape()[..])
+        else {
+            anyhow::bail!("{NAMES} is not a list of names")
         };
-        Ok(names.iter().map(|name| name.trim_matches([' ', '\0']).to_owned()).collect())
+        let mut bytes = vec![0; count * len];
+        reader.read(position, &Region::whole(shape), &mut bytes)?;
+        let names = bytes.chunks(len).map(String::from_utf8_lossy);
+        Ok(names.map(|name| name.trim_matches([' ', '\0']).to_owned()).collect())
     }
 
-    /// Physical values; `None` for a missing cell.
-    fn values(
-        &self,
-        reader: &dyn Reader,
-        position: usize,
-        region: &Region,
-    ) -> Result<Vec<Option<f64>>> {
+    /// Physical values; NaN for a missing cell.
+    fn values(&self, reader: &dyn Reader, position: usize, region: &Region) -> Result<Vec<f64>> {
         let variable = &self.0.variables[position];
         ensure!(
             variable.encoding == Encoding::Binary && variable.scalar != Scalar::Char,
@@ -104,12 +90,7 @@ impl File {
         let mut buffer = Buffer::default();
         let bytes = buffer.bytes(region.cells() * variable.scalar.size());
         reader.read(position, region, bytes)?;
-        let packing = Packing::of(variable).unwrap_or(Packing { scale: 1.0, offset: 0.0 });
-        with_scalar!(variable.scalar, T => {
-            let missing = Missing::<T>::of(variable, &[]);
-            let value = |&stored: &T| (!missing.contains(stored)).then(|| packing.unpack(stored.widen()));
-            Ok(bytemuck::cast_slice::<u8, T>(bytes).iter().map(value).collect())
-        })
+        Ok(variable.physical(bytes, &[]))
     }
 
     /// The means of those of `variables` that a model's file has, weighted by area, at `step` of
@@ -125,30 +106,19 @@ impl File {
         for position in WEIGHTS.iter().filter_map(|name| dataset.position(name)) {
             if let [dimension] = &dataset.variables[position].dimensions[..] {
                 let weights = self.values(&*reader, position, &Region::whole(&[dimension.len]))?;
-                areas.push((
-                    &dimension.name,
-                    Vec::from_iter(weights.into_iter().map(|weight| weight.unwrap_or(f64::NAN))),
-                ));
+                areas.push((&dimension.name, weights));
             }
         }
         if areas.is_empty() {
             return Ok(None);
         }
-        let mut run = RunMeans {
-            name: dataset.path.display().to_string(),
-            averaging: Averaging::Area,
-            ..RunMeans::default()
-        };
+        let mut run = by_area(dataset.path.display().to_string(), BTreeMap::new());
         for (name, position) in variables.filter_map(|name| Some((name, dataset.position(name)?))) {
             let dimensions = &dataset.variables[position].dimensions;
-            let along = |(dimension, weights): &(&String, _)| {
-                Some((
-                    dimensions.iter().position(|own| &own.name == *dimension)?,
-                    Vec::clone(weights),
-                ))
-            };
+            let along = |name: &String| dimensions.iter().position(|own| own.name == *name);
+            let found = areas.iter().find_map(|(name, weights)| Some((along(name)?, weights)));
             let context = || format!("cannot average {name} in {}", run.name);
-            let (axis, weights) = areas.iter().find_map(along).with_context(|| {
+            let (axis, weights) = found.with_context(|| {
                 format!("{}: it has none of the weights {}", context(), WEIGHTS.join(", "))
             })?;
             ensure!(
@@ -162,7 +132,7 @@ impl File {
                 context(),
                 dimensions[0].len
             );
-            let mean = self.mean(&*reader, position, step, axis, &weights).with_context(context)?;
+            let mean = self.mean(&*reader, position, step, axis, weights).with_context(context)?;
             run.means.insert(name.clone(), mean);
         }
         Ok(Some(run))
@@ -186,10 +156,14 @@ impl File {
             for (values, weight) in
                 same_weight.zip(weights[slab.start[axis]..slab.end(axis)].iter().cycle())
             {
-                sum += weight * values.iter().map(|value| value.unwrap_or(f64::NAN)).sum::<f64>();
+                sum += weight * values.iter().sum::<f64>();
                 total += weight * values.len() as f64;
             }
         }
         Ok(Mean::given(sum / total))
     }
+}
+
+fn by_area(name: String, means: BTreeMap<String, Mean>) -> RunMeans {
+    RunMeans { name, means, averaging: Averaging::Area, ..RunMeans::default() }
 }

@@ -40,11 +40,8 @@ const STATISTICS: usize = Statistic::ALL.len();
 
 /// Every (series, step) of a table, in order.
 fn steps(reference: &Table) -> Vec<(&Series, usize)> {
-    reference
-        .series
-        .iter()
-        .flat_map(|series| (0..series.steps.len()).map(move |step| (series, step)))
-        .collect()
+    let all = reference.series.iter();
+    all.flat_map(|series| (0..series.steps.len()).map(move |step| (series, step))).collect()
 }
 
 /// The stream, variable and step columns.
@@ -77,10 +74,8 @@ pub fn read(path: &Path) -> Result<Vec<f64>> {
     let take = |batch: &dyn Batch| {
         let values = batch.floats("spread")?;
         if let Some(row) = values.iter().position(|value| !(value.is_finite() && *value >= 0.0)) {
-            let (variable, statistic) = (
-                batch.texts("variable", &[row])?.concat(),
-                batch.texts("statistic", &[row])?.concat(),
-            );
+            let variable = batch.texts("variable", &[row])?.concat();
+            let statistic = batch.texts("statistic", &[row])?.concat();
             anyhow::bail!(
                 "the spread of {variable} ({statistic}) is empty, negative or not finite; derive the baseline again"
             );
@@ -118,14 +113,9 @@ pub fn write_deviations(
             vec![Column::text(rows.clone().map(|row| members[row / steps.len()].name.as_str()))];
         columns.extend(keys(rows.clone().map(|row| steps[row % steps.len()])));
         let deviations = &all[rows];
-        columns.extend(
-            Statistic::ALL.map(|statistic| {
-                Column::Float(deviations.iter().map(|d| d.by[statistic]).collect())
-            }),
-        );
-        columns.push(Column::Integer(
-            deviations.iter().map(|deviation| deviation.bits_differ.into()).collect(),
-        ));
+        let by = |statistic| Column::Float(deviations.iter().map(|d| d.by[statistic]).collect());
+        columns.extend(Statistic::ALL.map(by));
+        columns.push(Column::Integer(deviations.iter().map(|d| d.bits_differ.into()).collect()));
         columns
     };
     DEVIATIONS.write(path, all.len(), Null, &make)
@@ -137,20 +127,12 @@ pub fn read_deviations(
     members: usize,
 ) -> Result<Vec<ByStep<Deviation>>> {
     let take = |batch: &dyn Batch| {
-        let by = Statistic::ALL
-            .iter()
-            .map(|statistic| batch.floats(statistic.name()))
-            .collect::<Result<Vec<_>>>()?;
-        let deviation = |(row, bits): (usize, i64)| Deviation {
+        let by = Result::<Vec<_>>::from_iter(Statistic::ALL.map(|own| batch.floats(own.name())))?;
+        let flags = batch.integers("bits_differ")?.into_iter().enumerate();
+        Ok(Vec::from_iter(flags.map(|(row, flag)| Deviation {
             by: Measures(std::array::from_fn(|at| by[at][row])),
-            bits_differ: bits != 0,
-        };
-        Ok(batch
-            .integers("bits_differ")?
-            .into_iter()
-            .enumerate()
-            .map(deviation)
-            .collect::<Vec<_>>())
+            bits_differ: flag != 0,
+        })))
     };
     let (label, batches) = DEVIATIONS.read(path, take)?;
     let fits =

@@ -12,7 +12,7 @@ use crate::store;
 
 /// Compares every cell, and the files that hold no variables.
 pub fn cells(a: &RunFiles, b: &RunFiles, allowances: &Allowances) -> Result<Diff> {
-    let mut diff = diff::runs(a, b, allowances)?;
+    let mut diff = diff::runs(a, b, allowances, None)?;
     diff.add_files(OtherFiles::of_runs([a, b], !allowances.is_empty())?);
     Ok(diff)
 }

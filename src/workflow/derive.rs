@@ -31,16 +31,7 @@ pub fn measure_files(
     let provenance =
         Provenance::new(short_names(members).into_iter().map(Member::named).collect(), amplitude);
     provenance.validate()?;
-    let load = |run: &Path, reading: &Reading| {
-        let mut table = store::load(run, reading)?;
-        if store::is_table(run) && !reading.ignored.is_empty() {
-            let all = table.reading.ignored.iter().chain(&reading.ignored);
-            table.ignore(
-                &all.map(|(pattern, reason)| (pattern.clone(), reason.clone())).collect(),
-            )?;
-        }
-        anyhow::Ok(table)
-    };
+
     ensure!(
         twin.is_none_or(|twin| twin.canonicalize().ok() != reference.canonicalize().ok()),
         "the twin is the reference itself; give a second run of it, made in another folder"
@@ -51,6 +42,17 @@ pub fn measure_files(
     MeasuredEnsemble::measure_with_twin(reference, twin.as_ref(), provenance, |position, _| {
         load(&members[position], &reading)
     })
+}
+
+/// A stored table can still have more left out of it.
+fn load(run: &Path, reading: &Reading) -> Result<Table> {
+    let mut table = store::load(run, reading)?;
+    if store::is_table(run) && !reading.ignored.is_empty() {
+        let mut all = table.reading.ignored.clone();
+        all.extend(reading.ignored.clone());
+        table.ignore(&all)?;
+    }
+    Ok(table)
 }
 
 /// The shortest ends of the paths that tell them apart. A baseline holds no path of its machine.

@@ -79,8 +79,8 @@ fn last_matches(
             }
         })?;
     }
-    let names = Vec::from_iter(logs.iter().map(|log| shown(log).to_string_lossy()));
-    ensure!(!last.is_empty(), "no line of {} matches the timer '{pattern}'", some_of(&names, 3));
+    let names = logs.iter().map(|log| shown(log).display());
+    ensure!(!last.is_empty(), "no line of {} matches the timer '{pattern}'", some_of(names, 3));
     last.into_iter().map(|(name, (number, path))| Ok((name, parse(&number, path)?))).collect()
 }
 

@@ -24,6 +24,10 @@ impl Checker<'_> {
         self.at(key, if holds { Ok(()) } else { Err(anyhow!("{otherwise}")) })
     }
 
+    pub fn explained(&self, key: &[&str], reason: &str) -> Result<()> {
+        self.demand(!reason.trim().is_empty(), key, "give the reason, which reports will show")
+    }
+
     pub fn declared(&self, build: &str) -> Result<()> {
         let builds = &self.experiment.definition.builds;
         let advice = || suggestion(build, builds.keys().map(String::as_str));

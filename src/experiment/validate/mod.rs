@@ -55,32 +55,22 @@ pub(super) fn validate(experiment: &Experiment, place: Place) -> Result<()> {
         let key = ["ignore", pattern];
         checker.demand(!pattern.trim().is_empty(), &key, "the pattern is empty")?;
         checker.at(&key, Patterns::paths(&[pattern]))?;
-        checker.demand(
-            !reason.trim().is_empty(),
-            &key,
-            "give the reason, which reports will show",
-        )?;
+        checker.explained(&key, reason)?;
     }
     checker.at(&["slurm"], resources(&definition.slurm.resources()))?;
     checker.ensemble()?;
     definition.timers.iter().try_for_each(|timers| checker.timers(timers))?;
     checker.settings(&["model"], &definition.model)?;
-    checker.demand(
-        definition.model.skip.is_none(),
-        &["model", "skip"],
-        "only builds and modes can be skipped",
-    )?;
+    let runs = definition.model.skip.is_none();
+    checker.demand(runs, &["model", "skip"], "only builds and modes can be skipped")?;
     checker.baseline()?;
     if let Some(name) = &experiment.platform {
         checker.settings(&["platforms", name], &definition.platform)?;
     }
     for (name, build) in &definition.builds {
-        checker.demand(
-            name != "reference",
-            &["builds", name],
-            "that is [model]'s name; choose another",
-        )?;
-        checker.settings(&["builds", name], build)?;
+        let key = ["builds", name];
+        checker.demand(name != "reference", &key, "that is [model]'s name; choose another")?;
+        checker.settings(&key, build)?;
     }
     for (name, settings) in &definition.modes {
         checker.settings(&["modes", name], settings)?;
@@ -119,38 +109,35 @@ impl Checker<'_> {
 
     fn ensemble(&self) -> Result<()> {
         let ensemble = &self.experiment.definition.ensemble;
+        let key = |last| ["ensemble", last];
         let range = format!("it has to be from 1 to {MOST_MEMBERS}");
         let mut numbers = ensemble.listed().iter().chain([&ensemble.members]);
         let members = numbers.all(|number| (1..=MOST_MEMBERS).contains(number));
         let distinct =
             ensemble.listed().iter().collect::<HashSet<_>>().len() == ensemble.listed().len();
-        self.demand(distinct, &["ensemble", "members"], "a member is listed twice")?;
-        self.demand(members, &["ensemble", "members"], &range)?;
+        self.demand(distinct, &key("members"), "a member is listed twice")?;
+        self.demand(members, &key("members"), &range)?;
         let in_ulps = ensemble.noise == Noise::Ulps;
         let fits = ensemble.amplitude.is_none_or(|a| a > 0.0 && (a < 1.0 || in_ulps));
-        self.demand(
-            fits,
-            &["ensemble", "amplitude"],
-            "it has to be a fraction above 0 and below 1",
-        )?;
+        self.demand(fits, &key("amplitude"), "it has to be a fraction above 0 and below 1")?;
         self.demand(
             ensemble.single_amplitude.is_none_or(|a| (LEAST_SINGLE_NOISE..1.0).contains(&a)),
-            &["ensemble", "single_amplitude"],
+            &key("single_amplitude"),
             "it has to be below 1 and at least 5e-7, so that the noise is larger than float32's rounding",
         )?;
         let has_fields = ensemble.noise == Noise::Uniform || !ensemble.fields.is_empty();
         self.demand(
             has_fields,
-            &["ensemble", "noise"],
+            &key("noise"),
             "it applies to `fields`, which is not set; add `fields`, or remove this key",
         )?;
         for (file, variables) in &ensemble.fields {
             self.demand(!variables.is_empty(), &["ensemble", "fields", file], "name a variable")?;
         }
         for (n, build) in ensemble.builds.iter().enumerate() {
-            self.at(&["ensemble", "builds"], self.declared(build))?;
+            self.at(&key("builds"), self.declared(build))?;
             let once = !ensemble.builds[..n].contains(build);
-            self.demand(once, &["ensemble", "builds"], &format!("{build} is named twice"))?;
+            self.demand(once, &key("builds"), &format!("{build} is named twice"))?;
         }
         self.settings(&["ensemble"], &ensemble.settings())
     }
@@ -162,31 +149,23 @@ impl Checker<'_> {
                 !name.is_empty() && !name.starts_with('.') && !name.contains(['/', ',', '\0']);
             self.demand(plain, table, "a name must not contain '/' or ',', or start with '.'")?;
         }
-        let is_empty = settings.command.as_ref().is_some_and(|list| list.all().is_empty());
-        self.demand(!is_empty, &key(&["command"]), "the list is empty")?;
-        for command in settings.command.iter().flat_map(Commands::all) {
-            self.demand(!command.trim().is_empty(), &key(&["command"]), "it is empty")?;
-            let advice = "it contains no-break spaces, which do not separate words in the shell; replace \
-                 them with plain spaces";
-            self.demand(!command.contains('\u{a0}'), &key(&["command"]), advice)?;
-            self.at(&key(&["command"]), self.known(command, table.len() >= 2))?;
+        let (command, lists) = (key(&["command"]), settings.command.iter().map(Commands::all));
+        self.demand(!lists.clone().any(<[_]>::is_empty), &command, "the list is empty")?;
+        for script in lists.flatten() {
+            self.demand(!script.trim().is_empty(), &command, "it is empty")?;
+            let advice = "it contains no-break spaces, which do not separate words in the shell; \
+                          replace them with plain spaces";
+            self.demand(!script.contains('\u{a0}'), &command, advice)?;
+            self.at(&command, self.known(script, table.len() >= 2))?;
         }
-        for name in settings.vars.keys() {
-            let free = !BUILT_IN.contains(&name.as_str()) && name != "command";
-            self.demand(
-                free,
-                &[table, &["vars", name]].concat(),
-                "probe sets this variable itself; choose another name",
-            )?;
-        }
+
         for (kind, values) in [("vars", &settings.vars), ("env", &settings.env)] {
             for (name, value) in values {
                 let key = [table, &[kind, name]].concat();
-                self.demand(
-                    is_name(name),
-                    &key,
-                    "a name may contain only letters, digits and '_'",
-                )?;
+                let is_free = kind == "env" || !(BUILT_IN.contains(&&**name) || name == "command");
+                self.demand(is_free, &key, "probe sets this variable itself; choose another name")?;
+                let advice = "a name may contain only letters, digits and '_'";
+                self.demand(is_name(name), &key, advice)?;
                 self.demand(!matches!(value, Value::Group(_)), &key, "it cannot be a table")?;
                 self.at(&key, self.value(value))?;
             }
@@ -210,16 +189,10 @@ impl Checker<'_> {
             self.at(&key, Patterns::paths(finished.file.as_slice()))?;
             self.at(&key, expression(finished.line.as_deref()))?;
         }
-        let explained = settings.skip.as_ref().is_none_or(|reason| !reason.trim().is_empty());
-        self.demand(explained, &key(&["skip"]), "give the reason, which reports will show")?;
+        settings.skip.iter().try_for_each(|reason| self.explained(&key(&["skip"]), reason))?;
         self.at(&key(&["slurm"]), resources(&settings.slurm))?;
-        let may_declare = settings.precision.is_none() || table[0] == "builds";
-        self.demand(
-            may_declare,
-            &key(&["precision"]),
-            "this key belongs in a [builds.NAME] table",
-        )?;
         for (name, given) in [
+            ("precision", settings.precision.is_some()),
             ("compare", settings.compare.is_some()),
             ("build", settings.build.is_some()),
             ("from_base", !settings.from_base.is_empty()),
@@ -232,10 +205,12 @@ impl Checker<'_> {
             ("ratio", settings.ratio.is_some()),
             ("refine", !settings.refine.is_empty()),
         ] {
+            let home = if name == "precision" { "builds" } else { "modes" };
+            let advice = format!("this key belongs in a [{home}.NAME] table");
             self.demand(
-                !given || matches!(table, ["modes", _]),
+                !given || matches!(table, [own, _] if *own == home),
                 &key(&[name]),
-                "this key belongs in a [modes.NAME] table",
+                &advice,
             )?;
         }
         Ok(())
@@ -268,11 +243,7 @@ impl Checker<'_> {
         for (pattern, reason) in &timers.waive {
             let key = ["timers", "waive", pattern];
             self.at(&key, Patterns::names(&[pattern]))?;
-            self.demand(
-                !reason.trim().is_empty(),
-                &key,
-                "give the reason, which reports will show",
-            )?;
+            self.explained(&key, reason)?;
         }
         Ok(())
     }

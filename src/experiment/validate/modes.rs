@@ -7,11 +7,8 @@ use crate::experiment::{Comparison, Mode, Settings, modes};
 use crate::formats::run::Patterns;
 
 impl Checker<'_> {
-    pub fn mode(
-        &self,
-        name: &str,
-        Mode { settings, comparison, name: own, .. }: &Mode,
-    ) -> Result<()> {
+    pub fn mode(&self, name: &str, mode: &Mode) -> Result<()> {
+        let Mode { settings, comparison, name: own, .. } = mode;
         let key = |last| ["modes", name, last];
         let mut others = self.experiment.definition.modes.keys().filter(|other| *other != name);
         let single = others.all(|other| modes::canonical(other) != own);
@@ -26,11 +23,9 @@ impl Checker<'_> {
             let advice = "put the number in brackets, as in 'total: +([0-9.]+)'";
             self.demand(timer.captures_len() > 1, &key("timer"), advice)?;
         }
+        let has_bits =
+            !matches!(comparison, Comparison::Status | Comparison::Timing | Comparison::Tolerance);
         for (pattern, reason) in &settings.waive {
-            let has_bits = !matches!(
-                comparison,
-                Comparison::Status | Comparison::Timing | Comparison::Tolerance
-            );
             self.demand(
                 has_bits,
                 &key("waive"),

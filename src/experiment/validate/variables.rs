@@ -15,7 +15,7 @@ type Tables = std::collections::BTreeMap<String, Settings>;
 fn used_in(settings: &Settings) -> Vec<&str> {
     let files = settings.namelist.values().chain(settings.namelist_add.values());
     let tables = files.chain([&settings.vars, &settings.env]);
-    let mut values: Vec<_> = tables.flat_map(|table| table.values()).collect();
+
     let mut texts: Vec<_> =
         settings.command.iter().flat_map(Commands::all).chain(&settings.depends).collect();
     for input in &settings.inputs {
@@ -24,14 +24,7 @@ fn used_in(settings: &Settings) -> Vec<&str> {
             Input::Renamed { from, to } => texts.extend([from, to]),
         }
     }
-    while let Some(value) = values.pop() {
-        match value {
-            Value::Text(text) => texts.push(text),
-            Value::List(items) => values.extend(items),
-            Value::Group(keys) => values.extend(keys.values()),
-            _ => {}
-        }
-    }
+    texts.extend(tables.flat_map(|table| table.values()).flat_map(Value::texts));
     let refined = settings.refine.iter().flat_map(used_in);
     texts.into_iter().flat_map(|text| placeholders(text)).chain(refined).collect()
 }
@@ -91,29 +84,19 @@ impl Checker<'_> {
     }
 
     pub fn value(&self, value: &Value) -> Result<()> {
-        match value {
-            Value::Text(text) => self.known(text, false),
-            Value::List(items) => items.iter().try_for_each(|item| self.value(item)),
-            Value::Group(keys) => keys.values().try_for_each(|item| self.value(item)),
-            _ => Ok(()),
-        }
+        value.texts().into_iter().try_for_each(|text| self.known(text, false))
     }
 
     /// A mode may use a variable that only some builds set, so any table's variables will do here.
     pub fn known(&self, text: &str, may_wrap: bool) -> Result<()> {
         ensure!(!text.contains('\0'), "it holds a NUL character");
         let definition = &self.experiment.definition;
-        let tables = || {
-            definition
-                .builds
-                .values()
-                .chain(definition.modes.values())
-                .chain([&definition.model, &definition.platform])
-        };
+        let tables = definition.builds.values().chain(definition.modes.values());
+        let vars = tables.chain([&definition.model, &definition.platform]).flat_map(set_in);
+        let known = Vec::from_iter(vars.map(String::as_str).chain(BUILT_IN));
         for name in placeholders(text).filter(|name| !(may_wrap && *name == "command")) {
-            if !BUILT_IN.contains(&name) && !tables().flat_map(set_in).any(|set| set == name) {
-                let vars = tables().flat_map(set_in).map(String::as_str);
-                let advice = suggestion(name, vars.chain(BUILT_IN));
+            if !known.contains(&name) {
+                let advice = suggestion(name, known);
                 bail!(
                     "{{{name}}} is not defined in vars (to keep the braces as text, write \
                      {{{{{name}}}}}); {advice}"

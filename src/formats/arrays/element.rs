@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Attributes, bytes_of, named};
+use super::{Attributes, bytes_of};
 use crate::formats::hdf5::{REMAINDER, Real};
 use crate::formats::netcdf::swap_bytes;
 use crate::formats::{Attribute, Axis, Dimension, Encoding, Scalar, Variable};
@@ -165,8 +165,8 @@ impl Element {
 impl Member {
     pub fn variable(&self, array: &str, outer: &[Dimension], attributes: &Attributes) -> Variable {
         let inner = (0..).zip(&self.shape).map(|(d, &len)| match self.scalar {
-            Scalar::Char if d + 1 == self.shape.len() => named("string_length", len),
-            _ => named(&format!("array{d}_of_{len}"), len),
+            Scalar::Char if d + 1 == self.shape.len() => Dimension::named("string_length", len),
+            _ => Dimension::named(&format!("array{d}_of_{len}"), len),
         });
         let mut dimensions: Vec<_> = outer.iter().cloned().chain(inner).collect();
         if self.form == Form::Bytes {

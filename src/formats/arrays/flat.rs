@@ -67,10 +67,6 @@ impl Flat {
 }
 
 impl Records for Flat {
-    fn unit(&self) -> Option<Vec<usize>> {
-        None
-    }
-
     fn read(&self, path: &Path, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let path = self.path(path);
         File::open(&path)

@@ -8,9 +8,9 @@ use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{named, unnamed};
+use super::unnamed;
 use crate::formats::known::Known;
-use crate::formats::{Attribute, Encoding, Scalar, Variable, files};
+use crate::formats::{Attribute, Dimension, Scalar, Variable, files};
 
 const LARGEST_FILE: u64 = 1 << 30;
 
@@ -77,9 +77,12 @@ pub fn variable(name: String, value: Attribute) -> (Variable, Known) {
         Attribute::Text(text) => {
             // Empty text would have no cell, and so nothing to compare.
             let text = if text.is_empty() { "\0".into() } else { text };
-            (Scalar::Char, vec![named("string_length", text.len())], Known::of(text.bytes()))
+            (
+                Scalar::Char,
+                vec![Dimension::named("string_length", text.len())],
+                Known::of(text.bytes()),
+            )
         }
     };
-    let attributes = Vec::new();
-    (Variable { name, scalar, dimensions, attributes, encoding: Encoding::Binary }, values)
+    (Variable::new(name, scalar, dimensions), values)
 }

@@ -32,7 +32,9 @@ type Attributes = Vec<(String, Attribute)>;
 /// An array of stored records. `path` is that of the dataset, or of a copy of it.
 trait Records: Send + Sync {
     /// As [`Reader::unit`].
-    fn unit(&self) -> Option<Vec<usize>>;
+    fn unit(&self) -> Option<Vec<usize>> {
+        None
+    }
 
     /// Fills `bytes` with the region's records in row-major order, each as it is stored.
     fn read(&self, path: &Path, region: &Region, bytes: &mut [u8]) -> Result<()>;
@@ -111,13 +113,9 @@ fn bytes_of(shape: &[usize], record_size: usize) -> Result<usize> {
     Ok(shape.iter().product::<usize>() * record_size)
 }
 
-fn named(name: &str, len: usize) -> Dimension {
-    Dimension { name: name.to_owned(), len, unlimited: false, axis: None }
-}
-
 /// The dimensions of an array that does not name them.
 fn unnamed(shape: &[usize]) -> Vec<Dimension> {
-    (0..).zip(shape).map(|(d, &len)| named(&format!("phony_dim_{d}"), len)).collect()
+    (0..).zip(shape).map(|(d, &len)| Dimension::named(&format!("phony_dim_{d}"), len)).collect()
 }
 
 impl Source for Vec<Values> {
@@ -156,8 +154,7 @@ impl Reader for Open<'_> {
 impl Stored {
     /// The records that a region of the variable touches.
     fn records_of(&self, region: &Region) -> Region {
-        let rank = region.start.len() - self.member.shape.len();
-        Region { start: region.start[..rank].to_vec(), count: region.count[..rank].to_vec() }
+        region.leading(region.start.len() - self.member.shape.len())
     }
 
     fn read(&self, path: &Path, region: &Region, bytes: &mut [u8]) -> Result<()> {

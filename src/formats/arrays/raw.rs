@@ -8,8 +8,8 @@ use anyhow::{Context, Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::flat::Flat;
-use super::{Arrays, Element, bytes_of, named, numpy, unnamed};
-use crate::formats::{Dataset, Scalar, files, unformatted};
+use super::{Arrays, Element, bytes_of, numpy, unnamed};
+use crate::formats::{Dataset, Dimension, Scalar, files, unformatted};
 
 const BIG_ENDIAN: &str = "big-endian";
 
@@ -88,7 +88,7 @@ impl Raw {
              or write the file again"
         );
         let first = if self.shape.is_empty() { "cell" } else { "record" };
-        let dimensions = [vec![named(first, len / step)], unnamed(&self.shape)].concat();
+        let dimensions = [vec![Dimension::named(first, len / step)], unnamed(&self.shape)].concat();
         let shape = dimensions.iter().map(|dimension| dimension.len).collect();
         let records = Flat { file: None, offset: 0, shape, record_size: element.size };
         let mut arrays = Arrays::default();

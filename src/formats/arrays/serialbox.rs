@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::flat::Flat;
-use super::{Arrays, Attributes, Element, bytes_of, json, named};
+use super::{Arrays, Attributes, Element, bytes_of, json};
 use crate::formats::known::Known;
 use crate::formats::netcdf::matters;
 use crate::formats::{Attribute, Dataset, Dimension, HALO, Scalar};
@@ -401,9 +401,11 @@ impl Field {
         let (len, has_halo) = (self.dims[d], self.halo(d) != [0, 0]);
         let long = self.dims.iter().filter(|len| **len > 1).count();
         match self.letter(d) {
-            Some("i") if has_halo || long > 1 => named("x", len),
-            Some("j") if has_halo || (d == 1 && len.abs_diff(self.dims[0]) <= 1) => named("y", len),
-            _ => named(&format!("phony_dim_{d}"), len),
+            Some("i") if has_halo || long > 1 => Dimension::named("x", len),
+            Some("j") if has_halo || (d == 1 && len.abs_diff(self.dims[0]) <= 1) => {
+                Dimension::named("y", len)
+            }
+            _ => Dimension::named(&format!("phony_dim_{d}"), len),
         }
     }
 

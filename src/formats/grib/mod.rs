@@ -179,7 +179,8 @@ fn definitions(stack: &Stack, layout: &Layout) -> Vec<(Variable, Content)> {
         let letters = sums
             .into_iter()
             .flat_map(|sum| (0..DIGITS).map(move |at| b'a' + (sum >> (4 * at) & 0xf) as u8));
-        let variable = plain(format!("{}.{part}", stack.name), Scalar::Char, dimensions.clone());
+        let variable =
+            Variable::new(format!("{}.{part}", stack.name), Scalar::Char, dimensions.clone());
         (variable, Content::Known(Known::of(letters)))
     };
     parts.into_iter().map(text).collect()
@@ -198,14 +199,11 @@ fn grid_checksum(fields: &[Field]) -> (Variable, Content) {
 
 fn stray_bytes(checksum: u64) -> (Variable, Content) {
     let encoding = Encoding::Unsupported("bytes after the last message");
-    let variable = Variable { encoding, ..plain("stray_bytes".into(), Scalar::U64, Vec::new()) };
+    let variable =
+        Variable { encoding, ..Variable::new("stray_bytes".into(), Scalar::U64, Vec::new()) };
     (variable, Content::Known(Known::of([checksum])))
 }
 
 fn integer(name: &str, value: u32) -> (Variable, Content) {
-    (plain(name.into(), Scalar::U32, Vec::new()), Content::Known(Known::of([value])))
-}
-
-fn plain(name: String, scalar: Scalar, dimensions: Vec<Dimension>) -> Variable {
-    Variable { name, scalar, dimensions, attributes: Vec::new(), encoding: Encoding::Binary }
+    (Variable::new(name.into(), Scalar::U32, Vec::new()), Content::Known(Known::of([value])))
 }

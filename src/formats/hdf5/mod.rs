@@ -103,13 +103,9 @@ pub fn list(
                 }
             }
             walk::Content::Other { kind, bytes } => {
-                let variable = Variable {
-                    name,
-                    scalar: Scalar::Char,
-                    dimensions: vec![fixed(BYTES, bytes.len())],
-                    attributes: Vec::new(),
-                    encoding: Encoding::Unsupported(kind),
-                };
+                let own =
+                    Variable::new(name, Scalar::Char, vec![Dimension::named(BYTES, bytes.len())]);
+                let variable = Variable { encoding: Encoding::Unsupported(kind), ..own };
                 found.push((variable, Place::Bytes(bytes)));
             }
         }
@@ -144,8 +140,9 @@ fn describe(
         "one record has {size} bytes, and the limit is {LARGEST_RECORD}"
     );
     let arrays = leaf.arrays.iter().enumerate();
-    dimensions
-        .extend(arrays.map(|(at, axis)| fixed(&format!("array{at}_of_{}", axis.len), axis.len)));
+    dimensions.extend(
+        arrays.map(|(at, axis)| Dimension::named(&format!("array{at}_of_{}", axis.len), axis.len)),
+    );
     let mut attributes = stored.attributes.clone();
     let (scalar, encoding) = match &leaf.value {
         Value::Integer(integer) => (integer.scalar(), Encoding::Binary),
@@ -163,15 +160,16 @@ fn describe(
         }
         Value::Text { .. } if leaf.size == 1 => (Scalar::Char, Encoding::Binary),
         Value::Text { .. } => {
-            dimensions.push(fixed(STRING_LENGTH, leaf.size));
+            dimensions.push(Dimension::named(STRING_LENGTH, leaf.size));
             (Scalar::Char, Encoding::Binary)
         }
         Value::VariableText => {
-            dimensions.push(fixed(STRING_LENGTH, file.longest_text(stored, leaf)?.max(1)));
+            dimensions
+                .push(Dimension::named(STRING_LENGTH, file.longest_text(stored, leaf)?.max(1)));
             (Scalar::Char, Encoding::Binary)
         }
         Value::Digest(datatype) => {
-            dimensions.push(fixed(BYTES, digest::SIZE));
+            dimensions.push(Dimension::named(BYTES, digest::SIZE));
             (Scalar::Char, Encoding::Unsupported(datatype.description()))
         }
     };
@@ -189,18 +187,12 @@ fn of_attribute(owner: &str, Numbers { name, scalar, bytes }: Numbers) -> (Varia
     let len = bytes.len() / scalar.size();
     let axis = if len > MOST_UNRELATED { Axis::Horizontal } else { Axis::Level };
     let dimensions = Vec::from_iter((len > 1).then(|| Dimension::along(axis, "index", len)));
-    let variable =
-        Variable { name, scalar, dimensions, attributes: Vec::new(), encoding: Encoding::Binary };
-    (variable, Place::Bytes(bytes))
+    (Variable::new(name, scalar, dimensions), Place::Bytes(bytes))
 }
 
 /// Whether a variable of this name stands for an attribute, unless a dataset is named so.
 pub fn is_attribute(variable: &str) -> bool {
     variable.rsplit('/').next().is_some_and(|name| name.contains('@'))
-}
-
-fn fixed(name: &str, len: usize) -> Dimension {
-    Dimension { name: name.to_owned(), len, unlimited: false, axis: None }
 }
 
 /// A dataset `a.x` may stand beside a compound `a` with a member `x`. The later gets a number.

@@ -94,19 +94,15 @@ fn chosen_ids(settings: &CommandSettings) -> Result<Vec<String>> {
 /// An empty list chooses all. The configuration's file ids include some that have no row.
 fn choose_rows(rows: &mut Vec<Row>, settings: &CommandSettings) -> Result<()> {
     let (ids, variables) = (chosen_ids(settings)?, settings.list("variables")?);
-    let known = distinct(rows.iter().map(|row| &row.file_id));
+    let known = some_of(BTreeSet::from_iter(rows.iter().map(|row| &row.file_id)), 12);
     rows.retain(|row| ids.is_empty() || ids.contains(&row.file_id));
     ensure!(!rows.is_empty(), "there is no {}; choose --file-id from {known}", ids.join(" or "));
     if let Some(absent) =
         variables.iter().find(|&name| !rows.iter().any(|row| row.variable == *name))
     {
-        let known = distinct(rows.iter().map(|row| &row.variable));
+        let known = some_of(BTreeSet::from_iter(rows.iter().map(|row| &row.variable)), 12);
         bail!("there is no {absent}; choose --variables from {known}");
     }
     rows.retain(|row| variables.is_empty() || variables.contains(&row.variable));
     Ok(())
-}
-
-fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> String {
-    some_of(&Vec::from_iter(BTreeSet::from_iter(names)), 12)
 }

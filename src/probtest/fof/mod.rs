@@ -13,7 +13,7 @@ pub mod tolerance;
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{CommandSettings, Level, Log};
 use crate::formats::files;
@@ -113,7 +113,7 @@ impl Judge {
             files::write(name.as_ref(), &*list)?;
         } else if list.is_empty() && Path::new(&name).is_file() {
             // Scripts take this file for a failure.
-            std::fs::remove_file(&name).with_context(|| format!("cannot remove the old {name}"))?;
+            files::remove_file(name.as_ref())?;
         }
         Ok(())
     }

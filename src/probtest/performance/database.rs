@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -83,18 +84,15 @@ impl Database {
 
     pub fn write(&self, base: &str) -> Result<()> {
         for (number, table) in self.tables.iter().enumerate() {
-            let mut seen = HashSet::new();
             let columns =
-                table.samples.iter().flat_map(Map::keys).filter(|name| seen.insert(*name));
+                IndexSet::<_>::from_iter(table.samples.iter().flat_map(Map::keys)).into_iter();
             let kind =
                 |name: &str| if [TIMER, FINISHED].contains(&name) { "string" } else { "number" };
             let fields: Vec<_> =
                 columns.map(|name| json!({ "name": name, "type": kind(name) })).collect();
             let schema = json!({ "fields": fields, "primaryKey": [TIMER, FINISHED], "pandas_version": "1.4.0" });
-            save(
-                &format!("{base}_{number}_data.json"),
-                &json!({ "schema": schema, "data": table.samples }),
-            )?;
+            let frame = json!({ "schema": schema, "data": table.samples });
+            save(&format!("{base}_{number}_data.json"), &frame)?;
             save(&format!("{base}_{number}_tree.json"), &table.tree)?;
         }
         save(&format!("{base}_meta.json"), &self.meta)
@@ -178,9 +176,12 @@ impl Database {
 }
 
 impl Node {
-    /// The ancestry and name of this timer and of all below it.
-    fn all(&self) -> HashSet<(&[String], &str)> {
-        let below = self.children.iter().flat_map(Self::all);
-        below.chain([(&self.ancestry[..], self.name.as_str())]).collect()
+    /// This timer and all below it, in the order of the log.
+    pub fn flattened(&self) -> Vec<&Self> {
+        [self].into_iter().chain(self.children.iter().flat_map(Self::flattened)).collect()
+    }
+
+    fn all(&self) -> HashSet<(&Vec<String>, &String)> {
+        self.flattened().into_iter().map(|own| (&own.ancestry, &own.name)).collect()
     }
 }

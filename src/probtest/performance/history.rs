@@ -75,8 +75,7 @@ impl History {
 
     /// The first timer of this name, and then its children.
     pub fn family(&self, name: &str) -> Result<Vec<Series>> {
-        let mut all = Vec::new();
-        self.table.tree.children.iter().for_each(|child| flatten(child, &mut all));
+        let all = Vec::from_iter(self.table.tree.children.iter().flat_map(Node::flattened));
         let found = all.iter().find(|node| node.name == name);
         let members = found.into_iter().flat_map(|&node| [node].into_iter().chain(&node.children));
         let family = Vec::from_iter(members.map(|node| {
@@ -106,13 +105,10 @@ impl History {
 
     /// For each revision that has the timer, how much its mean is above that of the one before.
     pub fn changes(&self, timer: &Series) -> Vec<(&str, f64)> {
-        let mut revisions: Vec<(&str, Vec<f64>)> = Vec::new();
+        let mut revisions = indexmap::IndexMap::<&str, Vec<f64>>::new();
         for (run, seconds) in self.runs.iter().zip(&timer.seconds) {
             let Some(seconds) = *seconds else { continue };
-            match revisions.iter_mut().find(|(revision, _)| *revision == run.revision) {
-                Some((_, all)) => all.push(seconds),
-                None => revisions.push((&run.revision, vec![seconds])),
-            }
+            revisions.entry(&run.revision).or_default().push(seconds);
         }
         let (mut before, mut changes) = (None, Vec::new());
         for (revision, all) in revisions {
@@ -121,10 +117,4 @@ impl History {
         }
         changes
     }
-}
-
-/// Adds a timer and all below it, in the order of the log.
-fn flatten<'a>(node: &'a Node, all: &mut Vec<&'a Node>) {
-    all.push(node);
-    node.children.iter().for_each(|child| flatten(child, all));
 }

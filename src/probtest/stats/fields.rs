@@ -89,12 +89,7 @@ impl Fields {
         let mut pieces = Vec::new();
         for field in fields {
             let variable = &dataset.variables[field.variable];
-            let Ok(found) =
-                table.series.binary_search_by(|series| series.variable.cmp(&variable.name))
-            else {
-                continue;
-            };
-            let series = &table.series[found];
+            let Some(series) = table.find("", &variable.name) else { continue };
             let is_seen = self.has_row(variable, field);
             if is_seen || series.role == Role::Field {
                 let (heights, labels) = heights(dataset, &*reader, variable, series)?;
@@ -145,11 +140,9 @@ impl Fields {
         // Without its empty row, a field that is all NaN would look like one in probtest's own table.
         let is_lost = series.rows.iter().all(|row| row.valid == 0)
             && rows.iter().all(|row| row[MIN].is_nan());
-        piece.adds_something = is_lost
-            || rows
-                .iter()
-                .zip(&piece.physical)
-                .any(|(stored, physical)| !physical[MIN].is_nan() && stored != physical);
+        let mut pairs = rows.iter().zip(&piece.physical);
+        piece.adds_something =
+            is_lost || pairs.any(|(stored, own)| !own[MIN].is_nan() && stored != own);
         if let Some(means) = view.running_means()? {
             rows.iter_mut().zip(means).for_each(|(row, mean)| row[MEAN] = mean);
         }
@@ -173,7 +166,7 @@ fn heights(
     let labels = match Vec::from_iter(series.extents(Axis::Level))[..] {
         [] => return Ok((vec![-1.0], Scalar::I64)),
         [only] => {
-            let group = variable.name.strip_suffix(variable.short_name()).unwrap_or_default();
+            let group = variable.group();
             dataset.position(&format!("{group}{}", only.name)).or(dataset.position(&only.name))
         }
         _ => None,

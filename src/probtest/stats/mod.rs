@@ -24,7 +24,6 @@ use crate::formats::files;
 use crate::formats::parallel;
 use crate::formats::run::Patterns;
 pub use fields::Fields;
-use piece::Piece;
 pub use steps::{Times, places};
 
 /// How many folders `**` goes down.
@@ -80,7 +79,7 @@ fn reduce(
         folder.display(),
         absent.join(", ")
     );
-    csv::write(path, &summary, Kind::Stats)?;
+    files::write(path, csv::render(&summary, Kind::Stats))?;
     Ok(absent)
 }
 
@@ -164,7 +163,12 @@ impl Specifications {
                 true => (run.to_owned(), String::new()),
                 false => split_pattern(run, pattern),
             };
-            let (pieces, is_supplemented) = self.get(kind)?.read(&start, &rest)?;
+            let (pieces, is_supplemented) = match self.get(kind)? {
+                Specification::Fields(fields) => (fields.read(&start, &rest)?, fields.supplement),
+                Specification::Columns(columns) => {
+                    (columns.read(&matching(&start, &rest)?)?, false)
+                }
+            };
             types.extend(
                 pieces.iter().filter(|piece| piece.stored.is_some()).map(|piece| piece.labels),
             );
@@ -180,16 +184,6 @@ impl Specifications {
         let profiles = profiles.iter().map(|profile| padded(profile, steps)).collect();
         let labels = types.iter().next().copied().filter(|_| types.len() == 1);
         Ok((Profiles { steps, labels, is_fresh: true, profiles }, absent))
-    }
-}
-
-impl Specification {
-    /// The pieces of the files that the halves of a pattern name, and whether to supplement them.
-    fn read(&self, start: &Path, rest: &str) -> Result<(Vec<Piece>, bool)> {
-        Ok(match self {
-            Self::Fields(fields) => (fields.read(start, rest)?, fields.supplement),
-            Self::Columns(columns) => (columns.read(&matching(start, rest)?)?, false),
-        })
     }
 }
 
@@ -213,11 +207,8 @@ pub fn matching(start: &Path, rest: &str) -> Result<Vec<PathBuf>> {
         return Ok(Vec::from_iter(start.is_file().then(|| start.to_owned())));
     }
     let (pattern, depth) = (Patterns::paths(&[rest])?, rest.split('/').count());
-    let walk = WalkDir::new(start).follow_links(true).max_depth(if rest.contains("**") {
-        DEEPEST
-    } else {
-        depth
-    });
+    let depth = if rest.contains("**") { DEEPEST } else { depth };
+    let walk = WalkDir::new(start).follow_links(true).max_depth(depth);
     let is_wanted = |path: &PathBuf| {
         path.is_file()
             && pattern.matches(&path.strip_prefix(start).unwrap_or(path).to_string_lossy())

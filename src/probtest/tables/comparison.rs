@@ -21,6 +21,7 @@ pub(super) trait Metric {
 }
 
 /// The distances between two summaries, before any limit is applied.
+#[derive(Default)]
 pub struct Comparison {
     /// By the reference's profile, then by step. Empty for a profile that the other run lacks.
     pub(super) gaps: Vec<Vec<Gap>>,
@@ -43,7 +44,7 @@ pub(super) struct Gap {
 
 impl Comparison {
     pub(super) fn of(ours: &Profiles, other: &Profiles, metric: &impl Metric) -> Self {
-        let mut found = Self { gaps: Vec::new(), mismatches: Vec::new(), unchecked: Vec::new() };
+        let mut found = Self::default();
         let (known, partners) = (ours.index(), other.index());
         let is_supplemented = other.is_fresh || other.profiles.iter().any(Profile::is_supplement);
         for profile in &ours.profiles {
@@ -210,14 +211,17 @@ fn pair_levels(ours: &[f64], theirs: &[f64]) -> Vec<Option<usize>> {
 impl Profiles {
     /// Takes out the variables that are waived, and tells which those were.
     pub fn waive(&mut self, waivers: &[Waiver]) -> Result<Vec<Allowed>> {
-        waivers.iter().map(|waiver| self.take_out(waiver)).collect()
-    }
-
-    fn take_out(&mut self, waiver: &Waiver) -> Result<Allowed> {
-        let selector = Selector::new(&waiver.variable)?;
-        let waived =
-            self.profiles.extract_if(.., |own| selector.matches(&own.file_id, &own.variable));
-        let (pattern, reason) = (waiver.variable.clone(), waiver.reason.clone());
-        Ok(Allowed { pattern, reason, variables: waived.map(|own| own.variable).collect() })
+        let mut all = Vec::new();
+        for Waiver { variable: pattern, reason, .. } in waivers.iter().cloned() {
+            let selector = Selector::new(&pattern)?;
+            let waived =
+                self.profiles.extract_if(.., |own| selector.matches(&own.file_id, &own.variable));
+            all.push(Allowed {
+                pattern,
+                reason,
+                variables: waived.map(|own| own.variable).collect(),
+            });
+        }
+        Ok(all)
     }
 }

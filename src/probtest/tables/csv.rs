@@ -1,11 +1,11 @@
 //! probtest's CSV files. Two header lines give each column's step and statistic. Rows are named by
 //! file id, variable and height; those of a tolerance have no height.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
+use indexmap::IndexMap;
 
 use super::records::{self, Record, Records, header, quoted};
 use super::{MAX, MEAN, MIN, Profile, Profiles, number};
@@ -42,18 +42,16 @@ pub fn read(path: &Path, kind: Kind) -> Result<Profiles> {
 pub fn parse(text: &str, kind: Kind) -> Result<Profiles> {
     let (mut records, heading) = Records::headed(text)?;
     let columns = records::columns(&heading, labels(&heading[0], kind)?, &NAMES)?;
-    let mut rows = Rows { kind, columns, summary: Profiles::default(), places: HashMap::new() };
-    rows.summary.steps = rows.columns.len() / 3;
+    let (steps, mut rows) = (columns.len() / 3, Rows { kind, columns, profiles: IndexMap::new() });
     while let Some(record) = records.next()? {
         rows.add(record).with_context(|| format!("line {}", record.line))?;
     }
-    let last =
-        rows.summary.profiles.last().context("it has a header but no rows; write it again")?;
+    let (_, last) = rows.profiles.last().context("it has a header but no rows; write it again")?;
     if kind == Kind::Tolerance {
         let (step, at) = rows.columns[rows.columns.len() - 1];
         records::require_end(text, last.values[step][at])?;
     }
-    Ok(rows.summary)
+    Ok(Profiles { steps, profiles: rows.profiles.into_values().collect(), ..Profiles::default() })
 }
 
 /// How many columns come before the values.
@@ -69,24 +67,16 @@ fn labels(times: &StringRecord, kind: Kind) -> Result<usize> {
 struct Rows {
     kind: Kind,
     columns: Vec<(usize, usize)>,
-    summary: Profiles,
-    places: HashMap<(String, String), usize>,
+    profiles: IndexMap<(String, String), Profile>,
 }
 
 impl Rows {
     fn add(&mut self, record: &Record) -> Result<()> {
         let labels = self.kind.labels().len();
         record.require(labels + self.columns.len())?;
-        let (Profiles { steps, profiles, .. }, key) =
-            (&mut self.summary, (record.cell(0), record.cell(1)));
-        let place = match profiles.last().filter(|last| last.key() == key) {
-            Some(_) => profiles.len() - 1,
-            None => *self.places.entry((key.0.to_owned(), key.1.to_owned())).or_insert_with(|| {
-                profiles.push(Profile::empty(key.0, key.1, Vec::new(), 0));
-                profiles.len() - 1
-            }),
-        };
-        let profile = &mut profiles[place];
+        let (id, variable) = (record.cell(0), record.cell(1));
+        let profile = self.profiles.entry((id.to_owned(), variable.to_owned()));
+        let profile = profile.or_insert_with(|| Profile::empty(id, variable, Vec::new(), 0));
         ensure!(
             self.kind == Kind::Stats || profile.heights.is_empty(),
             "it repeats {}; keep one of the lines",
@@ -95,16 +85,12 @@ impl Rows {
         profile.heights.push(if self.kind == Kind::Stats { record.number(2)? } else { f64::NAN });
         let first = profile.values.len();
         ensure!(first < MAX_ROWS, "a variable has more values than the limit of {MAX_ROWS}");
-        profile.values.resize(first + *steps, [f64::NAN; 3]);
+        profile.values.resize(first + self.columns.len() / 3, [f64::NAN; 3]);
         for (column, &(step, at)) in (labels..).zip(&self.columns) {
             profile.values[first + step][at] = record.number(column)?;
         }
         Ok(())
     }
-}
-
-pub fn write(path: &Path, summary: &Profiles, kind: Kind) -> Result<()> {
-    files::write(path, render(summary, kind))
 }
 
 pub fn render(summary: &Profiles, kind: Kind) -> String {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::cells::CellsSection;
@@ -154,43 +155,33 @@ fn maps<'a>(
     variables: &'a [VariableVerdict],
     evidence: &HashMap<(&str, &str), PlotData>,
 ) -> Vec<Map<'a>> {
-    let mut streams: HashMap<&str, Vec<usize>> = HashMap::new();
-    variables
-        .iter()
-        .enumerate()
-        .for_each(|(at, variable)| streams.entry(&variable.stream).or_default().push(at));
-    let mut streams = Vec::from_iter(streams);
-    streams.sort_by_key(|(_, members)| members[0]);
-    let ratios = |at: usize| {
-        let steps = variables[at].steps.iter();
-        Vec::from_iter(steps.map(|own| (!own.missing).then(|| own.deviation.worst(&own.limit).1)))
-    };
-    // The reference's, so that a run that stops early leaves a gap.
-    let steps = |&at: &usize| {
-        let VariableVerdict { stream, variable, steps, .. } = &variables[at];
-        evidence
-            .get(&(stream.as_str(), variable.as_str()))
-            .map_or(steps.len(), |own| own.reference.steps.len())
-    };
-    let map = |(stream, mut members): (_, Vec<usize>)| {
+    let mut streams = IndexMap::<&str, Vec<usize>>::new();
+    (variables.iter().zip(0..))
+        .for_each(|(own, at)| streams.entry(&own.stream).or_default().push(at));
+    let maps = streams.into_iter().map(|(stream, mut members)| {
         members.sort_by_key(|&at| (variables[at].first.is_none(), variables[at].onset));
-        let columns = Columns::new(members.iter().map(steps).max().unwrap_or(0));
-        Map {
-            stream,
-            rows: members.iter().map(|&at| (at, columns.cells(&ratios(at)))).collect(),
-            columns,
-        }
-    };
-    streams.into_iter().map(map).collect()
+        // The reference's steps, so that a run that stops early leaves a gap.
+        let steps = members.iter().map(|&at| {
+            let known = evidence.get(&(stream, &*variables[at].variable));
+            known.map_or(variables[at].steps.len(), |own| own.reference.steps.len())
+        });
+        let columns = Columns::new(steps.max().unwrap_or(0));
+        let rows = members.iter().map(|&at| (at, columns.cells(&ratios(&variables[at]))));
+        Map { stream, rows: rows.collect(), columns }
+    });
+    maps.collect()
+}
+
+/// Deviation over limit at each step that the candidate has.
+fn ratios(VariableVerdict { steps, .. }: &VariableVerdict) -> Vec<Option<f64>> {
+    steps.iter().map(|own| (!own.missing).then(|| own.deviation.worst(&own.limit).1)).collect()
 }
 
 fn in_full(verdict: &Verdict) -> Vec<(&'static str, String)> {
     let allowed = |allowed: &Allowed| {
         format!("{} ({}): {}", allowed.pattern, allowed.variables.join(", "), allowed.reason)
     };
-    let differs = verdict.mismatches.iter().map(|wrong| {
-        ("differs", format!("{} in {} {}", wrong.variable, wrong.stream, wrong.detail))
-    });
+    let differs = verdict.mismatches.iter().map(|wrong| ("differs", wrong.sentence()));
     differs
         .chain(verdict.unchecked.iter().map(|unchecked| ("unchecked", unchecked.to_string())))
         .chain(verdict.changed.iter().map(|change| ("changed", change.to_string())))

@@ -45,10 +45,7 @@ pub fn suite_page(suite: &Suite, history: &History) -> Result<String> {
 
 fn rows<'a>(section: &'a Section, history: &History) -> Vec<Row<'a>> {
     let row = |item: &'a Item| {
-        let trend = history
-            .items
-            .iter()
-            .find(|trend| trend.experiment == section.name && trend.item == item.name);
+        let trend = history.trend(&section.name, &item.name);
         let plots = trend.filter(|_| item.status != Status::Skipped).map(plots).unwrap_or_default();
         Row { item, word: item.status.word(), lines: item.lines(), plots }
     };
@@ -81,10 +78,8 @@ fn plot(trend: &Trend, track: &Track) -> Option<Plot> {
         trend.runs.iter().zip(&track.ratios).filter_map(|(run, ratio)| Some((run, (*ratio)?)));
     let judged: Vec<_> = judged.collect();
     let judged = &judged[judged.len().saturating_sub(LATEST_RUNS)..];
-    let points: Vec<_> = judged
-        .iter()
-        .map(|&(_, value)| Point { value: Some(value), limit: 1.0, spread: None })
-        .collect();
+    let point = |&(_, ratio)| Point { value: Some(ratio), limit: 1.0, spread: None };
+    let points = Vec::from_iter(judged.iter().map(point));
     let caption = format!("{} in {}: deviation over limit", track.variable, track.stream);
     let name = |place: usize| day(judged[place].0);
     (points.len() > 1).then(|| Plot::on::<LogAxis>(caption, BY_DAY, &points, name))

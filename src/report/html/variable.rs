@@ -43,21 +43,10 @@ impl Section {
             }
         });
         let by_level = evidence.and_then(|evidence| by_level(variable, &focus, evidence));
-        Self {
-            focus,
-            time,
-            shape: evidence
-                .map(|evidence| evidence.reference.shape())
-                .filter(|shape| shape != "()"),
-            plots: [by_step(variable, focus.statistic, evidence)]
-                .into_iter()
-                .chain(by_level)
-                .collect(),
-            statistics: Statistic::ALL
-                .into_iter()
-                .filter_map(|statistic| worst(variable, statistic))
-                .collect(),
-        }
+        let shape = evidence.map(|own| own.reference.shape()).filter(|shape| shape != "()");
+        let plots = [by_step(variable, focus.statistic, evidence)].into_iter().chain(by_level);
+        let statistics = Statistic::ALL.into_iter().filter_map(|own| worst(variable, own));
+        Self { focus, time, shape, plots: plots.collect(), statistics: statistics.collect() }
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> R
         !fields.is_empty(),
         "the output holds only coordinates; name the right files in [output], or waive less"
     );
-    let mut diff = diff::tables(base, other)?;
+    let mut diff = diff::tables(base, other, None)?;
     // Streams are written at different intervals, so only times tell which came first.
     if diff.variables.iter().all(|found| found.first_time.is_some()) {
         diff.variables

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::outcome::changes::{Changes, Moved, Widened};
-use crate::stats::{Role, Series, align};
+use crate::stats::{Mismatch, Role, Series, align};
 use crate::tolerance::{Baseline, Measures, Provenance, Scale, Statistic, deviations, ratio};
 
 /// A limit follows its variable's magnitude, so a smaller change than this says nothing.
@@ -11,22 +11,14 @@ const NOTABLE: f64 = 1.01;
 
 pub fn between(accepted: &Baseline, proposed: &Baseline) -> Result<Changes> {
     let alignment = align(&accepted.reference, &proposed.reference)?;
-    let lost = alignment
-        .mismatches
-        .iter()
-        .map(|lost| format!("{} in {} {}", lost.variable, lost.stream, lost.detail));
+    let lost = alignment.mismatches.iter().map(Mismatch::sentence);
     let mut changes = Changes {
         causes: causes(&accepted.provenance, &proposed.provenance),
         lost: lost.collect(),
         added: alignment.extras,
         ..Changes::default()
     };
-    let limits = |baseline: &Baseline, place: usize| -> Vec<_> {
-        baseline.spread[place]
-            .iter()
-            .map(|spread| spread.scaled(baseline.provenance.factor))
-            .collect()
-    };
+
     for (place, (old, new)) in accepted.reference.series.iter().zip(alignment.partners).enumerate()
     {
         let Some(new) = new.filter(|_| old.role != Role::Label) else { continue };
@@ -40,20 +32,11 @@ pub fn between(accepted: &Baseline, proposed: &Baseline) -> Result<Changes> {
         let widened = pairs().map(|(step, before, after)| {
             let (statistic, ratio) = after.worst(before);
             let (stream, variable) = (old.stream.clone(), old.variable.clone());
-            Widened {
-                stream,
-                variable,
-                step,
-                statistic,
-                from: before[statistic],
-                to: after[statistic],
-                ratio,
-            }
+            let (from, to) = (before[statistic], after[statistic]);
+            Widened { stream, variable, step, statistic, from, to, ratio }
         });
-        match widened
-            .filter(|widened| widened.ratio > NOTABLE)
-            .max_by(|a, b| a.ratio.total_cmp(&b.ratio))
-        {
+        let widened = widened.filter(|widened| widened.ratio > NOTABLE);
+        match widened.max_by(|a, b| a.ratio.total_cmp(&b.ratio)) {
             Some(widened) => changes.widened.push(widened),
             None if pairs().any(|(_, before, after)| before.worst(after).1 > NOTABLE) => {
                 changes.tightened.push(old.variable.clone());
@@ -66,39 +49,30 @@ pub fn between(accepted: &Baseline, proposed: &Baseline) -> Result<Changes> {
     Ok(changes)
 }
 
+fn limits(baseline: &Baseline, place: usize) -> Vec<Measures> {
+    baseline.spread[place].iter().map(|spread| spread.scaled(baseline.provenance.factor)).collect()
+}
+
 fn moved(old: &Series, new: &Series, limits: &[Measures]) -> Option<Moved> {
     let scales = Scale::of(old);
     let found: Vec<_> = deviations(old, &scales, new).iter().map(|found| found.deviation).collect();
-    let relative = found
-        .iter()
-        .zip(&scales)
-        .map(|(found, scale)| ratio(found.by[Statistic::Field], scale.magnitude));
-    Some(Moved {
-        stream: old.stream.clone(),
-        variable: old.variable.clone(),
-        first_step: found
-            .iter()
-            .position(|found| found.bits_differ || found.by != Measures::default())?,
-        relative: relative.fold(0.0, f64::max),
-        ratio: found
-            .iter()
-            .zip(limits)
-            .map(|(found, limit)| found.by.worst(limit).1)
-            .fold(0.0, f64::max),
-    })
+    let first_step =
+        found.iter().position(|own| own.bits_differ || own.by != Measures::default())?;
+    let (mut relative, mut worst) = (0f64, 0f64);
+    for ((found, scale), limit) in found.iter().zip(&scales).zip(limits) {
+        relative = relative.max(ratio(found.by[Statistic::Field], scale.magnitude));
+        worst = worst.max(found.by.worst(limit).1);
+    }
+    let (stream, variable) = (old.stream.clone(), old.variable.clone());
+    Some(Moved { stream, variable, first_step, relative, ratio: worst })
 }
 
 fn causes(old: &Provenance, new: &Provenance) -> Vec<String> {
-    let parts = old
-        .fingerprint
-        .as_ref()
-        .zip(new.fingerprint.as_ref())
-        .map(|(old, new)| old.differences(new));
+    let both = old.fingerprint.as_ref().zip(new.fingerprint.as_ref());
+    let parts = both.map(|(old, new)| old.differences(new).join(" and ")).unwrap_or_default();
     let (before, after) = (old.members.len(), new.members.len());
     let causes = [
-        parts
-            .filter(|parts| !parts.is_empty())
-            .map(|parts| format!("the reference's {} changed", parts.join(" and "))),
+        (!parts.is_empty()).then(|| format!("the reference's {parts} changed")),
         (before != after).then(|| format!("the members went from {before} to {after}")),
         (before == after && old.members != new.members)
             .then(|| "the baseline uses other members".to_owned()),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::experiment::{Stamp, digest_of};
+use crate::experiment::{digest_of, is_executable};
 use crate::formats::files;
 use crate::workflow::runs::shown;
 
@@ -23,7 +23,7 @@ impl Backup {
     /// Copies the programs among `paths` into `folder`.
     pub fn keep<'a>(paths: impl Iterator<Item = &'a Path>, folder: &Path) -> Result<Self> {
         let mut all = Vec::new();
-        for program in paths.filter(|path| is_program(path)) {
+        for program in paths.filter(|path| is_executable(path)) {
             let digest = digest_of(program)?;
             let folder = folder.join(format!("{digest:016x}-{}", all.len()));
             copy(program, &folder.join("before"))?;
@@ -57,10 +57,6 @@ impl Backup {
             shown(&folder).display()
         )
     }
-}
-
-pub(super) fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && Stamp::from(&file).executable)
 }
 
 /// Copies a file with its permissions and its date, which `make` goes by.

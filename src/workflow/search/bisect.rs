@@ -43,10 +43,7 @@ pub fn run(search: &Search, ends: &Ends) -> Result<Bisection> {
     };
     ensure_ancestor(&checkout, &good, &bad)?;
     if checkout.has_changes()? {
-        search
-            .runner
-            .progress
-            .note("note: the search leaves out your uncommitted changes to tracked files");
+        search.note("note: the search leaves out your uncommitted changes to tracked files");
     }
     let mut untracked = checkout.untracked_text()?;
     // The user's own program may be a script.
@@ -84,15 +81,14 @@ fn last_pass(
     let beside = search.experiment.root.join(history::FOLDER);
     let folder = folder.unwrap_or(&beside);
     let item = format!("check {}", Request::build(search.experiment, search.build).name);
-    let trends = history::read(folder, usize::MAX)?.items.into_iter();
-    let own =
-        trends.filter(|trend| trend.experiment == search.experiment.name && trend.item == item);
-    let passes = own.flat_map(|trend| trend.runs).rev().filter(|run| run.status == Status::Passed);
+    let past = history::read(folder, usize::MAX)?;
+    let own = past.trend(&search.experiment.name, &item).into_iter();
+    let passes = own.flat_map(|trend| &trend.runs).rev().filter(|run| run.status == Status::Passed);
     let mut commits = passes.filter_map(|run| {
         // The end is verified, so a pass with uncommitted changes is worth a try.
         let commit = checkout.resolve(run.revision.trim_end_matches("-dirty")).ok()?;
         (commit != bad && checkout.merge_base(&commit, bad)? == commit)
-            .then_some((commit, run.time))
+            .then_some((commit, &run.time))
     });
     let (commit, time) = commits.next().with_context(|| {
         format!(
@@ -101,8 +97,7 @@ fn last_pass(
             shown(folder).display()
         )
     })?;
-    let note = format!("the good end is {commit:.8}, which passed on {time:.10}");
-    search.runner.progress.note(&note);
+    search.note(&format!("the good end is {commit:.8}, which passed on {time:.10}"));
     Ok(commit)
 }
 
@@ -140,12 +135,10 @@ impl Revisions<'_> {
         {
             skipped.push(Skipped { commit: self.checkout.describe(hash)?, trial: trial.clone() });
         }
+        let described = suspects.iter().map(|hash| self.checkout.describe(hash));
         Ok(Bisection {
             commit: (suspects.len() == 1).then(|| failing.clone()),
-            suspects: suspects
-                .iter()
-                .map(|hash| self.checkout.describe(hash))
-                .collect::<Result<_>>()?,
+            suspects: described.collect::<Result<_>>()?,
             failure: tester.trial(failing).clone(),
             last_good: self.checkout.describe(last_good)?,
             merge,
@@ -162,7 +155,9 @@ impl Revisions<'_> {
             let points: Vec<_> = points.collect::<Result<_>>()?;
             if tester.lacks(&points) {
                 let rounds = counted(rounds(suspects, tester.width) as usize, "round");
-                tester.note(&format!("{} left, about {rounds}", counted(suspects, "commit")));
+                tester
+                    .search
+                    .note(&format!("{} left, about {rounds}", counted(suspects, "commit")));
             }
             tester.answers(&points)
         })?;

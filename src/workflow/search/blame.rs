@@ -51,7 +51,7 @@ pub fn run(search: &Search, [good, bad]: [&Path; 2], exclude: &[String]) -> Resu
 fn objects(mixer: &Mixer, tester: &mut Tester) -> Result<Blame> {
     let (differing, all) = (&mixer.differing, mixer.names.len());
     mixer.copy_objects()?;
-    tester.note(&format!("{} of {} differ", differing.len(), counted(all, "object")));
+    tester.search.note(&format!("{} of {} differ", differing.len(), counted(all, "object")));
     let point = |parts: &[usize]| mixer.whole_objects(pick(differing, parts));
     let advice = "correct --bad; if it is right, the failure comes from the link flags, a library \
                   or the build's settings";
@@ -135,7 +135,7 @@ impl Oracle for SetTester<'_, '_, '_> {
     fn ask(&mut self, sets: &[Vec<usize>]) -> Result<Vec<Answer>> {
         let points: Vec<_> = sets.iter().map(|set| (self.point)(set)).collect();
         if let Some(line) = self.progress.take().filter(|_| self.tester.lacks(&points)) {
-            self.tester.note(&line);
+            self.tester.search.note(&line);
         }
         self.tester.answers(&points)
     }
@@ -149,6 +149,6 @@ impl Oracle for SetTester<'_, '_, '_> {
     }
 
     fn found(&mut self, group: &[usize]) {
-        self.tester.note(&format!("suspect: {}", some_of(&pick(self.names, group), 4)));
+        self.tester.search.note(&format!("suspect: {}", some_of(&pick(self.names, group), 4)));
     }
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::Search;
-use super::backup::{Backup, is_program};
+use super::backup::Backup;
 use super::build_folder::{BuildFolder, respelled};
 use super::journal::Journal;
 use super::point::Point;
-use crate::experiment::{NamedPath, quote};
+use crate::experiment::{NamedPath, is_executable, quote};
 use crate::formats::files;
 use crate::outcome::search::{Outcome, Trial};
 use crate::report::text::some_of;
@@ -99,7 +99,7 @@ impl<'a> Builder<'a> {
         let command = self.with_exe((point.prepare)(folder)?, folder)?;
         // A program that was committed may be older than its sources.
         for place in self.named().map(|path| folder.place_of(path)) {
-            if folder.holds(&place) && is_program(&place) && !log::is_text(&place) {
+            if folder.holds(&place) && is_executable(&place) && !log::is_text(&place) {
                 fs::remove_file(place)?;
             }
         }
@@ -139,7 +139,7 @@ impl<'a> Builder<'a> {
             !made.is_empty() || moved.is_some(),
             "the command wrote none of the files that the build uses ({}); write the program to \
              {{exe}}, or use a relative path",
-            some_of(&Vec::from_iter(self.named().map(|path| shown(path).to_string_lossy())), 6)
+            some_of(self.named().map(|path| shown(path).to_string_lossy()), 6)
         );
         let moved = moved.get_or_insert_with(|| made.clone());
         if let Some(path) = moved.iter().find(|path| !made.contains(path)) {

@@ -1,6 +1,5 @@
 //! What it takes for a point's run to pass.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -68,8 +67,7 @@ impl Criterion {
                 let failures = verdict.failures().map(|failure| &failure.variable);
                 let names = failures.chain(verdict.mismatches.iter().map(|found| &found.variable));
                 // Several files may hold a variable of one name.
-                let mut seen = HashSet::new();
-                let names = some_of(&Vec::from_iter(names.filter(|name| seen.insert(*name))), 4);
+                let names = some_of(indexmap::IndexSet::<_>::from_iter(names), 4);
                 (verdict.passed, format!("{}: {names}", headline(&verdict)))
             }
             Self::Bits { good, measured } => {

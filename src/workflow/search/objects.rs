@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -36,8 +37,8 @@ pub(super) struct Name {
 #[derive(Debug)]
 pub(super) struct Object {
     pub digest: u64,
-    /// The file that holds it, and where in that if it is not the whole.
-    source: (PathBuf, Option<(usize, usize)>),
+    /// The file that holds it, and its offset and length in that.
+    source: (PathBuf, u64, usize),
 }
 
 impl Name {
@@ -98,9 +99,7 @@ impl Objects {
     fn add(&mut self, path: &Path, file: &Path) -> Result<()> {
         let bytes = fs::read(path)?;
         if path.extension().is_some_and(|end| end == "o") {
-            let object =
-                Object { digest: XxHash3_64::oneshot(&bytes), source: (path.into(), None) };
-            self.all.insert(Name { file: file.into(), member: None }, object);
+            self.all.insert(Name { file: file.into(), member: None }, Object::of(path, 0, &bytes));
             return Ok(());
         }
         for member in ArchiveFile::parse(&*bytes)?.members() {
@@ -108,12 +107,9 @@ impl Objects {
             let own = PathBuf::from(OsStr::from_bytes(member.name()));
             let object = if member.is_thin() {
                 let path = files::folder_of(path).join(&own);
-                let bytes = fs::read(&path).with_context(|| path.display().to_string())?;
-                Object { digest: XxHash3_64::oneshot(&bytes), source: (path, None) }
+                Object::of(&path, 0, &fs::read(&path).with_context(|| path.display().to_string())?)
             } else {
-                let (data, start) = (member.data(&*bytes)?, member.file_range().0 as usize);
-                let source = (path.into(), Some((start, data.len())));
-                Object { digest: XxHash3_64::oneshot(data), source }
+                Object::of(path, member.file_range().0, member.data(&*bytes)?)
             };
             let mut names =
                 (0..).map(|count| Name { file: file.into(), member: Some((own.clone(), count)) });
@@ -146,25 +142,18 @@ fn is_linked(path: &Path) -> bool {
 }
 
 impl Object {
+    fn of(path: &Path, start: u64, bytes: &[u8]) -> Self {
+        Self { digest: XxHash3_64::oneshot(bytes), source: (path.into(), start, bytes.len()) }
+    }
+
     /// Its content, unless that has changed since it was listed.
     pub fn read(&self) -> Result<Vec<u8>> {
-        use std::os::unix::fs::FileExt;
-        let (path, range) = &self.source;
-        let bytes = match *range {
-            None => fs::read(path),
-            Some((start, len)) => {
-                let mut bytes = vec![0; len];
-                let read = fs::File::open(path)
-                    .and_then(|file| file.read_exact_at(&mut bytes, start as u64));
-                read.map(|()| bytes)
-            }
-        };
-        let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(
-            XxHash3_64::oneshot(&bytes) == self.digest,
-            "{} has changed; search again",
-            path.display()
-        );
+        let (path, start, len) = &self.source;
+        let (file, mut bytes) = (fs::File::open(path), vec![0; *len]);
+        let read = file.and_then(|file| file.read_exact_at(&mut bytes, *start));
+        read.with_context(|| format!("cannot read {}", path.display()))?;
+        let is_same = XxHash3_64::oneshot(&bytes) == self.digest;
+        ensure!(is_same, "{} has changed; search again", path.display());
         Ok(bytes)
     }
 }

@@ -14,3 +14,9 @@ pub struct Search<'a> {
     pub points: Option<usize>,
     pub runner: &'a Runner,
 }
+
+impl Search<'_> {
+    pub(super) fn note(&self, line: &str) {
+        self.runner.progress.note(line);
+    }
+}

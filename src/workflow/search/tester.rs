@@ -23,7 +23,7 @@ use crate::workflow::runs::{Request, Run, State, shown};
 const POINTS_ON_SLURM: usize = 3;
 
 pub(super) struct Tester<'a> {
-    search: &'a Search<'a>,
+    pub search: &'a Search<'a>,
     builder: Builder<'a>,
     criterion: Criterion,
     journal: Journal,
@@ -57,10 +57,9 @@ impl<'a> Tester<'a> {
         let journal = Journal::open(&folder, key)?;
         if !journal.notes.trials.is_empty() {
             let known = journal.notes.trials.len();
-            runner.progress.note(&format!(
-                "resuming with {} of an earlier call; remove {} to start again",
-                counted(known, "answer"),
-                shown(&folder).display()
+            let (known, place) = (counted(known, "answer"), shown(&folder).display());
+            search.note(&format!(
+                "resuming with {known} of an earlier call; remove {place} to start again"
             ));
         }
         let on_slurm = runner.options.executor_of(experiment) == Executor::Slurm;
@@ -77,10 +76,6 @@ impl<'a> Tester<'a> {
     /// A folder that lasts as long as the search.
     pub fn work(&self) -> PathBuf {
         self.journal.work()
-    }
-
-    pub fn note(&self, line: &str) {
-        self.search.runner.progress.note(line);
     }
 
     /// The result of a point that has been tried.
@@ -101,7 +96,7 @@ impl<'a> Tester<'a> {
         let can_resume =
             result.as_ref().is_err_and(|error| self.ends_verified || error.is::<Pending>());
         if !can_resume && let Err(error) = self.journal.forget() {
-            self.note(&format!("note: {error:#}"));
+            self.search.note(&format!("note: {error:#}"));
         }
         result
     }
@@ -146,8 +141,8 @@ impl<'a> Tester<'a> {
             lines.extend(log::tail(file).iter().map(|line| format!("| {line}")));
         }
         if let Some(moved) = &self.journal.notes.moved {
-            let moved = Vec::from_iter(moved.iter().map(|path| shown(path).to_string_lossy()));
-            lines.push(format!("the search replaced only these paths: {}", some_of(&moved, 20)));
+            let moved = moved.iter().map(|path| shown(path).display());
+            lines.push(format!("the search replaced only these paths: {}", some_of(moved, 20)));
         }
         lines.push(advice.to_owned());
         lines.join("\n  ")
@@ -227,7 +222,7 @@ impl<'a> Tester<'a> {
     fn record(&mut self, point: &Point, trial: Trial) -> Result<()> {
         // A signal may have stopped the command too.
         interrupt::check()?;
-        self.note(&format!("{} {trial}", point.label));
+        self.search.note(&format!("{} {trial}", point.label));
         self.journal.notes.trials.insert(point.id.clone(), trial);
         self.journal.save()
     }

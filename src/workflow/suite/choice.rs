@@ -1,5 +1,6 @@
 //! Which experiments a suite runs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -49,7 +50,7 @@ impl Choice {
     }
 
     fn add_tagged(&mut self, files: &[PathBuf], tags: &[String], platform: Option<&str>) {
-        let mut known = Vec::new();
+        let mut known = BTreeSet::new();
         for file in files {
             // The tags of a faulty file are unknown, so it counts as chosen.
             let loaded = Experiment::load_on(file, platform);
@@ -67,17 +68,14 @@ impl Choice {
             }
             known.extend(own.into_iter().flatten());
         }
-        known.sort();
-        known.dedup();
-        for tag in tags.iter().filter(|tag| !known.contains(tag)) {
+
+        for tag in tags.iter().filter(|tag| !known.contains(*tag)) {
             let advice = match known.is_empty() {
                 true => "put tags = [\"NAME\"] at the top of an experiment".to_owned(),
                 false => format!("the tags are {}", some_of(&known, 12)),
             };
-            self.faults.push((
-                WHOLE_SUITE.to_owned(),
-                anyhow!("no experiment has the tag '{tag}'; {advice}"),
-            ));
+            let fault = anyhow!("no experiment has the tag '{tag}'; {advice}");
+            self.faults.push((WHOLE_SUITE.to_owned(), fault));
         }
     }
 

@@ -214,12 +214,9 @@ fn first_failed(statuses: &[Status]) -> Option<usize> {
 
 /// Adds to the suite's items since when they fail, and which of their variables creep.
 pub fn annotate(suite: &mut Suite, history: &History) {
-    for trend in &history.items {
-        let sections =
-            suite.experiments.iter_mut().filter(|section| section.name == trend.experiment);
-        for item in
-            sections.flat_map(|section| &mut section.items).filter(|item| item.name == trend.item)
-        {
+    for section in &mut suite.experiments {
+        for item in &mut section.items {
+            let Some(trend) = history.trend(&section.name, &item.name) else { continue };
             let remark = match item.status {
                 // Timers say themselves since when they are slow.
                 _ if !trend.timers.is_empty() => None,

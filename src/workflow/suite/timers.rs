@@ -34,8 +34,7 @@ impl Judge<'_> {
         let name = format!("timers {}", run.name);
         let declared = experiment.definition.timers.as_ref();
         let settings = declared.cloned().unwrap_or_default();
-        let is_own = |trend: &&Trend| trend.experiment == experiment.name && trend.item == name;
-        let trend = self.past.items.iter().find(is_own);
+        let trend = self.past.trend(&experiment.name, &name);
         let (item, timers) = match self.judge(run, &settings, trend) {
             Ok((timers, waivers)) => {
                 let mut item = report(&name, &timers, declared.is_some());

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
 use super::flat::Flat;
-use super::{Arrays, Attributes, Element, bytes_of, json, named};
+use super::{Arrays, Attributes, Element, bytes_of, json};
 use crate::formats::{Attribute, Dataset, Dimension, Region, Scalar, files};
 use tiles::{Tile, Tiled, tiles};
 pub use tiles::{tile_files, whole_of};
@@ -104,7 +104,10 @@ impl Meta {
 
 fn dimensions(shape: &[usize]) -> Vec<Dimension> {
     let dimension = |(d, &len): (usize, &usize)| {
-        named(&["x", "y", "z"].get(d).map_or(format!("dim{d}"), |name| (*name).into()), len)
+        Dimension::named(
+            &["x", "y", "z"].get(d).map_or(format!("dim{d}"), |name| (*name).into()),
+            len,
+        )
     };
     shape.iter().rev().enumerate().rev().map(dimension).collect()
 }
@@ -158,7 +161,7 @@ fn describe(data: &Path, len: u64, meta: &Path, tiles: &[Tile]) -> Result<(Array
     let names = match meta.0.get("fldList").filter(|names| names.len() == records && records > 0) {
         Some(_) => meta.0.remove("fldList").unwrap_or_default(),
         None => {
-            dimensions.splice(..0, (records != 1).then(|| named("level", records)));
+            dimensions.splice(..0, (records != 1).then(|| Dimension::named("level", records)));
             shape.splice(..0, (records != 1).then_some(records));
             let name = data.file_name().unwrap_or_default().to_string_lossy();
             vec![name.split('.').next().unwrap_or_default().to_owned()]

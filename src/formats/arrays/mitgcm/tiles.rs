@@ -82,10 +82,6 @@ impl Tiled {
 }
 
 impl Records for Tiled {
-    fn unit(&self) -> Option<Vec<usize>> {
-        None
-    }
-
     fn read(&self, path: &Path, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let mut stored = Vec::new();
         for (place, records) in &self.0 {

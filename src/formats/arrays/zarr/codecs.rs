@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::CString;
 
 use anyhow::{Context, Result, bail, ensure};
+use libdeflater::{CompressionLvl, Compressor, Decompressor};
 use serde_json::Value;
 
 use super::name_and_settings;
@@ -159,10 +160,10 @@ impl Step {
                 return Ok(ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(input, output))?);
             }
             Self::Gzip(_) => {
-                return Ok(libdeflater::Decompressor::new().gzip_decompress(input, output)?);
+                return Ok(Decompressor::new().gzip_decompress(input, output)?);
             }
             Self::Zlib(_) => {
-                return Ok(libdeflater::Decompressor::new().zlib_decompress(input, output)?);
+                return Ok(Decompressor::new().zlib_decompress(input, output)?);
             }
             Self::Blosc { .. } => {
                 // SAFETY: it reads no more than the length that it is given.
@@ -186,11 +187,7 @@ impl Step {
     fn encode(&self, mut input: Vec<u8>, shape: &[usize]) -> Result<Vec<u8>> {
         let mut output = vec![0; room_for(input.len())];
         let (from, to, room) = (input.as_ptr(), output.as_mut_ptr(), output.len());
-        let deflater = |level| {
-            libdeflater::Compressor::new(
-                libdeflater::CompressionLvl::new(level).unwrap_or_default(),
-            )
-        };
+        let deflater = |level| Compressor::new(CompressionLvl::new(level).unwrap_or_default());
         let written = |len: i32| {
             usize::try_from(len).ok().filter(|len| *len > 0).context("it cannot be compressed")
         };

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::chunks::{Grid, Shards};
 use super::codecs::Codecs;
 use super::name_and_settings;
-use crate::formats::arrays::{Attributes, Element, Member, bytes_of, json, named, unnamed};
+use crate::formats::arrays::{Attributes, Element, Member, bytes_of, json, unnamed};
 use crate::formats::netcdf::matters;
 use crate::formats::{Attribute, Dimension, Number, Scalar};
 use crate::with_scalar;
@@ -99,7 +99,8 @@ impl Node {
         if let Some(names) = names.and_then(Value::as_array) {
             ensure!(names.len() == shape.len(), "it has {} names of dimensions", names.len());
             for (dimension, name) in dimensions.iter_mut().zip(names) {
-                *dimension = named(name.as_str().unwrap_or(&dimension.name), dimension.len);
+                *dimension =
+                    Dimension::named(name.as_str().unwrap_or(&dimension.name), dimension.len);
             }
         }
         Ok(dimensions)
