@@ -51,6 +51,8 @@ fn large_chunks(placement: &Placement, size: usize) -> Vec<Range<u64>> {
 
 fn copy_around(mut from: &File, mut to: &File, mut holes: Vec<Range<u64>>) -> io::Result<()> {
     let len = from.metadata()?.len();
+    // Writing into reserved space is quicker. Not every file system can reserve it.
+    let _ = rustix::fs::fallocate(to, rustix::fs::FallocateFlags::empty(), 0, len);
     holes.sort_by_key(|hole| hole.start);
     holes.push(len..len);
     let mut done = 0;

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 const FEWEST_FREE_DIGITS: i32 = 6;
 /// No power of ten in float64 is further from 0.
 const REACH: i32 = 400;
+/// So many decimal digits always fit into 64 bits.
+const MOST_DIGITS: usize = 19;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Printed {
@@ -89,8 +91,29 @@ impl Printed {
 /// Appends to `number` the digits that `bytes` start with, and counts them. Too many wrap around.
 #[inline]
 fn take_digits(bytes: &[u8], number: &mut u64) -> usize {
-    let digits = bytes.iter().map(|byte| byte.wrapping_sub(b'0')).take_while(|digit| *digit < 10);
-    digits.map(|digit| *number = number.wrapping_mul(10).wrapping_add(digit.into())).count()
+    let mut len = 0;
+    while let Some(eight) = bytes[len..].first_chunk().and_then(eight_digits) {
+        *number = number.wrapping_mul(100_000_000).wrapping_add(eight);
+        len += 8;
+    }
+    while let Some(digit @ ..10) = bytes.get(len).map(|byte| byte.wrapping_sub(b'0')) {
+        *number = number.wrapping_mul(10).wrapping_add(digit.into());
+        len += 1;
+    }
+    len
+}
+
+/// Their value, if all are digits. Neighbours are joined to pairs, then to fours, then to one.
+#[inline]
+fn eight_digits(bytes: &[u8; 8]) -> Option<u64> {
+    let ones = u64::from_le_bytes(*bytes) ^ u64::from_le_bytes([b'0'; 8]);
+    // Adding 118 carries a byte above 9 into its highest bit.
+    if (ones | ones.wrapping_add(u64::from_le_bytes([118; 8]))) & 0x8080_8080_8080_8080 != 0 {
+        return None;
+    }
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff) * 10_000 + (fours >> 32))
 }
 
 /// The power of ten that `text` starts with, and its length.
@@ -99,26 +122,40 @@ fn exponent(text: &str, pointed: bool) -> Option<(i32, usize)> {
     let bytes = text.as_bytes();
     let letter = usize::from(matches!(bytes.first()?, b'e' | b'E' | b'd' | b'D' | b'q' | b'Q'));
     let sign = usize::from(matches!(bytes.get(letter)?, b'+' | b'-'));
-    let digits = bytes[letter + sign..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let mut size = 0;
+    let digits = take_digits(&bytes[letter + sign..], &mut size);
     // Fortran drops the letter to make room for a third digit.
-    if letter == 0 && !(pointed && digits == 3) {
+    if letter == 0 && !(pointed && digits == 3) || !(1..=MOST_DIGITS).contains(&digits) {
         return None;
     }
-    let len = letter + sign + digits;
-    Some((text[letter..len].parse::<i16>().ok()?.into(), len))
+    let size = i32::from(i16::try_from(size).ok()?);
+    Some((if bytes[letter] == b'-' { -size } else { size }, letter + sign + digits))
 }
 
-/// `mantissa` × 10^`power`, if float64 holds both exactly, so that one rounding gives the nearest
-/// value (Clinger, "How to read floating point numbers accurately", 1990).
+/// The float64 that is nearest to `mantissa` × 10^`power`, if 128 bits can tell.
+///
+/// 10^n is 5^n × 2^n, and only the first factor rounds. A quotient has over 60 bits, and its last
+/// one notes a remainder, so it rounds as the exact fraction does.
 #[inline]
 fn exact_product(mantissa: u64, digits: usize, power: i32) -> Option<f64> {
-    const POWERS: [f64; 23] = [
-        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
-        1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
-    ];
-    let scale = POWERS.get(power.unsigned_abs() as usize)?;
-    let size = (digits <= f64::DIGITS as usize).then_some(mantissa as i64 as f64)?;
-    Some(if power < 0 { size / scale } else { size * scale })
+    const FIVES: [u64; 28] = {
+        let (mut fives, mut at) = ([1; 28], 1);
+        while at < fives.len() {
+            fives[at] = 5 * fives[at - 1];
+            at += 1;
+        }
+        fives
+    };
+    let five = *FIVES.get(power.unsigned_abs() as usize).filter(|_| digits <= MOST_DIGITS)?;
+    let two_to = |power: i32| f64::from_bits(((1023 + power) as u64) << 52);
+    if power >= 0 || mantissa == 0 {
+        return Some((u128::from(mantissa) * u128::from(five)) as f64 * two_to(power));
+    }
+    let shift = 61 + five.ilog2() + 1 - mantissa.ilog2();
+    let (shifted, five) = (u128::from(mantissa) << shift, u128::from(five));
+    let quotient = shifted / five;
+    let rounded = (quotient as i64 | i64::from(quotient * five != shifted)) as f64;
+    Some(rounded * two_to(power - shift as i32))
 }
 
 /// What the storage step of a number depends on, beside its value and its column's [`Format`].
@@ -154,14 +191,25 @@ impl Tally {
 
     #[inline]
     pub fn add(&mut self, number: &Printed) {
-        if number.shows_format() {
-            let (digits, last) = self.shown.unwrap_or((0, i32::MAX));
-            self.shown = Some((digits.max(number.digits), last.min(number.last)));
+        self.merge(Self {
+            shown: number.shows_format().then_some((number.digits, number.last)),
+            is_padded: number.style == Style::Padded,
+            most_digits: number.digits,
+            nonzero: usize::from(number.digits > 0),
+            with_six_digits: usize::from(number.digits == FEWEST_FREE_DIGITS),
+        });
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: Self) {
+        if let Some((digits, last)) = other.shown {
+            let (most, finest) = self.shown.unwrap_or((0, i32::MAX));
+            self.shown = Some((most.max(digits), finest.min(last)));
         }
-        self.is_padded |= number.style == Style::Padded;
-        self.most_digits = self.most_digits.max(number.digits);
-        self.nonzero += usize::from(number.digits > 0);
-        self.with_six_digits += usize::from(number.digits == FEWEST_FREE_DIGITS);
+        self.is_padded |= other.is_padded;
+        self.most_digits = self.most_digits.max(other.most_digits);
+        self.nonzero += other.nonzero;
+        self.with_six_digits += other.with_six_digits;
     }
 
     /// `None` for a column of integers, which are exact.
@@ -243,11 +291,15 @@ mod tests {
         let mut state = 1u64;
         for _ in 0..20_000 {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            let value = (state as i64) as f64 * 10f64.powi((state >> 20) as i32 % 30 - 19);
+            let value = (state as i64) as f64 * 10f64.powi((state >> 20) as i32 % 40 - 19);
             let decimals = (state >> 8) as usize % 22;
             for text in [format!("{value:.decimals$e}"), format!("{value:.decimals$}")] {
                 assert_eq!(real(&text).map(f64::to_bits), text.parse().ok().map(f64::to_bits));
             }
+        }
+        // Halfway between two floats, and just beside that.
+        for text in ["9007199254740993.0", "9007199254740993.001", "4503599627370496.5", "1e27"] {
+            assert_eq!(real(text), text.parse().ok());
         }
         assert!(["", "-", ".", "1e", "1e+", "1.0-10", "1-103", "1.5x"].map(real) == [None; 8]);
     }

@@ -33,6 +33,14 @@ impl Numbers {
         self.missing += 1;
     }
 
+    pub fn append(&mut self, later: Self) {
+        self.values.extend(later.values);
+        self.digits.extend(later.digits);
+        self.tally.merge(later.tally);
+        self.missing += later.missing;
+        self.has_real |= later.has_real;
+    }
+
     pub fn has_any(&self) -> bool {
         self.values.len() > self.missing
     }

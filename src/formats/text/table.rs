@@ -11,16 +11,11 @@ use super::header;
 use super::line::{Cell, Dialect, comment, is_blank, unflagged};
 use super::number::Printed;
 use super::numbers::Numbers;
-use super::rows::{Rows, first_block};
+use super::rows::{Block, Rows, first_block};
 use crate::formats::run::MAX_STEPS;
 
 pub const STARS: &str = "stands for a number that did not fit its Fortran format; the model may \
                          have blown up, or the format needs widening";
-
-/// How many rows a thread parses at once.
-const ROWS_PER_TASK: usize = 256;
-/// The first row tells how many cells to expect, but it may be damaged.
-const MOST_RESERVED: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Column {
@@ -68,35 +63,36 @@ pub fn first_row(lines: &[Line]) -> Option<(usize, Dialect)> {
 }
 
 /// The columns, and the real numbers in the lines above them.
-pub fn columns(mut file: impl BufRead + Seek) -> Result<(Vec<Column>, Vec<Printed>)> {
+pub fn columns(mut file: impl BufRead + Seek + Send) -> Result<(Vec<Column>, Vec<Printed>)> {
     let head = first_block(&mut file)?;
     let lines = lines(&head);
     let (start, dialect) = first_row(&lines).context("it has no row of numbers")?;
     let above = &lines[..start];
     let headings = above.iter().map(|line| line.1).collect();
-    let mut rows = Rows { file, ending: line_ending(&head), first: lines[start].0, headings };
-    let dialect = settle(dialect, &mut rows)?;
-    let mut columns = read(&mut rows, dialect)?;
-    keep_long_integers(&mut columns, &mut rows, dialect)?;
+    let rows = Rows { ending: line_ending(&head) as u8, first: lines[start].0, headings };
+    let dialect = settle(dialect, &rows, &mut file)?;
+    let mut columns = read(&rows, &mut file, dialect)?;
+    keep_long_integers(&mut columns, &rows, &mut file, dialect)?;
     header::name(&mut columns, above, dialect)?;
     Ok((columns, header::reals(above)))
 }
 
 /// Only all rows together show what tabs and commas mean.
-fn settle(mut dialect: Dialect, rows: &mut Rows<impl BufRead + Seek>) -> Result<Dialect> {
+fn settle(
+    mut dialect: Dialect,
+    rows: &Rows,
+    file: &mut (impl BufRead + Seek + Send),
+) -> Result<Dialect> {
     if !matches!(dialect.separator, Some(';' | '\t')) {
         return Ok(dialect);
     }
     let (mut tabs, mut words) = (HashSet::new(), HashSet::new());
-    rows.each_block(|block| {
-        for (_, row) in block {
-            dialect = dialect.with_point_of(row);
-            if dialect.separator == Some('\t') {
-                tabs.insert(row.trim_end_matches(['\t', ' ']).matches('\t').count());
-                words.insert(Dialect::BLANKS.split(row).count());
-            }
+    rows.each(file, |row| {
+        dialect = dialect.with_point_of(row);
+        if dialect.separator == Some('\t') {
+            tabs.insert(row.trim_end_matches(['\t', ' ']).matches('\t').count());
+            words.insert(Dialect::BLANKS.split(row).count());
         }
-        Ok(())
     })?;
     // Tabs that merely align columns come in varying numbers, or mixed with spaces.
     Ok(if tabs.len() > 1 && words.len() == 1 { Dialect::BLANKS } else { dialect })
@@ -105,59 +101,52 @@ fn settle(mut dialect: Dialect, rows: &mut Rows<impl BufRead + Seek>) -> Result<
 /// Float64 would drop the last digits of a model's 64-bit checksums, so they are taken as words.
 fn keep_long_integers(
     columns: &mut [Column],
-    rows: &mut Rows<impl BufRead + Seek>,
+    rows: &Rows,
+    file: &mut (impl BufRead + Seek + Send),
     dialect: Dialect,
 ) -> Result<()> {
     let long: Vec<_> = columns.iter().map(|column| column.numbers.are_long_integers()).collect();
     if !long.contains(&true) {
         return Ok(());
     }
-    rows.each_block(|block| {
-        for (_, row) in block {
-            let cells = columns.iter_mut().zip(dialect.split(row)).zip(&long);
-            for ((column, text), _) in cells.filter(|(_, long)| **long) {
-                column.numbers = Numbers::default();
-                column.words.push(checksum(text));
-            }
+    rows.each(file, |row| {
+        let cells = columns.iter_mut().zip(dialect.split(row)).zip(&long);
+        for ((column, text), _) in cells.filter(|(_, long)| **long) {
+            column.numbers = Numbers::default();
+            column.words.push(checksum(text));
         }
-        Ok(())
     })
-    .map(drop)
 }
 
 fn checksum(word: &str) -> u32 {
     XxHash3_64::oneshot(word.as_bytes()) as u32
 }
 
-fn read(rows: &mut Rows<impl BufRead + Seek>, dialect: Dialect) -> Result<Vec<Column>> {
-    let mut table = Filling { first_line: rows.first, ..Filling::default() };
-    let has_last_end = rows.each_block(|block| {
-        let tasks = block.par_chunks(ROWS_PER_TASK);
-        let parsed: Vec<_> = tasks.map(|lines| (lines, parse(lines, dialect))).collect();
-        for (lines, (cells, ends)) in &parsed {
-            for (&line, bounds) in lines.iter().zip(ends.windows(2)) {
-                table.add(line, &cells[bounds[0]..bounds[1]])?;
+/// Each thread makes a table of its own from a block. One that has a fault, or does not fit the
+/// rows above it, is read again after those, so that neither a result nor an error depends on blocks.
+fn read(
+    rows: &Rows,
+    file: &mut (impl BufRead + Seek + Send),
+    dialect: Dialect,
+) -> Result<Vec<Column>> {
+    let mut table = Filling::default();
+    rows.each_group(file, |blocks| {
+        let alone = blocks.par_iter().with_max_len(1).map(|block| {
+            let mut part = Filling::default();
+            part.add_block(rows, block, dialect).is_ok().then_some(part)
+        });
+        for (block, part) in blocks.iter().zip(alone.collect::<Vec<_>>()) {
+            match part.filter(|part| table.fits(part)) {
+                Some(part) => table.append(part),
+                None => table.add_block(rows, block, dialect)?,
             }
         }
         Ok(())
     })?;
-    if let Some(line) = table.short_line.filter(|_| !has_last_end && dialect.separator.is_none()) {
+    if let Some(line) = table.cut_line().filter(|_| dialect.separator.is_none()) {
         bail!("line {line} is cut short; write or copy the file again");
     }
     Ok(table.columns)
-}
-
-/// The cells of all the lines, and where each line's start and end among them.
-fn parse<'a>(lines: &[Line<'a>], dialect: Dialect) -> (Vec<(&'a str, Cell)>, Vec<usize>) {
-    let (mut cells, mut ends) = (Vec::new(), vec![0]);
-    for (_, line) in lines {
-        dialect.read(line, &mut cells);
-        if ends.len() == 1 {
-            cells.reserve((cells.len() * lines.len()).min(MOST_RESERVED));
-        }
-        ends.push(cells.len());
-    }
-    (cells, ends)
 }
 
 /// A table that gains row after row.
@@ -165,26 +154,74 @@ fn parse<'a>(lines: &[Line<'a>], dialect: Dialect) -> (Vec<(&'a str, Cell)>, Vec
 struct Filling {
     columns: Vec<Column>,
     rows: usize,
-    first_line: usize,
-    /// The length of all lines so far, if it is the same and they are aligned to the right.
-    fixed_len: Option<usize>,
-    /// The last line, if it alone is shorter than that.
-    short_line: Option<usize>,
+    first: Outline,
+    last: Outline,
+    /// Whether the rows above the last one differ in length.
+    is_ragged: bool,
+}
+
+/// What shows whether a row's line is whole.
+#[derive(Clone, Copy, Default)]
+struct Outline {
+    number: usize,
+    len: usize,
+    is_indented: bool,
+    has_end: bool,
 }
 
 impl Filling {
-    fn add(&mut self, (number, line): Line, cells: &[(&str, Cell)]) -> Result<()> {
+    /// The last line, if it has no end and is shorter than the others, which are aligned to the right.
+    fn cut_line(&self) -> Option<usize> {
+        let is_fixed = self.rows > 2 && self.first.is_indented && !self.is_ragged;
+        (is_fixed && !self.last.has_end && self.last.len < self.first.len)
+            .then_some(self.last.number)
+    }
+
+    /// Whether `part` has the same columns, each with the same kind of cells.
+    fn fits(&self, part: &Self) -> bool {
+        let has_words = |column: &Column| column.first_word.is_some();
+        let is_alike = self.columns.iter().map(has_words).eq(part.columns.iter().map(has_words));
+        (is_alike || self.rows == 0) && part.rows > 0 && self.rows + part.rows <= MAX_STEPS
+    }
+
+    fn append(&mut self, part: Self) {
+        if self.rows == 0 {
+            *self = part;
+            return;
+        }
+        for (column, more) in self.columns.iter_mut().zip(part.columns) {
+            column.numbers.append(more.numbers);
+            column.words.extend(more.words);
+        }
+        self.is_ragged |= part.is_ragged
+            || self.last.len != self.first.len
+            || part.rows > 1 && part.first.len != self.first.len;
+        (self.rows, self.last) = (self.rows + part.rows, part.last);
+    }
+
+    fn add_block(&mut self, rows: &Rows, block: &Block, dialect: Dialect) -> Result<()> {
+        let mut cells = Vec::new();
+        for ((number, line), has_end) in rows.of(block)? {
+            cells.clear();
+            dialect.read(line, &mut cells);
+            let is_indented = line.starts_with(' ');
+            self.add(Outline { number, len: line.len(), is_indented, has_end }, &cells)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, line: Outline, cells: &[(&str, Cell)]) -> Result<()> {
         ensure!(
             self.rows < MAX_STEPS,
             "it has more rows than the limit of {MAX_STEPS}; write shorter files"
         );
         if self.rows == 0 {
             self.columns.resize_with(cells.len(), Column::default);
-            self.fixed_len = line.starts_with(' ').then_some(line.len());
+            (self.first, self.last) = (line, line);
         }
-        let is_short = self.rows > 1 && self.fixed_len.is_some_and(|len| line.len() < len);
-        self.short_line = is_short.then_some(number);
-        self.fixed_len.take_if(|len| *len != line.len());
+        self.is_ragged |= self.last.len != self.first.len;
+        self.last = line;
+        let number = line.number;
         for (position, &(text, cell)) in (1..).zip(cells) {
             ensure!(cell != Cell::Stars, "line {number}: '{}' {STARS}", shortened(text));
             let Some(column) = self.columns.get_mut(position - 1) else { break };
@@ -213,7 +250,7 @@ impl Filling {
             found >= expected && cells[expected..].iter().all(|(text, _)| text.is_empty()),
             "line {number} has {found} columns where line {} has {expected}; the file may be cut, \
              or a line that is no row needs a # before it",
-            self.first_line
+            self.first.number
         );
         self.rows += 1;
         Ok(())

@@ -1,7 +1,7 @@
 //! Tidy tables as CSV: a comment line with the label, a header, then the rows.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{BufRead, BufReader, BufWriter, IoSlice, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
@@ -9,9 +9,11 @@ use anyhow::{Context, Result, bail};
 use csv::ByteRecord;
 use rayon::prelude::*;
 
-use super::{BATCH, Batch, Column, Label, Maker, Schema};
+use super::{BATCH, Batch, Column, Label, Maker, Schema, batches};
 
 const LABEL_PREFIX: &str = "# probe ";
+/// The text of so many rows is still in the cache when it is written.
+const WRITTEN_BATCH: usize = 512;
 const LONGEST_LABEL: u64 = 1 << 28;
 /// A spreadsheet runs a cell that starts with one of the others as a formula, unless the first
 /// is put before it.
@@ -21,7 +23,7 @@ pub fn write(
     out: &mut BufWriter<File>,
     schema: &Schema,
     label: &str,
-    batches: &[Range<usize>],
+    rows: usize,
     make: Maker,
 ) -> Result<()> {
     let names: Vec<_> = schema.columns.iter().map(|(name, _)| *name).collect();
@@ -30,20 +32,34 @@ pub fn write(
         label.replace(&format!(",{c}"), &format!(",\\u{:04x}", *c as u32))
     });
     writeln!(out, "{LABEL_PREFIX}{label}\n{}", names.join(","))?;
-    // Writing takes a core, so the others format the next rows meanwhile.
-    let mut texts: Vec<Vec<u8>> = Vec::new();
-    for group in batches.chunks(2 * rayon::current_num_threads()).chain([&[][..]]) {
-        let (written, next) = rayon::join(
-            || texts.iter().try_for_each(|text| out.write_all(text)),
-            || group.par_iter().map(|rows| format(rows.len(), make(rows.clone()))).collect(),
+    out.flush()?;
+    // Writing takes a core, so the others format the next rows meanwhile. The buffers are used
+    // again, since fresh memory costs more than filling it.
+    let at_once = 4 * rayon::current_num_threads();
+    let [mut ready, mut next] = [(); 2].map(|()| vec![Vec::new(); at_once]);
+    for group in batches(rows, WRITTEN_BATCH).chunks(at_once).chain([&[][..]]) {
+        next.truncate(group.len());
+        let texts = next.par_iter_mut().zip(group).with_max_len(1);
+        let (written, ()) = rayon::join(
+            || write_all(out.get_mut(), &ready),
+            || texts.for_each(|(text, rows)| format(rows.len(), make(rows.clone()), text)),
         );
         written?;
-        texts = next;
+        std::mem::swap(&mut ready, &mut next);
     }
     Ok(())
 }
 
-fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {
+/// In one call if possible, since each costs a millisecond on a parallel file system.
+fn write_all(file: &mut File, texts: &[Vec<u8>]) -> std::io::Result<()> {
+    let mut all = Vec::from_iter(texts.iter().map(|text| IoSlice::new(text)));
+    let mut left = &mut all[..];
+    let written = file.write_vectored(left)?;
+    IoSlice::advance_slices(&mut left, written);
+    left.iter().try_for_each(|text| file.write_all(text))
+}
+
+fn format(rows: usize, mut columns: Vec<Column>, text: &mut Vec<u8>) {
     for column in &mut columns {
         if let Column::Text(runs) = column {
             runs.iter_mut().for_each(|(text, _)| *text = quoted(text));
@@ -51,7 +67,7 @@ fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {
         }
     }
     let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
-    let mut text = Vec::with_capacity(rows * columns.len() * 16);
+    text.clear();
     for row in 0..rows {
         for column in &mut columns {
             match column {
@@ -74,7 +90,6 @@ fn format(rows: usize, mut columns: Vec<Column>) -> Vec<u8> {
         text.pop();
         text.push(b'\n');
     }
-    text
 }
 
 fn quoted(text: &str) -> String {

@@ -79,6 +79,10 @@ pub trait Batch {
 /// Makes the columns of the rows in a range, in the schema's order.
 type Maker<'a> = &'a (dyn Fn(std::ops::Range<usize>) -> Vec<Column> + Sync);
 
+fn batches(rows: usize, len: usize) -> Vec<std::ops::Range<usize>> {
+    (0..rows).step_by(len).map(|first| first..rows.min(first + len)).collect()
+}
+
 /// Refuses a name that does not say which format to write.
 pub fn check_name(path: &Path) -> Result<()> {
     is_parquet_name(path).map(drop)
@@ -110,10 +114,8 @@ impl Schema {
             rows,
             about,
         })?;
-        let batches: Vec<_> =
-            (0..rows).step_by(BATCH).map(|first| first..rows.min(first + BATCH)).collect();
         let write = if is_parquet_name(path)? { parquet::write } else { csv::write };
-        files::write_with(path, |out| write(out, self, &label, &batches, make))
+        files::write_with(path, |out| write(out, self, &label, rows, make))
     }
 
     /// Reads a file of either format, and gives what `take` makes of each batch, in order.

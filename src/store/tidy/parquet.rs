@@ -25,7 +25,7 @@ use parquet::file::serialized_reader::SerializedRowGroupReader;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{self, ColumnDescPtr};
 
-use super::{Batch, Column, Label, Maker, Schema, Type};
+use super::{BATCH, Batch, Column, Label, Maker, Schema, Type, batches};
 use crate::formats::{LABEL_KEY, catch_library_panic, parallel};
 
 const DAMAGED: &str = "it is cut short or corrupt; restore it or write it again";
@@ -36,7 +36,7 @@ pub fn write(
     out: &mut BufWriter<File>,
     schema: &Schema,
     label: &str,
-    batches: &[Range<usize>],
+    rows: usize,
     make: Maker,
 ) -> Result<()> {
     // No version in `created_by`: the same table gives the same bytes after an upgrade.
@@ -67,7 +67,7 @@ pub fn write(
             .map(|(column, about)| encode(column, about, &properties))
             .collect::<Result<Vec<_>>>()
     };
-    for chunks in parallel::in_groups(batches, encode_all) {
+    for chunks in parallel::in_groups(&batches(rows, BATCH), encode_all) {
         let mut group = writer.next_row_group()?;
         for (bytes, summary) in chunks? {
             group.append_column(&bytes, summary)?;
