@@ -140,6 +140,12 @@ fn extremes<T: Number>(values: &[T]) -> (T, T) {
     let (mut low, mut high) =
         ([T::narrow(f64::INFINITY); WIDTH], [T::narrow(f64::NEG_INFINITY); WIDTH]);
     let (groups, rest) = values.as_chunks::<WIDTH>();
+    let one_by_one = |start| {
+        rest.iter().fold(start, |(low, high), &value| (least(value, low), greatest(value, high)))
+    };
+    if groups.is_empty() {
+        return one_by_one((low[0], high[0]));
+    }
     for group in groups {
         for lane in 0..WIDTH {
             low[lane] = least(group[lane], low[lane]);
@@ -154,8 +160,7 @@ fn extremes<T: Number>(values: &[T]) -> (T, T) {
             high[lane] = greatest(high[lane + half], high[lane]);
         }
     }
-    rest.iter()
-        .fold((low[0], high[0]), |(low, high), &value| (least(value, low), greatest(value, high)))
+    one_by_one((low[0], high[0]))
 }
 
 #[inline(always)]

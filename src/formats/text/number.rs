@@ -61,7 +61,7 @@ impl Printed {
         end += usize::from(pointed) + decimals;
         let (exponent, len) = exponent(&text[end..], pointed).unwrap_or((0, 0));
         let zeros = bytes[start..end].iter().filter(|&&c| c != point).take_while(|&&c| c == b'0');
-        let digits = all - zeros.count();
+        let digits = if bytes[start] > b'0' { all } else { all - zeros.count() };
         let last = exponent - decimals as i32;
         let value = match exact_product(mantissa, digits, last) {
             Some(size) if bytes[0] == b'-' => -size,
@@ -122,6 +122,9 @@ fn exponent(text: &str, pointed: bool) -> Option<(i32, usize)> {
     let bytes = text.as_bytes();
     let letter = usize::from(matches!(bytes.first()?, b'e' | b'E' | b'd' | b'D' | b'q' | b'Q'));
     let sign = usize::from(matches!(bytes.get(letter)?, b'+' | b'-'));
+    if letter + sign == 0 {
+        return None;
+    }
     let mut size = 0;
     let digits = take_digits(&bytes[letter + sign..], &mut size);
     // Fortran drops the letter to make room for a third digit.
@@ -148,6 +151,11 @@ fn exact_product(mantissa: u64, digits: usize, power: i32) -> Option<f64> {
     };
     let five = *FIVES.get(power.unsigned_abs() as usize).filter(|_| digits <= MOST_DIGITS)?;
     let two_to = |power: i32| f64::from_bits(((1023 + power) as u64) << 52);
+    if (mantissa | five) >> f64::MANTISSA_DIGITS == 0 {
+        // Float64 holds both, so one operation rounds once (Clinger, 1990).
+        let (size, five) = (mantissa as i64 as f64, five as i64 as f64);
+        return Some(if power < 0 { size / five } else { size * five } * two_to(power));
+    }
     if power >= 0 || mantissa == 0 {
         return Some((u128::from(mantissa) * u128::from(five)) as f64 * two_to(power));
     }
@@ -265,12 +273,23 @@ impl Format {
     }
 
     /// The distance from `value` to the next number that this format can print.
-    pub fn resolution(self, value: f64, Digits(packed): Digits) -> f64 {
-        let by_digits = (packed & 2 != 0).then(|| i32::from(packed >> 2) - self.digits);
-        let by_place = self.last.filter(|_| packed & 1 != 0);
-        let printed = by_digits.max(by_place).map_or(0.0, power_of_ten);
+    pub fn resolution(self, value: f64, digits: Digits) -> f64 {
+        self.coarsest([(value, digits)].into_iter())
+    }
+
+    /// The largest [`Self::resolution`] of these numbers.
+    #[inline]
+    pub fn coarsest(self, numbers: impl Iterator<Item = (f64, Digits)>) -> f64 {
+        let (mut first, mut shows_format, mut size) = (i16::MIN, false, 0.0);
+        for (value, Digits(packed)) in numbers.filter(|(value, _)| value.is_finite()) {
+            first = first.max(if packed & 2 != 0 { packed >> 2 } else { i16::MIN });
+            shows_format |= packed & 1 != 0;
+            size = if value.abs() > size { value.abs() } else { size };
+        }
+        let by_digits = (first > i16::MIN).then(|| i32::from(first) - self.digits);
+        let printed = by_digits.max(self.last.filter(|_| shows_format)).map_or(0.0, power_of_ten);
         // Digits beyond float64's are lost in parsing.
-        if value.is_finite() { printed.max(value.abs() * f64::EPSILON) } else { 0.0 }
+        printed.max(size * f64::EPSILON)
     }
 }
 

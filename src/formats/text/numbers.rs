@@ -19,6 +19,14 @@ pub struct Numbers {
 }
 
 impl Numbers {
+    pub fn with_room(rows: usize) -> Self {
+        Self {
+            values: Vec::with_capacity(rows),
+            digits: Vec::with_capacity(rows),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn push(&mut self, number: &Printed) {
         self.values.push(number.value);
@@ -33,9 +41,9 @@ impl Numbers {
         self.missing += 1;
     }
 
-    pub fn append(&mut self, later: Self) {
-        self.values.extend(later.values);
-        self.digits.extend(later.digits);
+    pub fn append(&mut self, later: &Self) {
+        self.values.extend(&later.values);
+        self.digits.extend(&later.digits);
         self.tally.merge(later.tally);
         self.missing += later.missing;
         self.has_real |= later.has_real;
@@ -69,8 +77,7 @@ impl Numbers {
         let steps = values.chunks(grouping.per_step).zip(digits.chunks(grouping.per_step));
         let resolutions = steps.map(|(values, digits)| {
             let present = values.iter().zip(digits).filter(|(value, _)| **value != MISSING);
-            let each = present.filter_map(|(value, own)| Some(format?.resolution(*value, *own)));
-            each.fold(0.0, f64::max)
+            format.map_or(0.0, |format| format.coarsest(present.map(|(value, own)| (*value, *own))))
         });
         (Encoding::Text(resolutions.collect()), Known::of(values))
     }

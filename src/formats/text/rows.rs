@@ -28,6 +28,14 @@ pub struct Rows<'a> {
 pub struct Block {
     bytes: Vec<u8>,
     lines_before: usize,
+    line_ends: usize,
+}
+
+impl Block {
+    /// Each cell takes a byte at least, which bounds what a damaged first row can claim.
+    pub fn most_rows(&self, columns: usize) -> usize {
+        (self.line_ends + 1).min(self.bytes.len() / columns.max(1))
+    }
 }
 
 impl Rows<'_> {
@@ -93,8 +101,9 @@ impl Rows<'_> {
         group.resize_with(BLOCKS_PER_THREAD * rayon::current_num_threads(), Block::default);
         for block in group.iter_mut() {
             read_block(file, BLOCK, self.ending, &mut block.bytes)?;
+            block.line_ends = memchr::memchr_iter(self.ending, &block.bytes).count();
             block.lines_before = *lines;
-            *lines += memchr::memchr_iter(self.ending, &block.bytes).count();
+            *lines += block.line_ends;
         }
         group.retain(|block| !block.bytes.is_empty());
         Ok(())

@@ -29,6 +29,12 @@ pub struct Column {
     pub first_word: Option<(usize, String)>,
 }
 
+impl Column {
+    fn has_words(&self) -> bool {
+        self.first_word.is_some()
+    }
+}
+
 /// A line that is not blank, and its number from 1.
 pub type Line<'a> = (usize, &'a str);
 
@@ -122,8 +128,8 @@ fn checksum(word: &str) -> u32 {
     XxHash3_64::oneshot(word.as_bytes()) as u32
 }
 
-/// Each thread makes a table of its own from a block. One that has a fault, or does not fit the
-/// rows above it, is read again after those, so that neither a result nor an error depends on blocks.
+/// Each thread makes a table of its own from a block. If one has a fault, or does not fit the rows
+/// above it, the group is read again in order. So neither a result nor an error depends on blocks.
 fn read(
     rows: &Rows,
     file: &mut (impl BufRead + Seek + Send),
@@ -135,11 +141,9 @@ fn read(
             let mut part = Filling::default();
             part.add_block(rows, block, dialect).is_ok().then_some(part)
         });
-        for (block, part) in blocks.iter().zip(alone.collect::<Vec<_>>()) {
-            match part.filter(|part| table.fits(part)) {
-                Some(part) => table.append(part),
-                None => table.add_block(rows, block, dialect)?,
-            }
+        match alone.collect::<Option<Vec<_>>>().filter(|parts| table.fits(parts)) {
+            Some(parts) => table.append(&parts),
+            None => blocks.iter().try_for_each(|block| table.add_block(rows, block, dialect))?,
         }
         Ok(())
     })?;
@@ -177,26 +181,38 @@ impl Filling {
             .then_some(self.last.number)
     }
 
-    /// Whether `part` has the same columns, each with the same kind of cells.
-    fn fits(&self, part: &Self) -> bool {
-        let has_words = |column: &Column| column.first_word.is_some();
-        let is_alike = self.columns.iter().map(has_words).eq(part.columns.iter().map(has_words));
-        (is_alike || self.rows == 0) && part.rows > 0 && self.rows + part.rows <= MAX_STEPS
+    /// Whether all have the same columns, each with the same kind of cells.
+    fn fits(&self, parts: &[Self]) -> bool {
+        let all = || [self].into_iter().filter(|own| own.rows > 0).chain(parts);
+        let kinds = all().map(|own| Vec::from_iter(own.columns.iter().map(Column::has_words)));
+        HashSet::<_>::from_iter(kinds).len() == 1
+            && parts.iter().all(|part| part.rows > 0)
+            && all().map(|own| own.rows).sum::<usize>() <= MAX_STEPS
     }
 
-    fn append(&mut self, part: Self) {
+    fn append(&mut self, parts: &[Self]) {
         if self.rows == 0 {
-            *self = part;
-            return;
+            self.start(parts[0].first, parts[0].columns.len(), 0);
         }
-        for (column, more) in self.columns.iter_mut().zip(part.columns) {
-            column.numbers.append(more.numbers);
-            column.words.extend(more.words);
+        self.columns.par_iter_mut().enumerate().for_each(|(at, column)| {
+            for more in parts.iter().map(|part| &part.columns[at]) {
+                column.numbers.append(&more.numbers);
+                column.words.extend(&more.words);
+                column.first_word = column.first_word.take().or_else(|| more.first_word.clone());
+            }
+        });
+        for part in parts {
+            self.is_ragged |= part.is_ragged
+                || self.last.len != self.first.len
+                || part.rows > 1 && part.first.len != self.first.len;
+            (self.rows, self.last) = (self.rows + part.rows, part.last);
         }
-        self.is_ragged |= part.is_ragged
-            || self.last.len != self.first.len
-            || part.rows > 1 && part.first.len != self.first.len;
-        (self.rows, self.last) = (self.rows + part.rows, part.last);
+    }
+
+    fn start(&mut self, first: Outline, columns: usize, rows: usize) {
+        let empty = || Column { numbers: Numbers::with_room(rows), ..Column::default() };
+        self.columns.resize_with(columns, empty);
+        (self.first, self.last) = (first, first);
     }
 
     fn add_block(&mut self, rows: &Rows, block: &Block, dialect: Dialect) -> Result<()> {
@@ -205,7 +221,11 @@ impl Filling {
             cells.clear();
             dialect.read(line, &mut cells);
             let is_indented = line.starts_with(' ');
-            self.add(Outline { number, len: line.len(), is_indented, has_end }, &cells)?;
+            let line = Outline { number, len: line.len(), is_indented, has_end };
+            if self.rows == 0 {
+                self.start(line, cells.len(), block.most_rows(cells.len()));
+            }
+            self.add(line, &cells)?;
         }
         Ok(())
     }
@@ -215,10 +235,6 @@ impl Filling {
             self.rows < MAX_STEPS,
             "it has more rows than the limit of {MAX_STEPS}; write shorter files"
         );
-        if self.rows == 0 {
-            self.columns.resize_with(cells.len(), Column::default);
-            (self.first, self.last) = (line, line);
-        }
         self.is_ragged |= self.last.len != self.first.len;
         self.last = line;
         let number = line.number;

@@ -59,36 +59,60 @@ fn write_all(file: &mut File, texts: &[Vec<u8>]) -> std::io::Result<()> {
     left.iter().try_for_each(|text| file.write_all(text))
 }
 
+/// Most cells are the same as the one above. Neighbouring ones of these are copied in one go.
 fn format(rows: usize, mut columns: Vec<Column>, text: &mut Vec<u8>) {
     for column in &mut columns {
         if let Column::Text(runs) = column {
-            runs.iter_mut().for_each(|(text, _)| *text = quoted(text));
+            runs.retain(|(_, rows)| *rows > 0);
             runs.reverse();
         }
     }
-    let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
     text.clear();
+    // Of each cell in the row above, with its separator.
+    let mut lens = vec![0; columns.len()];
+    let mut above = 0;
     for row in 0..rows {
-        for column in &mut columns {
-            match column {
-                Column::Integer(values) => {
-                    text.extend_from_slice(integer.format(values[row]).as_bytes())
+        let mut repeated = above..above;
+        above = text.len();
+        for (column, len) in columns.iter_mut().zip(&mut lens) {
+            repeated.end += *len;
+            if !repeats(column, row) {
+                if repeated.len() > *len {
+                    text.extend_from_within(repeated.start..repeated.end - *len);
                 }
-                Column::Float(values) if values[row].is_nan() => {}
-                Column::Float(values) => {
-                    text.extend_from_slice(float.format(values[row]).as_bytes())
-                }
-                Column::Text(runs) => {
-                    runs.pop_if(|(_, left)| *left == 0);
-                    let (value, left) = runs.last_mut().expect("the runs cover the rows");
-                    text.extend_from_slice(value.as_bytes());
-                    *left -= 1;
-                }
+                repeated.start = repeated.end;
+                let start = text.len();
+                put_cell(column, row, text);
+                text.push(b',');
+                *len = text.len() - start;
             }
-            text.push(b',');
         }
+        text.extend_from_within(repeated);
         text.pop();
         text.push(b'\n');
+    }
+}
+
+#[inline(always)]
+fn repeats(column: &mut Column, row: usize) -> bool {
+    match column {
+        Column::Integer(values) => row > 0 && values[row] == values[row - 1],
+        Column::Float(values) => row > 0 && values[row].to_bits() == values[row - 1].to_bits(),
+        Column::Text(runs) => {
+            let is_new = runs.pop_if(|(_, left)| *left == 0).is_some();
+            runs.last_mut().expect("the runs cover the rows").1 -= 1;
+            !is_new && row > 0
+        }
+    }
+}
+
+#[inline(always)]
+fn put_cell(column: &Column, row: usize, text: &mut Vec<u8>) {
+    match column {
+        Column::Integer(values) => text.extend(itoa::Buffer::new().format(values[row]).as_bytes()),
+        Column::Float(values) if values[row].is_nan() => {}
+        Column::Float(values) => text.extend(zmij::Buffer::new().format(values[row]).as_bytes()),
+        Column::Text(runs) => text.extend(quoted(&runs[runs.len() - 1].0).as_bytes()),
     }
 }
 
