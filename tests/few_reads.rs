@@ -82,7 +82,7 @@ fn records_read_together_give_the_table_of_libnetcdf() {
 }
 
 #[test]
-fn a_classic_file_is_read_once_for_its_times_and_once_for_its_values() {
+fn a_classic_file_of_tiny_records_is_read_once() {
     let scratch = Scratch::new();
     write(&scratch.path("a.nc"), Kind::Classic, false);
     let len = scratch.path("a.nc").metadata().unwrap().len();
@@ -91,8 +91,11 @@ fn a_classic_file_is_read_once_for_its_times_and_once_for_its_values() {
     {
         let (ended, calls, bytes) = slowly(&scratch, arguments);
         ended.exits(0);
-        assert!((files * len..files * len * 9 / 4).contains(&bytes), "{arguments}: {bytes} bytes");
-        assert!(calls < files * 250, "{arguments}: {calls} calls");
+        assert!(
+            (files * len..files * len * 21 / 20).contains(&bytes),
+            "{arguments}: {bytes} bytes"
+        );
+        assert!(calls < files * 60, "{arguments}: {calls} calls");
     }
 }
 

@@ -102,6 +102,35 @@ fn a_flawed_row_is_an_error_that_names_its_line() {
     }
 }
 
+/// The threads take blocks of 128 kB, so these tables have about ten.
+#[test]
+fn a_row_has_the_same_value_or_fault_in_any_block() {
+    const ROWS: usize = 3000;
+    let mut random = ChaCha8Rng::seed_from_u64(5);
+    let row = |at: usize, cell: &str| format!(" {at:>400}.5 {cell:>5}\r\n");
+    let with = |odd: usize, cell: &str, others: &str| {
+        let rows = (0..ROWS).map(|at| row(at, if at == odd { cell } else { others }));
+        format!("a b\r\n{}", String::from_iter(rows))
+    };
+    let error = |content: &str| format!("{:#}", table(content).err().unwrap());
+    for at in (0..6).map(|_| random.random_range(1..ROWS)).chain([ROWS - 1]) {
+        let line = at + 2;
+        let read = table(&with(at, "0.25", "NA")).unwrap();
+        assert_eq!(values::<f64>(&read, "a"), Vec::from_iter((0..ROWS).map(|at| at as f64 + 0.5)));
+        let present = values::<f64>(&read, "b").iter().position(|value| *value < 1.0);
+        assert_eq!(present, Some(at));
+        assert!(error(&with(at, "oops", "1.0")).contains(&format!("line {line}: 'oops'")));
+        assert!(error(&with(at, "", "1.0")).contains(&format!("line {line} has 1 columns")));
+        let late_words = table(&with(at, "word", "NA")).unwrap();
+        let words = values::<u32>(&late_words, "b");
+        assert_eq!((words.len(), words.iter().position(|word| *word != 0)), (ROWS, Some(at)));
+    }
+    let whole = with(0, "1.25", "1.25");
+    assert!(error(&whole[..whole.len() - 3]).contains("line 3001 is cut short"));
+    let ragged = with(1700, "1.2500", "1.25");
+    assert!(table(&ragged[..ragged.len() - 3]).is_ok());
+}
+
 #[test]
 fn the_resolution_is_the_formats_not_the_shortest_numbers() {
     let resolutions = |content: &str| {

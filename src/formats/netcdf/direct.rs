@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::attributes::{fill, fill_bytes};
 use super::btree::{self, BAD_INDEX, Chunk};
 use super::filters::{Decoded, Decoder, Filter, swap_bytes};
-use super::input::{Held, Input, ReadAhead, TINY};
+use super::input::{Held, Input, Kept, ReadAhead, TINY};
 use super::library::Library;
 use crate::formats::{Dataset, Placement, Reader, Region, Source, Variable, hdf5};
 
@@ -71,6 +71,13 @@ impl Layout {
         self.chunk.first() == Some(&1) && self.chunk[1..] == self.extent[1..]
     }
 
+    /// Whether one record of all variables is too small to be worth a call of its own.
+    fn has_tiny_records(&self) -> bool {
+        matches!(self.index, Index::Regular { stride, .. } if (1..=2 * TINY as u64).contains(&stride))
+            && self.has_records()
+            && self.extent[0] > 1
+    }
+
     /// The row-major number of the chunk that starts at `start`.
     fn number(&self, start: impl Iterator<Item = usize>) -> usize {
         let grid = start.zip(self.chunk.iter().zip(&self.extent));
@@ -105,6 +112,8 @@ pub struct Direct {
     pub layouts: Vec<Option<Layout>>,
     /// Set if the HDF5 library listed the file. It then reads the variables without a layout.
     pub contents: Option<hdf5::Contents>,
+    /// Reading the times of tiny records takes a pass over the file, which then serves the values too.
+    pub kept: OnceLock<Kept>,
 }
 
 impl Source for Direct {
@@ -113,7 +122,12 @@ impl Source for Direct {
         let len = file.metadata()?.len();
         let chunks = self.layouts.iter().map(|_| OnceLock::new()).collect();
         let whole = Vec::from_iter((len <= SMALL_READ as u64).then_some(0..len));
+        let has_tiny_records = self.layouts.iter().flatten().any(Layout::has_tiny_records);
+        if has_tiny_records && whole.is_empty() && self.kept.get().is_none() {
+            let _ = Kept::read(&file, len).map(|kept| self.kept.set(kept));
+        }
         Ok(Box::new(Open {
+            kept: self.kept.get(),
             held: Held::read(&file, whole).context(UNREADABLE)?,
             dataset,
             layouts: &self.layouts,
@@ -143,6 +157,7 @@ struct Open<'a> {
     len: u64,
     /// All of a small file.
     held: Held,
+    kept: Option<&'a Kept>,
     contents: Option<&'a hdf5::Contents>,
     hdf5: Shared<hdf5::File>,
     chunks: Vec<Shared<Vec<(usize, Chunk)>>>,
@@ -186,6 +201,9 @@ impl Reader for Open<'_> {
     }
 
     fn holding(&self, variables: &[usize], records: Range<usize>) -> Option<Box<dyn Reader + '_>> {
+        if self.kept.is_some() {
+            return None;
+        }
         let mut pieces = Vec::<Range<u64>>::new();
         for record in records {
             for &variable in variables {
@@ -239,7 +257,11 @@ impl Reader for Band<'_> {
 
 impl Open<'_> {
     fn input(&self) -> Input<'_> {
-        Input { file: &self.file, len: self.len, held: &self.held }
+        Input {
+            file: &self.file,
+            len: self.len,
+            held: self.kept.map_or(&self.held, |kept| &kept.0),
+        }
     }
 
     fn read_from(

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
@@ -12,6 +13,8 @@ pub const TINY: usize = 1 << 12;
 const WINDOW: u64 = 1 << 15;
 /// The most that [`Held`] reads between the pieces that it is asked for.
 const MOST_GAP_BYTES: u64 = 1 << 23;
+/// Of all files that are [`Kept`] at a time.
+const MOST_KEPT_BYTES: u64 = 1 << 26;
 
 /// Stretches of a file that are in memory, each with its address, in ascending order.
 #[derive(Default)]
@@ -41,6 +44,27 @@ impl Held {
         let after = self.0.partition_point(|(start, _)| *start <= address);
         let (start, bytes) = &self.0[after.checked_sub(1)?];
         bytes.get((address - start) as usize..)?.get(..len)
+    }
+}
+
+/// All of a file, kept in memory from one opening to the next.
+pub struct Kept(pub Held, u64);
+
+static ROOM_TO_KEEP: AtomicU64 = AtomicU64::new(MOST_KEPT_BYTES);
+
+impl Kept {
+    /// `None` if other files have taken the room. Whoever reads the file then reports any trouble.
+    pub fn read(file: &File, len: u64) -> Option<Self> {
+        ROOM_TO_KEEP.try_update(Relaxed, Relaxed, |room| room.checked_sub(len)).ok()?;
+        let mut kept = Self(Held::default(), len);
+        kept.0 = Held::read(file, Vec::from_iter(Some(0..len))).ok()?;
+        Some(kept)
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        ROOM_TO_KEEP.fetch_add(self.1, Relaxed);
     }
 }
 

@@ -64,7 +64,7 @@ pub(super) fn open(path: &Path, head: &[u8]) -> Result<Dataset> {
         }
     };
     variables.iter_mut().for_each(honour_unsigned);
-    let source = Box::new(Direct { layouts, contents });
+    let source = Box::new(Direct { layouts, contents, kept: Default::default() });
     Ok(Dataset { path: path.to_owned(), variables, statements, source })
 }
 

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
+use super::columns::Column;
 use super::line::{Cell, Dialect, comment, is_date};
 use super::number::Printed;
-use super::table::{Column, Line};
+use super::table::Line;
 
 /// Names the columns from the nearest line above that has a name for each, and drops empty ones.
 pub fn name(columns: &mut Vec<Column>, above: &[Line], dialect: Dialect) -> Result<()> {

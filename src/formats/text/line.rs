@@ -81,28 +81,24 @@ impl Dialect {
         })
     }
 
-    /// Appends the cells of a line. Plain numbers, which most rows hold, take one pass.
-    pub fn read<'a>(self, line: &'a str, cells: &mut Vec<(&'a str, Cell)>) {
-        let mark = self.separator.map_or(b' ', |separator| separator as u8);
-        let mut rest = line;
-        loop {
-            let text = &rest[rest.bytes().take_while(|&byte| byte == b' ').count()..];
-            let Some((number, len)) = Printed::leading(text, self.point) else { break };
-            let after = text.as_bytes().get(len);
-            if after.is_some_and(|&byte| byte != mark) {
-                break;
-            }
-            cells.push((&text[..len], Cell::Number(number)));
-            if after.is_none() {
-                return;
-            }
-            rest = &text[len + 1..];
+    /// The number that `line` starts with and the rest of the line, if its first cell is a plain
+    /// number. Most cells are, and this takes one pass over them.
+    #[inline(always)]
+    pub fn leading_number(self, line: &str) -> Option<(Printed, Option<&str>)> {
+        let text = &line[line.bytes().take_while(|&byte| byte == b' ').count()..];
+        let (number, len) = Printed::leading(text, self.point)?;
+        match text.as_bytes().get(len) {
+            None => Some((number, None)),
+            Some(&after) => (after == self.mark()).then(|| (number, Some(&text[len + 1..]))),
         }
-        cells.extend(self.split(rest).map(|text| (text, self.cell(text))));
+    }
+
+    fn mark(self) -> u8 {
+        self.separator.map_or(b' ', |separator| separator as u8)
     }
 
     fn cell_len(self, text: &str) -> usize {
-        let mark = self.separator.map_or(b' ', |separator| separator as u8);
+        let mark = self.mark();
         let plain = text.bytes().take_while(|&byte| is_plain(byte) && byte != mark).count();
         let mut quoted = false;
         let ends = |c: char| {

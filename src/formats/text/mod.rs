@@ -4,6 +4,7 @@
 //! each row a step. The whole file is parsed on opening, since only its digits tell how finely it
 //! was printed.
 
+mod columns;
 pub mod free;
 mod hashed;
 mod header;
@@ -26,18 +27,19 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
+pub(super) use columns::{STARS, shortened};
 pub(super) use line::{Cell, Dialect};
 pub(super) use number::{Format, Printed, Tally};
-pub(super) use table::{STARS, line_ending, shortened};
+pub(super) use table::line_ending;
 
 use super::known::{self, Known};
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Number, Scalar, Variable};
+use columns::Column;
 pub use hashed::is_hashed;
 pub use number::real;
 use numbers::Grouping;
 pub use numbers::LINES_OF_A_STEP;
 pub use order::is_in_time;
-use table::Column;
 
 /// The attribute of a column of words that holds the first. The values are only checksums.
 pub const FIRST_WORD: &str = "first_word";

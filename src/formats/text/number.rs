@@ -46,7 +46,7 @@ impl Printed {
     }
 
     /// The number in digits that `text` starts with, and its length.
-    #[inline]
+    #[inline(always)]
     pub fn leading(text: &str, point: u8) -> Option<(Self, usize)> {
         let bytes = text.as_bytes();
         let start = usize::from(matches!(bytes.first()?, b'+' | b'-'));

@@ -27,7 +27,7 @@ impl Numbers {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, number: &Printed) {
         self.values.push(number.value);
         self.digits.push(number.into());
