@@ -460,7 +460,8 @@ fn markers_are_told_from_large_fields() {
         .tolerance("")
         .exits(2)
         .snapshot_lines("error");
-    marked(|_| -1e10).tolerance("").exits(0).says("-1e10").snapshot_lines("weak");
+    marked(|_| -1e10).tolerance("").exits(2).says("--missing -1e10");
+    marked(|_| -1e6).tolerance("").exits(0).says("-1e6").snapshot_lines("weak");
     let energy = |seed| {
         Run::new(seed).with("energy", |at, pattern, noise| {
             3e20 * at.step as f64 * (2.0 + pattern) * (1.0 + 1e-14 * noise)
