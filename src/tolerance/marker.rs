@@ -10,6 +10,8 @@ use super::Statistic::{Field, Max, Min};
 use super::{Deviation, Scale, Weakness, row_deviation};
 use crate::stats::{ROUNDING, Row, Series, Storage};
 
+/// An extreme under this many times the other values would raise no floor by much.
+const LEAST_GAP: f64 = 2.0;
 /// An extreme of this many times the other values stands apart from them.
 const DWARFS: f64 = 100.0;
 /// Beside a marker this many times their size, float64 sums keep under 7 digits of the others.
@@ -83,7 +85,7 @@ impl Marker {
         let rest = rests.chain(others.iter().map(|row| row.magnitude())).fold(0.0, f64::max);
         let recurs = holding.len() > 1 || splits[0].marked > 1.0;
         let is_alone = rest == 0.0 && holding.iter().all(|row| row.min == row.max);
-        if !recurs || is_alone || rest >= value.abs() {
+        if !recurs || is_alone || LEAST_GAP * rest >= value.abs() {
             return None;
         }
         let is_opposed = value < 0.0 && splits.iter().any(|split| split.opposite > 0.0);
