@@ -44,7 +44,7 @@ impl Statements {
         let (start, out) = (self.text.len(), &mut self.text);
         let kind = match value {
             Attribute::Text(text) => {
-                out.push_str(&abridged(text.trim_end_matches('\0'), LONGEST_TEXT));
+                out.push_str(&abridged(text.trim_end_matches('\0')));
                 Kind::Text
             }
             Attribute::Integers(values) => {
@@ -92,13 +92,12 @@ pub fn listed(values: &[f64]) -> String {
     out
 }
 
-/// The text if it has at most `most` bytes, and else its start and a hash of it all.
-pub fn abridged(text: &str, most: usize) -> std::borrow::Cow<'_, str> {
-    if text.len() <= most {
+fn abridged(text: &str) -> std::borrow::Cow<'_, str> {
+    if text.len() <= LONGEST_TEXT {
         return text.into();
     }
     let hash = XxHash3_64::oneshot(text.as_bytes());
-    format!("{}…{hash:016x}", &text[..text.floor_char_boundary(most)]).into()
+    format!("{}…{hash:016x}", &text[..text.floor_char_boundary(LONGEST_TEXT)]).into()
 }
 
 fn write_all<T>(

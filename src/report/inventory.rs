@@ -43,7 +43,7 @@ pub fn some_left_out(all: &[LeftOut], most: usize) -> String {
 
 /// The first few changes.
 pub fn changes(all: &[Change], most: usize) -> String {
-    some_of(&Vec::from_iter(all.iter().map(ToString::to_string)), most)
+    some_of(all.iter().map(ToString::to_string), most)
 }
 
 /// The things that are left out, with each cause once.

@@ -11,12 +11,12 @@ use super::reduce::series_of;
 use super::{Role, Series, Table, Timing, pair_streams};
 use crate::formats::known::{self, Known};
 use crate::formats::run::stated::Stated;
-use crate::formats::statements::{Kind, abridged, listed};
+use crate::formats::statements::{Kind, listed};
 use crate::formats::text::free;
 use crate::formats::{Axis, Dimension, Encoding, Scalar, Variable};
 
-/// A baseline keeps this many bytes of the numbers in a log that it does not judge.
-const LONGEST_PRINTED: usize = 120;
+/// A baseline keeps this many numbers of a series of lines that it does not judge, or else their sum.
+const MOST_LISTED: usize = 4;
 /// A message shows this many characters of a value.
 const LONGEST_SHOWN: usize = 40;
 
@@ -110,12 +110,22 @@ impl Stated {
         Self::new(Kind::Printed, &[&listed(&means)]).abridged()
     }
 
-    /// With no more of a log's numbers than it takes to see a change.
-    pub fn abridged(mut self) -> Self {
-        if self.kind == Kind::Printed && !self.is_judged {
-            self.values = vec![abridged(&self.values.join(" "), LONGEST_PRINTED).into_owned()];
-        }
-        self
+    /// With no more of a log's numbers than it takes to see a change that is not mere rounding.
+    pub fn abridged(self) -> Self {
+        let numbers = self.values.iter().flat_map(|value| value.split(' ')).map(str::parse);
+        let numbers: Vec<f64> = match numbers.collect() {
+            Ok(numbers) if self.kind == Kind::Printed && !self.is_judged => numbers,
+            _ => return self,
+        };
+        let rounded = |number: &f64| match number.fract() == 0.0 && number.abs() < 1e12 {
+            true => *number,
+            false => format!("{number:.9e}").parse().unwrap_or(*number),
+        };
+        let text = match numbers.len() {
+            ..=MOST_LISTED => listed(&Vec::from_iter(numbers.iter().map(rounded))),
+            len => format!("{len} numbers of sum {}", listed(&[rounded(&numbers.iter().sum())])),
+        };
+        Self { values: vec![text], ..self }
     }
 
     /// Whether it is a real attribute with more digits than a version or a round setting has.
@@ -182,19 +192,16 @@ impl Table {
     /// table, nor in a line that only one run prints.
     pub fn unjudged_changes(&self, other: &Self) -> Result<Vec<Change>> {
         let mut changes = self.changes(other)?;
-        changes.retain(|change| {
-            let is_news = match &change.values {
-                _ if !change.any(|own| own.kind == Kind::Printed) => true,
-                [Some(was), Some(is)] => {
-                    let briefs = [was, is].map(|own| own.clone().abridged().values);
-                    // A baseline has abridged its value already.
-                    briefs[0] != briefs[1] && was.values != briefs[1]
-                }
-                _ => false,
-            };
-            is_news && self.find(&change.stream, &change.name).is_none()
+        changes.retain(|change| self.find(&change.stream, &change.name).is_none());
+        let news = changes.into_iter().filter_map(|change| {
+            if !change.any(|own| own.kind == Kind::Printed) {
+                return Some(change);
+            }
+            let [was, is] = change.values.map(|own| own.map(Stated::abridged));
+            let differs = was.as_ref()?.values != is.as_ref()?.values;
+            differs.then(|| Change::new(&change.stream, &change.name, [was, is]))
         });
-        Ok(changes)
+        Ok(news.collect())
     }
 
     /// Takes out the series that stand for stated values, so that those are compared only as such.
@@ -259,6 +266,13 @@ mod tests {
         assert!(computed(Kind::Float64, "0 1234.5678") && computed(Kind::Float32, "280.123"));
         assert!(!computed(Kind::Float32, "4.68") && !computed(Kind::Float64, "4.679999828338623"));
         assert!(!computed(Kind::Float64, "1798765432 NaN") && !computed(Kind::Text, "1.2345678"));
+    }
+
+    #[test]
+    fn a_log_is_abridged_once_and_loses_its_rounding() {
+        let brief = |value| Stated::new(Kind::Printed, &[value]).abridged().abridged().values;
+        assert_eq!(brief("0.30000000000000004 123456789012"), ["0.3 123456789012"]);
+        assert_eq!(brief("1 2 3 4 5.5"), ["5 numbers of sum 15.5"]);
     }
 
     #[test]

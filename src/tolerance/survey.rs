@@ -73,6 +73,9 @@ impl Survey {
     /// Takes out of `reference` what is known to be volatile before any member is seen.
     pub fn new(reference: &mut Table, twin: Option<&Table>) -> Result<Self> {
         let mut survey = Self::default();
+        if reference.inventory.is_settled() {
+            reference.drop_stated_series();
+        }
         if let Some(twin) = twin {
             survey.twin = Twin::compare(reference, twin)?;
             survey.twin_texts = other_texts(reference, twin).into_iter().collect();
