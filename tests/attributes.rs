@@ -270,6 +270,11 @@ fn zarr_states_its_layout_and_compiler_as_netcdf_does() {
         write("new", 6, json!({name: value}));
         assert_eq!(failures(&check(&scratch).exits(1).json()), [format!("@{name}")]);
     }
+    let mut older = probe::internal::load_table(&scratch.path("ref"), &Default::default()).unwrap();
+    older.inventory.stated = None;
+    probe::internal::write_table(&scratch.path("older.csv"), &older).unwrap();
+    scratch.probe("diff baseline older.csv").exits(0);
+    scratch.probe("diff older.csv twin").exits(0);
     write("new", 0, json!({"tasks": 64}));
     for a in ["ref", "baseline"] {
         scratch.probe(&format!("diff {a} new")).exits(1).says("@tasks");

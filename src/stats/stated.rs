@@ -216,6 +216,11 @@ impl Table {
         let judged = measured.inventory.judged_names();
         let kept: HashSet<_> = measured.series.iter().map(|own| &*own.variable).collect();
         let Self { series, inventory, .. } = self;
+        if inventory.stated.is_none() {
+            // An older table has only the series.
+            series
+                .retain(|own| measured.inventory.find_stated(&own.stream, &own.variable).is_none());
+        }
         let own: HashSet<_> = series.iter().map(|own| (&*own.stream, &*own.variable)).collect();
         inventory.retain_stated(|stream, name, stated| {
             stated.is_judged = judged.contains(name);
