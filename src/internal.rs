@@ -25,7 +25,7 @@ pub use crate::model::{Bug, Precision};
 pub use crate::probtest::tables::ProbtestRule;
 pub use crate::probtest::tables::cosmo::read as read_cosmo_tolerance;
 pub use crate::probtest::tables::csv::{
-    Kind, parse as parse_probtest_table, render as render_probtest_table,
+    TableKind, parse as parse_probtest_table, render as render_probtest_table,
 };
 pub use crate::probtest::tables::number::{parse as parse_number, text as number_text};
 pub use crate::report::history::{by_run as history_by_run, overview as history_overview};

@@ -14,7 +14,7 @@ use crate::formats::files;
 use crate::report::html::check_page;
 use crate::store::baseline;
 use crate::tolerance::Baseline;
-use crate::workflow::explain::Failure;
+use crate::workflow::explain::JudgedRun;
 use crate::workflow::judge::{self, Judged};
 use crate::workflow::runs::{Request, Run, Runner};
 
@@ -82,9 +82,9 @@ pub struct Checked {
 }
 
 impl Checked {
-    pub fn failure(&self) -> Failure<'_> {
+    pub fn failure(&self) -> JudgedRun<'_> {
         let Self { baseline, acceptance, judged, output, .. } = self;
-        Failure { baseline, acceptance, judged, output }
+        JudgedRun { baseline, acceptance, judged, output }
     }
 }
 

@@ -24,49 +24,49 @@ const EXPERIMENT: [(&str, &[u8]); 3] = [
 /// The variable by which the experiment lets a bug be planted in a build.
 const PLANTED_BUG: &str = "PLANTED_BUG";
 
-struct Step {
+struct DemoStep {
     story: &'static str,
     arguments: &'static str,
     /// With a bug, the step has to fail.
     bug: Option<&'static str>,
 }
 
-const ON_CPU: [Step; 6] = [
-    Step {
+const ON_CPU: [DemoStep; 6] = [
+    DemoStep {
         story: "Run the trusted build, and again ten times with noise of 1e-14 in its input.",
         arguments: "ensemble",
         bug: None,
     },
-    Step { story: "Measure how far those runs spread.", arguments: "tolerance", bug: None },
-    Step {
+    DemoStep { story: "Measure how far those runs spread.", arguments: "tolerance", bug: None },
+    DemoStep {
         story: "A build with fast math gives other bits, but it only rounds differently.",
         arguments: "check --build fast-math --factor 5",
         bug: None,
     },
-    Step {
+    DemoStep {
         story: "The same build with gravity as a single-precision literal, off by 2 parts in 1e8.",
         arguments: "check --build fast-math --factor 5",
         bug: Some("single-literal"),
     },
-    Step {
+    DemoStep {
         story: "A restart, another block length or more threads may not change a single bit.",
         arguments: "identity --modes restart,nproma,openmp",
         bug: None,
     },
-    Step {
+    DemoStep {
         story: "With half the time step, the error has to fall at the order of the scheme.",
         arguments: "identity --modes convergence",
         bug: None,
     },
 ];
 
-const ON_GPU: [Step; 2] = [
-    Step {
+const ON_GPU: [DemoStep; 2] = [
+    DemoStep {
         story: "The CUDA port, against the same baseline from the CPU.",
         arguments: "check --build gpu --factor 5",
         bug: None,
     },
-    Step {
+    DemoStep {
         story: "The port with expf where exp was meant.",
         arguments: "check --build gpu --factor 5",
         bug: Some("single-intrinsic"),
@@ -127,7 +127,7 @@ impl Args {
     }
 }
 
-impl Step {
+impl DemoStep {
     /// Shows the command, and runs it as a user would.
     fn play(&self, folder: &Path) -> Result<()> {
         let Self { story, arguments, bug } = self;

@@ -40,7 +40,7 @@ pub struct Args {
     fortran: bool,
     /// What the records of Fortran unformatted files hold [default: bytes]
     #[arg(long, value_enum, value_name = "TYPE")]
-    records: Option<Records>,
+    records: Option<RecordType>,
     /// List every variable that differs, not only the first few
     #[arg(long)]
     all: bool,
@@ -54,7 +54,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Records {
+enum RecordType {
     Float64,
     Float32,
     Int64,
@@ -104,7 +104,7 @@ impl Args {
     fn cells(&self, allowances: &Allowances, step: Option<usize>) -> Result<(Diff, Option<Diff>)> {
         let mut a = RunFiles::open(&self.a, &self.reading.reading().with_whole_fields())?;
         let mut b = candidate(RunFiles::open(&self.b, &a.reading), &a.reading)?;
-        if let Some(scalar) = self.records.map(Records::scalar) {
+        if let Some(scalar) = self.records.map(RecordType::scalar) {
             let retyped = a.retype_records(scalar)? + b.retype_records(scalar)?;
             ensure!(
                 retyped > 0,
@@ -121,7 +121,7 @@ impl Args {
     }
 }
 
-impl Records {
+impl RecordType {
     fn scalar(self) -> Scalar {
         [Scalar::F64, Scalar::F32, Scalar::I64, Scalar::I32][self as usize]
     }

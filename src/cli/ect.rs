@@ -93,7 +93,8 @@ struct Loader {
 
 impl Loader {
     fn first_member(&mut self, path: &Path, flags: &ReadingArgs) -> Result<Vec<RunMeans>> {
-        if let Some(runs) = pycect::File::open(path)?.map(|file| file.runs()).transpose()?.flatten()
+        if let Some(runs) =
+            pycect::NetcdfFile::open(path)?.map(|file| file.runs()).transpose()?.flatten()
         {
             ensure!(
                 !flags.is_given(),
@@ -110,7 +111,7 @@ impl Loader {
     }
 
     fn load(&self, path: &Path) -> Result<Vec<RunMeans>> {
-        if let Some(file) = pycect::File::open(path)? {
+        if let Some(file) = pycect::NetcdfFile::open(path)? {
             if let Some(runs) = file.runs()? {
                 return Ok(runs);
             }

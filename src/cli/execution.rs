@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::note;
 use crate::experiment::Executor;
-use crate::workflow::runs::{Options, Progress, Runner, State};
+use crate::workflow::runs::{Progress, RunOptions, Runner, State};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Running the model")]
@@ -34,7 +34,7 @@ impl ExecutionArgs {
     pub fn runner(&self) -> Runner {
         let Self { jobs, executor, detach, keep_output } = *self;
         let options =
-            Options { jobs: jobs.map(usize::from), executor, detach, keep_output, fresh: false };
+            RunOptions { jobs: jobs.map(usize::from), executor, detach, keep_output, fresh: false };
         Runner { options, progress: Box::new(Display::default()) }
     }
 }

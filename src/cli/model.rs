@@ -27,7 +27,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Exit> {
         if self.list {
-            let line = |(kind, name, help): (model::Kind, _, _)| {
+            let line = |(kind, name, help): (model::Detection, _, _)| {
                 format!("{}\t{name}\t{help}\n", kind.name())
             };
             output::print(&model::catalogue().into_iter().map(line).collect::<String>())?;

@@ -65,12 +65,13 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         self.reports.as_deref().map(reports::clear).transpose()?;
         let choice = Choice::new(&self.experiments, &self.tag, self.platform.name())?;
-        let beside = |name: &str| shown(&choice.root.join(name)).to_owned();
-        let folder = self.reports.unwrap_or_else(|| beside(&reports::folder(self.platform.name())));
+        let in_root = |name: &str| shown(&choice.root.join(name)).to_owned();
+        let folder =
+            self.reports.unwrap_or_else(|| in_root(&reports::folder(self.platform.name())));
         reports::clear(&folder)?;
         let revision = self.revision.or_else(|| commit_of(&choice.root, 8)).unwrap_or_default();
         let history =
-            (!self.no_history).then(|| self.history.unwrap_or_else(|| beside(history::FOLDER)));
+            (!self.no_history).then(|| self.history.unwrap_or_else(|| in_root(history::FOLDER)));
         let settings = SuiteOptions {
             refresh: self.refresh,
             rerun: self.rerun,

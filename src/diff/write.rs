@@ -39,7 +39,7 @@ pub fn write_differences(runs: [&RunFiles; 2], diff: &Diff, path: &Path) -> Resu
                 Some(name) => file.add_group(name)?,
             };
             group.add_attribute("stream", &*stream[0][0].stream)?;
-            let mut target = Target { group, dimensions: HashMap::new() };
+            let mut target = OutputField { group, dimensions: HashMap::new() };
             for series in *stream {
                 let pieces = [0, 1].map(|side| outlines[side].pieces(series[side]));
                 let differs = listed.contains(&(&series[0].stream, &series[0].variable));
@@ -73,13 +73,13 @@ pub fn write_differences(runs: [&RunFiles; 2], diff: &Diff, path: &Path) -> Resu
     })
 }
 
-struct Target<'a> {
+struct OutputField<'a> {
     group: GroupMut<'a>,
     /// The name that each (name, length) has got; the runs may use a name for several lengths.
     dimensions: HashMap<(String, usize), String>,
 }
 
-impl Target<'_> {
+impl OutputField<'_> {
     /// Adds the variable for some `file_pairs`, and returns its name.
     fn define(&mut self, file_pairs: &[FilePair], difference: bool) -> Result<String> {
         let last = &file_pairs[file_pairs.len() - 1];

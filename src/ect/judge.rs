@@ -8,14 +8,14 @@ use nalgebra::DMatrix;
 use super::calibration::Calibration;
 use super::ensemble::{matrix, same_averaging};
 use super::triples::{FAILING_SHARE, critical_sigma, triples};
-use super::{Component, GivenParameters, MemberMeans, RunMeans, Suspect, Verdict};
+use super::{Component, EctVerdict, GivenParameters, MemberMeans, RunMeans, Suspect};
 
 /// The number of triples grows with the cube of this.
 const MOST_CANDIDATES: usize = 200;
 
 impl MemberMeans {
     /// `candidates` are runs of one build, each with its own perturbation.
-    pub fn judge(&self, candidates: &[RunMeans], choice: GivenParameters) -> Result<Verdict> {
+    pub fn judge(&self, candidates: &[RunMeans], choice: GivenParameters) -> Result<EctVerdict> {
         ensure!(
             (3..=MOST_CANDIDATES).contains(&candidates.len()),
             "the test takes 3 to {MOST_CANDIDATES} candidates, not {}; run the build three times, each with its own perturbation",
@@ -59,7 +59,7 @@ impl MemberMeans {
                 .chain(run.unread.iter().map(ToString::to_string))
                 .chain(run.without_mean.iter().cloned())
         });
-        Ok(Verdict {
+        Ok(EctVerdict {
             passed: consistent && breaches.is_empty(),
             members: self.members.len(),
             candidates: candidates.len(),

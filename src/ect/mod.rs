@@ -22,4 +22,4 @@ pub use calibration::{FALSE_ALARM_GOAL, GivenParameters};
 pub use ensemble::MemberMeans;
 pub use run::{Averaging, Mean, RunMeans, keep_means};
 pub use triples::{COMPONENTS_TO_FAIL, FAILING_SHARE};
-pub use verdict::{Breach, Component, Suspect, Verdict};
+pub use verdict::{Breach, Component, EctVerdict, Suspect};

@@ -11,10 +11,10 @@ use crate::tolerance::ratio;
 
 /// A candidate may be this many times further out than any member. The components find the small
 /// changes, so this is wide enough to add next to no false alarms.
-const REACH: f64 = 10.0;
+const MARGIN: f64 = 10.0;
 /// Nearly all candidates together may be this many times further out than nine members in ten.
 /// For normal means that is five standard deviations.
-const SHARED_REACH: f64 = 3.0;
+const SHARED_MARGIN: f64 = 3.0;
 /// The most that a long tail widens either.
 const MOST_SKEW: f64 = 10.0;
 
@@ -33,20 +33,23 @@ impl MemberMeans {
         run.breaches.iter().cloned().chain(self.members[0].means.iter().filter_map(gap)).collect()
     }
 
-    /// The means, and the numbers of missing cells, that are out of the members' reach.
+    /// The means, and the numbers of missing cells, that are outside the range that the members allow.
     pub(super) fn strays(&self, runs: &[&RunMeans]) -> Vec<Breach> {
         let mut breaches = Vec::new();
         for variable in self.variables() {
             let means = self.means(variable);
-            let values =
-                Reach::of(means.clone().map(|mean| mean.value), REACH, self.rounding(variable));
-            let missing = Reach::of(means.map(|mean| mean.missing as f64), REACH, 0.0);
+            let values = AllowedRange::of(
+                means.clone().map(|mean| mean.value),
+                MARGIN,
+                self.rounding(variable),
+            );
+            let missing = AllowedRange::of(means.map(|mean| mean.missing as f64), MARGIN, 0.0);
             let sorted = self.sorted(variable);
             let skew = self.skew(variable);
             let trimmed = sorted.len() / 20;
             let bulk = sorted[trimmed..sorted.len() - trimmed].iter().copied();
             // One member far out widens the range and the deviation, but not this.
-            let bulk = Reach::of(bulk, SHARED_REACH, self.rounding(variable));
+            let bulk = AllowedRange::of(bulk, SHARED_MARGIN, self.rounding(variable));
             let side = |run: &RunMeans| {
                 let value = run.means[variable].value;
                 (bulk.skewed_excess(value, skew) > 1.0).then_some(value > bulk.middle)
@@ -89,7 +92,11 @@ impl MemberMeans {
         let rounding = weights.abs().tr_mul(&rounding);
         let distance_of = |at: usize| {
             let [below, above] = self.skew(&names[at]);
-            Reach::of(usual.column(at).iter().copied(), REACH * below.max(above), rounding[at])
+            AllowedRange::of(
+                usual.column(at).iter().copied(),
+                MARGIN * below.max(above),
+                rounding[at],
+            )
         };
         let distances: Vec<_> = (0..names.len()).map(distance_of).collect();
 
@@ -156,20 +163,20 @@ fn residual_weights(anomalies: &DMatrix<f64>, free: usize) -> DMatrix<f64> {
     })
 }
 
-struct Reach {
+struct AllowedRange {
     middle: f64,
     radius: f64,
 }
 
-impl Reach {
+impl AllowedRange {
     fn of(members: impl Iterator<Item = f64>, factor: f64, rounding: f64) -> Self {
         let (low, high) = members
             .fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
         let half = (high - low) / 2.0;
-        Self { middle: low + half, radius: (factor * half).max(REACH * rounding) }
+        Self { middle: low + half, radius: (factor * half).max(MARGIN * rounding) }
     }
 
-    /// Above 1 for a value that is out of reach.
+    /// Above 1 for a value that is outside the range.
     fn excess(&self, value: f64) -> f64 {
         ratio((value - self.middle).abs(), self.radius)
     }

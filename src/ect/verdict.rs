@@ -4,7 +4,7 @@ use serde::Serialize;
 
 /// Whether a build's runs could be members of the ensemble.
 #[derive(Clone, Debug, Serialize)]
-pub struct Verdict {
+pub struct EctVerdict {
     pub passed: bool,
     pub members: usize,
     pub candidates: usize,

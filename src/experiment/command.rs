@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 
 use super::Commands;
-use super::shell::{Command, Word, read};
+use super::shell::{Scripts, Word, read};
 use super::template::{Scope, Text};
 
 pub(super) const INNER: &str = "{command}";
@@ -15,7 +15,7 @@ pub(super) fn fill<'a>(
     layers: impl Iterator<Item = &'a Commands>,
     scope: &Scope,
     env: &BTreeMap<String, Text>,
-) -> Result<Command> {
+) -> Result<Scripts> {
     let mut templates = Vec::<String>::new();
     for layer in layers {
         let inner = std::mem::take(&mut templates);

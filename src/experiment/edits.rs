@@ -23,13 +23,13 @@ pub(super) struct Edit {
     key: String,
     /// As the user wrote it, since MOM6 would not know an added key in another case.
     spelling: String,
-    items: Vec<Item>,
+    items: Vec<EditItem>,
     /// The key need not be there.
     add: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Item {
+enum EditItem {
     Fortran(String),
     /// A TOML string, which may or may not stand for a Fortran one.
     Text(String),
@@ -56,9 +56,9 @@ impl Edit {
         };
         let texts = values.iter().map(|value| scope.text(value)).collect::<Result<Vec<_>>>()?;
         let items = values.iter().zip(&texts).map(|(value, text)| match value {
-            Value::Logical(value) => Item::Fortran(format!(".{value}.")),
-            Value::Text(_) => Item::Text(text.real.clone()),
-            _ => Item::Fortran(text.real.clone()),
+            Value::Logical(value) => EditItem::Fortran(format!(".{value}.")),
+            Value::Text(_) => EditItem::Text(text.real.clone()),
+            _ => EditItem::Fortran(text.real.clone()),
         });
         let edit =
             Self { key: key.to_lowercase(), spelling: key.into(), items: items.collect(), add };
@@ -84,7 +84,7 @@ impl Edit {
     }
 }
 
-impl Item {
+impl EditItem {
     /// `quote` is the one around the value that this replaces.
     fn fortran(&self, quote: Option<char>) -> String {
         match self {

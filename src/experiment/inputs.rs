@@ -33,10 +33,10 @@ impl Staged {
 }
 
 /// A file, or with `None` a folder, and its name in the run folder.
-pub(super) type Entry = (String, Option<PathBuf>);
+pub(super) type StagedFile = (String, Option<PathBuf>);
 
 pub(super) struct Listings {
-    known: HashMap<(PathBuf, Option<String>), Vec<Entry>>,
+    known: HashMap<(PathBuf, Option<String>), Vec<StagedFile>>,
     /// probe's own folders, which may lie inside an input.
     own: [PathBuf; 2],
 }
@@ -47,7 +47,7 @@ impl Listings {
     }
 
     /// All that `source` stands for. Its last part may be a pattern.
-    pub fn of(&mut self, source: PathBuf, to: Option<String>) -> Result<&[Entry]> {
+    pub fn of(&mut self, source: PathBuf, to: Option<String>) -> Result<&[StagedFile]> {
         let key = (source, to);
         if !self.known.contains_key(&key) {
             let entries = self.list(&key.0, key.1.as_deref())?;
@@ -56,7 +56,7 @@ impl Listings {
         Ok(&self.known[&key])
     }
 
-    fn list(&self, source: &Path, to: Option<&str>) -> Result<Vec<Entry>> {
+    fn list(&self, source: &Path, to: Option<&str>) -> Result<Vec<StagedFile>> {
         let mut entries = Vec::new();
         let last = source.file_name().map(Path::new).unwrap_or(Path::new(""));
         if source.exists() {
@@ -81,7 +81,7 @@ impl Listings {
         Ok(entries)
     }
 
-    fn walk(&self, source: &Path, name: &Path, entries: &mut Vec<Entry>) -> Result<()> {
+    fn walk(&self, source: &Path, name: &Path, entries: &mut Vec<StagedFile>) -> Result<()> {
         let tree = walkdir::WalkDir::new(source).follow_links(true).sort_by_file_name();
         let is_own = |path: &Path| {
             let mut namesakes = self.own.iter().filter(|own| own.file_name() == path.file_name());

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Stamp;
-use super::shell::{Command, Word, is_harmless};
+use super::shell::{Scripts, Word, is_harmless};
 
 const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "srun", "aprun"];
 
@@ -50,7 +50,7 @@ impl Word {
     }
 }
 
-impl Command {
+impl Scripts {
     /// Its words, without the targets of redirections.
     pub fn arguments(&self) -> impl Iterator<Item = &Word> {
         self.words.iter().filter(|word| word.arrows == 0)

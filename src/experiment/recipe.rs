@@ -28,7 +28,8 @@ pub struct Recipe {
     /// The program that the command begins with, if its path leads nowhere.
     pub absent: Option<String>,
     /// The relative paths in the command that are programs as seen from the experiment file.
-    pub beside: Vec<String>,
+    #[serde(rename = "beside")]
+    pub programs_by_file: Vec<String>,
     pub(super) edits: BTreeMap<String, Vec<Edit>>,
     /// The variables to perturb, by staged file. Only a member has any.
     pub fields: BTreeMap<String, Vec<String>>,

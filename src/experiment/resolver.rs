@@ -10,7 +10,7 @@ use super::edits::Edit;
 use super::hashed::Hashed;
 use super::inputs::{Listings, inside_run};
 use super::programs::{find_program, is_executable, is_per_process, is_system_tool, misplaced};
-use super::shell::{Command, Word};
+use super::shell::{Scripts, Word};
 use super::suggestion::suggestion;
 use super::template::{Scope, Text, placeholders};
 use super::texts::{Edits, Texts};
@@ -65,10 +65,10 @@ impl<'a> Resolver<'a> {
         let command = super::command::fill(commands, &scope, &env).context("command")?;
         ensure_no_path_above(experiment, &command, &scope)?;
         let absent = absent_program(&command, &scope, &inputs, folder);
-        let beside = command.relative_paths().filter(|path| {
+        let programs_by_file = command.relative_paths().filter(|path| {
             staged_name(&inputs, path).is_err() && is_executable(&experiment.folder.join(path))
         });
-        let beside = beside.map(str::to_owned).collect();
+        let programs_by_file = programs_by_file.map(str::to_owned).collect();
         let texts = Texts { command, env, edits };
         let named = self.used_files(&texts, layers, &scope)?;
 
@@ -82,7 +82,7 @@ impl<'a> Resolver<'a> {
             writable: layers.iter().flat_map(|layer| layer.writable.clone()).collect(),
             programs: named.iter().filter(|file| file.stamp.executable).cloned().collect(),
             absent,
-            beside,
+            programs_by_file,
             fields,
             seeded: ["seed", "pertlim", "member"].iter().any(|name| scope.has_used(name)),
             timeout: layers.iter().rev().find_map(|layer| layer.timeout),
@@ -245,7 +245,7 @@ fn perturbed_fields(
 }
 
 /// In `LD_LIBRARY_PATH`, say, a path that starts with `../` would fail nothing and test the wrong build.
-fn ensure_no_path_above(experiment: &Experiment, command: &Command, scope: &Scope) -> Result<()> {
+fn ensure_no_path_above(experiment: &Experiment, command: &Scripts, scope: &Scope) -> Result<()> {
     let in_command = command
         .relative_paths()
         .find(|path| path.starts_with("../") && experiment.folder.join(path).is_file());
@@ -257,7 +257,7 @@ fn ensure_no_path_above(experiment: &Experiment, command: &Command, scope: &Scop
 
 /// The program that the command begins with, if it will not be there for the run in `folder`.
 fn absent_program(
-    command: &Command,
+    command: &Scripts,
     scope: &Scope,
     inputs: &Inputs,
     folder: &Path,

@@ -42,7 +42,7 @@ pub(super) struct Word {
 
 /// The scripts of one run, with their placeholders filled.
 #[derive(Default)]
-pub(super) struct Command {
+pub(super) struct Scripts {
     pub scripts: Vec<Text>,
     /// The environment variables that carry values.
     pub carried: BTreeMap<String, String>,
@@ -70,7 +70,7 @@ enum Within {
 struct Filler<'a> {
     scope: &'a Scope<'a>,
     env: &'a BTreeMap<String, Text>,
-    command: &'a mut Command,
+    command: &'a mut Scripts,
     text: Text,
     stack: Vec<Within>,
     /// The here-document that starts on the next line.
@@ -84,8 +84,8 @@ pub(super) fn read(
     templates: &[impl AsRef<str>],
     scope: &Scope,
     env: &BTreeMap<String, Text>,
-) -> Result<Command> {
-    let mut command = Command::default();
+) -> Result<Scripts> {
+    let mut command = Scripts::default();
     for template in templates {
         let mut filler = Filler {
             scope,

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::edits::Edit;
-use super::shell::Command;
+use super::shell::Scripts;
 use super::template::Text;
 
 /// The changes to each namelist file, with their values.
 pub(super) type Edits = BTreeMap<String, Vec<(Edit, Text)>>;
 
 pub(super) struct Texts {
-    pub command: Command,
+    pub command: Scripts,
     pub env: BTreeMap<String, Text>,
     pub edits: Edits,
 }

@@ -29,7 +29,7 @@ struct Marks {
     big_endian: bool,
 }
 
-struct Records {
+struct RecordIndex {
     records: Vec<Record>,
     big_endian: bool,
 }
@@ -78,7 +78,7 @@ pub fn open_as(path: &Path, scalar: Scalar) -> Result<Dataset> {
     Ok(Dataset::new(path, variables.collect(), Box::new(records)))
 }
 
-fn scan(path: &Path) -> Result<Records> {
+fn scan(path: &Path) -> Result<RecordIndex> {
     let file = File::open(path)?;
     let len = file.metadata()?.len();
     let read = |marks: Marks| {
@@ -95,7 +95,7 @@ fn scan(path: &Path) -> Result<Records> {
                 )
             })?);
         }
-        Ok(Records { records, big_endian: marks.big_endian })
+        Ok(RecordIndex { records, big_endian: marks.big_endian })
     };
     let attempts = Marks::possible(&file).into_iter().map(read);
     attempts.reduce(|first, next| first.or_else(|error| next.or(Err(error)))).context(
@@ -144,7 +144,7 @@ impl Marks {
     }
 }
 
-impl Source for Records {
+impl Source for RecordIndex {
     fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {
         let file = File::open(&dataset.path)
             .with_context(|| format!("cannot read {}", dataset.path.display()))?;
@@ -153,7 +153,7 @@ impl Source for Records {
 }
 
 struct Opened<'a> {
-    records: &'a Records,
+    records: &'a RecordIndex,
     dataset: &'a Dataset,
     file: File,
 }

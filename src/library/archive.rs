@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::error::OrKind;
 use super::{Element, Error, ErrorKind};
-use crate::formats::arrays::serialbox::{self, Contents, Place};
+use crate::formats::arrays::serialbox::{self, SavedField, SavepointContents};
 use crate::formats::{Dataset, Region};
 
 /// The binary Serialbox archives of a folder, or one of them. Opening reads no values.
@@ -62,7 +62,7 @@ impl Archive {
             "it holds no savepoint of a binary Serialbox archive; name the folder that has the MetaData file"
         );
         let savepoints = Vec::from_iter(contents.into_iter().map(
-            |Contents { name, label, meta_info, fields }| {
+            |SavepointContents { name, label, meta_info, fields }| {
                 let fields = fields.into_iter().map(|place| Field::at(place, &dataset)).collect();
                 Savepoint { name, label, meta_info, fields }
             },
@@ -99,7 +99,7 @@ impl fmt::Debug for Archive {
 }
 
 impl Field {
-    fn at(Place { name, variable, is_boolean }: Place, dataset: &Dataset) -> Self {
+    fn at(SavedField { name, variable, is_boolean }: SavedField, dataset: &Dataset) -> Self {
         let own = &dataset.variables[variable];
         let element = if is_boolean { "bool".into() } else { own.scalar.to_string() };
         Self { name, element, shape: own.shape().into_iter().rev().collect(), variable }

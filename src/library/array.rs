@@ -19,18 +19,18 @@ use crate::with_scalar;
 const ARRAYS: &str = "arrays";
 
 /// A type that an [`Array`] can hold: `f32`, `f64`, or an integer of up to 64 bits.
-pub trait Element: Stored {}
+pub trait Element: Sealed {}
 
 /// Users cannot name this trait, so they cannot add an [`Element`].
 #[doc(hidden)]
-pub trait Stored: Number {
+pub trait Sealed: Number {
     const SCALAR: Scalar;
 }
 
 macro_rules! elements {
     ($($type:ty: $scalar:ident),*) => {$(
         impl Element for $type {}
-        impl Stored for $type {
+        impl Sealed for $type {
             const SCALAR: Scalar = Scalar::$scalar;
         }
     )*};

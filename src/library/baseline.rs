@@ -111,7 +111,7 @@ impl Baseline {
 
     /// Where a proposal for the baseline in `folder` waits.
     pub fn proposal_folder(folder: impl AsRef<Path>) -> PathBuf {
-        proposal::beside(folder.as_ref())
+        proposal::folder_for(folder.as_ref())
     }
 
     /// Accepts the proposal for the baseline in `folder`, as `probe bless` does. Returns the file

@@ -84,7 +84,7 @@ pub enum Bug {
 
 /// What it takes to tell a variant or a bug from the reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum Detection {
     /// Only rounds differently, and should pass a tolerance check.
     Sound,
     /// Changes the answer of any run, and should fail one.
@@ -95,7 +95,7 @@ pub enum Kind {
     PortBug,
 }
 
-impl Kind {
+impl Detection {
     pub fn name(self) -> &'static str {
         match self {
             Self::Sound => "sound",
@@ -107,21 +107,21 @@ impl Kind {
 }
 
 impl Bug {
-    pub(super) fn kind(self) -> Kind {
+    pub(super) fn kind(self) -> Detection {
         match self {
-            Self::None => Kind::Sound,
-            Self::RestartRain | Self::ThreadSum | Self::RemainderLoop => Kind::IdentityBug,
-            Self::MissingHalo | Self::SingleIntrinsic | Self::StaleHostCopy => Kind::PortBug,
-            _ => Kind::Bug,
+            Self::None => Detection::Sound,
+            Self::RestartRain | Self::ThreadSum | Self::RemainderLoop => Detection::IdentityBug,
+            Self::MissingHalo | Self::SingleIntrinsic | Self::StaleHostCopy => Detection::PortBug,
+            _ => Detection::Bug,
         }
     }
 }
 
 /// The kind, name and description of every sound variant and planted bug.
-pub fn catalogue() -> Vec<(Kind, String, String)> {
+pub fn catalogue() -> Vec<(Detection, String, String)> {
     let variants = Variant::value_variants().iter().filter(|&&it| it != Variant::Reference);
     let bugs = Bug::value_variants().iter().filter(|&&it| it != Bug::None);
-    (variants.map(|variant| (Kind::Sound, variant.to_possible_value())))
+    (variants.map(|variant| (Detection::Sound, variant.to_possible_value())))
         .chain(bugs.map(|bug| (bug.kind(), bug.to_possible_value())))
         .filter_map(|(kind, value)| {
             let value = value?;

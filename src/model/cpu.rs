@@ -8,7 +8,7 @@ use super::dynamics::{Cell, Stencil};
 use super::engine::Engine;
 use super::physics::{self, Forcing, Rain};
 use super::real::{Layers, Real};
-use super::{Bug, Build, Field, ModelSettings, State, Variant, radiation};
+use super::{Bug, Build, ModelSettings, Prognostic, State, Variant, radiation};
 
 /// Every array over cells has a halo.
 pub struct Cpu<'a, T> {
@@ -39,14 +39,19 @@ impl<'a, T: Real> Cpu<'a, T> {
             });
             Cell { h, u, v, q, gas }
         };
-        let rain =
-            |index| Rain { rate: value(Field::Rain, index), total: value(Field::RainTotal, index) };
+        let rain = |index| Rain {
+            rate: value(Prognostic::Rain, index),
+            total: value(Prognostic::RainTotal, index),
+        };
         let cells: Vec<_> = grid.sources().map(cell).collect();
         Ok(Self {
             setup: Setup {
                 settings,
                 coefficients: Coefficients::new(settings),
-                orography: grid.sources().map(|index| value(Field::Orography, index)).collect(),
+                orography: grid
+                    .sources()
+                    .map(|index| value(Prognostic::Orography, index))
+                    .collect(),
                 equilibrium: radiation::equilibrium(grid),
                 cooling: state.cooling.clone(),
             },
@@ -59,7 +64,8 @@ impl<'a, T: Real> Cpu<'a, T> {
     }
 }
 
-const MOVED: [Field; 5] = [Field::H, Field::U, Field::V, Field::Q, Field::Gas];
+const MOVED: [Prognostic; 5] =
+    [Prognostic::H, Prognostic::U, Prognostic::V, Prognostic::Q, Prognostic::Gas];
 
 impl<T: Real> Engine for Cpu<'_, T> {
     fn name(&self) -> String {
@@ -113,8 +119,8 @@ impl<T: Real> Engine for Cpu<'_, T> {
                 state[field][index] = layers.lower.into();
                 state[field][grid.cells() + index] = layers.upper.into();
             }
-            state[Field::Rain][index] = self.rain[place].rate.into();
-            state[Field::RainTotal][index] = self.rain[place].total.into();
+            state[Prognostic::Rain][index] = self.rain[place].rate.into();
+            state[Prognostic::RainTotal][index] = self.rain[place].total.into();
         }
         Ok(())
     }

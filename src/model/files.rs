@@ -7,17 +7,17 @@ use netcdf::types::{FloatType, NcVariableType};
 use netcdf::{FileMut, Options};
 
 use super::constants::LATITUDE;
-use super::{Bug, Field, Grid, ModelSettings, Precision, State};
+use super::{Bug, Grid, ModelSettings, Precision, Prognostic, State};
 use crate::formats::{self, files::replace};
 
 /// The output file, which grows by a record for each output step.
-pub struct History<'a> {
+pub struct OutputFile<'a> {
     file: FileMut,
     settings: &'a ModelSettings,
     records: usize,
 }
 
-impl<'a> History<'a> {
+impl<'a> OutputFile<'a> {
     /// Has `fill` append to a new output file, which then takes the place of any old one.
     pub fn write(
         settings: &'a ModelSettings,
@@ -40,20 +40,20 @@ impl<'a> History<'a> {
         let &ModelSettings { grid, dt, build, .. } = self.settings;
         let record = self.records;
         variable(&mut self.file, "time")?.put_value(f64::from(state.step) * dt, [record])?;
-        for field in Field::ALL {
+        for field in Prognostic::ALL {
             let mut values = state[field].to_vec();
-            if field == Field::Rain && build.has(Bug::ShiftedRain) {
+            if field == Prognostic::Rain && build.has(Bug::ShiftedRain) {
                 values.chunks_mut(grid.nlon).for_each(|row| row.rotate_right(1));
             }
-            if field == Field::Gas && build.has(Bug::FlippedGas) {
+            if field == Prognostic::Gas && build.has(Bug::FlippedGas) {
                 let layers = state[field].chunks(grid.cells());
                 values =
                     layers.flat_map(|layer| layer.rchunks(grid.nlon)).flatten().copied().collect();
             }
             let mut variable = variable(&mut self.file, field.description()[0])?;
             match (field, field.layers()) {
-                (Field::Orography, _) if record > 0 => {}
-                (Field::Orography, _) => variable.put_values(&values, ..)?,
+                (Prognostic::Orography, _) if record > 0 => {}
+                (Prognostic::Orography, _) => variable.put_values(&values, ..)?,
                 (_, 1) => variable.put_values(&values, (record, .., ..))?,
                 _ => variable.put_values(&values, (record, .., .., ..))?,
             }
@@ -74,9 +74,9 @@ pub fn write_state(path: &Path, state: &State, settings: &ModelSettings) -> Resu
         write_coordinates(&mut file, settings.grid)?;
         variable(&mut file, "step")?.put_values(&[state.step], ..)?;
         variable(&mut file, "cooling")?.put_values(&state.cooling, ..)?;
-        for field in Field::ALL {
+        for field in Prognostic::ALL {
             let mut values = state[field].to_vec();
-            if field == Field::RainTotal && settings.build.has(Bug::RestartRain) {
+            if field == Prognostic::RainTotal && settings.build.has(Bug::RestartRain) {
                 values.fill(0.0);
             }
             variable(&mut file, field.description()[0])?.put_values(&values, ..)?;
@@ -108,7 +108,7 @@ pub fn read_state(path: &Path, settings: &ModelSettings) -> Result<State> {
             Ok(())
         };
         let mut state = State::zeros(grid);
-        for field in Field::ALL {
+        for field in Prognostic::ALL {
             let shape = [2, grid.nlat, grid.nlon];
             read(field.description()[0], &shape[2 - field.layers()..], &mut state[field])?;
         }
@@ -117,7 +117,7 @@ pub fn read_state(path: &Path, settings: &ModelSettings) -> Result<State> {
         read("step", &[], &mut step)?;
         state.step = step[0] as u32;
         ensure!(f64::from(state.step) == step[0], "'step' is not a number of steps");
-        ensure!(state[Field::H].iter().all(|&h| h > 0.0), "'h' is not positive everywhere");
+        ensure!(state[Prognostic::H].iter().all(|&h| h > 0.0), "'h' is not positive everywhere");
         Ok(state)
     })()
     .with_context(|| format!("cannot read the initial state {}", path.display()))
@@ -157,9 +157,9 @@ fn define_fields(file: &mut FileMut, time: &[&str], precision: Precision) -> Res
         Precision::Double => FloatType::F64,
         Precision::Single => FloatType::F32,
     });
-    for field in Field::ALL {
+    for field in Prognostic::ALL {
         let [name, long_name, units] = field.description();
-        let time = if field == Field::Orography { &[] } else { time };
+        let time = if field == Prognostic::Orography { &[] } else { time };
         let dimensions = [time, &["lev", "lat", "lon"][2 - field.layers()..]].concat();
         let mut variable = file.add_variable_with_type(name, &dimensions, &stored)?;
         variable.put_attribute("long_name", long_name)?;

@@ -6,7 +6,7 @@ use libm::{cos, exp, round, sin};
 
 use super::constants::{DENSITY_RATIO, DEPTH, GRAVITY, LAPSE, SATURATION, coriolis};
 use super::radiation::{CONTRAST, equilibrium, jet_wavenumber};
-use super::{Field, Grid, State};
+use super::{Grid, Prognostic, State};
 
 pub fn generate(grid: Grid) -> State {
     let Grid { nlon, nlat, dx, dy } = grid;
@@ -33,13 +33,13 @@ pub fn generate(grid: Grid) -> State {
             let gas = 1e-15 * (0.1 + mountain);
 
             let cell = j * nlon + i;
-            state[Field::Orography][cell] = 100.0 * mountain;
+            state[Prognostic::Orography][cell] = 100.0 * mountain;
             for (field, lower, upper) in [
-                (Field::H, interface - 100.0 * mountain, DEPTH - CONTRAST * cos(l * y)),
-                (Field::U, u, u + (jets(south) - jets(south + dy)) / dy),
-                (Field::V, v, v),
-                (Field::Q, q, 1e-3 * q),
-                (Field::Gas, gas, 0.1 * gas),
+                (Prognostic::H, interface - 100.0 * mountain, DEPTH - CONTRAST * cos(l * y)),
+                (Prognostic::U, u, u + (jets(south) - jets(south + dy)) / dy),
+                (Prognostic::V, v, v),
+                (Prognostic::Q, q, 1e-3 * q),
+                (Prognostic::Gas, gas, 0.1 * gas),
             ] {
                 state[field][cell] = lower;
                 state[field][grid.cells() + cell] = upper;

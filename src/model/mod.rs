@@ -25,8 +25,8 @@ mod settings;
 mod simulation;
 mod state;
 
-pub use build::{Bug, Build, Kind, Variant, catalogue};
+pub use build::{Bug, Build, Detection, Variant, catalogue};
 pub use settings::{Device, KEYS, Key, ModelSettings, Precision};
 pub use simulation::{Completion, run, write_initial};
 pub use state::Grid;
-use state::{Field, State};
+use state::{Prognostic, State};

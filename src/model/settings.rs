@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 
-use super::{Build, Grid, Kind, Variant};
+use super::{Build, Detection, Grid, Variant};
 use crate::formats::files::folder_of;
 use crate::formats::namelist::Namelist;
 
@@ -124,11 +124,15 @@ impl ModelSettings {
         let Build { variant, bug } = self.build;
         match self.device {
             Device::Cpu => {
-                ensure!(bug.kind() != Kind::PortBug, "that bug is in the port; add --device cuda");
+                ensure!(
+                    bug.kind() != Detection::PortBug,
+                    "that bug is in the port; add --device cuda"
+                );
                 ensure!(!self.graph, "only CUDA has graphs; add --device cuda");
             }
             Device::Cuda => ensure!(
-                variant == Variant::Reference && matches!(bug.kind(), Kind::Sound | Kind::PortBug),
+                variant == Variant::Reference
+                    && matches!(bug.kind(), Detection::Sound | Detection::PortBug),
                 "the CUDA port has no variants, and only the bugs listed as port-bug by --list"
             ),
         }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::cpu::Cpu;
 use super::cuda::Cuda;
 use super::engine::Engine;
-use super::files::{self, History};
+use super::files::{self, OutputFile};
 use super::{Device, ModelSettings, Precision, State, initial, radiation};
 
 /// What a run did.
@@ -42,7 +42,7 @@ pub fn run(settings: &ModelSettings) -> Result<Completion> {
         (Device::Cuda, Precision::Single) => Box::new(Cuda::<f32>::new(settings, &state)?),
     };
     let mut stepping = Duration::ZERO;
-    History::write(settings, |history| {
+    OutputFile::write(settings, |history| {
         stepping =
             integrate(settings, engine.as_mut(), &mut state, history).with_context(|| {
                 format!("the run failed at step {} on {}", state.step, engine.name())
@@ -61,7 +61,7 @@ fn integrate(
     settings: &ModelSettings,
     engine: &mut dyn Engine,
     state: &mut State,
-    history: &mut History,
+    history: &mut OutputFile,
 ) -> Result<Duration> {
     let is_output = |step| step == settings.nsteps || settings.output_steps.contains(&step);
     let is_restart = |step| settings.restart_step == Some(step);

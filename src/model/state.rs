@@ -40,7 +40,7 @@ impl Grid {
 
 /// The fields, in the order of the planes in `cuda/kernels.cu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Field {
+pub enum Prognostic {
     H,
     U,
     V,
@@ -51,9 +51,9 @@ pub enum Field {
     Orography,
 }
 
-impl Field {
+impl Prognostic {
     pub(super) const ALL: [Self; 8] = {
-        use Field::*;
+        use Prognostic::*;
         [H, U, V, Q, Gas, Rain, RainTotal, Orography]
     };
 
@@ -79,7 +79,7 @@ impl Field {
     }
 }
 
-/// All that a run needs to go on. Indexing by [`Field`] gives values by (layer, lat, lon).
+/// All that a run needs to go on. Indexing by [`Prognostic`] gives values by (layer, lat, lon).
 pub struct State {
     /// Time steps done.
     pub step: u32,
@@ -91,26 +91,28 @@ pub struct State {
 
 impl State {
     pub(super) fn zeros(grid: Grid) -> Self {
-        let fields = Field::ALL.map(|field| vec![0.0; field.layers() * grid.cells()]);
+        let fields = Prognostic::ALL.map(|field| vec![0.0; field.layers() * grid.cells()]);
         Self { step: 0, cooling: vec![0.0; grid.nlat], fields }
     }
 
     /// The first field that holds a NaN or an infinity.
-    pub(super) fn non_finite(&self) -> Option<Field> {
-        Field::ALL.into_iter().find(|&field| self[field].iter().any(|value| !value.is_finite()))
+    pub(super) fn non_finite(&self) -> Option<Prognostic> {
+        Prognostic::ALL
+            .into_iter()
+            .find(|&field| self[field].iter().any(|value| !value.is_finite()))
     }
 }
 
-impl Index<Field> for State {
+impl Index<Prognostic> for State {
     type Output = [f64];
 
-    fn index(&self, field: Field) -> &[f64] {
+    fn index(&self, field: Prognostic) -> &[f64] {
         &self.fields[field as usize]
     }
 }
 
-impl IndexMut<Field> for State {
-    fn index_mut(&mut self, field: Field) -> &mut [f64] {
+impl IndexMut<Prognostic> for State {
+    fn index_mut(&mut self, field: Prognostic) -> &mut [f64] {
         &mut self.fields[field as usize]
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::configuration;
 use super::settings::CommandSettings;
 use super::stats::Specifications;
-use super::tables::csv::{self, Kind};
+use super::tables::csv::{self, TableKind};
 use super::tables::{Profiles, SUPPLEMENT, cosmo};
 use super::tolerance::{reference, stats, stored};
 use super::{Level, Log, fof};
@@ -24,7 +24,7 @@ use crate::tolerance::Statistic;
 pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (factor, is_verbose) = (settings.number("factor", 0.0)?, settings.switch("verbose")?);
     let sets = settings.lists(["reference-files", "current-files", "tolerance-files"])?;
-    let (mut passed, mut feedback) = (true, fof::Judge::new(settings)?);
+    let (mut passed, mut feedback) = (true, fof::FofJudge::new(settings)?);
     for files in fof::expand(settings, sets)? {
         if fof::recognise(&files[0]) {
             let found = feedback.check(&files, factor)?;
@@ -146,6 +146,6 @@ fn reduce(run: &Path, reference: &Profiles) -> Result<Profiles> {
         return Ok(summary);
     }
     // Through text, as the reference went.
-    let printed = csv::parse(&csv::render(&summary, Kind::Stats), Kind::Stats)?;
+    let printed = csv::parse(&csv::render(&summary, TableKind::Stats), TableKind::Stats)?;
     Ok(Profiles { is_fresh: true, ..printed })
 }

@@ -3,7 +3,7 @@
 use clap::{Arg, ArgAction, ArgMatches};
 use serde_json::{Map, Value};
 
-pub struct Command {
+pub struct Subcommand {
     pub name: &'static str,
     about: &'static str,
     example: &'static str,
@@ -13,12 +13,12 @@ pub struct Command {
 pub struct Flag {
     /// Today's spelling, then older ones.
     pub names: &'static [&'static str],
-    kind: Kind,
+    kind: FlagKind,
     pub default: Option<&'static str>,
     help: &'static str,
 }
 
-enum Kind {
+enum FlagKind {
     Value,
     /// With the flags that turn it off.
     Switch(&'static [&'static str]),
@@ -27,7 +27,7 @@ enum Kind {
 }
 
 const fn value(names: &'static [&'static str], help: &'static str) -> Flag {
-    Flag { names, kind: Kind::Value, default: None, help }
+    Flag { names, kind: FlagKind::Value, default: None, help }
 }
 
 const fn preset(names: &'static [&'static str], default: &'static str, help: &'static str) -> Flag {
@@ -39,7 +39,7 @@ const fn switch(
     off: &'static [&'static str],
     help: &'static str,
 ) -> Flag {
-    Flag { kind: Kind::Switch(off), ..preset(names, "false", help) }
+    Flag { kind: FlagKind::Switch(off), ..preset(names, "false", help) }
 }
 
 const UNUSED: &str = "Accepted, with no effect";
@@ -47,7 +47,7 @@ const IDS: Flag = preset(&["member-ids", "member_ids"], "1,2,3,4,5,6,7,8,9,10", 
 const NUM: Flag = value(&["member-num"], "A list of members, or one number N for 1 to N");
 const TYPE: Flag = preset(&["member-type"], "", "Turns {member_id} into TYPE_ID");
 const FILE_ID: Flag = Flag {
-    kind: Kind::Pairs,
+    kind: FlagKind::Pairs,
     ..value(&["file-id"], "A key of file_specification, and a pattern for its files (repeatable)")
 };
 const FACTOR: Flag = preset(&["factor"], "5", "How many times its tolerance a deviation may be");
@@ -82,8 +82,8 @@ const NO_NAME: Flag = value(&["experiment-name"], UNUSED);
 const APPEND: Flag = preset(&["append-time"], "false", "Add to the timings, and keep the earlier");
 
 #[rustfmt::skip]
-static COMMANDS: [Command; 15] = [
-    Command {
+static COMMANDS: [Subcommand; 15] = [
+    Subcommand {
         name: "init",
         about: "Write probtest.json from ICON's defaults or from a template",
         example: "--codebase-install . --experiment-name amip --file-id NetCDF '*atm_3d*.nc'",
@@ -99,7 +99,7 @@ static COMMANDS: [Command; 15] = [
             preset(&["timing-reference"], "", "The reference's timings"),
         ],
     },
-    Command {
+    Subcommand {
         name: "perturb",
         about: "Write each member's input files, with noise",
         example: "--files init.nc --variable-names T,QV --model-input-dir input",
@@ -113,7 +113,7 @@ static COMMANDS: [Command; 15] = [
             IDS, NUM, TYPE, NO_NAME,
         ],
     },
-    Command {
+    Subcommand {
         name: "run-ensemble",
         about: "Write a run script for each member, and submit them with the reference's",
         example: "--dry --member-ids 3,17,42",
@@ -133,7 +133,7 @@ static COMMANDS: [Command; 15] = [
             IDS, NUM, TYPE,
         ],
     },
-    Command {
+    Subcommand {
         name: "stats",
         about: "Reduce output to the mean, maximum and minimum of each level",
         example: "--ensemble --stats-file-name 'stats_{member_id}.csv'",
@@ -143,7 +143,7 @@ static COMMANDS: [Command; 15] = [
             OUTPUT, PERTURBED_OUTPUT, SPECIFICATION, FILE_ID, IDS, NUM, TYPE,
         ],
     },
-    Command {
+    Subcommand {
         name: "tolerance",
         about: "Derive tolerances from the members' stats or feedback files",
         example: "--ensemble-files 'stats_{member_id}.csv' --tolerance-files tolerance.csv",
@@ -152,7 +152,7 @@ static COMMANDS: [Command; 15] = [
             preset(&["minimum-tolerance"], "0", "No tolerance is below this"),
         ],
     },
-    Command {
+    Subcommand {
         name: "select-members",
         about: "Choose few members whose tolerance passes all the others",
         example: "--total-member-count 50 --max-member-count 15",
@@ -172,7 +172,7 @@ static COMMANDS: [Command; 15] = [
             value(&["iterations"], UNUSED),
         ],
     },
-    Command {
+    Subcommand {
         name: "check",
         about: "Judge stats or feedback files by a reference and its tolerances",
         example: "--reference-files ref.csv --current-files gpu.csv --tolerance-files tol.csv",
@@ -181,13 +181,13 @@ static COMMANDS: [Command; 15] = [
             switch(&["verbose"], &[], "List every value that is beyond its limit"),
         ],
     },
-    Command {
+    Subcommand {
         name: "check-plot",
         about: "Draw deviations and their limits into check_plot.png",
         example: "--current-files gpu.csv --savedir plots",
         flags: &[REFERENCES, CURRENT, TOLERANCES, FACTOR, SAVEDIR],
     },
-    Command {
+    Subcommand {
         name: "fof-compare",
         about: "Compare two feedback files, with one tolerance for all of veri_data",
         example: "--file1 'cpu/fof{fof_type}.nc' --file2 'gpu/fof{fof_type}.nc' --fof-types TEMP",
@@ -198,7 +198,7 @@ static COMMANDS: [Command; 15] = [
             FOF_TYPES, RULES,
         ],
     },
-    Command {
+    Subcommand {
         name: "cdo-table",
         about: "Store how far one member's cells are from the reference's",
         example: "--member-id 3 --cdo-table-file cdo.csv",
@@ -208,7 +208,7 @@ static COMMANDS: [Command; 15] = [
             value(&["cdo-table-file"], "The file to write"),
         ],
     },
-    Command {
+    Subcommand {
         name: "cdo-table-reader",
         about: "Print a part of what cdo-table wrote",
         example: "--cdo-table-file cdo.csv --variables T,QV --times 0,1 --histogram",
@@ -220,7 +220,7 @@ static COMMANDS: [Command; 15] = [
             switch(&["histogram"], &["no-histogram"], "Print the share of the cells in each class too"),
         ],
     },
-    Command {
+    Subcommand {
         name: "performance",
         about: "Store the timers of an ICON log in a database",
         example: "--log_file 'run/LOG.exp.amip.*' --timing-database timings/amip",
@@ -229,7 +229,7 @@ static COMMANDS: [Command; 15] = [
             DATABASE, APPEND,
         ],
     },
-    Command {
+    Subcommand {
         name: "performance-check",
         about: "Judge timers: at most (reference + uncertainty) × factor",
         example: "--timing-current timings/amip --timing-reference reference/amip",
@@ -243,13 +243,13 @@ static COMMANDS: [Command; 15] = [
             I_TABLE,
         ],
     },
-    Command {
+    Subcommand {
         name: "performance-plot",
         about: "Draw the last 20 weeks of timers, each with its children",
         example: "--timing-database timings/amip --timing-names total,physics --savedir plots",
         flags: TIMER_PLOT,
     },
-    Command {
+    Subcommand {
         name: "performance-meta-data",
         about: "Draw how timers changed with each revision of the last 20 weeks",
         example: "--timing-database timings/amip --timing-names total,physics --savedir plots",
@@ -257,13 +257,13 @@ static COMMANDS: [Command; 15] = [
     },
 ];
 
-pub fn find(name: &str) -> &'static Command {
+pub fn find(name: &str) -> &'static Subcommand {
     COMMANDS.iter().find(|command| command.name == name).expect("it is a command")
 }
 
 /// probtest's commands, for clap.
 pub fn subcommands() -> impl Iterator<Item = clap::Command> {
-    COMMANDS.iter().map(|Command { name, about, example, flags, .. }| {
+    COMMANDS.iter().map(|Subcommand { name, about, example, flags, .. }| {
         clap::Command::new(name)
             .about(about)
             .after_help(format!("Example:\n  probtest {name} {example}"))
@@ -280,17 +280,17 @@ impl Flag {
     fn arguments(&self) -> Vec<Arg> {
         let argument = named(self.names).help(self.help);
         match self.kind {
-            Kind::Value => {
+            FlagKind::Value => {
                 let default = self.default.filter(|text| !text.is_empty());
                 let default = default.map_or(String::new(), |text| format!(" [default: {text}]"));
                 let argument = argument.help(format!("{}{default}", self.help));
                 vec![argument.value_name("VALUE").allow_hyphen_values(true)]
             }
-            Kind::Pairs => {
+            FlagKind::Pairs => {
                 vec![argument.value_names(["TYPE", "PATTERN"]).action(ArgAction::Append)]
             }
-            Kind::Switch([]) => vec![argument.action(ArgAction::SetTrue)],
-            Kind::Switch(off) => {
+            FlagKind::Switch([]) => vec![argument.action(ArgAction::SetTrue)],
+            FlagKind::Switch(off) => {
                 let off = named(off).help("The opposite").overrides_with(self.names[0]);
                 [argument, off].map(|argument| argument.action(ArgAction::SetTrue)).into()
             }
@@ -300,20 +300,20 @@ impl Flag {
     fn given(&self, matches: &ArgMatches) -> Option<Value> {
         let name = self.names[0];
         match self.kind {
-            Kind::Value => matches.get_one::<String>(name).map(|text| text.as_str().into()),
-            Kind::Pairs => {
+            FlagKind::Value => matches.get_one::<String>(name).map(|text| text.as_str().into()),
+            FlagKind::Pairs => {
                 let pairs = matches.get_occurrences::<String>(name)?;
                 Some(pairs.map(|pair| pair.map(String::as_str).collect::<Value>()).collect())
             }
-            Kind::Switch(_) if matches.get_flag(name) => Some(true.into()),
-            Kind::Switch(off) => {
+            FlagKind::Switch(_) if matches.get_flag(name) => Some(true.into()),
+            FlagKind::Switch(off) => {
                 off.first().filter(|off| matches.get_flag(off)).map(|_| false.into())
             }
         }
     }
 }
 
-impl Command {
+impl Subcommand {
     pub fn defaults(&self) -> Map<String, Value> {
         let preset = self.flags.iter().filter_map(|flag| Some((flag.names[0], flag.default?)));
         preset.map(|(name, default)| (name.to_owned(), default.into())).collect()

@@ -26,13 +26,13 @@ const SEEDS: [u32; 120] = [
     819309853, 1387714505, 265874003, 2005158483, 2119985837, 121836503, 339724743, 736607237,
 ];
 
-pub struct Member {
+pub struct MemberId {
     pub id: usize,
     /// What stands for `{member_id}`.
     pub name: String,
 }
 
-impl Member {
+impl MemberId {
     pub fn new(kind: &str, id: usize) -> Self {
         Self { id, name: if kind.is_empty() { id.to_string() } else { format!("{kind}_{id}") } }
     }
@@ -55,9 +55,9 @@ pub fn ids(settings: &CommandSettings) -> Result<Vec<usize>> {
 }
 
 /// Each id of each type.
-pub fn of(settings: &CommandSettings) -> Result<Vec<Member>> {
+pub fn of(settings: &CommandSettings) -> Result<Vec<MemberId>> {
     let (ids, kinds) = (ids(settings)?, settings.text("member-type")?);
-    let of_kind = |kind| ids.iter().map(move |&id| Member::new(str::trim(kind), id));
+    let of_kind = |kind| ids.iter().map(move |&id| MemberId::new(str::trim(kind), id));
     Ok(kinds.split(',').flat_map(of_kind).collect())
 }
 

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::members::Member;
+use super::members::MemberId;
 use super::tables::rule::{Reference, Tolerance};
-use super::tables::{Comparison, Triple};
+use super::tables::{Distances, Triple};
 use super::tolerance::{self, StatsFiles};
 use super::{CommandSettings, Level, Log};
 use crate::formats::files;
@@ -25,7 +25,7 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         "--total-member-count goes from 1 to {MOST_MEMBERS}"
     );
     let kind = settings.text("member-type")?;
-    let members: Vec<_> = (1..=total).map(|id| Member::new(&kind, id)).collect();
+    let members: Vec<_> = (1..=total).map(|id| MemberId::new(&kind, id)).collect();
     let output = settings.only("tolerance-files")?;
     let ensemble = StatsFiles::open(settings.only("ensemble-files")?)?;
     let reference = &ensemble.reference;
@@ -79,7 +79,7 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
 /// Members are given by their positions.
 struct Pool<'a> {
     reference: &'a Reference,
-    members: &'a [Comparison],
+    members: &'a [Distances],
 }
 
 impl Pool<'_> {
@@ -98,7 +98,7 @@ impl Pool<'_> {
         among.filter(|&member| self.fails(&self.members[member], &limits)).collect()
     }
 
-    fn fails(&self, member: &Comparison, limits: &[Vec<Triple>]) -> bool {
+    fn fails(&self, member: &Distances, limits: &[Vec<Triple>]) -> bool {
         !member.mismatches.is_empty() || self.reference.breaches(member, limits).next().is_some()
     }
 

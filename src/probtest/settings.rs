@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::flags::{self, Command};
+use super::flags::{self, Subcommand};
 
 /// The sections of `probtest.json`.
 pub type Configuration = Map<String, Value>;
 
 pub struct CommandSettings {
-    command: &'static Command,
+    command: &'static Subcommand,
     /// The first that has a key decides. Keys have hyphens for underscores.
     layers: Vec<Map<String, Value>>,
 }
@@ -24,7 +24,11 @@ impl CommandSettings {
     }
 
     /// `cdo-table-reader` reads the sections `cdo-table-reader`, `cdo-table`, `cdo` and `default`.
-    pub fn new(command: &'static Command, given: Map<String, Value>, file: &Configuration) -> Self {
+    pub fn new(
+        command: &'static Subcommand,
+        given: Map<String, Value>,
+        file: &Configuration,
+    ) -> Self {
         let names = successors(Some(command.name), |name| Some(name.rsplit_once('-')?.0));
         let sections = names.chain(["default"]).filter_map(|name| file.get(name)?.as_object());
         let defaults = command.defaults();

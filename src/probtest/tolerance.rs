@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::members::{self, Member};
-use super::tables::csv::{self, Kind};
+use super::members::{self, MemberId};
+use super::tables::csv::{self, TableKind};
 use super::tables::rule::{Reference, Tolerance};
-use super::tables::{Comparison, Profiles};
+use super::tables::{Distances, Profiles};
 use super::{CommandSettings, Log, fof};
 use crate::formats::files;
 use crate::formats::parallel;
@@ -34,7 +34,7 @@ pub fn run(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
 }
 
 pub fn stats(path: &Path) -> Result<Profiles> {
-    csv::read(path, Kind::Stats)
+    csv::read(path, TableKind::Stats)
 }
 
 pub fn reference(summary: Profiles, path: &Path) -> Result<Reference> {
@@ -42,7 +42,7 @@ pub fn reference(summary: Profiles, path: &Path) -> Result<Reference> {
 }
 
 pub fn stored(reference: &Reference, path: &Path) -> Result<Tolerance> {
-    let tolerance = reference.stored(&csv::read(path, Kind::Tolerance)?);
+    let tolerance = reference.stored(&csv::read(path, TableKind::Tolerance)?);
     tolerance.with_context(|| format!("cannot use the tolerance {}", path.display()))
 }
 
@@ -61,9 +61,9 @@ impl StatsFiles {
 
     pub fn measure(
         &self,
-        members: &[Member],
-        compare: fn(&Reference, &Profiles) -> Result<Comparison>,
-    ) -> Result<Vec<Comparison>> {
+        members: &[MemberId],
+        compare: fn(&Reference, &Profiles) -> Result<Distances>,
+    ) -> Result<Vec<Distances>> {
         parallel::each(members, |member| {
             let path = members::fill(&self.template, &member.name);
             compare(&self.reference, &stats(path.as_ref())?)
@@ -75,7 +75,7 @@ impl StatsFiles {
         &self,
         path: &Path,
         tolerance: &Tolerance,
-        members: &[Member],
+        members: &[MemberId],
         log: &mut dyn Log,
     ) -> Result<()> {
         let mut names = members.iter().map(|member| member.name.as_str()).chain(["ref"]);
@@ -91,6 +91,6 @@ impl StatsFiles {
             log.warn("every member equals the reference; see whether the noise reached the model");
         }
         log.info(&format!("writing tolerance file to {}", path.display()));
-        files::write(path, csv::render(&summary, Kind::Tolerance))
+        files::write(path, csv::render(&summary, TableKind::Tolerance))
     }
 }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::text::{clip, counted, first_lines, hanging, line, number, some_of};
 use super::verdict::more_ways;
-use crate::ect::{COMPONENTS_TO_FAIL, FAILING_SHARE, FALSE_ALARM_GOAL, Suspect, Verdict};
+use crate::ect::{COMPONENTS_TO_FAIL, EctVerdict, FAILING_SHARE, FALSE_ALARM_GOAL, Suspect};
 
 const MOST_SUSPECTS: usize = 8;
 const SMALLEST_SHARE: f64 = 0.02;
 const MOST_BREACHES: usize = 6;
 
-pub fn render(verdict: &Verdict) -> String {
+pub fn render(verdict: &EctVerdict) -> String {
     let (word, relation) =
         if verdict.passed { ("PASS  ", "are consistent with") } else { ("FAIL  ", "differ from") };
     let mut out = hanging(
@@ -87,7 +87,7 @@ fn suspects(suspects: &[Suspect]) -> String {
 }
 
 /// A line for each thing that is wrong, with the variables and runs that it is wrong in.
-fn breaches(verdict: &Verdict) -> Vec<(&'static str, String)> {
+fn breaches(verdict: &EctVerdict) -> Vec<(&'static str, String)> {
     let mut groups: BTreeMap<&str, [BTreeSet<&str>; 2]> = BTreeMap::new();
     for breach in &verdict.breaches {
         let [variables, runs] = groups.entry(&breach.detail).or_default();

@@ -8,9 +8,9 @@ use crate::tolerance::Sensitivity;
 const MAIN_FIELDS: usize = 5;
 
 /// The fields that can reveal a change, the main ones first.
-pub struct Sharpness<'a>(Vec<Field<'a>>);
+pub struct Sharpness<'a>(Vec<FieldGrowth<'a>>);
 
-struct Field<'a> {
+struct FieldGrowth<'a> {
     name: &'a str,
     reveals: f64,
     sensitivity: &'a Sensitivity,
@@ -22,7 +22,7 @@ impl<'a> Sharpness<'a> {
     pub fn of(fields: impl Iterator<Item = (&'a String, &'a Sensitivity)>) -> Self {
         let mut fields: Vec<_> = fields
             .filter_map(|(name, sensitivity)| {
-                Some(Field { name, reveals: sensitivity.reveals?, sensitivity })
+                Some(FieldGrowth { name, reveals: sensitivity.reveals?, sensitivity })
             })
             .collect();
         if fields.iter().any(|field| field.sensitivity.live_cells > 0) {
@@ -43,7 +43,7 @@ impl<'a> Sharpness<'a> {
     /// To follow the word "reveals".
     pub fn sentence(&self) -> Option<String> {
         let bluntest = self.0.iter().max_by(|a, b| a.reveals.total_cmp(&b.reveals))?;
-        let main: Vec<_> = self.0.iter().take(MAIN_FIELDS).map(Field::words).collect();
+        let main: Vec<_> = self.0.iter().take(MAIN_FIELDS).map(FieldGrowth::words).collect();
         let mut text =
             format!("a relative change of {} at the most sensitive step", main.join(", "));
         if self.0.len() > MAIN_FIELDS {
@@ -62,7 +62,7 @@ impl<'a> Sharpness<'a> {
     }
 }
 
-impl Field<'_> {
+impl FieldGrowth<'_> {
     fn words(&self) -> String {
         format!("{} in {}", number(self.reveals), self.name)
     }

@@ -35,7 +35,7 @@ pub struct Keeping {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Index {
+struct BaselineIndex {
     format: u32,
     #[serde(flatten)]
     provenance: Provenance,
@@ -58,7 +58,7 @@ struct Checksums {
     settings: Option<String>,
 }
 
-impl Index {
+impl BaselineIndex {
     /// The name of its tables' folder in a store. A rebuilt reference with the same numbers keeps it.
     fn key(&self) -> String {
         let Checksums { reference, spread, members, .. } = &self.checksums;
@@ -132,7 +132,7 @@ pub(super) fn fill(draft: &Path, derived: &Derived, keeping: &Keeping) -> Result
             members: deviations_checksum(*format, deviations),
             settings: None,
         };
-        let mut index = Index {
+        let mut index = BaselineIndex {
             format: *format,
             provenance: provenance.clone(),
             reliability: reliability.clone(),
@@ -190,7 +190,7 @@ fn canonical(value: Value) -> Value {
     }
 }
 
-fn index(path: &Path) -> Result<Index> {
+fn index(path: &Path) -> Result<BaselineIndex> {
     ensure!(
         is_baseline(path),
         "there is no baseline in {}; derive one with `probe tolerance`",
@@ -207,7 +207,7 @@ fn index(path: &Path) -> Result<Index> {
         "{} has format {format}, and this probe reads up to {FORMAT}; upgrade probe",
         path.display()
     );
-    let index = Index::deserialize(&json).with_context(damaged)?;
+    let index = BaselineIndex::deserialize(&json).with_context(damaged)?;
     ensure!(
         index.checksums.settings == (format != 1).then(|| settings_checksum(json)),
         "{} does not match its checksum, so it was edited or merged. Restore it, or derive the \
@@ -234,7 +234,7 @@ pub fn provenance(path: &Path) -> Result<Provenance> {
 /// What an older baseline needs of a run's reading, so that its verdicts do not change. Today
 /// dimensions are inferred otherwise than in format 1, and text is read otherwise.
 pub fn older_reading(path: &Path) -> Option<Reading> {
-    let (Index { format, .. }, tables) = open(path).ok()?;
+    let (BaselineIndex { format, .. }, tables) = open(path).ok()?;
     let mut reading = table::read(&tables.join(REFERENCE)).ok()?.reading;
     if format != 1 {
         reading.axes.clear();
@@ -243,7 +243,7 @@ pub fn older_reading(path: &Path) -> Option<Reading> {
 }
 
 /// The index, and the folder that has the tables.
-fn open(path: &Path) -> Result<(Index, PathBuf)> {
+fn open(path: &Path) -> Result<(BaselineIndex, PathBuf)> {
     let path = folder::current(path);
     let index = index(&path)?;
     let tables = outside::tables(&path, &index.key())?;
@@ -252,7 +252,7 @@ fn open(path: &Path) -> Result<(Index, PathBuf)> {
 
 /// All that a check needs.
 pub fn read(path: &Path) -> Result<Baseline> {
-    let (Index { format, provenance, reliability, unreached, safeguards, checksums }, path) =
+    let (BaselineIndex { format, provenance, reliability, unreached, safeguards, checksums }, path) =
         open(path)?;
     let (reference, values) = rayon::join(
         || table::read_with_checksum(&path.join(REFERENCE)),

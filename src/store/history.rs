@@ -36,7 +36,7 @@ pub const TIMER: &str = "seconds";
 
 /// An item of one suite run, or one variable of that item.
 #[derive(Clone, Debug, Default)]
-pub struct Row {
+pub struct HistoryRow {
     /// When the suite started, in RFC 3339 and UTC.
     pub time: String,
     pub revision: String,
@@ -60,13 +60,13 @@ pub struct Row {
 }
 
 /// Adds the rows of a suite that started at `time`.
-pub fn append(folder: &Path, time: &str, rows: &[Row]) -> Result<()> {
+pub fn append(folder: &Path, time: &str, rows: &[HistoryRow]) -> Result<()> {
     let stamp = next_stamp(folder, time);
     let path =
         folder.join(format!("{PREFIX}{stamp}-{:016x}.parquet", RandomState::new().hash_one(time)));
     let make = |range: Range<usize>| {
         let rows = &rows[range];
-        let text = |of: fn(&Row) -> &str| Column::text(rows.iter().map(of));
+        let text = |of: fn(&HistoryRow) -> &str| Column::text(rows.iter().map(of));
         vec![
             text(|row| &row.time),
             text(|row| &row.revision),
@@ -121,17 +121,18 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// The rows of one run. Those of variables have only their names and figures.
-pub fn read(path: &Path) -> Result<Vec<Row>> {
+pub fn read(path: &Path) -> Result<Vec<HistoryRow>> {
     let take = |batch: &dyn Batch| {
         let steps = batch.integers("step")?;
         let (items, variables): (Vec<_>, Vec<_>) =
             (0..batch.rows()).partition(|&row| steps[row] < 0);
-        let mut rows = vec![Row::default(); batch.rows()];
-        let mut text = |column: &str, wanted: &[usize], field: fn(&mut Row) -> &mut String| {
-            let texts = wanted.iter().zip(batch.texts(column, wanted)?);
-            texts.for_each(|(&row, text)| *field(&mut rows[row]) = text);
-            anyhow::Ok(())
-        };
+        let mut rows = vec![HistoryRow::default(); batch.rows()];
+        let mut text =
+            |column: &str, wanted: &[usize], field: fn(&mut HistoryRow) -> &mut String| {
+                let texts = wanted.iter().zip(batch.texts(column, wanted)?);
+                texts.for_each(|(&row, text)| *field(&mut rows[row]) = text);
+                anyhow::Ok(())
+            };
         text("time", &items, |row| &mut row.time)?;
         text("revision", &items, |row| &mut row.revision)?;
         let all = Vec::from_iter(0..batch.rows());

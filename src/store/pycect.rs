@@ -17,9 +17,9 @@ const MOST_MEANS: usize = 10_000_000;
 const SLAB_CELLS: usize = 1 << 20;
 
 /// A NetCDF file, which may be PyCECT's own or a model's.
-pub struct File(Dataset);
+pub struct NetcdfFile(Dataset);
 
-impl File {
+impl NetcdfFile {
     /// `None` for a folder or another format.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let is_netcdf = path.is_file() && Sniffed::new(path)?.format == Some(Format::Netcdf);

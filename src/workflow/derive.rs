@@ -209,7 +209,7 @@ pub fn keep(
     mut keeping: Keeping,
     lost: Option<&str>,
 ) -> Result<Kept> {
-    let proposal = proposal::beside(place);
+    let proposal = proposal::folder_for(place);
     ensure!(
         baseline::is_baseline(place) || !has_entries(place),
         "{} holds files, but no complete baseline; restore it from version control, or move the \

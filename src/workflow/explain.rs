@@ -19,7 +19,7 @@ use crate::store;
 use crate::tolerance::Baseline;
 
 /// A candidate that has been judged.
-pub struct Failure<'a> {
+pub struct JudgedRun<'a> {
     pub baseline: &'a Baseline,
     pub acceptance: &'a Acceptance,
     pub judged: &'a Judged,
@@ -27,7 +27,7 @@ pub struct Failure<'a> {
     pub output: &'a Path,
 }
 
-impl Failure<'_> {
+impl JudgedRun<'_> {
     /// Whether some variable has left its limit. A crash or a missing file has no cells to look at.
     pub fn has_cells(&self) -> bool {
         self.judged.verdict.failures().next().is_some()

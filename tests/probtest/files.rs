@@ -1,7 +1,7 @@
 //! Other tools' files: as people save them, damaged, and through `probe check`.
 
 use probe::internal::{
-    Kind, ProbtestRule, load_table, number_text, parse_number, parse_probtest_table,
+    ProbtestRule, TableKind, load_table, number_text, parse_number, parse_probtest_table,
     read_cosmo_tolerance, render_probtest_table,
 };
 use rand::{RngExt, SeedableRng};
@@ -30,9 +30,9 @@ fn a_table_reads_the_same_however_it_was_saved() {
         body.to_owned(),
         rows,
     ] {
-        let summary =
-            parse_probtest_table(&text, Kind::Stats).unwrap_or_else(|e| panic!("{e:#} in {text}"));
-        assert_eq!(render_probtest_table(&summary, Kind::Stats), STATS);
+        let summary = parse_probtest_table(&text, TableKind::Stats)
+            .unwrap_or_else(|e| panic!("{e:#} in {text}"));
+        assert_eq!(render_probtest_table(&summary, TableKind::Stats), STATS);
     }
 }
 
@@ -40,13 +40,13 @@ fn a_table_reads_the_same_however_it_was_saved() {
 fn a_damaged_table_is_refused_with_its_cause() {
     let tolerance = "time,,0,0,0\nstatistic,,max,mean,min\nN:a,t,0.0,0.0,1.5e-14\n";
     for (text, kind, cause) in [
-        (&STATS[..STATS.len() - 9], Kind::Stats, "line 5: it has 7 cells"),
-        (&STATS.replace("2.5", "2.5.1"), Kind::Stats, "'2.5.1' is not a number"),
-        (&STATS.replace(",1,1,1", ",2,2,2"), Kind::Stats, "the mean of step 1"),
-        (STATS, Kind::Tolerance, "swap the files"),
-        (&tolerance[..tolerance.len() - 2], Kind::Tolerance, "may be cut"),
-        (&format!("{tolerance}N:a,t,1,1,1\n"), Kind::Tolerance, "repeats t"),
-        ("", Kind::Stats, "header"),
+        (&STATS[..STATS.len() - 9], TableKind::Stats, "line 5: it has 7 cells"),
+        (&STATS.replace("2.5", "2.5.1"), TableKind::Stats, "'2.5.1' is not a number"),
+        (&STATS.replace(",1,1,1", ",2,2,2"), TableKind::Stats, "the mean of step 1"),
+        (STATS, TableKind::Tolerance, "swap the files"),
+        (&tolerance[..tolerance.len() - 2], TableKind::Tolerance, "may be cut"),
+        (&format!("{tolerance}N:a,t,1,1,1\n"), TableKind::Tolerance, "repeats t"),
+        ("", TableKind::Stats, "header"),
     ] {
         let error = format!("{:#}", parse_probtest_table(text, kind).unwrap_err());
         assert!(error.contains(cause), "{error}");
@@ -90,8 +90,9 @@ fn mutated_files_never_panic() {
     let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(2));
     let (mut tables, mut thresholds) = (0, 0);
     for _ in 0..1000 {
-        tables +=
-            usize::from(parse_probtest_table(&mutated(STATS, &mut random), Kind::Stats).is_err());
+        tables += usize::from(
+            parse_probtest_table(&mutated(STATS, &mut random), TableKind::Stats).is_err(),
+        );
         let file = scratch.write("TOLERANCE", mutated(THRESHOLDS, &mut random));
         thresholds += usize::from(read_cosmo_tolerance(&file).is_err());
     }

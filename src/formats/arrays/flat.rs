@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Records;
+use super::RecordStore;
 use crate::formats::{Region, files};
 
 /// Below this, reading bytes that are not needed is cheaper than a second system call.
@@ -66,7 +66,7 @@ impl Flat {
     }
 }
 
-impl Records for Flat {
+impl RecordStore for Flat {
     fn read(&self, path: &Path, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let path = self.path(path);
         File::open(&path)

@@ -1,6 +1,6 @@
 //! Formats that are little more than arrays in files: Zarr, NumPy, Serialbox and raw binary.
 //!
-//! Each parser fills an [`Arrays`]. An array is some [`Records`], which find the stored bytes, and
+//! Each parser fills an [`Arrays`]. An array is some [`RecordStore`], which find the stored bytes, and
 //! an [`Element`], which says what one record holds. Each member of the element is a variable.
 //!
 //! docs/formats.md says why the headers are parsed here, and not by a crate for each format.
@@ -30,7 +30,7 @@ const MOST_VARIABLES: usize = 1 << 22;
 type Attributes = Vec<(String, Attribute)>;
 
 /// An array of stored records. `path` is that of the dataset, or of a copy of it.
-trait Records: Send + Sync {
+trait RecordStore: Send + Sync {
     /// As [`Reader::unit`].
     fn unit(&self) -> Option<Vec<usize>> {
         None
@@ -48,20 +48,20 @@ trait Records: Send + Sync {
     fn update(&self, path: &Path, region: &Region, edit: &dyn Fn(&mut [u8])) -> Result<()>;
 }
 
-enum Values {
+enum ArrayValues {
     Known(Known),
-    Stored(Stored),
+    Stored(StoredArray),
 }
 
-struct Stored {
-    records: Arc<dyn Records>,
+struct StoredArray {
+    records: Arc<dyn RecordStore>,
     record_size: usize,
     member: Member,
 }
 
 /// The variables of a dataset, while a parser finds them.
 #[derive(Default)]
-struct Arrays(Vec<(Variable, Values)>);
+struct Arrays(Vec<(Variable, ArrayValues)>);
 
 impl Arrays {
     fn add(
@@ -70,19 +70,19 @@ impl Arrays {
         dimensions: &[Dimension],
         attributes: &Attributes,
         element: &Element,
-        records: impl Records + 'static,
+        records: impl RecordStore + 'static,
     ) {
-        let records: Arc<dyn Records> = Arc::new(records);
+        let records: Arc<dyn RecordStore> = Arc::new(records);
         for member in &element.members {
             let variable = member.variable(name, dimensions, attributes);
             let (records, member) = (records.clone(), member.clone());
-            let stored = Stored { records, record_size: element.size, member };
-            self.0.push((variable, Values::Stored(stored)));
+            let stored = StoredArray { records, record_size: element.size, member };
+            self.0.push((variable, ArrayValues::Stored(stored)));
         }
     }
 
     fn add_known(&mut self, (variable, values): (Variable, Known)) {
-        self.0.push((variable, Values::Known(values)));
+        self.0.push((variable, ArrayValues::Known(values)));
     }
 
     fn check_count(&self) -> Result<()> {
@@ -118,9 +118,9 @@ fn unnamed(shape: &[usize]) -> Vec<Dimension> {
     (0..).zip(shape).map(|(d, &len)| Dimension::named(&format!("phony_dim_{d}"), len)).collect()
 }
 
-impl Source for Vec<Values> {
+impl Source for Vec<ArrayValues> {
     fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {
-        Ok(Box::new(Open { dataset, values: self }))
+        Ok(Box::new(ArrayReader { dataset, values: self }))
     }
 
     fn as_any(&self) -> Option<&dyn Any> {
@@ -128,30 +128,30 @@ impl Source for Vec<Values> {
     }
 }
 
-struct Open<'a> {
+struct ArrayReader<'a> {
     dataset: &'a Dataset,
-    values: &'a [Values],
+    values: &'a [ArrayValues],
 }
 
-impl Reader for Open<'_> {
+impl Reader for ArrayReader<'_> {
     fn unit(&self, variable: usize) -> Option<Vec<usize>> {
-        let Values::Stored(stored) = &self.values[variable] else { return None };
+        let ArrayValues::Stored(stored) = &self.values[variable] else { return None };
         Some([stored.records.unit()?, stored.member.shape.clone()].concat())
     }
 
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
         match &self.values[variable] {
             _ if bytes.is_empty() => {}
-            Values::Known(known) => {
+            ArrayValues::Known(known) => {
                 known.read(&self.dataset.variables[variable].shape(), region, bytes)
             }
-            Values::Stored(stored) => stored.read(&self.dataset.path, region, bytes)?,
+            ArrayValues::Stored(stored) => stored.read(&self.dataset.path, region, bytes)?,
         }
         Ok(())
     }
 }
 
-impl Stored {
+impl StoredArray {
     /// The records that a region of the variable touches.
     fn records_of(&self, region: &Region) -> Region {
         region.leading(region.start.len() - self.member.shape.len())
@@ -176,15 +176,15 @@ impl Stored {
 
 /// Gives new values to one variable of a dataset, in a copy that shares no file with it.
 pub struct Editor<'a> {
-    stored: &'a Stored,
+    stored: &'a StoredArray,
     rank: usize,
     copy: &'a Path,
 }
 
 impl<'a> Editor<'a> {
     pub fn new(dataset: &'a Dataset, variable: usize, copy: &'a Path) -> Result<Self> {
-        let values = dataset.source.as_any().and_then(<dyn Any>::downcast_ref::<Vec<Values>>);
-        let Values::Stored(stored) = &values.context("it is not an array")?[variable] else {
+        let values = dataset.source.as_any().and_then(<dyn Any>::downcast_ref::<Vec<ArrayValues>>);
+        let ArrayValues::Stored(stored) = &values.context("it is not an array")?[variable] else {
             bail!("it is metadata, not an array");
         };
         let variable = &dataset.variables[variable];
@@ -204,7 +204,7 @@ impl<'a> Editor<'a> {
 
     /// `bytes` are as [`Reader::read`] gives them, and are spoilt.
     pub fn put(&self, region: &Region, bytes: &mut [u8]) -> Result<()> {
-        let Stored { records, record_size, member } = self.stored;
+        let StoredArray { records, record_size, member } = self.stored;
         member.swap(bytes);
         let edit = |stored: &mut [u8]| member.scatter(bytes, stored, *record_size);
         records.update(self.copy, &self.stored.records_of(region), &edit)

@@ -13,7 +13,7 @@ use serde_json::Value;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::flat::{Flat, transpose};
-use super::{Arrays, Element, Records, bytes_of, unnamed};
+use super::{Arrays, Element, RecordStore, bytes_of, unnamed};
 use crate::formats::{Dataset, Region, files};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -60,7 +60,7 @@ fn add_npz(arrays: &mut Arrays, file: File) -> Result<()> {
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
-        let member = Member {
+        let member = ZipEntry {
             index,
             start: entry.data_start().context("a member has no place")?,
             stored: entry.compressed_size(),
@@ -117,11 +117,11 @@ struct Array {
     shape: Vec<usize>,
     record_size: usize,
     is_fortran: bool,
-    member: Option<Member>,
+    member: Option<ZipEntry>,
 }
 
 /// A file within a ZIP archive.
-struct Member {
+struct ZipEntry {
     index: usize,
     start: u64,
     stored: u64,
@@ -188,7 +188,7 @@ impl Array {
         Flat { file: None, offset, shape: self.shape.clone(), record_size: self.record_size }
     }
 
-    fn deflated(&self) -> Option<&Member> {
+    fn deflated(&self) -> Option<&ZipEntry> {
         self.member.as_ref().filter(|member| member.is_deflated)
     }
 
@@ -212,7 +212,7 @@ impl Array {
     }
 }
 
-impl Records for Array {
+impl RecordStore for Array {
     fn unit(&self) -> Option<Vec<usize>> {
         (self.is_fortran || self.deflated().is_some()).then(|| self.shape.clone())
     }
@@ -256,7 +256,7 @@ impl Records for Array {
     }
 }
 
-impl Member {
+impl ZipEntry {
     fn inflate(&self, path: &Path) -> Result<Vec<u8>> {
         let (mut stored, mut bytes) = (vec![0; self.stored as usize], vec![0; self.size as usize]);
         File::open(path)?.read_exact_at(&mut stored, self.start)?;

@@ -36,12 +36,12 @@ struct Typed {
 #[derive(Deserialize)]
 struct MetaData {
     global_meta_info: MetaInfo,
-    field_map: Option<BTreeMap<String, Field>>,
+    field_map: Option<BTreeMap<String, FieldHeader>>,
     savepoint_vector: Option<Savepoints>,
 }
 
 #[derive(Deserialize)]
-struct Field {
+struct FieldHeader {
     type_id: u8,
     dims: Vec<usize>,
     meta_info: MetaInfo,
@@ -61,23 +61,23 @@ struct Savepoint {
 }
 
 #[derive(Deserialize)]
-struct Index {
+struct ArchiveIndex {
     archive_name: String,
     /// The offset and the checksum of each field's records.
     fields_table: Option<BTreeMap<String, Vec<(u64, String)>>>,
 }
 
 /// What one savepoint holds.
-pub struct Contents {
+pub struct SavepointContents {
     pub name: String,
     /// The group of its variables.
     pub label: String,
     pub meta_info: BTreeMap<String, Value>,
-    pub fields: Vec<Place>,
+    pub fields: Vec<SavedField>,
 }
 
 /// A field at one savepoint.
-pub struct Place {
+pub struct SavedField {
     pub name: String,
     /// Its position in the dataset.
     pub variable: usize,
@@ -97,7 +97,7 @@ impl Archive {
         let name = path.file_name()?.to_str()?;
         let prefix = name.strip_prefix("MetaData-")?.strip_suffix(".json")?.to_owned();
         let archive = Self { folder: path.parent()?.to_owned(), prefix };
-        let is_archive = match json::read::<Index>(&archive.index()) {
+        let is_archive = match json::read::<ArchiveIndex>(&archive.index()) {
             Ok(index) => index.archive_name == "Binary",
             Err(_) => {
                 archive.index().exists()
@@ -128,14 +128,15 @@ impl Archive {
 
     /// All that belong to it, as far as its index can be read.
     pub fn files(&self) -> Vec<PathBuf> {
-        let table = json::read(&self.index()).ok().and_then(|index: Index| index.fields_table);
+        let table =
+            json::read(&self.index()).ok().and_then(|index: ArchiveIndex| index.fields_table);
         let data = table.iter().flatten().map(|(field, _)| self.folder.join(self.data(field)));
         [self.metadata(), self.index()].into_iter().chain(data).collect()
     }
 
-    fn describe(&self, qualifier: &str, arrays: &mut Arrays) -> Result<Vec<Contents>> {
+    fn describe(&self, qualifier: &str, arrays: &mut Arrays) -> Result<Vec<SavepointContents>> {
         let metadata: MetaData = json::read(&self.metadata())?;
-        let table = json::read::<Index>(&self.index())?.fields_table.unwrap_or_default();
+        let table = json::read::<ArchiveIndex>(&self.index())?.fields_table.unwrap_or_default();
         let fields = metadata.field_map.unwrap_or_default();
         let mut unused = HashSet::new();
         for (name, records) in &table {
@@ -165,12 +166,12 @@ impl Archive {
                 let shape = dimensions.iter().map(|dimension| dimension.len).collect();
                 let records = Flat { file, offset, shape, record_size: element.size };
                 let (variable, is_boolean) = (arrays.0.len(), field.type_id == BOOLEAN);
-                places.push(Place { name: name.clone(), variable, is_boolean });
+                places.push(SavedField { name: name.clone(), variable, is_boolean });
                 arrays.add(&format!("{group}{name}"), &dimensions, &attributes, &element, records);
                 unused.remove(&(name, record));
             }
             arrays.check_count()?;
-            contents.push(Contents {
+            contents.push(SavepointContents {
                 name: savepoint.name.clone(),
                 label: format!("{qualifier}{label}"),
                 meta_info: meta_info
@@ -183,7 +184,7 @@ impl Archive {
     }
 
     /// The records have to fill the file, or some of its bytes would go unread.
-    fn check_size(&self, name: &str, field: &Field, records: &[(u64, String)]) -> Result<()> {
+    fn check_size(&self, name: &str, field: &FieldHeader, records: &[(u64, String)]) -> Result<()> {
         ensure!(!name.contains('/'), "the name of the field {name} holds a slash");
         let (path, size) = (self.folder.join(self.data(name)), field.bytes()? as u64);
         let len = fs::metadata(&path)
@@ -271,7 +272,7 @@ pub fn open(path: &Path) -> Result<Dataset> {
 }
 
 /// The savepoints of each archive come in the order of execution.
-pub fn open_with_savepoints(path: &Path) -> Result<(Dataset, Vec<Contents>)> {
+pub fn open_with_savepoints(path: &Path) -> Result<(Dataset, Vec<SavepointContents>)> {
     let (mut arrays, mut savepoints) = (Arrays::default(), Vec::new());
     for (qualifier, archive) in qualified(path) {
         savepoints.extend(archive.describe(&qualifier, &mut arrays)?);
@@ -364,7 +365,7 @@ fn labels(savepoints: &[Savepoint]) -> Vec<String> {
     labels.into_iter().map(counted).collect()
 }
 
-impl Field {
+impl FieldHeader {
     fn element(&self) -> Result<Element> {
         let scalars = [Scalar::U8, Scalar::I32, Scalar::I64, Scalar::F32, Scalar::F64];
         let scalar = scalars.get(usize::from(self.type_id).wrapping_sub(1));

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::bits::Octets;
 use super::definition::without_clock;
-use super::field::{Field, Grid, Product};
+use super::field::{GribField, GribGrid, Product};
 use super::packing::{Method, Packing, unsupported};
 use super::scaling::Scaling;
 use super::scan::Scanner;
@@ -18,7 +18,7 @@ const BITMAP_HEAD: usize = 6;
 const DATA_HEAD: usize = 11;
 
 /// `head` holds its first eight octets.
-pub fn message(file: &mut Scanner, head: &[u8], message: usize) -> Result<Field> {
+pub fn message(file: &mut Scanner, head: &[u8], message: usize) -> Result<GribField> {
     let start = file.at - 8;
     let identification = section(file)?;
     let identification = Octets(&identification);
@@ -45,9 +45,9 @@ pub fn message(file: &mut Scanner, head: &[u8], message: usize) -> Result<Field>
     };
     let mut product = product(identification)?;
     product.definition.set_vertical(&take_coefficients(&mut grid));
-    let grid = Grid::new(points, shape, grid.get(5..).unwrap_or_default())?;
+    let grid = GribGrid::new(points, shape, grid.get(5..).unwrap_or_default())?;
     let packing = packing(values, identification.signed(27, 2)?, count)?;
-    Field { message, product, grid, packing, bitmap, data }.completed()
+    GribField { message, product, grid, packing, bitmap, data }.completed()
 }
 
 fn section(file: &mut Scanner) -> Result<Vec<u8>> {

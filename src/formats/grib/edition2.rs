@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::bits::Octets;
 use super::definition::without_clock;
-use super::field::{Field, Grid};
+use super::field::{GribField, GribGrid};
 use super::packing::Packing;
 use super::product;
 use super::scan::Scanner;
@@ -15,7 +15,7 @@ pub fn message(
     file: &mut Scanner,
     mut bytes: Vec<u8>,
     message: usize,
-    fields: &mut Vec<Field>,
+    fields: &mut Vec<GribField>,
 ) -> Result<()> {
     let (start, discipline) = (file.at - 8, bytes[6]);
     file.read(8, &mut bytes)?;
@@ -59,7 +59,7 @@ pub fn message(
                 let ((grid, mut product), packing) = parts.context("a section is missing")?;
                 product.definition.origin.extend(centre.iter().chain(&local));
                 let bitmap = bitmap.take();
-                let field = Field { message, product, grid, packing, bitmap, data: body };
+                let field = GribField { message, product, grid, packing, bitmap, data: body };
                 fields.push(field.completed()?);
             }
         }
@@ -70,7 +70,7 @@ pub fn message(
     Ok(())
 }
 
-fn parse_grid(section: Octets) -> Result<Grid> {
+fn parse_grid(section: Octets) -> Result<GribGrid> {
     let shape_with = |scanning_mode| {
         let [x, y] = [31, 35].map(|at| section.unsigned(at, 4));
         anyhow::Ok(Some([x?, y?, section.unsigned(scanning_mode, 1)?]))
@@ -81,5 +81,5 @@ fn parse_grid(section: Octets) -> Result<Grid> {
         20 | 30 | 31 => shape_with(65)?,
         _ => None,
     };
-    Grid::new(section.unsigned(7, 4)?, shape, section.0)
+    GribGrid::new(section.unsigned(7, 4)?, shape, section.0)
 }

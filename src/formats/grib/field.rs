@@ -14,11 +14,11 @@ const MOST_POINTS: usize = 1 << 29;
 
 /// One level of one variable at one time.
 #[derive(Clone, Debug)]
-pub struct Field {
+pub struct GribField {
     /// The number of its message in the file, from 1.
     pub message: usize,
     pub product: Product,
-    pub grid: Grid,
+    pub grid: GribGrid,
     pub packing: Packing,
     /// Positions in the file.
     pub bitmap: Option<Range<u64>>,
@@ -42,7 +42,7 @@ pub struct Product {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Grid {
+pub struct GribGrid {
     pub points: usize,
     /// The dimensions of a rectangular grid, the slower one first.
     pub rectangle: Option<[(&'static str, usize); 2]>,
@@ -50,7 +50,7 @@ pub struct Grid {
     pub checksum: u32,
 }
 
-impl Grid {
+impl GribGrid {
     /// `shape` has the lengths along x and y and the scanning mode, for the kinds that state them.
     pub fn new(points: usize, shape: Option<[usize; 3]>, definition: &[u8]) -> Result<Self> {
         ensure!(
@@ -66,7 +66,7 @@ impl Grid {
     }
 }
 
-impl Field {
+impl GribField {
     /// Checks that the sections agree, and adds the grid to the definition.
     pub fn completed(mut self) -> Result<Self> {
         self.product.definition.product.extend(self.grid.checksum.to_be_bytes());

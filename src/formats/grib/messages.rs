@@ -4,12 +4,12 @@ use std::fs::File;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::field::Field;
+use super::field::GribField;
 use super::scan::Scanner;
 use super::{edition1, edition2};
 
 /// Also gives a checksum of what follows the last message, if that is more than padding.
-pub fn fields(file: &File) -> Result<(Vec<Field>, Option<u64>)> {
+pub fn fields(file: &File) -> Result<(Vec<GribField>, Option<u64>)> {
     let mut scanner = Scanner::new(file)?;
     let mut fields = Vec::new();
     for message in 1.. {
@@ -24,7 +24,7 @@ pub fn fields(file: &File) -> Result<(Vec<Field>, Option<u64>)> {
 }
 
 /// Adds the fields of the message whose "GRIB" was just read.
-fn add_fields(scanner: &mut Scanner, message: usize, fields: &mut Vec<Field>) -> Result<()> {
+fn add_fields(scanner: &mut Scanner, message: usize, fields: &mut Vec<GribField>) -> Result<()> {
     let mut head = b"GRIB".to_vec();
     scanner.read(4, &mut head)?;
     match head[7] {

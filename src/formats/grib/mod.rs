@@ -32,8 +32,8 @@ use twox_hash::XxHash3_64;
 
 use super::known::{Known, coordinate, sorted_distinct};
 use super::{Attribute, Axis, Dataset, Dimension, Encoding, Scalar, Variable};
-use field::{Field, Grid};
-use reader::{Content, Contents, Decoder};
+use field::{GribField, GribGrid};
+use reader::{Content, Decoder, GribSource};
 use stack::{Stack, level_key};
 
 /// An attribute: what a table of format 1 calls the variable, if not by its name.
@@ -51,7 +51,7 @@ pub fn recognise(head: &[u8]) -> bool {
 pub fn open(path: &Path) -> Result<Dataset> {
     let described = describe(path).with_context(|| format!("cannot read {}", path.display()))?;
     let (variables, contents) = described.into_iter().unzip();
-    Ok(Dataset::new(path, variables, Box::new(Contents(contents))))
+    Ok(Dataset::new(path, variables, Box::new(GribSource(contents))))
 }
 
 fn describe(path: &Path) -> Result<Vec<(Variable, Content)>> {
@@ -72,7 +72,7 @@ fn describe(path: &Path) -> Result<Vec<(Variable, Content)>> {
     found.push(integer("most_copies", copies as u32));
     let mut holes = 0;
     for stack in stacks {
-        let layout = Layout::of(&stack.fields, &times);
+        let layout = StepsAndLevels::of(&stack.fields, &times);
         holes += layout.planes() - stack.fields.len();
         ensure!(holes <= MOST_HOLES, "its fields share too few times and levels; split the file");
         found.extend(definitions(&stack, &layout));
@@ -85,15 +85,15 @@ fn describe(path: &Path) -> Result<Vec<(Variable, Content)>> {
 type Surfaces<T> = [Option<T>; 2];
 
 /// The steps and levels of one variable.
-struct Layout<'a> {
+struct StepsAndLevels<'a> {
     /// Empty if its fields have no time.
     times: &'a [i64],
     /// Sorted, each with its key.
     levels: Vec<(Surfaces<i64>, Surfaces<f64>)>,
 }
 
-impl<'a> Layout<'a> {
-    fn of(fields: &[Field], times: &'a [i64]) -> Self {
+impl<'a> StepsAndLevels<'a> {
+    fn of(fields: &[GribField], times: &'a [i64]) -> Self {
         let levels: BTreeMap<_, _> =
             fields.iter().map(|f| (level_key(f), f.product.level)).collect();
         let times = if fields[0].product.time.is_some() { times } else { &[] };
@@ -108,11 +108,11 @@ impl<'a> Layout<'a> {
         self.steps() * self.levels.len()
     }
 
-    fn step(&self, field: &Field) -> usize {
+    fn step(&self, field: &GribField) -> usize {
         self.times.partition_point(|&time| Some(time) < field.product.time)
     }
 
-    fn level(&self, field: &Field) -> usize {
+    fn level(&self, field: &GribField) -> usize {
         self.levels.partition_point(|(key, _)| *key < level_key(field))
     }
 
@@ -123,7 +123,7 @@ impl<'a> Layout<'a> {
 }
 
 /// The variable itself, after those that hold its levels.
-fn values(stack: Stack, layout: &Layout) -> Vec<(Variable, Content)> {
+fn values(stack: Stack, layout: &StepsAndLevels) -> Vec<(Variable, Content)> {
     let Stack { name, format_1_name, fields } = stack;
     let (mut found, mut dimensions) = (Vec::new(), layout.time_dimension());
     let levels = || layout.levels.iter().map(|(_, level)| level);
@@ -160,7 +160,7 @@ fn values(stack: Stack, layout: &Layout) -> Vec<(Variable, Content)> {
 
 /// For each part of the definition that any of the fields has, a checksum for each step. It is
 /// text, since text has to agree exactly.
-fn definitions(stack: &Stack, layout: &Layout) -> Vec<(Variable, Content)> {
+fn definitions(stack: &Stack, layout: &StepsAndLevels) -> Vec<(Variable, Content)> {
     const DIGITS: usize = 16;
     let mut parts = BTreeMap::<_, Vec<u64>>::new();
     for field in &stack.fields {
@@ -186,13 +186,13 @@ fn definitions(stack: &Stack, layout: &Layout) -> Vec<(Variable, Content)> {
     parts.into_iter().map(text).collect()
 }
 
-fn horizontal(grid: &Grid) -> Vec<Dimension> {
+fn horizontal(grid: &GribGrid) -> Vec<Dimension> {
     let sizes = grid.rectangle.map_or(vec![("cell", grid.points)], Vec::from);
     sizes.into_iter().map(|(name, len)| Dimension::along(Axis::Horizontal, name, len)).collect()
 }
 
 /// Stands in for coordinates, so that the same values on another grid do not pass.
-fn grid_checksum(fields: &[Field]) -> (Variable, Content) {
+fn grid_checksum(fields: &[GribField]) -> (Variable, Content) {
     let distinct: BTreeSet<_> = fields.iter().map(|field| field.grid.checksum).collect();
     integer("grid_checksum", distinct.into_iter().fold(0, u32::wrapping_add))
 }

@@ -8,26 +8,26 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::field::Field;
+use super::field::GribField;
 use super::packing::Method;
 use crate::formats::known::Known;
 use crate::formats::watch::Watch;
 use crate::formats::{Dataset, Reader, Region, Source, unravel};
 
 /// Where the values of each of a dataset's variables are.
-pub struct Contents(pub Vec<Content>);
+pub struct GribSource(pub Vec<Content>);
 
 pub enum Content {
     Known(Known),
     Fields {
         /// By their row-major position in the outer dimensions.
-        fields: BTreeMap<usize, Field>,
+        fields: BTreeMap<usize, GribField>,
         /// The number of dimensions before the grid's: time and level, if it has them.
         outer: usize,
     },
 }
 
-impl Source for Contents {
+impl Source for GribSource {
     fn open<'a>(&'a self, dataset: &'a Dataset) -> Result<Box<dyn Reader + 'a>> {
         let file = File::open(&dataset.path)
             .with_context(|| format!("cannot read {}", dataset.path.display()))?;
@@ -94,7 +94,7 @@ pub struct Decoder<'a> {
 
 impl Decoder<'_> {
     /// Decodes as little of the field as covers `part`.
-    fn part(&self, field: &Field, grid: &Region, part: &Region, out: &mut [f64]) -> Result<()> {
+    fn part(&self, field: &GribField, grid: &Region, part: &Region, out: &mut [f64]) -> Result<()> {
         let last: Vec<_> = (0..part.start.len()).map(|d| part.end(d) - 1).collect();
         let cells = match field.is_direct() {
             true => grid.offset_of(&part.start)..grid.offset_of(&last) + 1,
@@ -112,8 +112,8 @@ impl Decoder<'_> {
     }
 
     /// From the cell `first` on, which has to be 0 unless the field is direct.
-    pub fn decode(&self, field: &Field, first: usize, out: &mut [f64]) -> Result<()> {
-        let Field { packing, data, .. } = field;
+    pub fn decode(&self, field: &GribField, first: usize, out: &mut [f64]) -> Result<()> {
+        let GribField { packing, data, .. } = field;
         if field.is_direct() {
             let bit = |cell: usize| (cell * packing.width as usize) as u64;
             let (start, end) = (bit(first) / 8, bit(first + out.len()).div_ceil(8));

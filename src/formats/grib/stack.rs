@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::field::Field;
+use super::field::GribField;
 use super::reader::Decoder;
 use crate::formats::known::sorted_distinct;
 
@@ -13,15 +13,15 @@ pub struct Stack {
     pub name: String,
     /// The name that goes by the order of the messages, as in tables of format 1.
     pub format_1_name: String,
-    pub fields: Vec<Field>,
+    pub fields: Vec<GribField>,
 }
 
 /// Fields that would take the same place, or have the same name on another grid, go into `name#2`
 /// and so on, so that none is lost. Also gives the most fields that take one place.
-pub fn stacks(decoder: &Decoder, fields: Vec<Field>) -> Result<(Vec<Stack>, usize)> {
-    let mut kinds = BTreeMap::<_, BTreeMap<_, Vec<Field>>>::new();
+pub fn stacks(decoder: &Decoder, fields: Vec<GribField>) -> Result<(Vec<Stack>, usize)> {
+    let mut kinds = BTreeMap::<_, BTreeMap<_, Vec<GribField>>>::new();
     for field in fields {
-        let Field { product, grid, .. } = &field;
+        let GribField { product, grid, .. } = &field;
         let kind = (product.name.clone(), grid.points, grid.rectangle, product.time.is_none());
         let place = (product.time, level_key(&field));
         kinds.entry(kind).or_default().entry(place).or_default().push(field);
@@ -54,15 +54,15 @@ fn numbered(name: &str, earlier: usize) -> String {
 }
 
 /// The position of each, were they sorted by rank and then as they stand in the file.
-fn order_of_format_1(copies: &[Field]) -> Vec<usize> {
-    let key = |field: &Field| (field.product.rank, field.data.start);
+fn order_of_format_1(copies: &[GribField]) -> Vec<usize> {
+    let key = |field: &GribField| (field.product.rank, field.data.start);
     let sorted = sorted_distinct(copies.iter().map(key));
     copies.iter().map(|field| sorted.partition_point(|other| *other < key(field))).collect()
 }
 
 /// By their definitions, and by their values where even those agree.
-fn sort(decoder: &Decoder, copies: &mut [Field]) -> Result<()> {
-    let order = |a: &Field, b: &Field| {
+fn sort(decoder: &Decoder, copies: &mut [GribField]) -> Result<()> {
+    let order = |a: &GribField, b: &GribField| {
         (a.product.rank, &a.product.definition).cmp(&(b.product.rank, &b.product.definition))
     };
     copies.sort_by(order);
@@ -89,7 +89,7 @@ fn weight(values: &[f64]) -> (i64, u64) {
 }
 
 /// Sorts as the field's level does.
-pub fn level_key(field: &Field) -> [Option<i64>; 2] {
+pub fn level_key(field: &GribField) -> [Option<i64>; 2] {
     field.product.level.map(|value| value.map(ordered))
 }
 

@@ -15,8 +15,8 @@ use hdf5_sys::h5t::{
 use super::digest::variable_text;
 use super::handle::{Id, ask, call};
 use super::leaves::{self, Value};
-use super::read::Records;
-use super::types::{Kind, Type};
+use super::read::RecordBuffer;
+use super::types::{Type, TypeClass};
 use crate::formats::{Attribute, Scalar};
 
 const LARGEST: usize = 1 << 28;
@@ -41,7 +41,7 @@ pub(super) fn names(object: &Id) -> Result<Vec<CString>> {
     Ok(names)
 }
 
-fn records(object: &Id, name: &CStr) -> Result<(Type, Records)> {
+fn records(object: &Id, name: &CStr) -> Result<(Type, RecordBuffer)> {
     // SAFETY: the name is a C string.
     let attribute = Id(unsafe { call!(H5Aopen(object.0, name.as_ptr(), H5P_DEFAULT))? });
     let type_id = Id(ask!(H5Aget_type(attribute.0))?);
@@ -53,7 +53,7 @@ fn records(object: &Id, name: &CStr) -> Result<(Type, Records)> {
         "the attribute {name:?} is larger than the limit of {} MB",
         LARGEST >> 20
     );
-    let mut records = Records::zeroed(type_id, &datatype, count);
+    let mut records = RecordBuffer::zeroed(type_id, &datatype, count);
     if count > 0 {
         let into = records.bytes.as_mut_ptr().cast();
         // SAFETY: there is room for all its values in that type.
@@ -70,11 +70,15 @@ pub(super) fn value(object: &Id, name: &CStr) -> Result<Option<Attribute>> {
     let joined = |texts: Vec<&[u8]>| String::from_utf8_lossy(&texts.join(&b' ')).into_owned();
     Ok(Some(match &datatype.kind {
         _ if ask!(H5Tget_class(records.type_id.0))? == H5T_ENUM => return Ok(None),
-        Kind::Integer(integer) => Attribute::Integers(values.map(|v| integer.value(v)).collect()),
-        Kind::Real(real) => Attribute::Floats(values.map(|v| real.value(v)).collect()),
-        Kind::Text(_) if datatype.size == 1 => Attribute::Text(joined(vec![&records.bytes])),
-        Kind::Text(padding) => Attribute::Text(joined(values.map(|v| padding.strip(v)).collect())),
-        Kind::VariableText => {
+        TypeClass::Integer(integer) => {
+            Attribute::Integers(values.map(|v| integer.value(v)).collect())
+        }
+        TypeClass::Real(real) => Attribute::Floats(values.map(|v| real.value(v)).collect()),
+        TypeClass::Text(_) if datatype.size == 1 => Attribute::Text(joined(vec![&records.bytes])),
+        TypeClass::Text(padding) => {
+            Attribute::Text(joined(values.map(|v| padding.strip(v)).collect()))
+        }
+        TypeClass::VariableText => {
             // SAFETY: the library has just read these, and `records` frees them later.
             Attribute::Text(joined(values.map(|v| unsafe { variable_text(v) }).collect()))
         }
@@ -118,8 +122,8 @@ pub(super) fn numbers(object: &Id, name: &CStr, shown: &str) -> Result<Vec<Numbe
 /// From a `DIMENSION_LIST`: for each dimension, the address of its last scale.
 pub(super) fn scales(object: &Id, name: &CStr) -> Result<Vec<Option<u64>>> {
     let (datatype, records) = records(object, name)?;
-    let Kind::Sequence(base) = &datatype.kind else { return Ok(Vec::new()) };
-    if !matches!(**base, Type { kind: Kind::Reference, size: 8 }) {
+    let TypeClass::Sequence(base) = &datatype.kind else { return Ok(Vec::new()) };
+    if !matches!(**base, Type { kind: TypeClass::Reference, size: 8 }) {
         return Ok(Vec::new());
     }
     // SAFETY: the library has just read each as an `hvl_t` that points to `len` addresses.

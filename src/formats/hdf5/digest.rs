@@ -11,7 +11,7 @@ use hdf5_sys::{h5p::H5P_DEFAULT, h5t::hvl_t};
 use twox_hash::XxHash3_64;
 
 use super::handle::{Id, ask, call};
-use super::types::{Kind, Type};
+use super::types::{Type, TypeClass};
 use crate::formats::watch::Watch;
 
 /// The bytes of a checksum.
@@ -54,20 +54,22 @@ impl Targets<'_> {
     unsafe fn append(&self, datatype: &Type, value: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let mut parts: Vec<(&Type, &[u8])> = Vec::new();
         match &datatype.kind {
-            Kind::Integer(integer) => out.extend(integer.value(value).to_le_bytes()),
-            Kind::Real(real) => out.extend(bytemuck::cast_slice::<_, u8>(&real.fields(value))),
-            Kind::Text(padding) => counted(padding.strip(value), out),
+            TypeClass::Integer(integer) => out.extend(integer.value(value).to_le_bytes()),
+            TypeClass::Real(real) => out.extend(bytemuck::cast_slice::<_, u8>(&real.fields(value))),
+            TypeClass::Text(padding) => counted(padding.strip(value), out),
             // SAFETY: the caller's promise.
-            Kind::VariableText => counted(unsafe { variable_text(value) }, out),
-            Kind::Opaque => out.extend(value),
-            Kind::Reference => self.append_reference(value, out)?,
-            Kind::Compound(members) => {
+            TypeClass::VariableText => counted(unsafe { variable_text(value) }, out),
+            TypeClass::Opaque => out.extend(value),
+            TypeClass::Reference => self.append_reference(value, out)?,
+            TypeClass::Compound(members) => {
                 parts.extend(members.iter().map(|member| {
                     (&member.datatype, &value[member.offset..][..member.datatype.size])
                 }))
             }
-            Kind::Array(_, base) => parts.extend(value.chunks(base.size).map(|one| (&**base, one))),
-            Kind::Sequence(base) => {
+            TypeClass::Array(_, base) => {
+                parts.extend(value.chunks(base.size).map(|one| (&**base, one)))
+            }
+            TypeClass::Sequence(base) => {
                 // SAFETY: by the caller's promise, this is an `hvl_t` that points to `len` values.
                 let items = unsafe {
                     let hvl_t { len, p } = value.as_ptr().cast::<hvl_t>().read_unaligned();

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::walk::{Content, Object, Stored};
+use super::walk::{Content, DatasetHeader, Object};
 use crate::formats::{Dimension, UNNAMED};
 
 /// The dimensions of a file. Everything else refers to them by position.
@@ -65,7 +65,7 @@ pub(super) fn name(objects: &[Object], is_netcdf: bool) -> Vec<Vec<Dimension>> {
 }
 
 /// Whether a dataset holds times, or is laid out to grow by one whole field at a time.
-fn grows_in_time(object: &Object, stored: &Stored) -> bool {
+fn grows_in_time(object: &Object, stored: &DatasetHeader) -> bool {
     let name = object.name.rsplit('/').next().unwrap_or_default().to_lowercase();
     match &stored.unlimited[..] {
         [true] => ["time", "times"].contains(&&*name),
@@ -85,7 +85,7 @@ impl Known {
         self.all.len() - 1
     }
 
-    fn add_scale(&mut self, object: &Object, scale: &Stored) -> usize {
+    fn add_scale(&mut self, object: &Object, scale: &DatasetHeader) -> usize {
         let name = object.name.rsplit('/').next().unwrap_or_default().to_owned();
         let position = self.add(object.group, name, scale.shape[0], scale.unlimited[0]);
         let id = scale.dimension_id.filter(|&id| id >= 0).unwrap_or(self.next_id);
@@ -96,7 +96,7 @@ impl Known {
     }
 
     /// The scale of a dataset's dimension `d`, unless its length would hide some of the values.
-    fn scale(&self, stored: &Stored, d: usize) -> Option<usize> {
+    fn scale(&self, stored: &DatasetHeader, d: usize) -> Option<usize> {
         let by_id = stored.dimension_ids.get(d).and_then(|id| self.by_id.get(id));
         // libnetcdf looks for scales only if the first dimension has one.
         let address = stored.scales.first().and_then(|first| first.and(*stored.scales.get(d)?));
@@ -106,7 +106,7 @@ impl Known {
     }
 
     /// For the dimension that follows `earlier` in a dataset.
-    fn phony(&mut self, group: usize, stored: &Stored, earlier: &[usize]) -> usize {
+    fn phony(&mut self, group: usize, stored: &DatasetHeader, earlier: &[usize]) -> usize {
         let (len, unlimited) = (stored.shape[earlier.len()], stored.unlimited[earlier.len()]);
         let mut alike = self.by_size.get(&(group, len, unlimited)).into_iter().flatten().copied();
         alike.find(|at| !earlier.contains(at)).unwrap_or_else(|| {

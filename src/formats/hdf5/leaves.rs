@@ -2,7 +2,7 @@
 //! dimensions.
 
 use super::numbers::{Integer, Real};
-use super::types::{Kind, Padding, Type};
+use super::types::{Padding, Type, TypeClass};
 use crate::formats::Scalar;
 
 /// How the name of a long double's second variable ends.
@@ -104,15 +104,15 @@ pub fn of(record: &Type) -> Vec<Leaf> {
         value,
     };
     match &record.kind {
-        Kind::Integer(integer) => vec![leaf("", Value::Integer(integer.clone()))],
-        Kind::Real(real) if real.is_beyond_float64() => vec![
+        TypeClass::Integer(integer) => vec![leaf("", Value::Integer(integer.clone()))],
+        TypeClass::Real(real) if real.is_beyond_float64() => vec![
             leaf("", Value::Real(real.clone())),
             leaf(REMAINDER, Value::Remainder(real.clone())),
         ],
-        Kind::Real(real) => vec![leaf("", Value::Real(real.clone()))],
-        Kind::Text(padding) => vec![leaf("", Value::Text { padding: *padding })],
-        Kind::VariableText => vec![leaf("", Value::VariableText)],
-        Kind::Compound(members) if !members.is_empty() => {
+        TypeClass::Real(real) => vec![leaf("", Value::Real(real.clone()))],
+        TypeClass::Text(padding) => vec![leaf("", Value::Text { padding: *padding })],
+        TypeClass::VariableText => vec![leaf("", Value::VariableText)],
+        TypeClass::Compound(members) if !members.is_empty() => {
             let parts = members.iter().flat_map(|member| {
                 of(&member.datatype).into_iter().map(|inner| Leaf {
                     suffix: format!(".{}{}", member.name, inner.suffix),
@@ -122,7 +122,7 @@ pub fn of(record: &Type) -> Vec<Leaf> {
             });
             parts.collect()
         }
-        Kind::Array(lens, base) => {
+        TypeClass::Array(lens, base) => {
             let axis = |d: usize| ArrayAxis {
                 len: lens[d],
                 stride: base.size * lens[d + 1..].iter().product::<usize>(),
@@ -133,7 +133,10 @@ pub fn of(record: &Type) -> Vec<Leaf> {
             };
             of(base).into_iter().map(within).collect()
         }
-        Kind::Compound(_) | Kind::Sequence(_) | Kind::Reference | Kind::Opaque => {
+        TypeClass::Compound(_)
+        | TypeClass::Sequence(_)
+        | TypeClass::Reference
+        | TypeClass::Opaque => {
             vec![leaf("", Value::Digest(record.clone()))]
         }
     }

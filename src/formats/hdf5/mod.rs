@@ -34,9 +34,9 @@ pub use leaves::REMAINDER;
 use leaves::{Leaf, Value};
 pub use numbers::Real;
 pub use order::Groups;
-pub use read::File;
+pub use read::OpenFile;
+use walk::{DatasetHeader, Object};
 pub use walk::{MAX_DEPTH, MAX_GROUPS, is_netcdf_mark};
-use walk::{Object, Stored};
 pub use write::Editor;
 
 /// Strings are shown as characters along one more dimension, of this name.
@@ -49,14 +49,14 @@ const LARGEST_RECORD: usize = 1 << 28;
 
 /// Where the values of a file's variables are.
 pub struct Contents {
-    places: Vec<Place>,
+    places: Vec<ValueSource>,
     /// The path of each object by its address, which is what a reference holds.
     paths: HashMap<u64, Vec<u8>>,
 }
 
-enum Place {
+enum ValueSource {
     Dataset {
-        stored: Arc<Stored>,
+        stored: Arc<DatasetHeader>,
         leaf: Leaf,
     },
     /// All that there is to say of an object without records, such as a link's target or an attribute.
@@ -67,7 +67,7 @@ impl Contents {
     /// The path and address of a variable that is a whole dataset of this file, stored as the
     /// variable's own type.
     pub fn plain_dataset(&self, variable: usize) -> Option<(&str, u64)> {
-        let Place::Dataset { stored, .. } = &self.places[variable] else { return None };
+        let ValueSource::Dataset { stored, .. } = &self.places[variable] else { return None };
         let path =
             stored.path.to_str().ok().filter(|_| stored.is_plain() && !stored.is_external)?;
         Some((path, stored.identity.address))
@@ -75,7 +75,7 @@ impl Contents {
 
     /// Whether the variable is only a part of each record of its dataset.
     pub fn is_member(&self, variable: usize) -> bool {
-        matches!(&self.places[variable], Place::Dataset { leaf, .. } if !leaf.suffix.is_empty())
+        matches!(&self.places[variable], ValueSource::Dataset { leaf, .. } if !leaf.suffix.is_empty())
     }
 }
 
@@ -84,7 +84,7 @@ pub fn list(
     path: &Path,
     wanted: fn(&str) -> bool,
 ) -> Result<(Vec<Variable>, Contents, Statements)> {
-    let file = File::open(path)?;
+    let file = OpenFile::open(path)?;
     let tree = {
         let _lock = prepare();
         walk::tree(&file.id, wanted, &Watch::start(path, file.heap_work()))?
@@ -95,18 +95,18 @@ pub fn list(
         match content {
             walk::Content::Dataset(stored) if stored.is_dimension_only => {}
             walk::Content::Dataset(stored) => {
-                let stored = Arc::<Stored>::from(stored);
+                let stored = Arc::<DatasetHeader>::from(stored);
                 for leaf in leaves::of(&stored.datatype) {
                     let variable = describe(&file, &name, &stored, &leaf, dimensions.clone())
                         .with_context(|| format!("in the dataset {name}"))?;
-                    found.push((variable, Place::Dataset { stored: stored.clone(), leaf }));
+                    found.push((variable, ValueSource::Dataset { stored: stored.clone(), leaf }));
                 }
             }
             walk::Content::Other { kind, bytes } => {
                 let own =
                     Variable::new(name, Scalar::Char, vec![Dimension::named(BYTES, bytes.len())]);
                 let variable = Variable { encoding: Encoding::Unsupported(kind), ..own };
-                found.push((variable, Place::Bytes(bytes)));
+                found.push((variable, ValueSource::Bytes(bytes)));
             }
         }
     }
@@ -128,9 +128,9 @@ pub fn list(
 }
 
 fn describe(
-    file: &File,
+    file: &OpenFile,
     name: &str,
-    stored: &Stored,
+    stored: &DatasetHeader,
     leaf: &Leaf,
     mut dimensions: Vec<Dimension>,
 ) -> Result<Variable> {
@@ -182,12 +182,12 @@ fn describe(
     })
 }
 
-fn of_attribute(owner: &str, Numbers { name, scalar, bytes }: Numbers) -> (Variable, Place) {
+fn of_attribute(owner: &str, Numbers { name, scalar, bytes }: Numbers) -> (Variable, ValueSource) {
     let name = format!("{owner}@{name}");
     let len = bytes.len() / scalar.size();
     let axis = if len > MOST_UNRELATED { Axis::Horizontal } else { Axis::Level };
     let dimensions = Vec::from_iter((len > 1).then(|| Dimension::along(axis, "index", len)));
-    (Variable::new(name, scalar, dimensions), Place::Bytes(bytes))
+    (Variable::new(name, scalar, dimensions), ValueSource::Bytes(bytes))
 }
 
 /// Whether a variable of this name stands for an attribute, unless a dataset is named so.

@@ -14,8 +14,8 @@ use super::digest::{self, Targets, variable_text};
 use super::handle::{Id, ask, call, prepare};
 use super::leaves::{Leaf, Value};
 use super::types::Type;
-use super::walk::Stored;
-use super::{Contents, Place};
+use super::walk::DatasetHeader;
+use super::{Contents, ValueSource};
 use crate::formats::watch::{Watch, work_of};
 use crate::formats::{Region, Variable};
 
@@ -26,20 +26,20 @@ const VIRTUAL_WORK: u64 = 1 << 28;
 const CHANGED: &str = "the file changed while it was read";
 
 /// An open file.
-pub struct File {
+pub struct OpenFile {
     pub(super) id: Id,
     path: PathBuf,
     len: u64,
 }
 
 /// Records in memory, with whatever the library has allocated for them.
-pub(super) struct Records {
+pub(super) struct RecordBuffer {
     pub bytes: Vec<u8>,
     pub type_id: Id,
     with_pointers: usize,
 }
 
-impl Records {
+impl RecordBuffer {
     pub fn zeroed(type_id: Id, datatype: &Type, count: usize) -> Self {
         let with_pointers = if datatype.has_pointers() { count } else { 0 };
         Self { bytes: vec![0; count * datatype.size], type_id, with_pointers }
@@ -51,7 +51,7 @@ impl Records {
     }
 }
 
-impl Drop for Records {
+impl Drop for RecordBuffer {
     // Its successor needs version 1.12 of the library.
     #[allow(deprecated)]
     fn drop(&mut self) {
@@ -67,7 +67,7 @@ impl Drop for Records {
     }
 }
 
-impl File {
+impl OpenFile {
     pub fn open(path: &Path) -> Result<Self> {
         Self::with_access(path, H5F_ACC_RDONLY)
     }
@@ -96,8 +96,8 @@ impl File {
         bytes: &mut [u8],
     ) -> Result<()> {
         let (stored, leaf) = match &contents.places[position] {
-            Place::Dataset { stored, leaf } => (stored, leaf),
-            Place::Bytes(all) => {
+            ValueSource::Dataset { stored, leaf } => (stored, leaf),
+            ValueSource::Bytes(all) => {
                 let whole = Region::whole(&variable.shape());
                 region.copy(variable.scalar.size(), (&whole, all), (region, bytes));
                 return Ok(());
@@ -131,7 +131,7 @@ impl File {
         })
     }
 
-    pub(super) fn longest_text(&self, stored: &Stored, leaf: &Leaf) -> Result<usize> {
+    pub(super) fn longest_text(&self, stored: &DatasetHeader, leaf: &Leaf) -> Result<usize> {
         let whole = Region::whole(&stored.shape);
         let offsets = leaf.offsets();
         // Each string that was written has a place of 16 bytes, which deflate can shrink 1032 times.
@@ -153,13 +153,13 @@ impl File {
         Ok(longest)
     }
 
-    pub(super) fn watch(&self, stored: &Stored, region: &Region) -> Watch<'_> {
+    pub(super) fn watch(&self, stored: &DatasetHeader, region: &Region) -> Watch<'_> {
         let work = work_of(region, stored.chunk.as_deref(), stored.datatype.size);
         let extra = if stored.is_virtual { VIRTUAL_WORK } else { self.heap_work() };
         Watch::start(&self.path, work.saturating_add(extra))
     }
 
-    pub(super) fn dataset(&self, stored: &Stored) -> Result<Id> {
+    pub(super) fn dataset(&self, stored: &DatasetHeader) -> Result<Id> {
         let access = Id(ask!(H5Pcreate(*H5P_CLS_DATASET_ACCESS))?);
         // SAFETY: both names are C strings.
         unsafe {
@@ -171,7 +171,7 @@ impl File {
 
     fn read_plain(
         &self,
-        stored: &Stored,
+        stored: &DatasetHeader,
         part: &Region,
         region: &Region,
         bytes: &mut [u8],
@@ -189,10 +189,14 @@ impl File {
         unsafe { call!(H5Dread(dataset.0, native.0, to.0, from.0, H5P_DEFAULT, into)).map(drop) }
     }
 
-    pub(super) fn records(dataset: &Id, stored: &Stored, slab: &Region) -> Result<Records> {
+    pub(super) fn records(
+        dataset: &Id,
+        stored: &DatasetHeader,
+        slab: &Region,
+    ) -> Result<RecordBuffer> {
         let type_id = Id(ask!(H5Dget_type(dataset.0))?);
         ensure!(ask!(H5Tget_size(type_id.0))? == stored.datatype.size, CHANGED);
-        let mut records = Records::zeroed(type_id, &stored.datatype, slab.cells());
+        let mut records = RecordBuffer::zeroed(type_id, &stored.datatype, slab.cells());
         let from = Id(ask!(H5Dget_space(dataset.0))?).select(&slab.start, &slab.count)?;
         let (to, into) = (Id::space(&slab.count)?, records.bytes.as_mut_ptr().cast());
         // SAFETY: the records have the size of the space `to` in that type.
@@ -205,7 +209,7 @@ impl File {
     /// bytes for each record.
     fn each_slab(
         &self,
-        stored: &Stored,
+        stored: &DatasetHeader,
         region: &Region,
         needed: usize,
         mut take: impl FnMut(&Id, &Watch, &Region, &[u8]) -> Result<()>,
@@ -226,7 +230,7 @@ impl File {
 impl Contents {
     /// As [`crate::formats::Reader::unit`].
     pub fn unit(&self, position: usize, variable: &Variable) -> Option<Vec<usize>> {
-        let Place::Dataset { stored, .. } = &self.places[position] else { return None };
+        let ValueSource::Dataset { stored, .. } = &self.places[position] else { return None };
         let rank = stored.shape.len();
         let within = variable.dimensions[rank..].iter().map(|dimension| dimension.len);
         let records = match stored.chunk.as_ref().filter(|_| stored.is_filtered) {

@@ -19,18 +19,18 @@ const CORRUPT: &str = "its type is corrupt; write the file again";
 #[derive(Clone, Debug)]
 pub struct Type {
     pub size: usize,
-    pub kind: Kind,
+    pub kind: TypeClass,
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum TypeClass {
     /// Enums, booleans and bit fields too.
     Integer(Integer),
     Real(Real),
     Text(Padding),
     /// A pointer to a C string.
     VariableText,
-    Compound(Vec<Member>),
+    Compound(Vec<TypeMember>),
     Array(Vec<usize>, Box<Type>),
     /// A length, and a pointer to that many values.
     Sequence(Box<Type>),
@@ -40,7 +40,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct TypeMember {
     pub name: String,
     pub offset: usize,
     pub datatype: Type,
@@ -84,34 +84,36 @@ impl Type {
                 ensure!(base.size == size, CORRUPT);
                 base.kind
             }
-            H5T_STRING if ask!(H5Tis_variable_str(id.0))? > 0 => Kind::VariableText,
-            H5T_STRING => Kind::Text(match ask!(H5Tget_strpad(id.0))? as i32 {
+            H5T_STRING if ask!(H5Tis_variable_str(id.0))? > 0 => TypeClass::VariableText,
+            H5T_STRING => TypeClass::Text(match ask!(H5Tget_strpad(id.0))? as i32 {
                 pad if pad == H5T_STR_NULLTERM as i32 => Padding::Terminator,
                 pad if pad == H5T_STR_SPACEPAD as i32 => Padding::Spaces,
                 _ => Padding::Zeros,
             }),
             H5T_COMPOUND => {
                 let count = ask!(H5Tget_nmembers(id.0))? as u32;
-                Kind::Compound((0..count).map(|at| member(id, at, depth)).collect::<Result<_>>()?)
+                TypeClass::Compound(
+                    (0..count).map(|at| member(id, at, depth)).collect::<Result<_>>()?,
+                )
             }
             H5T_ARRAY => {
                 let mut lens = vec![0; ask!(H5Tget_array_ndims(id.0))? as usize];
                 // SAFETY: `lens` has a place for each dimension.
                 unsafe { call!(H5Tget_array_dims2(id.0, lens.as_mut_ptr()))? };
-                Kind::Array(lens.iter().map(|&len| len as usize).collect(), Box::new(base()?))
+                TypeClass::Array(lens.iter().map(|&len| len as usize).collect(), Box::new(base()?))
             }
-            H5T_VLEN => Kind::Sequence(Box::new(base()?)),
-            H5T_REFERENCE => Kind::Reference,
+            H5T_VLEN => TypeClass::Sequence(Box::new(base()?)),
+            H5T_REFERENCE => TypeClass::Reference,
             class if class as i32 == COMPLEX => {
                 let part = base()?;
-                let parts = [("r", 0), ("i", part.size)].map(|(name, offset)| Member {
+                let parts = [("r", 0), ("i", part.size)].map(|(name, offset)| TypeMember {
                     name: name.to_owned(),
                     offset,
                     datatype: part.clone(),
                 });
-                Kind::Compound(parts.into())
+                TypeClass::Compound(parts.into())
             }
-            _ => Kind::Opaque,
+            _ => TypeClass::Opaque,
         };
         let found = Self { size, kind };
         ensure!(found.is_consistent(), CORRUPT);
@@ -122,31 +124,34 @@ impl Type {
     fn is_consistent(&self) -> bool {
         self.size > 0
             && match &self.kind {
-                Kind::Integer(integer) => integer.fits(self.size),
-                Kind::Real(real) => real.fits(self.size),
-                Kind::VariableText => self.size == size_of::<usize>(),
-                Kind::Sequence(_) => self.size == size_of::<hvl_t>(),
-                Kind::Array(lens, base) => {
+                TypeClass::Integer(integer) => integer.fits(self.size),
+                TypeClass::Real(real) => real.fits(self.size),
+                TypeClass::VariableText => self.size == size_of::<usize>(),
+                TypeClass::Sequence(_) => self.size == size_of::<hvl_t>(),
+                TypeClass::Array(lens, base) => {
                     lens.iter().try_fold(base.size, |size, &len| size.checked_mul(len))
                         == Some(self.size)
                 }
-                Kind::Compound(members) => {
-                    let span = |m: &Member| (m.offset, m.offset.saturating_add(m.datatype.size));
+                TypeClass::Compound(members) => {
+                    let span =
+                        |m: &TypeMember| (m.offset, m.offset.saturating_add(m.datatype.size));
                     let mut spans: Vec<_> = members.iter().map(span).collect();
                     spans.sort_unstable();
                     spans.push((self.size, self.size));
                     spans.is_sorted_by(|a, b| a.1 <= b.0)
                 }
-                Kind::Text(_) | Kind::Reference | Kind::Opaque => true,
+                TypeClass::Text(_) | TypeClass::Reference | TypeClass::Opaque => true,
             }
     }
 
     /// Whether reading it makes the library allocate memory.
     pub fn has_pointers(&self) -> bool {
         match &self.kind {
-            Kind::VariableText | Kind::Sequence(_) => true,
-            Kind::Array(_, base) => base.has_pointers(),
-            Kind::Compound(members) => members.iter().any(|member| member.datatype.has_pointers()),
+            TypeClass::VariableText | TypeClass::Sequence(_) => true,
+            TypeClass::Array(_, base) => base.has_pointers(),
+            TypeClass::Compound(members) => {
+                members.iter().any(|member| member.datatype.has_pointers())
+            }
             _ => false,
         }
     }
@@ -154,14 +159,14 @@ impl Type {
     /// What reports call a type that has no numbers.
     pub fn description(&self) -> &'static str {
         match self.kind {
-            Kind::Sequence(_) => "a variable-length type",
-            Kind::Reference => "references",
+            TypeClass::Sequence(_) => "a variable-length type",
+            TypeClass::Reference => "references",
             _ => "an opaque type",
         }
     }
 }
 
-fn member(compound: &Id, at: u32, depth: usize) -> Result<Member> {
+fn member(compound: &Id, at: u32, depth: usize) -> Result<TypeMember> {
     let datatype = Type::nested(&Id(ask!(H5Tget_member_type(compound.0, at))?), depth + 1)?;
     let _lock = hdf5_sys::LOCK.lock();
     // SAFETY: the library returns null, or a C string that is ours to free.
@@ -172,7 +177,7 @@ fn member(compound: &Id, at: u32, depth: usize) -> Result<Member> {
         H5free_memory(given.cast());
         name
     };
-    Ok(Member { name, offset: ask!(H5Tget_member_offset(compound.0, at))?, datatype })
+    Ok(TypeMember { name, offset: ask!(H5Tget_member_offset(compound.0, at))?, datatype })
 }
 
 /// Whether a number is big-endian; `None` for one that is too odd or too wide to decode.
@@ -184,23 +189,23 @@ fn byte_order(id: &Id, size: usize) -> Result<Option<bool>> {
     })
 }
 
-fn integer(id: &Id, size: usize, signed: bool) -> Result<Kind> {
+fn integer(id: &Id, size: usize, signed: bool) -> Result<TypeClass> {
     let bits = ask!(H5Tget_precision(id.0))?;
     let Some(big_endian) = byte_order(id, size)?.filter(|_| bits <= 64) else {
-        return Ok(Kind::Opaque);
+        return Ok(TypeClass::Opaque);
     };
     let first = ask!(H5Tget_offset(id.0))? as usize;
-    Ok(Kind::Integer(Integer { big_endian, signed, bits: first..first + bits }))
+    Ok(TypeClass::Integer(Integer { big_endian, signed, bits: first..first + bits }))
 }
 
-fn real(id: &Id, size: usize) -> Result<Kind> {
-    let Some(big_endian) = byte_order(id, size)? else { return Ok(Kind::Opaque) };
+fn real(id: &Id, size: usize) -> Result<TypeClass> {
+    let Some(big_endian) = byte_order(id, size)? else { return Ok(TypeClass::Opaque) };
     let mut fields = [0; 5];
     let [a, b, c, d, e] = fields.each_mut();
     // SAFETY: each pointer is to one number.
     unsafe { call!(H5Tget_fields(id.0, a, b, c, d, e))? };
     let [sign, exponent, exponent_bits, mantissa, mantissa_bits] = fields;
-    Ok(Kind::Real(Real {
+    Ok(TypeClass::Real(Real {
         big_endian,
         sign,
         exponent: exponent..exponent + exponent_bits,

@@ -17,7 +17,7 @@ use hdf5_sys::h5t::{H5T_FLOAT, H5T_INTEGER, H5T_STRING, H5Tcommitted, H5Tget_cla
 use super::attributes::{self, Numbers};
 use super::handle::{Id, Identity, ask, call, text_of};
 use super::order::Groups;
-use super::types::{Kind, Type};
+use super::types::{Type, TypeClass};
 use crate::formats::statements::{Statements, is_applied, is_structure};
 use crate::formats::watch::Watch;
 use crate::formats::{Attribute, Scalar};
@@ -53,12 +53,12 @@ pub(super) struct Object {
 }
 
 pub(super) enum Content {
-    Dataset(Box<Stored>),
+    Dataset(Box<DatasetHeader>),
     Other { kind: &'static str, bytes: Vec<u8> },
 }
 
 /// A dataset's header.
-pub(super) struct Stored {
+pub(super) struct DatasetHeader {
     pub path: CString,
     pub identity: Identity,
     pub datatype: Type,
@@ -85,13 +85,13 @@ pub(super) struct Stored {
     pub scales: Vec<Option<u64>>,
 }
 
-impl Stored {
+impl DatasetHeader {
     /// Whether each record is one value of a [`crate::formats::Scalar`], in either byte order.
     pub fn is_plain(&self) -> bool {
         match &self.datatype.kind {
-            Kind::Integer(integer) => integer.is_standard(self.datatype.size),
-            Kind::Real(real) => real.is_standard(self.datatype.size),
-            Kind::Text(_) => self.datatype.size == 1,
+            TypeClass::Integer(integer) => integer.is_standard(self.datatype.size),
+            TypeClass::Real(real) => real.is_standard(self.datatype.size),
+            TypeClass::Text(_) => self.datatype.size == 1,
             _ => false,
         }
     }
@@ -137,15 +137,15 @@ impl Walk<'_> {
             let path = [within, b"/", link.to_bytes()].concat();
             let found = self.follow(group, &link, is_hard, &path, &name);
             match found.with_context(|| format!("in the object {name}"))? {
-                Target::Group(identity) => children.push((link, text, path, identity)),
-                Target::Content(content) => {
+                LinkTarget::Group(identity) => children.push((link, text, path, identity)),
+                LinkTarget::Content(content) => {
                     if let Content::Dataset(stored) = &content {
                         highest =
                             highest.max(stored.identity.address).max(stored.offset.unwrap_or(0));
                     }
                     self.tree.objects.push(Object { name, group: 0, content })
                 }
-                Target::Type => {}
+                LinkTarget::Type => {}
             }
             ensure!(
                 self.tree.objects.len() <= MAX_LINKS,
@@ -194,8 +194,8 @@ impl Walk<'_> {
         is_hard: bool,
         path: &[u8],
         name: &str,
-    ) -> Result<Target> {
-        let other = |kind, bytes| Ok(Target::Content(Content::Other { kind, bytes }));
+    ) -> Result<LinkTarget> {
+        let other = |kind, bytes| Ok(LinkTarget::Content(Content::Other { kind, bytes }));
         let object = match open(group, link) {
             Err(_) if !is_hard => return other("a link that leads nowhere", target(group, link)?),
             opened => opened?,
@@ -217,16 +217,18 @@ impl Walk<'_> {
                 Some((_, outer)) => {
                     other("a link to a group around it", [outer, &b"/"[..]].concat())
                 }
-                None => Ok(Target::Group(identity)),
+                None => Ok(LinkTarget::Group(identity)),
             },
             H5I_DATASET => match dataset(&object, path, identity, self.wanted)? {
-                Some(stored) => Ok(Target::Content(Content::Dataset(Box::new(Stored {
-                    is_external,
-                    ..stored
-                })))),
+                Some(stored) => {
+                    Ok(LinkTarget::Content(Content::Dataset(Box::new(DatasetHeader {
+                        is_external,
+                        ..stored
+                    }))))
+                }
                 None => other("a dataset without a shape", vec![0]),
             },
-            _ => Ok(Target::Type),
+            _ => Ok(LinkTarget::Type),
         }
     }
 }
@@ -236,7 +238,7 @@ pub fn is_netcdf_mark(attribute: &str) -> bool {
     ["_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"].contains(&attribute)
 }
 
-enum Target {
+enum LinkTarget {
     Group(Identity),
     Content(Content),
     /// A named type, which holds no values.
@@ -300,7 +302,7 @@ fn dataset(
     path: &[u8],
     identity: Identity,
     wanted: fn(&str) -> bool,
-) -> Result<Option<Stored>> {
+) -> Result<Option<DatasetHeader>> {
     let space = Id(ask!(H5Dget_space(id.0))?);
     if ask!(H5Sget_simple_extent_type(space.0))? == H5S_NULL {
         return Ok(None);
@@ -310,7 +312,7 @@ fn dataset(
     let properties = Id(ask!(H5Dget_create_plist(id.0))?);
     let layout = ask!(H5Pget_layout(properties.0))?;
     let is_chunked = layout == H5D_layout_t::H5D_CHUNKED;
-    let mut stored = Stored {
+    let mut stored = DatasetHeader {
         path: CString::new(path)?,
         identity,
         datatype: Type::of(&type_id)?,

@@ -9,13 +9,13 @@ use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_external_count};
 
 use super::handle::{Id, ask, call, prepare};
 use super::leaves::{Leaf, Value};
-use super::walk::Stored;
-use super::{Contents, File, Place};
+use super::walk::DatasetHeader;
+use super::{Contents, OpenFile, ValueSource};
 use crate::formats::{Region, Variable};
 
 /// A copy that is open for writing.
 pub struct Editor {
-    file: File,
+    file: OpenFile,
     variables: Vec<Variable>,
     contents: Contents,
 }
@@ -24,7 +24,7 @@ pub struct Editor {
 pub struct Target<'a> {
     editor: &'a Editor,
     position: usize,
-    stored: &'a Stored,
+    stored: &'a DatasetHeader,
     leaf: &'a Leaf,
     big_endian: bool,
 }
@@ -34,14 +34,14 @@ impl Editor {
     /// for writing too.
     pub fn open(original: &Path, copy: &Path) -> Result<Self> {
         let (variables, contents, _) = super::list(original, |_| false)?;
-        Ok(Self { file: File::with_access(copy, H5F_ACC_RDWR)?, variables, contents })
+        Ok(Self { file: OpenFile::with_access(copy, H5F_ACC_RDWR)?, variables, contents })
     }
 
     pub fn target(&self, name: &str) -> Result<Target<'_>> {
         const ELSEWHERE: &str = "its values lie in another file; perturb that file instead";
         let position = self.variables.iter().position(|variable| variable.name == name);
         let position = position.context("the HDF5 library does not find it")?;
-        let Place::Dataset { stored, leaf } = &self.contents.places[position] else {
+        let ValueSource::Dataset { stored, leaf } = &self.contents.places[position] else {
             bail!("it is an attribute, and probe writes only datasets")
         };
         ensure!(!stored.is_external && !stored.is_virtual, ELSEWHERE);
@@ -85,7 +85,7 @@ impl Target<'_> {
         }
         let (lock, watch) = (prepare(), file.watch(stored, &written));
         let dataset = file.dataset(stored)?;
-        let mut records = File::records(&dataset, stored, &written)?;
+        let mut records = OpenFile::records(&dataset, stored, &written)?;
         let (offsets, outer) = (leaf.offsets(), region.leading(rank));
         written.runs(&outer, &written, |from, to, len| {
             let mut values = bytes[from * offsets.len() * leaf.size..].chunks_exact(leaf.size);

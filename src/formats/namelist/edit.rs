@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::script::lines;
 use super::target::{Target, is_element};
-use super::{Entry, Group, Key, Namelist, qualified};
+use super::{Assignment, Group, Key, Namelist, qualified};
 
 /// Bytes to replace, and what with.
 type Splice = (Range<usize>, Vec<u8>);
@@ -64,7 +64,7 @@ impl Namelist {
         Ok(splices)
     }
 
-    fn ensure_assignment(&self, entry: &Entry, key: &Key) -> Result<()> {
+    fn ensure_assignment(&self, entry: &Assignment, key: &Key) -> Result<()> {
         ensure!(
             !entry.form.is_directive(),
             "line {} sets it with define, undef or absent; write that line as '{} = value'",
@@ -75,7 +75,7 @@ impl Namelist {
     }
 
     /// How to make `entry` itself assign the value, if that leaves all other elements as they are.
-    fn in_place(&self, entry: &Entry, new: Target, value: &str) -> Option<Splice> {
+    fn in_place(&self, entry: &Assignment, new: Target, value: &str) -> Option<Splice> {
         if entry.key != new.key {
             return None;
         }
@@ -91,7 +91,7 @@ impl Namelist {
     }
 
     /// Replaces the whole list. Comments among its items stay, each on its line.
-    fn replacement(&self, entry: &Entry, value: &str) -> Splice {
+    fn replacement(&self, entry: &Assignment, value: &str) -> Splice {
         let (mut span, mut text) = (entry.value(), Vec::from(value));
         if entry.starts_with_comment() {
             span.start = entry.list_start;
@@ -182,7 +182,7 @@ impl Namelist {
     /// Whether, in each group, the last list for `key` starts with the whole items in `value`.
     fn assigns(&self, key: &str, value: &str) -> bool {
         let Ok(key) = self.resolve(key) else { return false };
-        let starts_so = |entry: &Entry| {
+        let starts_so = |entry: &Assignment| {
             let start = entry.value().start;
             self.bytes[start..].starts_with(value.as_bytes())
                 && entry.items.iter().any(|item| item.end == start + value.len())
@@ -202,7 +202,7 @@ impl Namelist {
 }
 
 /// Puts an assignment after all of an entry's items and commas.
-fn after(entry: &Entry, assignment: &str) -> Splice {
+fn after(entry: &Assignment, assignment: &str) -> Splice {
     let end = entry.list_end();
     let ends_with_comma = end > entry.value().end;
     let text = if ends_with_comma { format!(" {assignment},") } else { format!(", {assignment}") };

@@ -6,7 +6,7 @@ use super::mom6::Form;
 use super::target::Target;
 
 #[derive(Clone, Debug, Default)]
-pub struct Entry {
+pub struct Assignment {
     /// In lower case and without blanks.
     pub key: String,
     /// Whether the key starts with the name of a block of MOM6's, which its line does not have.
@@ -22,7 +22,7 @@ pub struct Entry {
     pub comments: Vec<Range<usize>>,
 }
 
-impl Entry {
+impl Assignment {
     /// From the first item, or a comma before it, to the last. Without items it is empty.
     pub fn value(&self) -> Range<usize> {
         let (Some(first), Some(last)) = (self.items.first(), self.items.last()) else {

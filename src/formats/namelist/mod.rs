@@ -28,7 +28,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use entry::Entry;
+use entry::Assignment;
 use key::Key;
 use scan::Group;
 use target::Target;
@@ -147,7 +147,7 @@ impl Namelist {
         b"'\"".contains(&mark).then_some(mark.into())
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
+    fn entries(&self) -> impl Iterator<Item = &Assignment> {
         self.groups.iter().flat_map(|group| &group.entries)
     }
 
@@ -172,7 +172,7 @@ impl Namelist {
     }
 
     /// Whether `entry` can set `key`, or a part of it.
-    fn touches(&self, entry: &Entry, key: &Key) -> bool {
+    fn touches(&self, entry: &Assignment, key: &Key) -> bool {
         entry.target(&self.bytes).overlaps(Target { key: &key.name, is_single: true })
     }
 
@@ -195,6 +195,6 @@ impl Namelist {
     }
 }
 
-fn qualified(group: &Group, entry: &Entry) -> String {
+fn qualified(group: &Group, entry: &Assignment) -> String {
     if group.name.is_empty() { entry.key.clone() } else { format!("{}/{}", group.name, entry.key) }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Error, Result, anyhow};
 
-use super::entry::Entry;
+use super::entry::Assignment;
 use super::mom6::{self, Form};
 use super::script::{here_documents, lines};
 
@@ -16,7 +16,7 @@ const DEEPEST_BLOCK: usize = 16;
 pub struct Group {
     /// In lower case. Empty for the assignments of a file without groups.
     pub name: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Assignment>,
     /// Where the closing `/` or `&end` starts.
     pub end: Option<usize>,
 }
@@ -215,12 +215,18 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes the `key =` here, or one of MOM6's lines that start with `#`.
-    fn entry(&mut self, fresh_line: bool) -> Option<Entry> {
+    fn entry(&mut self, fresh_line: bool) -> Option<Assignment> {
         let (start, mut rest, mut form) = (self.at, self.rest(), Form::Assignment);
         if fresh_line && !self.open {
             if let Some((form, key)) = mom6::directive(rest) {
                 self.at = self.line_end();
-                return Some(Entry { key, form, start, list_start: self.at, ..Entry::default() });
+                return Some(Assignment {
+                    key,
+                    form,
+                    start,
+                    list_start: self.at,
+                    ..Assignment::default()
+                });
             }
             if let Some(assignment) = rest.strip_prefix(mom6::OVERRIDE) {
                 (rest, form) = (assignment.trim_ascii_start(), Form::Override);
@@ -228,7 +234,13 @@ impl<'a> Scanner<'a> {
         }
         let (key, rest) = rest.split_at(key_len(rest)?);
         self.at = self.text.len() - rest.trim_ascii_start().strip_prefix(b"=")?.len();
-        Some(Entry { key: folded(key), form, start, list_start: self.at, ..Entry::default() })
+        Some(Assignment {
+            key: folded(key),
+            form,
+            start,
+            list_start: self.at,
+            ..Assignment::default()
+        })
     }
 
     /// Where the comment that starts here ends. MOM6 has C's comments too.
@@ -244,7 +256,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn last_entry(&mut self, listing: bool) -> Option<&mut Entry> {
+    fn last_entry(&mut self, listing: bool) -> Option<&mut Assignment> {
         self.last_group().entries.last_mut().filter(|_| listing)
     }
 

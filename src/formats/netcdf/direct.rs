@@ -159,7 +159,7 @@ struct Open<'a> {
     held: Held,
     kept: Option<&'a Kept>,
     contents: Option<&'a hdf5::Contents>,
-    hdf5: Shared<hdf5::File>,
+    hdf5: Shared<hdf5::OpenFile>,
     chunks: Vec<Shared<Vec<(usize, Chunk)>>>,
     library: Shared<Library>,
 }
@@ -385,7 +385,7 @@ impl Open<'_> {
         };
         // As in libnetcdf, a compound that was never written holds zeros.
         fill(bytes, &if contents.is_member(variable) { vec![0] } else { fill_bytes(described) });
-        let file = shared(&self.hdf5, || hdf5::File::open(&self.dataset.path))?;
+        let file = shared(&self.hdf5, || hdf5::OpenFile::open(&self.dataset.path))?;
         file.read((contents, variable), described, region, bytes)
     }
 

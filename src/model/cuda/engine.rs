@@ -13,7 +13,7 @@ use cudarc::nvrtc::Ptx;
 use crate::model::constants::Coefficients;
 use crate::model::engine::Engine;
 use crate::model::real::Real;
-use crate::model::{Bug, Field, ModelSettings, State, radiation};
+use crate::model::{Bug, ModelSettings, Prognostic, State, radiation};
 
 // SAFETY: the struct is `repr(C)` and holds only `T`s.
 unsafe impl<T: DeviceRepr> DeviceRepr for Coefficients<T> {}
@@ -67,7 +67,8 @@ impl<'a, T: Real + DeviceRepr> Cuda<'a, T> {
         };
 
         let grid = settings.grid;
-        let planes = Field::ALL.into_iter().flat_map(|field| state[field].chunks(grid.cells()));
+        let planes =
+            Prognostic::ALL.into_iter().flat_map(|field| state[field].chunks(grid.cells()));
         let padded: Vec<_> =
             planes.flat_map(|plane| grid.sources().map(|cell| T::of(plane[cell]))).collect();
         let moved = &padded[..MOVED_PLANES * grid.cells_with_halo()];
@@ -200,7 +201,7 @@ impl<T: Real + DeviceRepr> Engine for Cuda<'_, T> {
         let grid = self.settings.grid;
         let padded = self.download(&self.state)?;
         let mut planes = padded.chunks(grid.cells_with_halo());
-        for field in Field::ALL.into_iter().filter(|&field| field != Field::Orography) {
+        for field in Prognostic::ALL.into_iter().filter(|&field| field != Prognostic::Orography) {
             for (values, plane) in state[field].chunks_mut(grid.cells()).zip(&mut planes) {
                 for (value, place) in values.iter_mut().zip(grid.places()) {
                     *value = plane[place].into();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::table::{BOUNDS, NO_STEP, Row, Step};
+use super::table::{BOUNDS, CdoRow, CdoStep, NO_STEP};
 use crate::explain::Layer;
 use crate::formats::run::{Field, File, Stream};
 use crate::formats::{Axis, Scalar, parallel};
@@ -26,7 +26,12 @@ struct Pair<'a> {
 }
 
 /// A row for each variable of the reference's files that match `pattern`, by name.
-pub fn rows(id: &str, fields: &Fields, folders: &[PathBuf; 2], pattern: &str) -> Result<Vec<Row>> {
+pub fn rows(
+    id: &str,
+    fields: &Fields,
+    folders: &[PathBuf; 2],
+    pattern: &str,
+) -> Result<Vec<CdoRow>> {
     let [ours, theirs] = folders.each_ref().map(|folder| {
         let (start, rest) = split_pattern(folder, pattern);
         fields.open(&start, &rest)
@@ -44,7 +49,7 @@ pub fn rows(id: &str, fields: &Fields, folders: &[PathBuf; 2], pattern: &str) ->
     let times =
         pairs.iter().map(|own| Times { file: own.file, variable: own.name, times: &own.times });
     let places = places(&Vec::from_iter(times));
-    let mut variables: BTreeMap<&str, Vec<Step>> = BTreeMap::new();
+    let mut variables: BTreeMap<&str, Vec<CdoStep>> = BTreeMap::new();
     for ((pair, places), steps) in
         pairs.iter().zip(places).zip(parallel::each(&pairs, Pair::steps)?)
     {
@@ -54,7 +59,7 @@ pub fn rows(id: &str, fields: &Fields, folders: &[PathBuf; 2], pattern: &str) ->
             all[place] = step;
         }
     }
-    let rows = variables.into_iter().map(|(name, steps)| Row {
+    let rows = variables.into_iter().map(|(name, steps)| CdoRow {
         file_id: id.to_owned(),
         variable: name.to_owned(),
         steps,
@@ -95,11 +100,11 @@ fn pairs<'a>(fields: &Fields, ours: &'a Stream, theirs: &'a Stream) -> Result<Ve
 }
 
 impl Pair<'_> {
-    fn steps(&self) -> Result<Vec<Step>> {
+    fn steps(&self) -> Result<Vec<CdoStep>> {
         (0..self.times.len()).map(|step| self.step(step)).collect()
     }
 
-    fn step(&self, step: usize) -> Result<Step> {
+    fn step(&self, step: usize) -> Result<CdoStep> {
         let [ours, theirs] =
             self.sides.map(|(stream, file, field)| Layer::new(stream, file, field, step));
         let is_single = [&ours, &theirs].map(|own| own.variable.scalar) == [Scalar::F32; 2];

@@ -12,18 +12,18 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::members::{self, Member};
+use super::members::{self, MemberId};
 use super::settings::whole;
 use super::stats::{Specification, Specifications, refuse_output};
 use super::{CommandSettings, Log};
 use crate::formats::files;
 use crate::report::text::{clip, some_of};
-use table::{HEADINGS, Row};
+use table::{CdoRow, HEADINGS};
 
 pub fn write(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
     let (specifications, ids) = (Specifications::of(settings)?, settings.file_ids()?);
     ensure!(!ids.is_empty(), "--file-id is needed; give it here or to init");
-    let member = Member::new(&settings.text("member-type")?, settings.whole("member-id")?);
+    let member = MemberId::new(&settings.text("member-type")?, settings.whole("member-id")?);
     let perturbed = members::fill(&settings.text("perturbed-model-output-dir")?, &member.name);
     let folders = [settings.path("model-output-dir")?, PathBuf::from(perturbed)];
     let path = settings.path("cdo-table-file")?;
@@ -92,7 +92,7 @@ fn chosen_ids(settings: &CommandSettings) -> Result<Vec<String>> {
 }
 
 /// An empty list chooses all. The configuration's file ids include some that have no row.
-fn choose_rows(rows: &mut Vec<Row>, settings: &CommandSettings) -> Result<()> {
+fn choose_rows(rows: &mut Vec<CdoRow>, settings: &CommandSettings) -> Result<()> {
     let (ids, variables) = (chosen_ids(settings)?, settings.list("variables")?);
     let known = some_of(BTreeSet::from_iter(rows.iter().map(|row| &row.file_id)), 12);
     rows.retain(|row| ids.is_empty() || ids.contains(&row.file_id));

@@ -11,7 +11,7 @@ use crate::formats::{Buffer, Dataset, Encoding, Region, Scalar};
 const MOST_VALUES: usize = 1 << 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Value<'a> {
+pub enum FofValue<'a> {
     Number(f64),
     /// A 64-bit integer, which float64 might round.
     Long(i128),
@@ -20,13 +20,13 @@ pub enum Value<'a> {
     Missing,
 }
 
-impl From<f64> for Value<'_> {
+impl From<f64> for FofValue<'_> {
     fn from(number: f64) -> Self {
         if number.is_nan() { Self::Missing } else { Self::Number(number) }
     }
 }
 
-impl Value<'_> {
+impl FofValue<'_> {
     pub fn order(self, other: Self) -> Ordering {
         self.partial_cmp(&other).expect("no number is NaN")
     }
@@ -41,7 +41,7 @@ impl Value<'_> {
     }
 }
 
-impl fmt::Display for Value<'_> {
+impl fmt::Display for FofValue<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Number(number) if f64::from(number as f32) == number && number.fract() != 0.0 => {
@@ -55,23 +55,23 @@ impl fmt::Display for Value<'_> {
     }
 }
 
-pub struct Column {
+pub struct FofColumn {
     /// How many values a row has. `veri_data` has one for each model run.
     pub width: usize,
     rows: usize,
     /// How far apart in the file neighbouring rows are, in values.
     stride: usize,
-    values: Values,
+    values: FofValues,
 }
 
-enum Values {
+enum FofValues {
     /// With the stored values too, if they are 64-bit integers.
     Numbers(Vec<f64>, Vec<i128>),
     /// With the length of each.
     Texts(Vec<u8>, usize),
 }
 
-impl Column {
+impl FofColumn {
     /// The variable at `position`, whose dimension `along` counts the rows.
     pub fn read(dataset: &Dataset, position: usize, along: usize) -> Result<Self> {
         let variable = &dataset.variables[position];
@@ -91,9 +91,9 @@ impl Column {
         let values = match variable.scalar {
             Scalar::Char => {
                 let length = if along + 1 < shape.len() { shape.pop() } else { None };
-                Values::Texts(bytes.to_vec(), length.unwrap_or(1))
+                FofValues::Texts(bytes.to_vec(), length.unwrap_or(1))
             }
-            scalar => Values::Numbers(variable.physical(bytes, &[]), longs(scalar, bytes)),
+            scalar => FofValues::Numbers(variable.physical(bytes, &[]), longs(scalar, bytes)),
         };
         let stride = shape[along + 1..].iter().product();
         let width = shape[..along].iter().product::<usize>() * stride;
@@ -101,17 +101,21 @@ impl Column {
     }
 
     /// One of the `width` values of a row.
-    pub fn get(&self, row: usize, item: usize) -> Value<'_> {
+    pub fn get(&self, row: usize, item: usize) -> FofValue<'_> {
         let at = (item / self.stride * self.rows + row) * self.stride + item % self.stride;
         match &self.values {
-            Values::Numbers(numbers, _) if numbers[at].is_nan() => Value::Missing,
-            Values::Numbers(numbers, longs) => match longs.get(at) {
-                Some(&long) if long.unsigned_abs() >> f64::MANTISSA_DIGITS > 0 => Value::Long(long),
-                _ => Value::Number(numbers[at]),
+            FofValues::Numbers(numbers, _) if numbers[at].is_nan() => FofValue::Missing,
+            FofValues::Numbers(numbers, longs) => match longs.get(at) {
+                Some(&long) if long.unsigned_abs() >> f64::MANTISSA_DIGITS > 0 => {
+                    FofValue::Long(long)
+                }
+                _ => FofValue::Number(numbers[at]),
             },
-            Values::Texts(bytes, length) => {
+            FofValues::Texts(bytes, length) => {
                 let text = &bytes[at * length..][..*length];
-                Value::Text(&text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |n| n + 1)])
+                FofValue::Text(
+                    &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |n| n + 1)],
+                )
             }
         }
     }

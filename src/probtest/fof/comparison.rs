@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::column::Value;
-use super::file::{Feedback, MODEL_VALUES, Part};
+use super::column::FofValue;
+use super::file::{Feedback, FofTable, MODEL_VALUES};
 use super::rules::Rules;
 use crate::formats::Scalar;
 use crate::probtest::tables::rule;
@@ -15,20 +15,20 @@ const BOOKKEEPING: [&str; 4] = ["source", "record", "i_body", "l_body"];
 const MOST_CASES: usize = 10_000;
 
 #[derive(Default)]
-pub struct Comparison {
+pub struct FofComparison {
     /// Each fails the file.
-    pub differences: Vec<Difference>,
+    pub differences: Vec<FofDifference>,
     /// Variables that are new, or that belong to neither the reports nor the observations.
     pub unchecked: Vec<String>,
 }
 
-pub struct Difference {
+pub struct FofDifference {
     pub summary: String,
     /// A line for each of the first values that differ.
     pub cases: Vec<String>,
 }
 
-impl Comparison {
+impl FofComparison {
     /// There is a tolerance for each of the reference's `model_values`.
     pub fn of(
         ours: &Feedback,
@@ -49,7 +49,7 @@ impl Comparison {
             let name = variable.name.as_str();
             let is_exact =
                 rules.mention(name) || !(BOOKKEEPING.contains(&name) || name == MODEL_VALUES);
-            match Part::ALL.into_iter().find(|&part| ours.has(name, part)) {
+            match FofTable::ALL.into_iter().find(|&part| ours.has(name, part)) {
                 _ if theirs.dataset.position(name).is_none() => {
                     found.fail(format!("{name} is missing"));
                 }
@@ -81,7 +81,7 @@ impl Comparison {
 
     fn of_sizes(ours: &Feedback, theirs: &Feedback) -> Self {
         let mut found = Self::default();
-        for part in Part::ALL.into_iter().filter(|&part| ours.len(part) != theirs.len(part)) {
+        for part in FofTable::ALL.into_iter().filter(|&part| ours.len(part) != theirs.len(part)) {
             let count = counted(theirs.len(part), part.noun());
             found.fail(format!("it has {count}, and the reference {}", ours.len(part)));
         }
@@ -93,11 +93,11 @@ impl Comparison {
     }
 
     fn fail(&mut self, summary: String) {
-        self.differences.push(Difference { summary, cases: Vec::new() });
+        self.differences.push(FofDifference { summary, cases: Vec::new() });
     }
 
     fn compare_keys(&mut self, ours: &Feedback, theirs: &Feedback, rules: &Rules) {
-        for part in Part::ALL {
+        for part in FofTable::ALL {
             for key in part.keys() {
                 let pairs = (0..ours.len(part))
                     .map(|rank| (rank, [ours, theirs].map(|file| file.key(key, part, rank))));
@@ -111,7 +111,7 @@ impl Comparison {
         ours: &Feedback,
         theirs: &Feedback,
         name: &str,
-        part: Part,
+        part: FofTable,
         rules: &Rules,
     ) -> Result<()> {
         let columns = ours.column(name, part)?.zip(theirs.column(name, part)?);
@@ -132,9 +132,9 @@ impl Comparison {
         &mut self,
         ours: &Feedback,
         name: &str,
-        part: Part,
+        part: FofTable,
         rules: &Rules,
-        pairs: impl Iterator<Item = (usize, [Value<'a>; 2])>,
+        pairs: impl Iterator<Item = (usize, [FofValue<'a>; 2])>,
     ) {
         let mut unequal = pairs.filter(|(_, [a, b])| a != b && !rules.allow(name, [*a, *b]));
         let first = unequal.by_ref().take(MOST_CASES);
@@ -145,7 +145,7 @@ impl Comparison {
             let count = counted(cases.len() + unequal.count(), "value");
             let rows = counted(ours.len(part), part.noun());
             let summary = format!("{name} differs in {count} of {rows}");
-            self.differences.push(Difference { summary, cases });
+            self.differences.push(FofDifference { summary, cases });
         }
     }
 
@@ -173,7 +173,7 @@ impl Comparison {
         }
         beyond.sort_by(|a, b| b.0.total_cmp(&a.0));
         let cases = beyond.iter().take(MOST_CASES).map(|&(_, index)| {
-            let [a, b] = [ours, theirs].map(|file| Value::from(file.model_values[index]));
+            let [a, b] = [ours, theirs].map(|file| FofValue::from(file.model_values[index]));
             let (deviation, limit) = (deviations[index], limits.of(tolerances[index]));
             let by = match deviation.is_nan() {
                 true => String::new(),
@@ -183,7 +183,7 @@ impl Comparison {
         });
         let (count, total) = (beyond.len(), counted(deviations.len(), "value"));
         let summary = format!("{MODEL_VALUES} is beyond its limit in {count} of {total}");
-        self.differences.push(Difference { summary, cases: cases.collect() });
+        self.differences.push(FofDifference { summary, cases: cases.collect() });
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
-use super::column::{Column, Value};
+use super::column::{FofColumn, FofValue};
 use crate::formats::{Dataset, Format, Scalar, Sniffed};
 
 /// The model's value for each observation.
@@ -24,12 +24,12 @@ pub fn recognise(path: &str) -> bool {
 
 /// The two tables of a feedback file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum FofTable {
     Reports,
     Observations,
 }
 
-impl Part {
+impl FofTable {
     pub const ALL: [Self; 2] = [Self::Reports, Self::Observations];
 
     /// The variables to sort by. An observation takes those that it lacks from its report.
@@ -55,7 +55,7 @@ pub struct Feedback {
     order: [Vec<usize>; 2],
     /// By the file's row. Rows that were allocated but not used belong to no report.
     report_of: Vec<usize>,
-    keys: HashMap<&'static str, (Part, Column)>,
+    keys: HashMap<&'static str, (FofTable, FofColumn)>,
     /// By sorted observation, then by model run; NaN where there is none.
     pub model_values: Vec<f64>,
     /// Whether each report points at its own observations.
@@ -97,16 +97,16 @@ impl Feedback {
             model_values: Vec::new(),
             is_linked: true,
         };
-        for part in Part::ALL {
+        for part in FofTable::ALL {
             file.add_keys(part)?;
         }
         file.link()?;
-        file.order = Part::ALL.map(|part| file.sorted(part));
+        file.order = FofTable::ALL.map(|part| file.sorted(part));
         file.model_values = file.read_model_values()?;
         Ok(file)
     }
 
-    fn add_keys(&mut self, part: Part) -> Result<()> {
+    fn add_keys(&mut self, part: FofTable) -> Result<()> {
         for &key in part.keys() {
             if !self.keys.contains_key(key) {
                 self.keys.insert(key, (part, self.single(key, part)?));
@@ -117,10 +117,10 @@ impl Feedback {
 
     /// Gives each observation its report.
     fn link(&mut self) -> Result<()> {
-        let lengths = self.single(LENGTHS, Part::Reports)?;
-        let starts = self.column(STARTS, Part::Reports)?.filter(|starts| starts.width == 1);
-        let observations = self.len(Part::Observations);
-        for report in 0..self.len(Part::Reports) {
+        let lengths = self.single(LENGTHS, FofTable::Reports)?;
+        let starts = self.column(STARTS, FofTable::Reports)?.filter(|starts| starts.width == 1);
+        let observations = self.len(FofTable::Observations);
+        for report in 0..self.len(FofTable::Reports) {
             let (length, first) = (lengths.get(report, 0).number() as usize, self.report_of.len());
             ensure!(
                 length <= observations - first,
@@ -134,7 +134,7 @@ impl Feedback {
     }
 
     /// Rows with equal keys keep the file's order.
-    fn sorted(&self, part: Part) -> Vec<usize> {
+    fn sorted(&self, part: FofTable) -> Vec<usize> {
         let keys = Vec::from_iter(part.keys().iter().map(|key| &self.keys[key]));
         let mut rows = Vec::from_iter(0..self.len(part));
         rows.par_sort_by(|&a, &b| {
@@ -146,12 +146,12 @@ impl Feedback {
     }
 
     fn read_model_values(&self) -> Result<Vec<f64>> {
-        let column = self.column(MODEL_VALUES, Part::Observations)?;
+        let column = self.column(MODEL_VALUES, FofTable::Observations)?;
         let column = column.filter(|_| self.model_scalar() != Scalar::Char).with_context(|| {
             format!("its {MODEL_VALUES} is not a number for each observation; write it again")
         })?;
         let mut values = Vec::new();
-        for &row in self.rows(Part::Observations) {
+        for &row in self.rows(FofTable::Observations) {
             values.extend((0..column.width).map(|run| column.get(row, run).number()));
         }
         Ok(values)
@@ -162,57 +162,62 @@ impl Feedback {
         self.dataset.variables[position].scalar
     }
 
-    pub fn len(&self, part: Part) -> usize {
+    pub fn len(&self, part: FofTable) -> usize {
         let mut all = self.dataset.variables.iter().flat_map(|variable| &variable.dimensions);
         all.find(|own| own.name == self.dimensions[part as usize]).map_or(0, |own| own.len)
     }
 
     /// The file's rows in sorted order.
-    pub fn rows(&self, part: Part) -> &[usize] {
+    pub fn rows(&self, part: FofTable) -> &[usize] {
         &self.order[part as usize]
     }
 
     /// The variable's position and that of its dimension of rows, if it belongs to this part.
-    fn locate(&self, name: &str, part: Part) -> Option<(usize, usize)> {
+    fn locate(&self, name: &str, part: FofTable) -> Option<(usize, usize)> {
         let position = self.dataset.position(name)?;
         let mut dimensions = self.dataset.variables[position].dimensions.iter();
         Some((position, dimensions.position(|own| own.name == self.dimensions[part as usize])?))
     }
 
-    pub fn has(&self, name: &str, part: Part) -> bool {
+    pub fn has(&self, name: &str, part: FofTable) -> bool {
         self.locate(name, part).is_some()
     }
 
-    pub fn column(&self, name: &str, part: Part) -> Result<Option<Column>> {
+    pub fn column(&self, name: &str, part: FofTable) -> Result<Option<FofColumn>> {
         let found = self.locate(name, part);
-        found.map(|(position, along)| Column::read(&self.dataset, position, along)).transpose()
+        found.map(|(position, along)| FofColumn::read(&self.dataset, position, along)).transpose()
     }
 
-    fn single(&self, name: &str, part: Part) -> Result<Column> {
+    fn single(&self, name: &str, part: FofTable) -> Result<FofColumn> {
         let column = self.column(name, part)?.filter(|column| column.width == 1);
         column.with_context(|| format!("it needs one {name} for each {}", part.noun()))
     }
 
-    fn value<'a>(&self, (own, column): &'a (Part, Column), part: Part, row: usize) -> Value<'a> {
+    fn value<'a>(
+        &self,
+        (own, column): &'a (FofTable, FofColumn),
+        part: FofTable,
+        row: usize,
+    ) -> FofValue<'a> {
         let row = if *own == part { Some(row) } else { self.report_of.get(row).copied() };
-        row.map_or(Value::Missing, |row| column.get(row, 0))
+        row.map_or(FofValue::Missing, |row| column.get(row, 0))
     }
 
-    /// One of [`Part::keys`] of the row that has this rank in the sorted order.
-    pub fn key(&self, name: &str, part: Part, rank: usize) -> Value<'_> {
+    /// One of [`FofTable::keys`] of the row that has this rank in the sorted order.
+    pub fn key(&self, name: &str, part: FofTable, rank: usize) -> FofValue<'_> {
         self.value(&self.keys[name], part, self.rows(part)[rank])
     }
 
     /// Names the row that has this rank in the sorted order.
-    pub fn place(&self, part: Part, rank: usize) -> String {
+    pub fn place(&self, part: FofTable, rank: usize) -> String {
         let keys = part.keys().iter().map(|key| format!("{key} {}", self.key(key, part, rank)));
         format!("{} {rank} ({})", part.noun(), Vec::from_iter(keys).join(", "))
     }
 
     /// Names the observation behind an index into `model_values`.
     pub fn place_of_model_value(&self, index: usize) -> String {
-        let runs = self.model_values.len() / self.len(Part::Observations);
-        let place = self.place(Part::Observations, index / runs);
+        let runs = self.model_values.len() / self.len(FofTable::Observations);
+        let place = self.place(FofTable::Observations, index / runs);
         if runs == 1 { place } else { format!("run {} of {place}", index % runs) }
     }
 }

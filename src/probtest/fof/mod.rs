@@ -18,7 +18,7 @@ use anyhow::{Result, ensure};
 use super::{CommandSettings, Level, Log};
 use crate::formats::files;
 use crate::report::text::{hanging, plain};
-use comparison::Comparison;
+use comparison::FofComparison;
 use file::Feedback;
 pub use file::recognise;
 use rules::Rules;
@@ -46,7 +46,7 @@ pub fn expand<const N: usize>(
 
 /// `fof-compare`.
 pub fn compare(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
-    let (tolerance, mut judge) = (settings.number("tolerance", 0.0)?, Judge::new(settings)?);
+    let (tolerance, mut judge) = (settings.number("tolerance", 0.0)?, FofJudge::new(settings)?);
     let mut passed = true;
     for [ours, theirs] in
         expand(settings, vec![[settings.text("file1")?, settings.text("file2")?]])?
@@ -54,7 +54,7 @@ pub fn compare(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
         log.info(&format!("comparing {} with {}", plain(&theirs), plain(&ours)));
         let (reference, current) = (Feedback::reference(&ours)?, Feedback::open(&theirs)?);
         let tolerances = vec![tolerance; reference.model_values.len()];
-        let found = Comparison::of(&reference, &current, &judge.rules, &tolerances, 1.0)?;
+        let found = FofComparison::of(&reference, &current, &judge.rules, &tolerances, 1.0)?;
         let words = if found.passed() { "consistent" } else { "NOT consistent" };
         log.write(Level::Critical, &format!("Files are {words}!"));
         judge.report(&ours, &found, false, log)?;
@@ -64,28 +64,28 @@ pub fn compare(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool> {
 }
 
 /// Judges pairs of files, and keeps the list of each pair's differences.
-pub struct Judge {
+pub struct FofJudge {
     rules: Rules,
     /// What this command has written into each list. References in two folders may share a name.
     lists: HashMap<String, String>,
 }
 
-impl Judge {
+impl FofJudge {
     pub fn new(settings: &CommandSettings) -> Result<Self> {
         Ok(Self { rules: Rules::of(settings)?, lists: HashMap::new() })
     }
 
     /// `files` are the reference, the file to judge and the tolerance.
-    pub fn check(&self, files: &[String; 3], factor: f64) -> Result<Comparison> {
+    pub fn check(&self, files: &[String; 3], factor: f64) -> Result<FofComparison> {
         let (reference, current) = (Feedback::reference(&files[0])?, Feedback::open(&files[1])?);
         let tolerances = tolerance::read(files[2].as_ref(), &reference)?;
-        Comparison::of(&reference, &current, &self.rules, &tolerances, factor)
+        FofComparison::of(&reference, &current, &self.rules, &tolerances, factor)
     }
 
     pub fn report(
         &mut self,
         reference: &str,
-        found: &Comparison,
+        found: &FofComparison,
         is_verbose: bool,
         log: &mut dyn Log,
     ) -> Result<()> {

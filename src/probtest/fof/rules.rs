@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::column::Value;
+use super::column::FofValue;
 use crate::probtest::CommandSettings;
 
 #[derive(Default)]
@@ -29,17 +29,17 @@ impl Rules {
         self.0.contains_key(variable)
     }
 
-    pub fn allow(&self, variable: &str, values: [Value; 2]) -> bool {
+    pub fn allow(&self, variable: &str, values: [FofValue; 2]) -> bool {
         let Some(listed) = self.0.get(variable) else { return false };
         values.iter().all(|value| listed.iter().any(|own| own.is(*value)))
     }
 }
 
 impl Listed {
-    fn is(&self, value: Value) -> bool {
+    fn is(&self, value: FofValue) -> bool {
         match self {
-            Self::Number(number) => value == Value::Number(*number),
-            Self::Text(text) => value == Value::Text(text.as_bytes()),
+            Self::Number(number) => value == FofValue::Number(*number),
+            Self::Text(text) => value == FofValue::Text(text.as_bytes()),
         }
     }
 }

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::comparison::{Comparison, deviations};
+use super::comparison::{FofComparison, deviations};
 use super::file::{Feedback, MODEL_VALUES, recognise};
 use crate::formats::{files, parallel};
 use crate::probtest::tables::number;
-use crate::probtest::tables::records::{self, Records};
+use crate::probtest::tables::records::{self, CsvLines};
 use crate::probtest::tables::rule::{DERIVE_AGAIN, is_usable};
 use crate::probtest::{CommandSettings, Log, members};
 use crate::report::text::{counted, plain};
@@ -92,7 +92,7 @@ fn fill(template: &str, infix: &str, id: &str) -> String {
 fn measure(reference: &Feedback, path: &str) -> Result<(Vec<f64>, usize)> {
     const AGAIN: &str = "run that member again, or leave it out";
     let member = Feedback::open(path)?;
-    if let Some(first) = Comparison::of_keys(reference, &member).differences.first() {
+    if let Some(first) = FofComparison::of_keys(reference, &member).differences.first() {
         bail!("{path} has other observations than the reference: {}; {AGAIN}", first.summary);
     }
     let deviations = deviations(reference, &member);
@@ -111,7 +111,7 @@ pub(super) fn read(path: &Path, reference: &Feedback) -> Result<Vec<f64>> {
 }
 
 fn parse(text: &str, reference: &Feedback) -> Result<Vec<f64>> {
-    let mut records = Records::new(text, 0, records::separator(text).unwrap_or(b','));
+    let mut records = CsvLines::new(text, 0, records::separator(text).unwrap_or(b','));
     let mut listed = Vec::new();
     while let Some(record) = records.next()? {
         let (index, is_pair) = (record.cell(0).parse::<usize>().ok(), record.require(2).is_ok());

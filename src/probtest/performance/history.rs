@@ -13,7 +13,7 @@ use crate::formats::icon_timers::TOTAL;
 pub const WEEKS: u32 = 20;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-pub struct History {
+pub struct TimerHistory {
     start: SystemTime,
     /// In the order of their ends.
     pub runs: Vec<TimedRun>,
@@ -27,13 +27,13 @@ pub struct TimedRun {
     pub revision: String,
 }
 
-pub struct Series {
+pub struct TimerSeries {
     pub name: String,
     /// By run. A run may lack the timer.
     pub seconds: Vec<Option<f64>>,
 }
 
-impl History {
+impl TimerHistory {
     /// A negative `table` counts from the end.
     pub fn read(base: &str, table: isize) -> Result<Self> {
         Self::of(Database::read(base)?, table).with_context(|| format!("cannot use {base}"))
@@ -74,7 +74,7 @@ impl History {
     }
 
     /// The first timer of this name, and then its children.
-    pub fn family(&self, name: &str) -> Result<Vec<Series>> {
+    pub fn family(&self, name: &str) -> Result<Vec<TimerSeries>> {
         let all = Vec::from_iter(self.table.tree.children.iter().flat_map(Node::flattened));
         let found = all.iter().find(|node| node.name == name);
         let members = found.into_iter().flat_map(|&node| [node].into_iter().chain(&node.children));
@@ -90,7 +90,7 @@ impl History {
     }
 
     /// A name may be under several parents. Its samples then come in the order of the tree.
-    fn series(&self, name: &str, namesakes_before: usize) -> Series {
+    fn series(&self, name: &str, namesakes_before: usize) -> TimerSeries {
         let mut by_run: HashMap<_, Vec<_>> = HashMap::new();
         for sample in &self.table.samples {
             if text(sample, TIMER) == name {
@@ -100,11 +100,11 @@ impl History {
         }
         let seconds =
             self.runs.iter().map(|run| *by_run.get(&*run.finished)?.get(namesakes_before)?);
-        Series { name: name.to_owned(), seconds: seconds.collect() }
+        TimerSeries { name: name.to_owned(), seconds: seconds.collect() }
     }
 
     /// For each revision that has the timer, how much its mean is above that of the one before.
-    pub fn changes(&self, timer: &Series) -> Vec<(&str, f64)> {
+    pub fn changes(&self, timer: &TimerSeries) -> Vec<(&str, f64)> {
         let mut revisions = indexmap::IndexMap::<&str, Vec<f64>>::new();
         for (run, seconds) in self.runs.iter().zip(&timer.seconds) {
             let Some(seconds) = *seconds else { continue };

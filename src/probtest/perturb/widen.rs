@@ -28,9 +28,9 @@ fn locked(call: impl FnOnce() -> c_int) -> Result<()> {
     Ok(())
 }
 
-struct Open(c_int);
+struct OpenNetcdf(c_int);
 
-impl Drop for Open {
+impl Drop for OpenNetcdf {
     fn drop(&mut self) {
         // SAFETY: it takes no pointer, and no other value closes this id.
         let _ = locked(|| unsafe { nc_close(self.0) });
@@ -63,7 +63,7 @@ pub fn copy(input: &Path, output: &Path, widen: &[&str]) -> Result<()> {
     let (mut id, mut format) = (0, 0);
     // SAFETY: the path is a C string.
     locked(|| unsafe { nc_open(input.as_ptr(), NC_NOWRITE, &mut id) })?;
-    let from = Open(id);
+    let from = OpenNetcdf(id);
     // SAFETY: it writes one integer.
     locked(|| unsafe { nc_inq_format(from.0, &mut format) })?;
     let mode = match format {
@@ -75,7 +75,7 @@ pub fn copy(input: &Path, output: &Path, widen: &[&str]) -> Result<()> {
     };
     // SAFETY: the path is a C string.
     locked(|| unsafe { nc_create(output.as_ptr(), mode, &mut id) })?;
-    let to = Open(id);
+    let to = OpenNetcdf(id);
     let mut copy = Copy {
         widen,
         is_hdf5: mode & NC_NETCDF4 != 0,

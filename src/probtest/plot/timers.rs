@@ -8,7 +8,7 @@ use embedded_graphics::prelude::*;
 use embedded_graphics::primitives::Rectangle;
 
 use super::canvas::{BLACK, COLOURS, Canvas, at};
-use crate::probtest::performance::history::{History, Series, WEEKS};
+use crate::probtest::performance::history::{TimerHistory, TimerSeries, WEEKS};
 use crate::probtest::{CommandSettings, Log};
 use crate::report::text::{clip, plain};
 
@@ -68,10 +68,10 @@ pub fn by_revision(settings: &CommandSettings, log: &mut dyn Log) -> Result<bool
 }
 
 /// The history, and each timer that was asked for with its children after it.
-fn load(settings: &CommandSettings) -> Result<(History, Vec<Vec<Series>>)> {
+fn load(settings: &CommandSettings) -> Result<(TimerHistory, Vec<Vec<TimerSeries>>)> {
     let (base, names) = (settings.text("timing-database")?, settings.list("timing-names")?);
     ensure!(!names.is_empty(), "--timing-names is empty; name a timer, such as total");
-    let history = History::read(&base, settings.whole("i-table")?)?;
+    let history = TimerHistory::read(&base, settings.whole("i-table")?)?;
     let timers: Result<_> = names.iter().map(|name| history.family(name)).collect();
     Ok((history, timers.with_context(|| format!("cannot use {base}"))?))
 }
@@ -82,7 +82,7 @@ fn picture_path(settings: &CommandSettings, kind: &str, timer: &str) -> Result<P
 }
 
 /// A band from the first run of each revision to the first of the next.
-fn draw_revisions(canvas: &mut Canvas, history: &History) {
+fn draw_revisions(canvas: &mut Canvas, history: &TimerHistory) {
     let starts =
         Vec::from_iter(history.runs.chunk_by(|a, b| a.revision == b.revision).map(|all| &all[0]));
     for (place, start) in starts.iter().enumerate().step_by(2) {
@@ -98,8 +98,8 @@ fn draw_revisions(canvas: &mut Canvas, history: &History) {
 
 fn draw_series(
     canvas: &mut Canvas,
-    history: &History,
-    series: &Series,
+    history: &TimerHistory,
+    series: &TimerSeries,
     scale: &Scale,
     colour: Rgb888,
 ) {

@@ -45,7 +45,7 @@ fn given<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Option<usi
 }
 
 /// A line's number and cells.
-type Row = (usize, Vec<String>);
+type TextLine = (usize, Vec<String>);
 
 impl Columns {
     pub(super) fn read(&self, paths: &[PathBuf]) -> Result<Vec<Piece>> {
@@ -68,7 +68,7 @@ impl Columns {
         number::parse(&cell.replace(self.decimal.unwrap_or('.'), "."))
     }
 
-    fn rows(&self, text: &str) -> Result<Vec<Row>> {
+    fn rows(&self, text: &str) -> Result<Vec<TextLine>> {
         let delimiter =
             if self.delim_whitespace { r"\s+" } else { self.delimiter.as_deref().unwrap_or(",") };
         let pattern =
@@ -90,7 +90,7 @@ impl Columns {
     }
 
     /// The names of the columns, and the rows below them, each with as many cells.
-    fn table(&self, text: &str) -> Result<(Vec<String>, Vec<Row>)> {
+    fn table(&self, text: &str) -> Result<(Vec<String>, Vec<TextLine>)> {
         let mut rows = self.rows(text)?;
         let header = self.header.unwrap_or(self.names.is_none().then_some(0));
         let heading = header
@@ -152,7 +152,7 @@ impl Columns {
     }
 
     /// Each number of a column, as its own mean, minimum and maximum.
-    fn values(&self, rows: &[Row], column: usize, name: &str) -> Result<Vec<Triple>> {
+    fn values(&self, rows: &[TextLine], column: usize, name: &str) -> Result<Vec<Triple>> {
         let values = rows.iter().map(|(line, cells)| {
             let text = &cells[column];
             self.number(text).map(|value| [value; 3]).with_context(|| {

@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 use walkdir::WalkDir;
 
 use super::members::{self, fill};
-use super::tables::csv::{self, Kind};
+use super::tables::csv::{self, TableKind};
 use super::tables::{Profile, Profiles};
 use super::{CommandSettings, Log, init};
 use crate::formats::files;
@@ -79,7 +79,7 @@ fn reduce(
         folder.display(),
         absent.join(", ")
     );
-    files::write(path, csv::render(&summary, Kind::Stats))?;
+    files::write(path, csv::render(&summary, TableKind::Stats))?;
     Ok(absent)
 }
 

@@ -22,7 +22,7 @@ pub(super) trait Metric {
 
 /// The distances between two summaries, before any limit is applied.
 #[derive(Default)]
-pub struct Comparison {
+pub struct Distances {
     /// By the reference's profile, then by step. Empty for a profile that the other run lacks.
     pub(super) gaps: Vec<Vec<Gap>>,
     /// Each fails the run.
@@ -42,7 +42,7 @@ pub(super) struct Gap {
     pub is_lone: bool,
 }
 
-impl Comparison {
+impl Distances {
     pub(super) fn of(ours: &Profiles, other: &Profiles, metric: &impl Metric) -> Self {
         let mut found = Self::default();
         let (known, partners) = (ours.index(), other.index());

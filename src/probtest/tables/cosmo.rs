@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::comparison::Metric;
 use super::profiles::triple;
-use super::{Comparison, Profile, Profiles, Triple};
+use super::{Distances, Profile, Profiles, Triple};
 use crate::check::Verdict;
 use crate::experiment::acceptance::Waiver;
 use crate::formats::files;
@@ -120,7 +120,7 @@ impl Thresholds {
         ensure!(!ours.profiles.is_empty(), "every variable is waived; narrow the waivers");
         let limits = ours.profiles.iter().map(|own| self.limits(&own.variable, &steps, factor));
         let limits: Vec<_> = limits.collect::<Result<_>>()?;
-        let mut comparison = Comparison::of(&ours, &theirs, self);
+        let mut comparison = Distances::of(&ours, &theirs, self);
         let added = times(candidate).into_iter().filter(|&nt| place(&steps, nt).is_none());
         comparison.unchecked.extend(added.map(|nt| format!("nt = {nt}")));
         let mut verdict = Verdict { waived, ..comparison.verdict(&ours, &limits, name, factor) };

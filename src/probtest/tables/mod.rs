@@ -14,6 +14,6 @@ mod profiles;
 pub mod records;
 pub mod rule;
 
-pub use comparison::Comparison;
+pub use comparison::Distances;
 pub use literal::ProbtestRule;
 pub use profiles::{MAX, MEAN, MIN, Profile, Profiles, SUPPLEMENT, Triple};

@@ -52,20 +52,20 @@ pub fn require_end(text: &str, last: f64) -> Result<()> {
 }
 
 /// The lines that are not blank.
-pub struct Records<'a> {
+pub struct CsvLines<'a> {
     reader: csv::Reader<&'a [u8]>,
     title_lines: u64,
-    current: Record,
+    current: CsvLine,
 }
 
 #[derive(Clone)]
-pub struct Record {
+pub struct CsvLine {
     pub cells: StringRecord,
     pub line: u64,
     has_decimal_commas: bool,
 }
 
-impl<'a> Records<'a> {
+impl<'a> CsvLines<'a> {
     /// From the byte `start` on.
     pub fn new(text: &'a str, start: usize, separator: u8) -> Self {
         let reader = csv::ReaderBuilder::new()
@@ -74,7 +74,7 @@ impl<'a> Records<'a> {
             .delimiter(separator)
             .from_reader(&text.as_bytes()[start..]);
         let current =
-            Record { cells: StringRecord::new(), line: 0, has_decimal_commas: separator != b',' };
+            CsvLine { cells: StringRecord::new(), line: 0, has_decimal_commas: separator != b',' };
         Self { reader, title_lines: text[..start].matches('\n').count() as u64, current }
     }
 
@@ -94,9 +94,9 @@ impl<'a> Records<'a> {
     }
 
     /// It passes over the line that names the labels.
-    pub fn next(&mut self) -> Result<Option<&Record>> {
+    pub fn next(&mut self) -> Result<Option<&CsvLine>> {
         while self.reader.read_record(&mut self.current.cells)? {
-            let Record { cells, line, .. } = &mut self.current;
+            let CsvLine { cells, line, .. } = &mut self.current;
             *line = cells.position().map_or(0, csv::Position::line) + self.title_lines;
             let is_blank = cells.iter().all(|cell| cell.trim().is_empty());
             if !is_blank && !cells[0].trim().eq_ignore_ascii_case("file_ID") {
@@ -107,7 +107,7 @@ impl<'a> Records<'a> {
     }
 }
 
-impl Record {
+impl CsvLine {
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).unwrap_or_default().trim()
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::comparison::Metric;
 use super::profiles::magnitude;
-use super::{Comparison, MAX, MIN, Profile, Profiles, SUPPLEMENT, Triple};
+use super::{Distances, MAX, MIN, Profile, Profiles, SUPPLEMENT, Triple};
 use crate::check::Verdict;
 use crate::stats::ROUNDING;
 
@@ -98,12 +98,12 @@ impl Reference {
         Ok(Self { magnitudes: summary.profiles.iter().map(Profile::magnitude).collect(), summary })
     }
 
-    pub fn compare(&self, run: &Profiles) -> Comparison {
-        Comparison::of(&self.summary, run, &Mixed)
+    pub fn compare(&self, run: &Profiles) -> Distances {
+        Distances::of(&self.summary, run, &Mixed)
     }
 
     /// Refuses a member that is incomplete or turned non-finite.
-    pub fn member(&self, member: &Profiles) -> Result<Comparison> {
+    pub fn member(&self, member: &Profiles) -> Result<Distances> {
         let comparison = self.compare(member);
         if let Some(first) = comparison.mismatches.first() {
             bail!("{} {}; run that member again, or leave it out", first.variable, first.detail);
@@ -111,13 +111,13 @@ impl Reference {
         Ok(comparison)
     }
 
-    pub fn tolerance(&self, members: &[&Comparison], minimum: f64) -> Tolerance {
+    pub fn tolerance(&self, members: &[&Distances], minimum: f64) -> Tolerance {
         let positions = 0..self.summary.profiles.len();
         Tolerance(positions.map(|position| self.spread(position, members, minimum)).collect())
     }
 
     /// The tolerance of the profile at `position`.
-    fn spread(&self, position: usize, members: &[&Comparison], minimum: f64) -> Vec<Triple> {
+    fn spread(&self, position: usize, members: &[&Distances], minimum: f64) -> Vec<Triple> {
         let mut steps = vec![[f64::NAN; 3]; self.summary.steps];
         for member in members {
             for (largest, gap) in steps.iter_mut().zip(&member.gaps[position]) {
@@ -170,7 +170,7 @@ impl Reference {
     /// The variables in which `member` is beyond `limits`.
     pub fn breaches<'a>(
         &'a self,
-        member: &'a Comparison,
+        member: &'a Distances,
         limits: &'a [Vec<Triple>],
     ) -> impl Iterator<Item = &'a str> {
         let all = self.summary.profiles.iter().zip(member.gaps.iter().zip(limits));

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::cells::CellsSection;
 use super::heat::{Cells, Columns, LEGEND};
-use super::variable::{PlotData, Section};
+use super::variable::{PlotData, VariableSection};
 use crate::check::{Allowed, Crash, VariableVerdict, Verdict};
 use crate::experiment::Precision;
 use crate::explain::Explanation;
@@ -23,7 +23,7 @@ use crate::tolerance::{Baseline, Measures, Statistic};
 const MOST_DRAWN: usize = 1000;
 
 #[derive(Serialize)]
-struct Page<'a> {
+struct CheckPage<'a> {
     passed: bool,
     candidate: &'a str,
     factor: String,
@@ -37,22 +37,22 @@ struct Page<'a> {
     legend: [&'static str; LEGEND.len()],
     /// What to call each statistic.
     labels: Measures<&'static str>,
-    maps: Vec<Map<'a>>,
-    variables: Vec<Variable<'a>>,
-    undrawn: Vec<Variable<'a>>,
+    maps: Vec<HeatMap<'a>>,
+    variables: Vec<ShownVariable<'a>>,
+    undrawn: Vec<ShownVariable<'a>>,
     provenance: Vec<(&'static str, String)>,
 }
 
 /// A stream's heat map. Each row is a position among the page's variables, and its cells.
 #[derive(Serialize)]
-struct Map<'a> {
+struct HeatMap<'a> {
     stream: &'a str,
     columns: Columns,
     rows: Vec<(usize, Cells)>,
 }
 
 #[derive(Serialize)]
-struct Variable<'a> {
+struct ShownVariable<'a> {
     name: &'a str,
     stream: &'a str,
     passed: bool,
@@ -65,7 +65,7 @@ struct Variable<'a> {
     like_flip: bool,
     reveals: Option<f64>,
     blind_from: Option<usize>,
-    section: Option<Section>,
+    section: Option<VariableSection>,
 }
 
 /// One file that needs nothing else. Without a `baseline`, as under probtest's rule, it has no
@@ -81,10 +81,12 @@ pub fn check_page(
     let mut variables = variables(verdict);
     let undrawn = variables.split_off(variables.len().min(MOST_DRAWN));
     for (shown, variable) in variables.iter_mut().zip(&verdict.variables) {
-        shown.section =
-            Some(Section::new(variable, evidence.get(&(shown.stream, shown.name)).copied()));
+        shown.section = Some(VariableSection::new(
+            variable,
+            evidence.get(&(shown.stream, shown.name)).copied(),
+        ));
     }
-    let page = Page {
+    let page = CheckPage {
         passed: verdict.passed,
         candidate: &verdict.candidate,
         factor: verdict.factor.to_string(),
@@ -119,7 +121,7 @@ fn evidence<'a>(
         .collect())
 }
 
-fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
+fn variables<'a>(verdict: &'a Verdict) -> Vec<ShownVariable<'a>> {
     let mut wrong: HashMap<(&str, &str), Vec<&str>> = HashMap::new();
     for mismatch in &verdict.mismatches {
         wrong.entry((&mismatch.stream, &mismatch.variable)).or_default().push(&mismatch.detail);
@@ -132,7 +134,7 @@ fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
     let describe = |variable: &'a VariableVerdict| {
         let (stream, name) = (variable.stream.as_str(), variable.variable.as_str());
         let mismatches = wrong.get(&(stream, name)).cloned().unwrap_or_default();
-        Variable {
+        ShownVariable {
             name,
             stream,
             passed: variable.first.is_none() && mismatches.is_empty(),
@@ -154,7 +156,7 @@ fn variables<'a>(verdict: &'a Verdict) -> Vec<Variable<'a>> {
 fn maps<'a>(
     variables: &'a [VariableVerdict],
     evidence: &HashMap<(&str, &str), PlotData>,
-) -> Vec<Map<'a>> {
+) -> Vec<HeatMap<'a>> {
     let mut streams = IndexMap::<&str, Vec<usize>>::new();
     (variables.iter().zip(0..))
         .for_each(|(own, at)| streams.entry(&own.stream).or_default().push(at));
@@ -167,7 +169,7 @@ fn maps<'a>(
         });
         let columns = Columns::new(steps.max().unwrap_or(0));
         let rows = members.iter().map(|&at| (at, columns.cells(&ratios(&variables[at]))));
-        Map { stream, rows: rows.collect(), columns }
+        HeatMap { stream, rows: rows.collect(), columns }
     });
     maps.collect()
 }

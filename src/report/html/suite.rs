@@ -15,16 +15,16 @@ const LATEST_RUNS: usize = 110;
 const BY_DAY: &str = "suite run, by month and day";
 
 #[derive(Serialize)]
-struct Page<'a> {
+struct SuitePage<'a> {
     suite: &'a Suite,
     word: String,
     tally: String,
-    sections: Vec<(&'a Section, Vec<Row<'a>>)>,
+    sections: Vec<(&'a Section, Vec<ItemRow<'a>>)>,
     unreadable: &'a [String],
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct ItemRow<'a> {
     item: &'a Item,
     word: &'static str,
     lines: Vec<String>,
@@ -33,7 +33,7 @@ struct Row<'a> {
 
 pub fn suite_page(suite: &Suite, history: &History) -> Result<String> {
     let rows = |section| rows(section, history);
-    let page = Page {
+    let page = SuitePage {
         suite,
         word: suite.status.word().to_uppercase(),
         tally: suite.tally(),
@@ -43,11 +43,11 @@ pub fn suite_page(suite: &Suite, history: &History) -> Result<String> {
     super::render(include_str!("suite.html"), &page)
 }
 
-fn rows<'a>(section: &'a Section, history: &History) -> Vec<Row<'a>> {
+fn rows<'a>(section: &'a Section, history: &History) -> Vec<ItemRow<'a>> {
     let row = |item: &'a Item| {
         let trend = history.trend(&section.name, &item.name);
         let plots = trend.filter(|_| item.status != Status::Skipped).map(plots).unwrap_or_default();
-        Row { item, word: item.status.word(), lines: item.lines(), plots }
+        ItemRow { item, word: item.status.word(), lines: item.lines(), plots }
     };
     section.items.iter().map(row).collect()
 }

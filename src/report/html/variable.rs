@@ -17,7 +17,7 @@ pub struct PlotData<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Section {
+pub struct VariableSection {
     /// Where it first left its limit, or else came closest to it.
     focus: WorstStatistic,
     time: Option<String>,
@@ -27,7 +27,7 @@ pub struct Section {
     statistics: Vec<WorstStatistic>,
 }
 
-impl Section {
+impl VariableSection {
     pub fn new(variable: &VariableVerdict, evidence: Option<PlotData>) -> Self {
         let mut focus = variable.first.unwrap_or(variable.worst);
         if focus.ratio == 0.0 && evidence.is_some() {

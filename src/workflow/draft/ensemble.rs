@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::fields::Fields;
+use super::fields::FloatFields;
 use super::setup::Setup;
 use crate::formats::arrays::serialbox::Archive;
 use crate::formats::run::{RawFiles, template};
@@ -34,7 +34,7 @@ pub(super) fn table(setup: &Setup, inputs: &[&str], raw: &RawFiles, output: &Tab
         let target = if archive == Some(name) { "." } else { name };
         let [path, whole] = [name, target].map(|name| setup.folder.join(name));
         Targets::find(&whole, raw.of(name), &[], &[]).ok()?;
-        entry(target, &Fields::of(&path, raw.of(name), output))
+        entry(target, &FloatFields::of(&path, raw.of(name), output))
     };
     // A restart often comes in several files, which need the noise together.
     let state: String = states.iter().filter_map(entry).collect();
@@ -63,7 +63,7 @@ fn by_template<'a>(names: &[&'a str]) -> Vec<Vec<&'a str>> {
 
 /// Text is the last choice, since its long lists are as often a grid or a forcing.
 fn text_entry(setup: &Setup, name: &str) -> Option<String> {
-    entry(name, &Fields::of_text(&setup.folder.join(name)))
+    entry(name, &FloatFields::of_text(&setup.folder.join(name)))
 }
 
 fn switches(setup: &Setup) -> Vec<String> {
@@ -90,7 +90,7 @@ pub(super) fn is_state(name: &str) -> bool {
 }
 
 /// The lines that give noise to one file, if it has a field for that.
-fn entry(name: &str, Fields { proposed, left_out }: &Fields) -> Option<String> {
+fn entry(name: &str, FloatFields { proposed, left_out }: &FloatFields) -> Option<String> {
     let mut lines = vec![format!("fields.{} = [", toml::Value::from(name))];
     for variable in proposed {
         let item = format!("{}, ", toml::Value::from(variable.as_str()));
@@ -125,10 +125,10 @@ mod tests {
     #[test]
     fn a_long_list_is_wrapped_and_stays_toml() {
         let proposed: Vec<_> = (0..60).map(|number| format!("tracer \"{number}\"")).collect();
-        let fields = Fields { proposed: proposed.clone(), left_out: proposed };
+        let fields = FloatFields { proposed: proposed.clone(), left_out: proposed };
         let text = entry("a.nc", &fields).unwrap();
         let parsed: toml::Table = text.parse().unwrap();
         assert_eq!(parsed["fields"]["a.nc"].as_array().unwrap().len(), 60);
-        assert!(entry("a.nc", &Fields::default()).is_none());
+        assert!(entry("a.nc", &FloatFields::default()).is_none());
     }
 }

@@ -17,12 +17,12 @@ const MOST_CATEGORIES: f64 = 200.0;
 
 /// The floating-point fields of one file, by name.
 #[derive(Default)]
-pub(super) struct Fields {
+pub(super) struct FloatFields {
     pub proposed: Vec<String>,
     pub left_out: Vec<String>,
 }
 
-impl Fields {
+impl FloatFields {
     /// `output` is what the run wrote. A file that cannot be read has no fields.
     pub fn of(path: &Path, raw: Option<&Raw>, output: &Table) -> Self {
         let read = || {

@@ -12,14 +12,19 @@ use crate::report::text::{at_time, counted, some_kinds_of};
 use crate::stats::{Role, Series, Table};
 
 /// The steps that are left of a series of the base run, by stream and variable.
-pub(super) type Kept = HashMap<(String, String), Vec<usize>>;
+pub(super) type KeptSteps = HashMap<(String, String), Vec<usize>>;
 
 pub(super) fn key(series: &Series) -> (String, String) {
     (series.stream.clone(), series.variable.clone())
 }
 
 /// `role` says what `base` is.
-pub(super) fn compare(base: &Table, other: &Table, role: &str, kept: &Kept) -> Result<Finding> {
+pub(super) fn compare(
+    base: &Table,
+    other: &Table,
+    role: &str,
+    kept: &KeptSteps,
+) -> Result<Finding> {
     let is_answer = |series: &&Series| matches!(series.role, Role::Field | Role::Bytes);
     let fields = Vec::from_iter(base.series.iter().filter(is_answer));
     ensure!(

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::bits::left_out;
-use super::order::{self, Change};
+use super::order::{self, Refinement};
 use super::restart::{count_time_alike, name_streams_alike};
 use super::{narrow, waive};
 use crate::experiment::Settings;
@@ -54,7 +54,7 @@ pub(super) fn compare(
         orders.push(Order {
             stream: series.stream.clone(),
             variable: series.variable.clone(),
-            distances: changes.iter().map(Change::size).collect(),
+            distances: changes.iter().map(Refinement::size).collect(),
             by_means,
             order,
             verdict,
@@ -184,13 +184,13 @@ impl<'a> Ladder<'a> {
         Ok(Self { times, by_means })
     }
 
-    fn changes(&self) -> Vec<Change> {
+    fn changes(&self) -> Vec<Refinement> {
         let runs = self.times.first().map_or(0, Vec::len);
         (1..runs).map(|finer| self.change(finer)).collect()
     }
 
     /// From the run before `finer` to that one. Each time has the same weight.
-    fn change(&self, finer: usize) -> Change {
+    fn change(&self, finer: usize) -> Refinement {
         let weight = (self.times.len() as f64).sqrt().recip();
         let (mut parts, mut rounding) = (Vec::new(), 0.0);
         for runs in &self.times {
@@ -212,7 +212,7 @@ impl<'a> Ladder<'a> {
             }
             rounding = (rounding_of(a).max(rounding_of(b)) * weight).hypot(rounding);
         }
-        Change { parts, rounding }
+        Refinement { parts, rounding }
     }
 }
 

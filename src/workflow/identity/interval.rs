@@ -15,7 +15,7 @@ pub(super) fn compare(mut base: Table, mut other: Table) -> Result<Finding> {
 
     let mut partners: HashMap<_, _> =
         other.series.iter_mut().map(|series| (key(series), series)).collect();
-    let (mut kept, mut thinned) = (bits::Kept::new(), false);
+    let (mut kept, mut thinned) = (bits::KeptSteps::new(), false);
     for ours in base.series.iter_mut().filter(|one| matches!(one.timing, Timing::Timed { .. })) {
         let Some(theirs) = partners.get_mut(&key(ours)) else { continue };
 

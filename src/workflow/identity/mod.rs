@@ -27,7 +27,7 @@ use crate::report::verdict::{margin, remarks};
 use crate::stats::Table;
 use crate::store;
 pub use plan::ModePlan;
-use plan::{Item, Pair};
+use plan::{Pair, PlannedMode};
 use twins::Twins;
 
 /// Runs and judges `modes` on `build`, or else on the first build that each mode names.
@@ -67,7 +67,13 @@ impl ModePlan<'_> {
     }
 
     /// With the notes of the runs that were compared.
-    fn noted_finding(&self, item: &Item, places: &Pair, runs: &[Run], runner: &Runner) -> Finding {
+    fn noted_finding(
+        &self,
+        item: &PlannedMode,
+        places: &Pair,
+        runs: &[Run],
+        runner: &Runner,
+    ) -> Finding {
         let (against, judged) = (places.against.map(|place| &runs[place]), &runs[places.judged]);
         let finer = Vec::from_iter(places.finer.iter().map(|&place| &runs[place]));
         let finding = self.finding(item, against, judged, &finer, runner);
@@ -82,7 +88,7 @@ impl ModePlan<'_> {
 
     fn finding(
         &self,
-        item @ Item { mode, build, .. }: &Item,
+        item @ PlannedMode { mode, build, .. }: &PlannedMode,
         against: Option<&Run>,
         judged: &Run,
         finer: &[&Run],
@@ -169,7 +175,7 @@ impl ModePlan<'_> {
     /// The failure of a mode whose base run, or whose timed run, has stopped early.
     fn incomplete(
         &self,
-        Item { mode, .. }: &Item,
+        PlannedMode { mode, .. }: &PlannedMode,
         against: Option<&Run>,
         judged: &Run,
     ) -> Result<Option<Finding>> {
@@ -250,7 +256,7 @@ fn compare(
     let mut finding = match mode.comparison {
         Comparison::AfterRestart => restart::compare(base, own, &mode.settings)?,
         Comparison::CommonTimes => interval::compare(base, own)?,
-        _ => bits::compare(&base, &own, role, &bits::Kept::new())?,
+        _ => bits::compare(&base, &own, role, &bits::KeptSteps::new())?,
     };
     finding.notes.extend(notes);
     Ok(finding)
@@ -263,7 +269,7 @@ pub(super) fn same_bits(
     measured: &Table,
 ) -> Result<Finding> {
     narrow::to_answer([&mut base, &mut own], Some(measured))?;
-    bits::compare(&base, &own, role, &bits::Kept::new())
+    bits::compare(&base, &own, role, &bits::KeptSteps::new())
 }
 
 /// The finding for a mode that lacks this run.

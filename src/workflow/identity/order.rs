@@ -16,14 +16,14 @@ const DRIFT: f64 = 0.3;
 const ALIKE: f64 = 0.8;
 
 /// One run's numbers less the next finer run's.
-pub(super) struct Change {
+pub(super) struct Refinement {
     /// Scaled so that their Euclidean norm is the root mean square over the cells.
     pub parts: Vec<f64>,
     /// The norm that rounding alone may reach.
     pub rounding: f64,
 }
 
-impl Change {
+impl Refinement {
     pub fn size(&self) -> f64 {
         self.parts.iter().fold(0.0, |norm, part| part.hypot(norm))
     }
@@ -39,7 +39,11 @@ impl Change {
 }
 
 /// The order and what it shows. `changes` go from coarse to fine, each by `ratio`.
-pub(super) fn judge(changes: &[Change], ratio: f64, expected: f64) -> (Option<f64>, Convergence) {
+pub(super) fn judge(
+    changes: &[Refinement],
+    ratio: f64,
+    expected: f64,
+) -> (Option<f64>, Convergence) {
     let last = changes.iter().rposition(|change| !change.is_rounding()).unwrap_or(0);
     let order_at = |place: usize| {
         let coarse = &changes[place.checked_sub(1)?];
@@ -63,7 +67,7 @@ mod tests {
     use Convergence::{Converges, NotAsymptotic, Rounding, TooSlow};
 
     fn verdict(sizes: &[f64]) -> Convergence {
-        let changes = sizes.iter().map(|&size| Change { parts: vec![size], rounding: 1e-13 });
+        let changes = sizes.iter().map(|&size| Refinement { parts: vec![size], rounding: 1e-13 });
         judge(&Vec::from_iter(changes), 2.0, 2.0).1
     }
 

@@ -9,20 +9,20 @@ use crate::outcome::Status;
 use crate::outcome::identity::Finding;
 use crate::stats::Table;
 use crate::workflow::judge;
-use crate::workflow::runs::{Options, Request};
+use crate::workflow::runs::{Request, RunOptions};
 
 /// Some modes, and the runs that they need.
 pub struct ModePlan<'a> {
     pub(super) experiment: &'a Experiment,
     /// What has to be run. A base run stands here once for each mode, and is run once.
     pub requests: Vec<Request<'a>>,
-    pub(super) items: Vec<Item>,
+    pub(super) items: Vec<PlannedMode>,
     /// The baseline's, if there is one.
     pub(super) reference: OnceCell<Option<Result<Table>>>,
     pub(super) twins: OnceCell<super::Twins>,
 }
 
-pub(super) struct Item {
+pub(super) struct PlannedMode {
     pub(super) mode: Mode,
     pub(super) build: Option<String>,
     /// Its runs, or else what was decided without any.
@@ -44,13 +44,17 @@ impl<'a> ModePlan<'a> {
     pub fn new(
         experiment: &'a Experiment,
         modes: impl Iterator<Item = (Mode, Option<String>)>,
-        options: &Options,
+        options: &RunOptions,
     ) -> Self {
         let (resolver, executor) = (Resolver::new(experiment), options.executor_of(experiment));
         let mut planner = Planner { experiment, resolver, executor, requests: Vec::new() };
         let items = Vec::from_iter(modes.map(|(mode, build)| {
             let runs = planner.request(&mode, build.as_deref());
-            Item { runs: runs.unwrap_or_else(|error| Err(Finding::error(&error))), mode, build }
+            PlannedMode {
+                runs: runs.unwrap_or_else(|error| Err(Finding::error(&error))),
+                mode,
+                build,
+            }
         }));
         let (requests, reference, twins) = (planner.requests, OnceCell::new(), OnceCell::new());
         Self { experiment, requests, items, reference, twins }

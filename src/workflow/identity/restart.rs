@@ -84,8 +84,8 @@ fn drop_earlier_steps(
     continued: &mut Table,
     partners: &StepCounts,
     after: Option<f64>,
-) -> bits::Kept {
-    let mut kept = bits::Kept::new();
+) -> bits::KeptSteps {
+    let mut kept = bits::KeptSteps::new();
     let mut starts = HashMap::new();
     for series in &mut base.series {
         let first = match units(series) {

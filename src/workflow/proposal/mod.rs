@@ -30,11 +30,11 @@ pub struct Blessed {
 
 /// Where a different baseline waits until it is blessed.
 pub fn folder(experiment: &Experiment) -> PathBuf {
-    beside(&experiment.baseline_folder())
+    folder_for(&experiment.baseline_folder())
 }
 
 /// The folder for a proposal to the baseline in `place`.
-pub fn beside(place: &Path) -> PathBuf {
+pub fn folder_for(place: &Path) -> PathBuf {
     with_suffix(place, ".proposed")
 }
 
@@ -107,7 +107,7 @@ pub fn accept(place: &Path, reason: &str, store: Option<&str>) -> Result<Blessed
         blessed: Origin,
         derived: Option<Origin>,
     }
-    let (waiting, mut changes) = (beside(place), None);
+    let (waiting, mut changes) = (folder_for(place), None);
     let record = proposal::accept(&waiting, place, explained(reason)?, store, |proposed| {
         let changes =
             changes::render(changes.insert(against_accepted(place, proposed)), usize::MAX);

@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 
 use super::Runner;
 use super::follow::fail;
-use super::plan::Plan;
+use super::plan::RunPlan;
 use super::task::Task;
 use super::ticket::Ticket;
 use crate::runner::slurm::{self, Queue};
 
 /// Cancels and forgets the jobs that this call replaces, which would write where its own runs do.
-pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
+pub(super) fn abandon(plan: &mut RunPlan, runner: &Runner) -> Result<()> {
     let old = plan.open().filter_map(|(place, task, _)| {
         Some((place, (task.abandoned.as_ref()?, task.request.experiment)))
     });
@@ -31,7 +31,7 @@ pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
     let forgotten = forget().with_context(|| {
         format!(
             "cannot cancel what an earlier call left with Slurm; once that has ended, remove the files like {}",
-            super::shown(&first.job.slot.ticket_file()).display()
+            super::shown(&first.job.folder.ticket_file()).display()
         )
     });
     forgotten.or_else(|error| fail(plan, &places, &error, runner))
@@ -39,7 +39,7 @@ pub(super) fn abandon(plan: &mut Plan, runner: &Runner) -> Result<()> {
 
 /// Keeps the tickets that answer this call's requests, and cancels the rest. Returns the ids of
 /// the kept jobs that have not ended.
-pub(super) fn adopt(plan: &mut Plan, open: &[usize], queue: &Queue) -> Result<Vec<String>> {
+pub(super) fn adopt(plan: &mut RunPlan, open: &[usize], queue: &Queue) -> Result<Vec<String>> {
     let (mut live, mut outdated, mut dropped) = (BTreeSet::new(), Vec::new(), Vec::new());
     // To cancel one run of an allocation is to cancel them all.
     let broken: BTreeSet<_> = (open.iter().map(|&place| &plan.tasks[place]))

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::job::Job;
-use super::plan::Plan;
+use super::plan::RunPlan;
 use super::task::Task;
 use super::ticket::{PREFLIGHT_PASSED, job_folder};
 use crate::experiment::{Executor, Experiment, Resources, Span, quote};
@@ -18,31 +18,31 @@ const MOST_RUNS: usize = 5000;
 const MARGIN: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum JobShape {
     Single,
     Array,
     /// One job, in which the runs take turns. Each has all of it, as it would have alone.
     Turns,
 }
 
-pub(super) struct Batch {
+pub(super) struct SlurmBatch {
     /// In the plan.
     pub places: Vec<usize>,
-    pub shape: Shape,
+    pub shape: JobShape,
 }
 
 /// The tasks that need a submission. None waits for a later batch.
-pub(super) fn batches(plan: &Plan) -> Vec<Batch> {
+pub(super) fn batches(plan: &RunPlan) -> Vec<SlurmBatch> {
     let longest = std::cell::LazyCell::new(|| slurm::longest_array().min(MOST_RUNS));
-    let mut batches: Vec<Batch> = Vec::new();
+    let mut batches: Vec<SlurmBatch> = Vec::new();
     for (place, task, _) in
         plan.open_on(Executor::Slurm).filter(|(_, task, _)| task.ticket.is_none())
     {
         let (shape, room) = match &task.request {
-            own if own.experiment.definition.slurm.one_allocation => (Shape::Turns, MOST_RUNS),
+            own if own.experiment.definition.slurm.one_allocation => (JobShape::Turns, MOST_RUNS),
             // A cluster may have arrays turned off.
-            own if own.in_ensemble && !own.is_twin() && *longest > 0 => (Shape::Array, *longest),
-            _ => (Shape::Single, 1),
+            own if own.in_ensemble && !own.is_twin() && *longest > 0 => (JobShape::Array, *longest),
+            _ => (JobShape::Single, 1),
         };
         let before = plan.before(task);
         let earliest = batches
@@ -55,7 +55,7 @@ pub(super) fn batches(plan: &Plan) -> Vec<Batch> {
         });
         match fitting {
             Some(batch) => batch.places.push(place),
-            None => batches.push(Batch { places: vec![place], shape }),
+            None => batches.push(SlurmBatch { places: vec![place], shape }),
         }
     }
     batches
@@ -79,14 +79,14 @@ pub(super) fn resources(task: &Task) -> (Resources, Option<Span>) {
     (resources, recipe.timeout)
 }
 
-impl Batch {
+impl SlurmBatch {
     /// Its resources, and the time that it has to get at least.
-    pub fn resources(&self, plan: &Plan) -> (Resources, Option<Span>) {
+    pub fn resources(&self, plan: &RunPlan) -> (Resources, Option<Span>) {
         let (mut resources, timeout) = resources(&plan.tasks[self.places[0]]);
         let Some(Span(timeout)) = timeout.filter(|_| resources.time.is_none()) else {
             return (resources, None);
         };
-        let turns = if self.shape == Shape::Turns { self.places.len() as u32 } else { 1 };
+        let turns = if self.shape == JobShape::Turns { self.places.len() as u32 } else { 1 };
         resources.time = Some(Span(timeout.saturating_mul(turns).saturating_add(MARGIN)));
         (resources, Some(Span(timeout.saturating_mul(turns))))
     }
@@ -94,7 +94,7 @@ impl Batch {
     /// Its second half, if it is an array that can be made shorter.
     pub fn split(&mut self) -> Option<Self> {
         let half = self.places.len() / 2;
-        (self.shape == Shape::Array && half > 0)
+        (self.shape == JobShape::Array && half > 0)
             .then(|| Self { places: self.places.split_off(half), shape: self.shape })
     }
 
@@ -105,16 +105,16 @@ impl Batch {
         for (n, job) in jobs.iter().enumerate() {
             let work = format!(
                 r#""${{work[@]}}" {} {}"#,
-                quote(&job.slot.0.to_string_lossy()),
+                quote(&job.folder.0.to_string_lossy()),
                 job.attempt
             );
             match self.shape {
-                Shape::Single => writeln!(script, "exec {work}"),
-                Shape::Array => {
+                JobShape::Single => writeln!(script, "exec {work}"),
+                JobShape::Array => {
                     writeln!(script, "[[ $SLURM_ARRAY_TASK_ID != {n} ]] || exec {work}")
                 }
                 // A run that fails leaves the others their turn. An interrupted one does not.
-                Shape::Turns => writeln!(script, "{work} || (($? == 1)) || exit"),
+                JobShape::Turns => writeln!(script, "{work} || (($? == 1)) || exit"),
             }?;
         }
         Ok(script)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::plan::Plan;
+use super::plan::RunPlan;
 use super::task::Task;
 use super::ticket::{PREFLIGHT_PASSED, Ticket, job_folder};
 use super::{Crash, Runner, State};
@@ -30,7 +30,7 @@ pub(super) fn interval(experiment: &Experiment, waited: Duration) -> Duration {
 
 /// The tickets stay, since the jobs may exist after all.
 pub(super) fn fail(
-    plan: &mut Plan,
+    plan: &mut RunPlan,
     places: &[usize],
     error: &anyhow::Error,
     runner: &Runner,
@@ -40,7 +40,9 @@ pub(super) fn fail(
     Ok(())
 }
 
-fn tickets<'p, 'a>(plan: &'p Plan<'a>) -> impl Iterator<Item = (usize, &'p Task<'a>, &'p Ticket)> {
+fn tickets<'p, 'a>(
+    plan: &'p RunPlan<'a>,
+) -> impl Iterator<Item = (usize, &'p Task<'a>, &'p Ticket)> {
     plan.open_on(Executor::Slurm)
         .filter_map(|(place, task, _)| Some((place, task, task.ticket.as_ref()?)))
 }
@@ -51,7 +53,7 @@ fn names<'t>(tickets: impl Iterator<Item = &'t Ticket>) -> Vec<&'t str> {
 }
 
 /// What the queue has for the open tasks, in one query. Waits for a controller that is away.
-pub(super) fn query_queue(plan: &Plan, runner: &Runner) -> Result<Queue> {
+pub(super) fn query_queue(plan: &RunPlan, runner: &Runner) -> Result<Queue> {
     let Some((_, task, ticket)) = tickets(plan).next() else { return Ok(Queue::default()) };
     let (experiment, start) = (task.request.experiment, Instant::now());
     let names = names(tickets(plan).map(|(_, _, ticket)| ticket));
@@ -66,7 +68,7 @@ pub(super) fn query_queue(plan: &Plan, runner: &Runner) -> Result<Queue> {
                 format!(
                     "cannot follow the jobs that Slurm was given; run probe again to collect \
                      them, or forget them by removing the files like {}",
-                    super::shown(&ticket.job.slot.ticket_file()).display()
+                    super::shown(&ticket.job.folder.ticket_file()).display()
                 )
             });
         }
@@ -77,7 +79,7 @@ pub(super) fn query_queue(plan: &Plan, runner: &Runner) -> Result<Queue> {
     }
 }
 
-pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
+pub(super) fn follow(plan: &mut RunPlan, runner: &Runner) -> Result<()> {
     let followed: Vec<_> = tickets(plan).map(|(place, ..)| place).collect();
     let start = Instant::now();
     let mut ended_at = HashMap::new();
@@ -118,7 +120,7 @@ pub(super) fn follow(plan: &mut Plan, runner: &Runner) -> Result<()> {
                 // Slurm may signal the model before the probe on its node, which then records a
                 // crash, or takes a run that stopped early for a whole one.
                 (end, _) => {
-                    ticket.job.slot.disown(&ticket.job.attempt)?;
+                    ticket.job.folder.disown(&ticket.job.attempt)?;
                     settled.push((place, without_record(task, ticket, end)));
                 }
             }
@@ -162,7 +164,7 @@ fn hindrance(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<String> {
     let mut jobs = preflight.into_iter().chain(queue.job(&ticket.name, ticket.task));
     let slurm::QueuedJob { id, reason, .. } = jobs.find(|job| job.can_never_start())?;
     let age =
-        ticket.job.slot.ticket_file().metadata().and_then(|file| file.modified()).ok()?.elapsed();
+        ticket.job.folder.ticket_file().metadata().and_then(|file| file.modified()).ok()?.elapsed();
     age.ok().filter(|&age| age > SETTLING.min(patience(task.request.experiment)))?;
     Some(format!(
         "job {id} can never start ({reason}), so it was cancelled; change `timeout` or [slurm] to \
@@ -189,36 +191,36 @@ fn preflight_failure(task: &Task, ticket: &Ticket, queue: &Queue) -> Option<Stri
 
 /// The state of a job that is over and left no record to go by.
 fn without_record(task: &Task, ticket: &Ticket, end: Option<End>) -> State {
-    let (slot, tail) = (&ticket.job.slot, ticket.output_tail(task.request.experiment));
+    let (folder, tail) = (&ticket.job.folder, ticket.output_tail(task.request.experiment));
     let id = ticket.job_id().unwrap_or_default();
     let cause = match end {
         // Any of the runs may have used up the time or the memory.
         Some(End::Exceeded(cause)) if ticket.takes_turns => cause,
-        Some(End::Exceeded(cause)) => return slot.crash(format!("{cause} (job {id})")),
+        Some(End::Exceeded(cause)) => return folder.crash(format!("{cause} (job {id})")),
         Some(End::Lost(cause)) => cause,
         Some(End::Returned) => "ended without a result",
         None => "vanished from the queue without a result",
     };
     let cause = format!("{cause}; run probe again to resubmit it");
-    State::Error { message: format!("job {id} {}", Crash { cause, log: slot.slurm_log(), tail }) }
+    State::Error { message: format!("job {id} {}", Crash { cause, log: folder.slurm_log(), tail }) }
 }
 
 /// Ends the life of a collected ticket. Should that fail, the next call collects it again.
 fn tidy(task: &Task) {
     let Some(ticket) = &task.ticket else { return };
-    let (folder, slot) = (job_folder(task.request.experiment), &ticket.job.slot);
-    let _ = files::remove_file(&slot.ticket_file());
-    let output = folder.join(ticket.output_name());
+    let (jobs, folder) = (job_folder(task.request.experiment), &ticket.job.folder);
+    let _ = files::remove_file(&folder.ticket_file());
+    let output = jobs.join(ticket.output_name());
     if task.state.as_ref().is_some_and(State::is_failure) {
-        let _ = std::fs::rename(output, slot.slurm_log());
+        let _ = std::fs::rename(output, folder.slurm_log());
     } else {
         let _ = files::remove_file(&output);
-        ticket.preflight_log(&folder).inspect(|log| _ = files::remove_file(log));
+        ticket.preflight_log(&jobs).inspect(|log| _ = files::remove_file(log));
     }
 }
 
 /// After Ctrl-C. Members that have finished keep their records.
-pub(super) fn cancel(plan: &Plan, runner: &Runner) {
+pub(super) fn cancel(plan: &RunPlan, runner: &Runner) {
     let names = names(tickets(plan).map(|(_, _, ticket)| ticket));
     if names.is_empty() {
         return;

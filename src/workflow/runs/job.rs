@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::slot::{Record, Slot};
+use super::folder::{RunFolder, RunRecord};
 use super::stage::{Stage, ensure_space};
 use super::{Done, State};
 use crate::experiment::{Recipe, find_program, misplaced};
@@ -24,7 +24,8 @@ const PRINTED: &str = "printed.txt";
 /// A planned run. It holds all that it needs, so the experiment file may change meanwhile.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Job {
-    pub slot: Slot,
+    #[serde(rename = "slot")]
+    pub folder: RunFolder,
     pub attempt: String,
     /// It is the same for all jobs that were planned together.
     pub call: String,
@@ -51,7 +52,8 @@ pub(super) struct Job {
 /// The run that a mode takes files from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Base {
-    pub slot: Slot,
+    #[serde(rename = "slot")]
+    pub folder: RunFolder,
     pub attempt: String,
     pub patterns: Vec<String>,
 }
@@ -83,10 +85,10 @@ fn temporary_file(folder: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
     Ok(file)
 }
 
-pub(super) fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Result<Option<T>> {
+pub(super) fn appearing<T>(delay: Duration, find: impl Fn() -> Option<T>) -> Result<Option<T>> {
     let start = Instant::now();
     loop {
-        match look() {
+        match find() {
             None if start.elapsed() < delay => interrupt::pause(Duration::from_millis(250))?,
             found => return Ok(found),
         }
@@ -96,24 +98,24 @@ pub(super) fn appearing<T>(delay: Duration, look: impl Fn() -> Option<T>) -> Res
 impl Job {
     /// Makes the run and writes its record. `device` is an environment variable and its value.
     /// An interrupted run leaves no record.
-    pub fn perform(&self, device: Option<(&str, &str)>) -> Result<Record> {
-        self.slot.clear()?;
+    pub fn perform(&self, device: Option<(&str, &str)>) -> Result<RunRecord> {
+        self.folder.clear()?;
         let state = self.attempt(device).unwrap_or_else(|error| State::error(&error));
         interrupt::check()?;
         let is_done = state.is_done();
-        let record = Record {
+        let record = RunRecord {
             key: self.recipe.key.clone(),
             attempt: self.attempt.clone(),
             call: self.call.clone(),
             confirmed: false,
             ignored: self.reading.ignored.keys().cloned().collect(),
-            tables: self.slot.digests(),
+            tables: self.folder.digests(),
             state,
         };
         if is_done && !self.keep_output {
-            self.slot.drop_output();
+            self.folder.drop_output();
         }
-        match self.slot.write_record(&record) {
+        match self.folder.write_record(&record) {
             // Why the run failed matters more than that its failure could not be noted.
             Err(error) if is_done => Err(error),
             _ => Ok(record),
@@ -170,11 +172,13 @@ impl Job {
         if let Some(reason) = self.lacking() {
             return Ok(State::Skipped { reason });
         }
-        let (recipe, folder) = (&self.recipe, self.slot.run_folder(&self.attempt));
+        let (recipe, folder) = (&self.recipe, self.folder.attempt_folder(&self.attempt));
         files::make_folder(&folder)?;
         // The link is a convenience, which not every file system has.
-        let _ =
-            std::os::unix::fs::symlink(folder.file_name().unwrap_or_default(), self.slot.output());
+        let _ = std::os::unix::fs::symlink(
+            folder.file_name().unwrap_or_default(),
+            self.folder.output(),
+        );
         let mut stage = Stage::new(&folder, &self.shared, &recipe.writable)?;
         let amplitude = self.stage_inputs(&mut stage, &folder)?;
         let from_base =
@@ -183,7 +187,8 @@ impl Job {
         let (ending, took) = self.process(&folder, device).run()?;
         ensure_space(&folder)?;
         // The command did not make it, so it cannot have run it either.
-        if let Some(path) = recipe.beside.iter().find(|path| !folder.join(path).exists()) {
+        if let Some(path) = recipe.programs_by_file.iter().find(|path| !folder.join(path).exists())
+        {
             return Err(misplaced(path));
         }
         recipe.programs.iter().try_for_each(|program| program.verify())?;
@@ -205,12 +210,12 @@ impl Job {
         match self.reduce_own(&folder, untouched) {
             Err(error) if error.is::<NoOutput>() => {
                 let copy = copies.iter().find(|(name, _)| outputs.matches(name)).or(copies.first());
-                return Ok(self.slot.crash(no_output(&patterns, copy)));
+                return Ok(self.folder.crash(no_output(&patterns, copy)));
             }
             reduced => reduced?,
         }
         if let Some(Taken { folder, untouched, .. }) = from_base {
-            self.reduce(&folder, untouched, &self.slot.base_table())
+            self.reduce(&folder, untouched, &self.folder.base_table())
                 .context("cannot read the base run without the files in from_base")?;
         }
         Ok(State::Done(Done { seconds: took.as_secs_f64(), amplitude, ..Done::default() }))
@@ -225,7 +230,7 @@ impl Job {
             commands,
             folder: folder.to_owned(),
             env,
-            log: self.slot.log(),
+            log: self.folder.log(),
             timeout: timeout.map(|span| span.0),
             watch: Some(watch),
         }
@@ -233,12 +238,12 @@ impl Job {
 
     /// A full disk is an error, since it is no verdict on the build.
     fn crash(&self, ending: &Ending, stage: &Stage) -> Result<State> {
-        let tail = log::tail(&self.slot.log());
+        let tail = log::tail(&self.folder.log());
         let full = ["No space left on device", "Disk quota exceeded"];
         if let Some(line) = tail.iter().find(|line| full.iter().any(|words| line.contains(words))) {
             bail!("the model ran out of disk space; make room and run again ({line})");
         }
-        Ok(self.slot.crash(format!("{ending}{}", stage.hint(&tail))))
+        Ok(self.folder.crash(format!("{ending}{}", stage.hint(&tail))))
     }
 
     /// Returns the perturbation's relative amplitude.
@@ -282,14 +287,14 @@ impl Job {
 
     fn stage_from(&self, base: &Base, stage: &mut Stage) -> Result<Taken> {
         let record = appearing(self.file_delay, || {
-            base.slot.record().filter(|record| record.attempt == base.attempt)
+            base.folder.record().filter(|record| record.attempt == base.attempt)
         })?;
         ensure!(
             record.is_some_and(|record| record.state.is_done()),
             "the base run did not end well"
         );
-        let untouched = store::table::read(&base.slot.table())?.reading.not_written;
-        let folder = base.slot.run_folder(&base.attempt);
+        let untouched = store::table::read(&base.folder.table())?.reading.not_written;
+        let folder = base.folder.attempt_folder(&base.attempt);
         let mut taken = Vec::new();
         for pattern in &base.patterns {
             let mut names = files_matching(&folder, std::slice::from_ref(pattern))?;
@@ -297,7 +302,7 @@ impl Job {
             ensure!(
                 !names.is_empty(),
                 "from_base: the base run wrote no {pattern}; see {}",
-                super::shown(&base.slot.output()).display()
+                super::shown(&base.folder.output()).display()
             );
             for name in names {
                 stage
@@ -311,14 +316,14 @@ impl Job {
 
     /// Takes what the command printed for its output, if the folder has none.
     fn reduce_own(&self, folder: &Path, untouched: Vec<String>) -> Result<()> {
-        match self.reduce(folder, untouched.clone(), &self.slot.table()) {
+        match self.reduce(folder, untouched.clone(), &self.folder.table()) {
             Err(error) if error.is::<NoOutput>() && self.reading.file_patterns().is_empty() => {
                 // A file of that name may be a link to the user's input.
                 let Ok(mut copy) = fs::File::create_new(folder.join(PRINTED)) else {
                     return Err(error);
                 };
-                std::io::copy(&mut fs::File::open(self.slot.log())?, &mut copy)?;
-                self.reduce(folder, untouched, &self.slot.table())
+                std::io::copy(&mut fs::File::open(self.folder.log())?, &mut copy)?;
+                self.reduce(folder, untouched, &self.folder.table())
             }
             reduced => reduced,
         }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::plan::Plan;
+use super::plan::RunPlan;
 use super::task::Task;
 use super::{Runner, State};
 use crate::experiment::Executor;
@@ -17,7 +17,7 @@ use crate::runner::slots::{self, Demand};
 /// After this many failures in a row, the rest of an ensemble would fail too.
 const HOPELESS: usize = 3;
 
-pub(super) fn execute(plan: &mut Plan, runner: &Runner) -> Result<()> {
+pub(super) fn execute(plan: &mut RunPlan, runner: &Runner) -> Result<()> {
     let open: Vec<_> = plan.open_on(Executor::Local).collect();
     let demands = open.iter().map(|(_, task, _)| Demand {
         after: (plan.before(task).iter())
@@ -48,7 +48,7 @@ pub(super) fn execute(plan: &mut Plan, runner: &Runner) -> Result<()> {
                 return task.missing();
             }
             let device = device.map(|device| (devices.variable, devices.ids[device].as_str()));
-            let state = match job.perform(device).map(|record| job.slot.state(record, false)) {
+            let state = match job.perform(device).map(|record| job.folder.state(record, false)) {
                 Ok(Some(state)) => state,
                 Ok(None) => State::Error {
                     message: "its table was replaced at once; is another probe running?".into(),

@@ -18,10 +18,10 @@ use super::{Progress, Request, shown};
 use crate::formats::files::folder_of;
 
 /// The file and the byte in it.
-type Place = (PathBuf, u32);
+type LockByte = (PathBuf, u32);
 
 #[derive(Debug)]
-pub(super) struct Lock(Place);
+pub(super) struct Lock(LockByte);
 
 /// The files that this process has locks in, with how often it holds each byte. The system counts
 /// neither: it frees a byte at the first unlock, and all of them when any copy of the file is closed.
@@ -35,7 +35,7 @@ fn held() -> MutexGuard<'static, Held> {
 /// The lock of each request. They are taken in one order, so that two probes cannot block each other.
 pub(super) fn take(requests: &[Request], progress: &dyn Progress) -> Result<Vec<Arc<Lock>>> {
     let (mut places, mut folders) = (Vec::new(), BTreeMap::new());
-    let mut known = BTreeMap::<_, Place>::new();
+    let mut known = BTreeMap::<_, LockByte>::new();
     for request in requests {
         let key = (request.experiment.ensemble_folder(), request.lock_name());
         if !known.contains_key(&key) {
@@ -59,7 +59,7 @@ fn unlockable(folder: &Path) -> String {
 
 /// Where the lock of a build, or with `None` of the ensemble, lies. Names that share a byte by
 /// chance only wait for each other.
-fn place_of(ensemble_folder: &Path, build: Option<&str>) -> Result<Place> {
+fn place_of(ensemble_folder: &Path, build: Option<&str>) -> Result<LockByte> {
     make_ignored(ensemble_folder)?;
     // Two projects may link to one folder, and the folder above that one may be closed.
     let real = ensemble_folder.canonicalize()?;
@@ -78,7 +78,7 @@ fn make_ignored(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn wait_for((path, byte): &Place, folder: &Path, progress: &dyn Progress) -> Result<Lock> {
+fn wait_for((path, byte): &LockByte, folder: &Path, progress: &dyn Progress) -> Result<Lock> {
     let mut held = held();
     let (file, counts) = match held.entry(path.clone()) {
         Entry::Occupied(known) => known.into_mut(),

@@ -10,6 +10,7 @@
 
 mod adopt;
 mod batch;
+mod folder;
 mod follow;
 mod job;
 mod local;
@@ -18,7 +19,6 @@ mod options;
 mod plan;
 mod request;
 mod run;
-mod slot;
 mod stage;
 mod state;
 mod submit;
@@ -28,14 +28,14 @@ mod ticket;
 use anyhow::Result;
 
 pub(super) use job::ensure_streams;
-pub use options::{Options, Progress, Runner};
+pub use options::{Progress, RunOptions, Runner};
 pub use request::Request;
 pub use run::Run;
 pub use state::{Crash, Done, State, argument_of, shown};
 pub use ticket::work;
 
 use crate::runner::interrupt;
-use plan::Plan;
+use plan::RunPlan;
 
 impl Runner {
     /// One [`Run`] for each request, in order. Equal requests share a run. Whatever goes wrong
@@ -43,7 +43,7 @@ impl Runner {
     /// ([`interrupt::Interrupted`]) or cannot take the experiment's lock.
     pub fn run(&self, requests: &[Request]) -> Result<Vec<Run>> {
         let locks = lock::take(requests, &*self.progress)?;
-        let mut plan = Plan::new(requests, &self.options);
+        let mut plan = RunPlan::new(requests, &self.options);
         let _guard = interrupt::Guard::new()?;
         plan.forget_outdated()?;
         plan.tasks.iter_mut().for_each(task::Task::note_copy_of_model);
@@ -73,11 +73,11 @@ impl Runner {
     /// what it would run is `Missing`. It waits for any other probe that is making these runs.
     pub fn stored(&self, requests: &[Request]) -> Result<Vec<Run>> {
         let locks = lock::take(requests, &*self.progress)?;
-        Ok(Plan::new(requests, &self.options).into_runs(locks))
+        Ok(RunPlan::new(requests, &self.options).into_runs(locks))
     }
 
     /// Like [`Self::stored`], but it waits for nobody and makes no folder.
     pub fn preview(&self, requests: &[Request]) -> Vec<Run> {
-        Plan::new(requests, &self.options).into_runs(Vec::new())
+        RunPlan::new(requests, &self.options).into_runs(Vec::new())
     }
 }

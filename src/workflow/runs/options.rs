@@ -5,7 +5,7 @@ use crate::experiment::{Executor, Experiment};
 
 /// Whatever is left open, the experiment decides.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct RunOptions {
     /// The most runs at once, over all experiments.
     pub jobs: Option<usize>,
     pub executor: Option<Executor>,
@@ -17,7 +17,7 @@ pub struct Options {
     pub fresh: bool,
 }
 
-impl Options {
+impl RunOptions {
     pub fn executor_of(&self, experiment: &Experiment) -> Executor {
         self.executor.unwrap_or(experiment.definition.executor)
     }
@@ -36,12 +36,12 @@ impl Progress for () {}
 
 /// Makes the runs that are asked for and not stored yet.
 pub struct Runner {
-    pub options: Options,
+    pub options: RunOptions,
     pub progress: Box<dyn Progress>,
 }
 
 impl Default for Runner {
     fn default() -> Self {
-        Self { options: Options::default(), progress: Box::new(()) }
+        Self { options: RunOptions::default(), progress: Box::new(()) }
     }
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::folder::{RunFolder, unique};
 use super::job::{Base, Job};
 use super::lock::Lock;
-use super::slot::{Slot, unique};
 use super::task::Task;
-use super::{Options, Request, Run, Runner, State};
+use super::{Request, Run, RunOptions, Runner, State};
 use crate::experiment::{Executor, Experiment, Resolver, quote};
 use crate::formats::run::Reading;
 use crate::runner::devices::Devices;
@@ -22,7 +22,7 @@ const GPU: &str = "gpu";
 /// NFS caches what it knows of a folder for 60 s by default.
 const FILE_DELAY: Duration = Duration::from_secs(90);
 
-pub(super) struct Plan<'a> {
+pub(super) struct RunPlan<'a> {
     pub tasks: Vec<Task<'a>>,
     /// The task of each request.
     places: Vec<usize>,
@@ -32,8 +32,8 @@ pub(super) struct Plan<'a> {
     call: String,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(requests: &[Request<'a>], options: &Options) -> Self {
+impl<'a> RunPlan<'a> {
+    pub fn new(requests: &[Request<'a>], options: &RunOptions) -> Self {
         let mut plan = Self {
             tasks: Vec::new(),
             places: Vec::new(),
@@ -42,16 +42,16 @@ impl<'a> Plan<'a> {
             call: unique(),
         };
         let mut resolvers: HashMap<&Path, Resolver> = HashMap::new();
-        let mut by_slot: HashMap<Slot, usize> = HashMap::new();
+        let mut by_folder: HashMap<RunFolder, usize> = HashMap::new();
         for request in requests {
-            let place = *by_slot.entry(request.slot()).or_insert(plan.tasks.len());
+            let place = *by_folder.entry(request.folder()).or_insert(plan.tasks.len());
             plan.places.push(place);
             if let Some(earlier) = plan.tasks.get_mut(place) {
                 earlier.request.alone |= request.alone;
                 continue;
             }
             let experiment = request.experiment;
-            let base = by_slot.get(&request.base_slot()).copied();
+            let base = by_folder.get(&request.base_folder()).copied();
             let mut task = Task::new(request, options, base);
             let resolver =
                 resolvers.entry(&experiment.path).or_insert_with(|| Resolver::new(experiment));
@@ -72,7 +72,7 @@ impl<'a> Plan<'a> {
         &self,
         task: &mut Task,
         resolver: &mut Resolver,
-        options: &Options,
+        options: &RunOptions,
     ) -> Result<Option<State>> {
         let Request { experiment, variant, name, in_ensemble, .. } = task.request.clone();
         if let Some(reason) = variant.skip(experiment)? {
@@ -89,8 +89,8 @@ impl<'a> Plan<'a> {
         let no_gpu = (is_local && task.needs_gpu && self.devices.ids.is_empty())
             .then(|| State::Skipped { reason: "it needs a GPU, and this machine has none".into() });
 
-        let (slot, attempt) = (task.request.slot(), unique());
-        let recipe = match resolver.resolve(&variant, &name, &slot.run_folder(&attempt)) {
+        let (folder, attempt) = (task.request.folder(), unique());
+        let recipe = match resolver.resolve(&variant, &name, &folder.attempt_folder(&attempt)) {
             // A machine without a GPU has no GPU build either.
             Err(_) if no_gpu.is_some() => return Ok(no_gpu),
             recipe => recipe?,
@@ -112,7 +112,7 @@ impl<'a> Plan<'a> {
         let ensemble = &experiment.definition.ensemble;
         let file_delay = experiment.definition.slurm.file_delay.map_or(FILE_DELAY, |span| span.0);
         let job = Job {
-            slot,
+            folder,
             attempt,
             call: self.call.clone(),
             recipe,
@@ -155,8 +155,8 @@ impl<'a> Plan<'a> {
             return Ok(None);
         }
         let base = task.after.and_then(|base| self.tasks[base].job.clone());
-        let Job { slot, attempt, .. } = base.context("the base run cannot be made")?;
-        Ok(Some(Base { slot, attempt, patterns }))
+        let Job { folder, attempt, .. } = base.context("the base run cannot be made")?;
+        Ok(Some(Base { folder, attempt, patterns }))
     }
 
     /// A run under test takes its dimensions from a baseline of format 1, as a given folder does.
@@ -224,7 +224,7 @@ impl<'a> Plan<'a> {
             for entry in request.experiment.ensemble_folder().read_dir()?.flatten() {
                 if entry.file_name().to_string_lossy().starts_with(prefix) && entry.path().is_dir()
                 {
-                    Slot(entry.path()).forget()?;
+                    RunFolder(entry.path()).forget()?;
                 }
             }
         }
@@ -269,7 +269,7 @@ impl<'a> Plan<'a> {
                 notes: task.notes.clone(),
                 name: name.clone(),
                 seed: experiment.definition.ensemble.seed_of(variant.member),
-                folder: task.request.slot(),
+                folder: task.request.folder(),
                 state: task.final_state(),
                 _lock: locks.next(),
             }

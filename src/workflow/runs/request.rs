@@ -7,7 +7,7 @@
 //!                      modes/BUILD/NAME                      its identity modes
 //! ```
 
-use super::slot::Slot;
+use super::folder::RunFolder;
 use crate::experiment::{Experiment, Mode, Recipe, Resolver, Variant};
 use crate::tolerance::TWIN;
 
@@ -138,20 +138,20 @@ impl<'a> Request<'a> {
         self.variant.build.as_deref().unwrap_or(REFERENCE)
     }
 
-    pub(super) fn slot(&self) -> Slot {
+    pub(super) fn folder(&self) -> RunFolder {
         let home = self.experiment.ensemble_folder();
         match &self.variant.mode {
-            _ if self.in_ensemble => Slot(home.join(&self.name)),
+            _ if self.in_ensemble => RunFolder(home.join(&self.name)),
             _ if self.is_rerun => {
-                Slot(home.join("reruns").join(self.build_name()).join(&self.name))
+                RunFolder(home.join("reruns").join(self.build_name()).join(&self.name))
             }
-            None => self.base_slot(),
-            Some(_) => Slot(home.join("modes").join(self.build_name()).join(&self.name)),
+            None => self.base_folder(),
+            Some(_) => RunFolder(home.join("modes").join(self.build_name()).join(&self.name)),
         }
     }
 
-    pub(super) fn base_slot(&self) -> Slot {
-        Slot(self.experiment.ensemble_folder().join("builds").join(self.build_name()))
+    pub(super) fn base_folder(&self) -> RunFolder {
+        RunFolder(self.experiment.ensemble_folder().join("builds").join(self.build_name()))
     }
 
     /// Each build has a lock of its own, so that separate CI jobs can test builds side by side.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+use super::folder::RunFolder;
 use super::lock::Lock;
-use super::slot::Slot;
 use super::{Done, State};
 use crate::stats::Table;
 use crate::store;
@@ -19,7 +19,7 @@ pub struct Run {
     /// 0 for all but the perturbed members.
     pub seed: u32,
     /// Holds `log`, `table.parquet` and, unless it was dropped, the model's folder `run`.
-    pub folder: Slot,
+    pub folder: RunFolder,
     #[serde(flatten)]
     pub state: State,
     /// What a report on it should say.
@@ -54,7 +54,7 @@ impl Run {
         }
     }
 
-    /// The run, or an error if it has not been [confirmed](Slot::confirm).
+    /// The run, or an error if it has not been [confirmed](RunFolder::confirm).
     pub fn confirmed(&self) -> Result<&Done> {
         let (done, name, remedy) = (self.done()?, &self.name, &self.remedy);
         anyhow::ensure!(done.confirmed, "no twin has confirmed {name} yet; run {remedy}");

@@ -138,7 +138,7 @@ impl<'a> Stage<'a> {
                 let _ = fs::remove_file(older.path());
             }
         }
-        super::slot::remove_abandoned_drafts(&folder);
+        super::folder::remove_abandoned_drafts(&folder);
         files::replace(&copy, |draft| {
             fs::copy(&input.source, draft)?;
             input.verify()?;

@@ -41,7 +41,7 @@ pub struct Done {
     /// It is the same for all runs that one call planned together.
     #[serde(skip)]
     pub call: String,
-    /// See [`super::slot::Slot::confirm`].
+    /// See [`super::folder::RunFolder::confirm`].
     #[serde(skip)]
     pub confirmed: bool,
 }

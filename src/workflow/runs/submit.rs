@@ -11,10 +11,10 @@ use anyhow::Result;
 
 use super::Runner;
 use super::adopt::adopt;
-use super::batch::{self, Batch, Shape};
+use super::batch::{self, JobShape, SlurmBatch};
+use super::folder::unique;
 use super::follow::{fail, interval, patience, query_queue};
-use super::plan::Plan;
-use super::slot::unique;
+use super::plan::RunPlan;
 use super::task::Task;
 use super::ticket::{Ticket, VERSION, job_folder};
 use crate::experiment::{Executor, Experiment, Resources, Span};
@@ -24,7 +24,7 @@ use crate::runner::slurm::{Refused, Submission, shorten_overlong};
 
 const PREFLIGHT_TIME: Duration = Duration::from_secs(300);
 
-pub(super) fn submit(plan: &mut Plan, runner: &Runner) -> Result<()> {
+pub(super) fn submit(plan: &mut RunPlan, runner: &Runner) -> Result<()> {
     let open: Vec<_> = plan.open_on(Executor::Slurm).map(|(place, ..)| place).collect();
     if open.is_empty() {
         return Ok(());
@@ -97,9 +97,9 @@ impl Submitter<'_> {
     /// `later`. A single job waits for room.
     fn send_in_waves(
         &mut self,
-        plan: &mut Plan,
-        batch: &mut Batch,
-        later: &mut VecDeque<Batch>,
+        plan: &mut RunPlan,
+        batch: &mut SlurmBatch,
+        later: &mut VecDeque<SlurmBatch>,
     ) -> Result<()> {
         let experiment = plan.tasks[batch.places[0]].request.experiment;
         let mut stuck_since: Option<Instant> = None;
@@ -134,8 +134,8 @@ impl Submitter<'_> {
         }
     }
 
-    fn send(&mut self, plan: &mut Plan, batch: &Batch) -> Result<()> {
-        let (group, is_array) = (&batch.places[..], batch.shape == Shape::Array);
+    fn send(&mut self, plan: &mut RunPlan, batch: &SlurmBatch) -> Result<()> {
+        let (group, is_array) = (&batch.places[..], batch.shape == JobShape::Array);
         let first = &plan.tasks[group[0]];
         let (experiment, label) = (first.request.experiment, first.request.label());
         let before = group.iter().flat_map(|&place| plan.before(&plan.tasks[place]));
@@ -167,25 +167,25 @@ impl Submitter<'_> {
                 job,
                 name: submission.name.clone(),
                 task: is_array.then_some(n),
-                takes_turns: batch.shape == Shape::Turns && group.len() > 1,
+                takes_turns: batch.shape == JobShape::Turns && group.len() > 1,
                 version: VERSION.to_owned(),
                 id: None,
                 preflight: preflight.as_ref().map(|(name, _)| name.clone()),
                 detached: self.runner.options.detach,
             };
-            ticket.job.slot.write_ticket(&ticket)?;
+            ticket.job.folder.write_ticket(&ticket)?;
             plan.tasks[place].ticket = Some(ticket);
         }
         let id = submission.submit(patience(experiment)).inspect_err(|error| {
             for &place in group.iter().filter(|_| error.is::<Refused>()) {
                 plan.tasks[place].ticket = None;
-                let _ = files::remove_file(&plan.tasks[place].request.slot().ticket_file());
+                let _ = files::remove_file(&plan.tasks[place].request.folder().ticket_file());
             }
         })?;
         for &place in group {
             if let Some(ticket) = &mut plan.tasks[place].ticket {
                 ticket.id = Some(id.clone());
-                ticket.job.slot.write_ticket(ticket)?;
+                ticket.job.folder.write_ticket(ticket)?;
             }
         }
         let what = if group.len() > 1 {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::job::Job;
 use super::ticket::Ticket;
-use super::{Options, Request, State};
+use super::{Request, RunOptions, State};
 use crate::experiment::{Executor, Recipe};
 
 pub(super) struct Task<'a> {
@@ -27,7 +27,7 @@ pub(super) struct Task<'a> {
 
 impl<'a> Task<'a> {
     /// `base` is the task of its build's own run, if that is planned.
-    pub fn new(request: &Request<'a>, options: &Options, base: Option<usize>) -> Self {
+    pub fn new(request: &Request<'a>, options: &RunOptions, base: Option<usize>) -> Self {
         Self {
             request: request.clone(),
             executor: options.executor_of(request.experiment),
@@ -47,9 +47,9 @@ impl<'a> Task<'a> {
         &mut self,
         is_fresh: bool,
         of_base: Option<Executor>,
-        options: &Options,
+        options: &RunOptions,
     ) -> Result<()> {
-        self.ticket = self.request.slot().ticket();
+        self.ticket = self.request.folder().ticket();
         if is_fresh || options.executor == Some(Executor::Local) {
             self.abandoned = self.ticket.take();
         }
@@ -68,12 +68,12 @@ impl<'a> Task<'a> {
         if !self.request.in_ensemble || self.ticket.is_some() || self.abandoned.is_some() {
             return None;
         }
-        let (slot, ignored) = (self.request.slot(), &self.request.experiment.definition.ignore);
+        let (folder, ignored) = (self.request.folder(), &self.request.experiment.definition.ignore);
         // More can be left out of a stored table, but nothing can be put back.
-        let record = slot.record().filter(|record| {
+        let record = folder.record().filter(|record| {
             record.key == recipe.key && record.ignored.iter().all(|own| ignored.contains_key(own))
         })?;
-        slot.state(record, true).filter(State::is_done)
+        folder.state(record, true).filter(State::is_done)
     }
 
     pub fn missing(&self) -> State {

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use super::folder::{RunFolder, read};
 use super::job::{Job, appearing};
-use super::slot::{Slot, read};
 use crate::experiment::Experiment;
 use crate::formats::files;
 use crate::runner::slurm::{self, End, output_name};
@@ -58,14 +58,14 @@ impl Ticket {
 
     /// What its job recorded, once all of that can be seen.
     pub fn result(&self) -> Option<State> {
-        let slot = &self.job.slot;
-        slot.state(slot.record().filter(|record| record.attempt == self.job.attempt)?, false)
+        let folder = &self.job.folder;
+        folder.state(folder.record().filter(|record| record.attempt == self.job.attempt)?, false)
     }
 
     /// Removes it from the run's folder, with what its job printed.
     pub fn discard(&self, experiment: &Experiment) -> Result<()> {
         let output = job_folder(experiment).join(self.output_name());
-        files::remove_file(&output).and(files::remove_file(&self.job.slot.ticket_file()))
+        files::remove_file(&output).and(files::remove_file(&self.job.folder.ticket_file()))
     }
 
     /// The end of what its job printed.
@@ -83,7 +83,7 @@ impl Ticket {
     }
 }
 
-impl Slot {
+impl RunFolder {
     pub(super) fn ticket(&self) -> Option<Ticket> {
         read(&self.ticket_file())
     }
@@ -101,13 +101,13 @@ pub(super) fn job_folder(experiment: &Experiment) -> PathBuf {
 /// Does the job that waits in `folder`, as a Slurm job's script does. Tells whether it went well.
 pub fn work(folder: &Path, attempt: &str, file_delay: Duration) -> Result<bool> {
     let _guard = interrupt::Guard::new()?;
-    let slot = Slot(folder.to_owned());
+    let folder = RunFolder(folder.to_owned());
     let ticket =
-        appearing(file_delay, || slot.ticket().filter(|ticket| ticket.job.attempt == attempt))?;
+        appearing(file_delay, || folder.ticket().filter(|ticket| ticket.job.attempt == attempt))?;
     let ticket = ticket.with_context(|| {
         format!(
             "{} is not this job's; it was replaced, or this node cannot see it",
-            slot.ticket_file().display()
+            folder.ticket_file().display()
         )
     })?;
     ensure!(
@@ -119,7 +119,7 @@ pub fn work(folder: &Path, attempt: &str, file_delay: Duration) -> Result<bool> 
     // In the grace time Slurm signals only the model, which then dies or stops early. That is no
     // result. To wait for the end makes Slurm count the job as preempted, and requeue it if it may.
     if slurm::is_being_preempted() {
-        slot.disown(attempt)?;
+        folder.disown(attempt)?;
         loop {
             interrupt::pause(Duration::MAX)?;
         }

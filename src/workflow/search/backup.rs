@@ -11,9 +11,9 @@ use crate::workflow::runs::shown;
 
 /// Copies of the user's programs. Each is named after its content, so that a search which was
 /// killed leaves its copies to the user whatever the next one finds.
-pub(super) struct Backup(Vec<Kept>);
+pub(super) struct Backup(Vec<SavedFile>);
 
-struct Kept {
+struct SavedFile {
     program: PathBuf,
     digest: u64,
     folder: PathBuf,
@@ -27,7 +27,7 @@ impl Backup {
             let digest = digest_of(program)?;
             let folder = folder.join(format!("{digest:016x}-{}", all.len()));
             copy(program, &folder.join("before"))?;
-            all.push(Kept { program: program.to_owned(), digest, folder });
+            all.push(SavedFile { program: program.to_owned(), digest, folder });
         }
         Ok(Self(all))
     }
@@ -35,7 +35,7 @@ impl Backup {
     /// Puts back the programs that have changed, and fails if any has.
     pub fn restore(self) -> Result<()> {
         let mut changed = None;
-        for Kept { program, digest, folder } in self.0 {
+        for SavedFile { program, digest, folder } in self.0 {
             if digest_of(&program).ok() == Some(digest) {
                 files::remove_folder(&folder)?;
                 // This fails while other copies are there.

@@ -78,8 +78,8 @@ fn last_pass(
     checkout: &Checkout,
     bad: &str,
 ) -> Result<String> {
-    let beside = search.experiment.root.join(history::FOLDER);
-    let folder = folder.unwrap_or(&beside);
+    let usual = search.experiment.root.join(history::FOLDER);
+    let folder = folder.unwrap_or(&usual);
     let item = format!("check {}", Request::build(search.experiment, search.build).name);
     let past = history::read(folder, usize::MAX)?;
     let own = past.trend(&search.experiment.name, &item).into_iter();

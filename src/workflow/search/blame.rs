@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::Search;
 use super::binary_search::rounds;
 use super::builder::Builder;
-use super::culprits::{self, Group, Oracle};
+use super::culprits::{self, FailingSet, Oracle};
 use super::journal::hash;
 use super::mixture::{BAD, GOOD, Mixer, OBJECTS};
 use super::objects::Objects;
@@ -61,7 +61,7 @@ fn objects(mixer: &Mixer, tester: &mut Tester) -> Result<Blame> {
         SetTester { tester, point: &point, names: &names, noun: "object", progress: None };
     let found = culprits::find(names.len(), &mut sets)?;
     let mut culprits = Vec::new();
-    for Group { parts, all_needed } in found.groups {
+    for FailingSet { parts, all_needed } in found.groups {
         culprits.push(Culprit {
             objects: pick(&names, &parts),
             all_needed,
@@ -96,7 +96,7 @@ fn functions(mixer: &Mixer, objects: &[usize], tester: &mut Tester) -> Result<Fu
         SetTester { tester, point: &point, names: &names, noun: "symbol", progress: None };
     let found = culprits::find(names.len(), &mut sets)?;
     let (mut groups, mut untested) = (Vec::new(), pick(&names, &found.untested));
-    for Group { parts, all_needed } in found.groups {
+    for FailingSet { parts, all_needed } in found.groups {
         let group = pick(&names, &parts);
         // Each copy has its own static variables. If that alone fails, so do two good copies.
         let control = mixer.split_objects(objects, GOOD, &names, group.clone());

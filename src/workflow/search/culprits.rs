@@ -32,7 +32,7 @@ pub(super) trait Oracle {
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Culprits {
-    pub groups: Vec<Group>,
+    pub groups: Vec<FailingSet>,
     /// The parts that cannot be judged without a culprit.
     pub untested: Vec<usize>,
     /// These pass together.
@@ -41,7 +41,7 @@ pub(super) struct Culprits {
 
 /// A set that fails.
 #[derive(Debug, PartialEq)]
-pub(super) struct Group {
+pub(super) struct FailingSet {
     pub parts: Vec<usize>,
     /// Without any one of its parts it passes. If not, some of them may be innocent.
     pub all_needed: bool,
@@ -128,13 +128,13 @@ fn narrow(
 }
 
 /// Drops the parts of a failing set that [`narrow`] took only to get mixtures that link.
-fn shrink(parts: Vec<usize>, oracle: &mut impl Oracle) -> Result<Group> {
+fn shrink(parts: Vec<usize>, oracle: &mut impl Oracle) -> Result<FailingSet> {
     if parts.len() > LARGEST_GROUP {
-        return Ok(Group { parts, all_needed: false });
+        return Ok(FailingSet { parts, all_needed: false });
     }
     let mut smaller: Vec<_> = parts.iter().map(|&part| without(&parts, &[part])).collect();
     if oracle.ask(&smaller)?.iter().all(|&answer| answer == Answer::Passes) {
-        return Ok(Group { parts, all_needed: true });
+        return Ok(FailingSet { parts, all_needed: true });
     }
     smaller.extend(subsets(&parts).take(MOST_SUBSETS));
     for sets in smaller.chunks(oracle.width()) {
@@ -143,7 +143,7 @@ fn shrink(parts: Vec<usize>, oracle: &mut impl Oracle) -> Result<Group> {
             return shrink(sets[failing].clone(), oracle);
         }
     }
-    Ok(Group { parts, all_needed: false })
+    Ok(FailingSet { parts, all_needed: false })
 }
 
 /// The subsets that are neither empty nor whole, the smallest first.
@@ -284,7 +284,7 @@ mod tests {
                 Planted { faults, needs: needs.collect(), width: 2, ..Planted::default() };
             let found = find(parts, &mut model).unwrap();
             assert_eq!(model.answer(&found.innocent), Answer::Passes);
-            for Group { parts, all_needed } in &found.groups {
+            for FailingSet { parts, all_needed } in &found.groups {
                 assert_eq!(model.answer(parts), Answer::Fails);
                 let mut smaller = parts.iter().map(|&part| model.answer(&without(parts, &[part])));
                 assert!(!all_needed || smaller.all(|answer| answer == Answer::Passes));
@@ -300,7 +300,7 @@ mod tests {
         let needs = (0..500).map(|part| (part, (part + 1) % 500)).collect();
         let mut model = Planted { faults: vec![vec![7]], needs, width: 1, ..Planted::default() };
         let found = find(500, &mut model).unwrap();
-        assert_eq!(found.groups, [Group { parts: (0..500).collect(), all_needed: false }]);
+        assert_eq!(found.groups, [FailingSet { parts: (0..500).collect(), all_needed: false }]);
         assert!(model.tried.len() < 200);
     }
 }

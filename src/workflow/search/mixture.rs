@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::build_folder::BuildFolder;
 use super::builder::Builder;
 use super::journal::hash;
-use super::objects::{Name, Objects, pack};
+use super::objects::{ObjectName, Objects, pack};
 use super::point::Point;
 use super::symbols;
 use crate::experiment::quote;
@@ -23,7 +23,7 @@ pub(super) const BAD: usize = 1;
 pub(super) struct Mixer<'a> {
     pub builds: &'a [Objects; 2],
     /// Every object of either build. An object's number is its place here.
-    pub names: Vec<&'a Name>,
+    pub names: Vec<&'a ObjectName>,
     pub differing: Vec<usize>,
     /// Where the objects are copied to, so that the user may go on building.
     pub copies: PathBuf,
@@ -36,12 +36,12 @@ pub(super) struct Mixer<'a> {
 struct Mixture {
     /// The objects that are the bad build's.
     bad: Vec<usize>,
-    split: Option<Split>,
+    split: Option<LinkedTwice>,
 }
 
 /// Objects that are linked twice, so that single symbols can come from the second copy.
 #[derive(Clone, Debug)]
-struct Split {
+struct LinkedTwice {
     objects: Vec<usize>,
     /// The build that the second copies are from.
     second: usize,
@@ -69,7 +69,7 @@ impl Mixer<'_> {
             _ => "a mixture of two good copies".to_owned(),
         };
         let others = symbols.iter().filter(|name| !chosen.contains(name)).cloned().collect();
-        let split = Split { objects: objects.to_vec(), second, symbols: [others, chosen] };
+        let split = LinkedTwice { objects: objects.to_vec(), second, symbols: [others, chosen] };
         self.point(Mixture { bad: Vec::new(), split: Some(split) }, label)
     }
 
@@ -117,7 +117,12 @@ impl Mixer<'_> {
     }
 
     /// Writes an object twice into `folder`. Each copy has the other's symbols weak.
-    fn write_copies(&self, object: usize, split: &Split, folder: &Path) -> Result<Vec<PathBuf>> {
+    fn write_copies(
+        &self,
+        object: usize,
+        split: &LinkedTwice,
+        folder: &Path,
+    ) -> Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
         for (copy, build) in [GOOD, split.second].into_iter().enumerate() {
             let bytes = fs::read(self.copy(build, object))?;

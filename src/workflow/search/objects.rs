@@ -22,12 +22,12 @@ const MEMBERS_AT_ONCE: usize = 500;
 pub(super) struct Objects {
     /// The folder or archive, as the user gave it.
     given: PathBuf,
-    pub all: BTreeMap<Name, Object>,
+    pub all: BTreeMap<ObjectName, Object>,
 }
 
 /// What is the same in both builds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Name {
+pub(super) struct ObjectName {
     /// From the build's folder.
     file: PathBuf,
     /// An archive's member, and how many before it have its name.
@@ -41,7 +41,7 @@ pub(super) struct Object {
     source: (PathBuf, u64, usize),
 }
 
-impl Name {
+impl ObjectName {
     pub fn is_member(&self) -> bool {
         self.member.is_some()
     }
@@ -99,7 +99,10 @@ impl Objects {
     fn add(&mut self, path: &Path, file: &Path) -> Result<()> {
         let bytes = fs::read(path)?;
         if path.extension().is_some_and(|end| end == "o") {
-            self.all.insert(Name { file: file.into(), member: None }, Object::of(path, 0, &bytes));
+            self.all.insert(
+                ObjectName { file: file.into(), member: None },
+                Object::of(path, 0, &bytes),
+            );
             return Ok(());
         }
         for member in ArchiveFile::parse(&*bytes)?.members() {
@@ -111,8 +114,8 @@ impl Objects {
             } else {
                 Object::of(path, member.file_range().0, member.data(&*bytes)?)
             };
-            let mut names =
-                (0..).map(|count| Name { file: file.into(), member: Some((own.clone(), count)) });
+            let mut names = (0..)
+                .map(|count| ObjectName { file: file.into(), member: Some((own.clone(), count)) });
             let free = names.find(|name| !self.all.contains_key(name));
             self.all.extend(free.map(|name| (name, object)));
         }
@@ -120,7 +123,7 @@ impl Objects {
     }
 
     /// Its path, as linkers write it: `build/libphysics.a(rain.o)`.
-    pub fn shown(&self, Name { file, member }: &Name) -> String {
+    pub fn shown(&self, ObjectName { file, member }: &ObjectName) -> String {
         let path: PathBuf = self.given.join(file).components().collect();
         match member {
             None => path.display().to_string(),
@@ -132,7 +135,7 @@ impl Objects {
     }
 
     /// The names in either build.
-    pub fn names<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a Name> {
+    pub fn names<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a ObjectName> {
         self.all.keys().chain(other.all.keys()).collect()
     }
 }

@@ -11,7 +11,7 @@ use crate::outcome::Status;
 use crate::outcome::history::{Entry, History, TimerTrack, Track, Trend};
 use crate::outcome::suite::{Evidence, Suite};
 use crate::stats::median;
-use crate::store::history::{self, Row, TIMER};
+use crate::store::history::{self, HistoryRow, TIMER};
 
 /// The folder's name beside `experiments/`.
 pub const FOLDER: &str = "history";
@@ -33,7 +33,7 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
                 Some(Evidence::Timers(timers)) => (timers.accepted.clone(), &[][..]),
                 _ => (String::new(), &[][..]),
             };
-            let own = Row {
+            let own = HistoryRow {
                 time: suite.started.clone(),
                 revision: suite.revision.clone(),
                 experiment: section.name.clone(),
@@ -43,10 +43,10 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
                 step: -1,
                 ratio: margins.iter().map(|margin| margin.worst.ratio).fold(f64::NAN, f64::max),
                 seconds: item.seconds.unwrap_or(f64::NAN),
-                ..Row::default()
+                ..HistoryRow::default()
             };
             rows.push(own.clone());
-            rows.extend(margins.iter().map(|margin| Row {
+            rows.extend(margins.iter().map(|margin| HistoryRow {
                 stream: margin.stream.clone(),
                 variable: margin.variable.clone(),
                 statistic: margin.worst.statistic.name().to_owned(),
@@ -55,7 +55,7 @@ pub fn record(folder: &Path, suite: &Suite) -> Result<()> {
                 ..own.clone()
             }));
             if let Some(Evidence::Timers(timers)) = &item.evidence {
-                rows.extend(timers.timers.iter().map(|timer| Row {
+                rows.extend(timers.timers.iter().map(|timer| HistoryRow {
                     variable: timer.name.clone(),
                     statistic: TIMER.to_owned(),
                     step: 0,
@@ -122,7 +122,7 @@ fn known(value: f64) -> Option<f64> {
 }
 
 /// An experiment's and an item's name, how that fared, and the rows of its variables.
-type Recorded = ((String, String), Entry, Vec<Row>);
+type Recorded = ((String, String), Entry, Vec<HistoryRow>);
 
 fn items_of(file: &Path) -> Result<Vec<Recorded>> {
     let damaged = || format!("{} is damaged; restore or remove it", file.display());
@@ -136,7 +136,7 @@ fn items_of(file: &Path) -> Result<Vec<Recorded>> {
         }
         let status =
             Status::ALL.into_iter().find(|&status| status.word().eq_ignore_ascii_case(&row.status));
-        let Row { time, revision, baseline, .. } = row;
+        let HistoryRow { time, revision, baseline, .. } = row;
         let (ratio, seconds) = (known(row.ratio), known(row.seconds));
         let status = status.with_context(damaged)?;
         let entry = Entry { time, revision, status, ratio, seconds, baseline };
@@ -244,11 +244,11 @@ mod tests {
     #[test]
     fn a_variable_under_another_item_is_damage() {
         let folder = tempfile::tempdir().unwrap();
-        let row = |item: &str, step| Row {
+        let row = |item: &str, step| HistoryRow {
             item: item.into(),
             status: "passed".into(),
             step,
-            ..Row::default()
+            ..HistoryRow::default()
         };
         history::append(folder.path(), "2027", &[row("a", -1), row("b", 0)]).unwrap();
         let found = read(folder.path(), 1).unwrap();

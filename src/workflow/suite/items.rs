@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::reports::Page;
+use super::reports::CheckPage;
 use crate::check::Verdict;
 use crate::experiment::{Experiment, quote};
 use crate::explain::Depth;
@@ -18,7 +18,7 @@ use crate::report::verdict::{headline, mismatches, remarks, sharpness};
 use crate::store::baseline;
 use crate::tolerance::Baseline;
 use crate::workflow::derive::{Kept, ensure_noise_suits, keep_for, measure_runs};
-use crate::workflow::explain::{self, Failure};
+use crate::workflow::explain::{self, JudgedRun};
 use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
 use crate::workflow::proposal::{self, against_accepted, argument};
@@ -30,7 +30,7 @@ pub(super) const REFRESH: &str = "refresh";
 pub(super) const CHECK: &str = "check ";
 
 /// Judges the builds of one experiment.
-pub(super) struct Checker<'a> {
+pub(super) struct BuildJudge<'a> {
     experiment: &'a Experiment,
     /// `None` if there is none yet.
     baseline: Option<Result<Baseline>>,
@@ -40,7 +40,7 @@ pub(super) struct Checker<'a> {
     rerunner: Option<&'a Runner>,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> BuildJudge<'a> {
     pub fn new(
         experiment: &'a Experiment,
         notes: &'a [String],
@@ -50,7 +50,7 @@ impl<'a> Checker<'a> {
         Self { experiment, baseline, notes, rerunner }
     }
 
-    pub fn check(&self, build: Option<&str>, run: &Run, pages: &mut Vec<Page>) -> Item {
+    pub fn check(&self, build: Option<&str>, run: &Run, pages: &mut Vec<CheckPage>) -> Item {
         let name = format!("{CHECK}{}", run.name);
         let item = match (identity::unfinished(run, "it"), &run.state, &self.baseline) {
             (Some(own), ..) if own.status != Status::Failed => {
@@ -85,7 +85,7 @@ impl<'a> Checker<'a> {
         baseline: &Baseline,
         build: Option<&str>,
         run: &Run,
-        pages: &mut Vec<Page>,
+        pages: &mut Vec<CheckPage>,
     ) -> Result<Item> {
         let acceptance = self.experiment.definition.check.for_build(build);
         let title = format!("{}, build {}", self.experiment.name, run.name);
@@ -96,7 +96,7 @@ impl<'a> Checker<'a> {
             judged.verdict.rerun = trial.rerun(&judged.verdict)?;
         }
         let mut item = checked(name, baseline, &judged.verdict);
-        let failure = Failure {
+        let failure = JudgedRun {
             baseline,
             acceptance: &acceptance,
             judged: &judged,
@@ -108,7 +108,7 @@ impl<'a> Checker<'a> {
         judged.verdict.notes.extend_from_slice(self.notes);
         let html =
             check_page(&judged.verdict, Some(baseline), &judged.table, explanation.as_ref())?;
-        pages.push(Page::new(&self.experiment.name, &run.name, html));
+        pages.push(CheckPage::new(&self.experiment.name, &run.name, html));
         Ok(Item { page: pages.last().map(|page| page.name.clone()), ..item })
     }
 }

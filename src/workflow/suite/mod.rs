@@ -26,14 +26,14 @@ use choice::{Choice, WHOLE_SUITE};
 use items::REFRESH;
 pub use plan::SuiteOptions;
 use plan::{ExperimentPlan, SETUP, needs_baseline};
-use reports::Page;
+use reports::CheckPage;
 
 /// Whatever goes wrong with an experiment or a run is an item. The call fails only if it is interrupted.
 pub fn run(
     choice: &Choice,
     settings: &SuiteOptions,
     runner: &Runner,
-) -> Result<(Suite, Vec<Page>)> {
+) -> Result<(Suite, Vec<CheckPage>)> {
     let (started, clock) = (SystemTime::now(), Instant::now());
     let experiments = &choice.experiments;
     let freshness: Vec<_> = experiments.iter().map(Freshness::of).collect();
@@ -80,7 +80,7 @@ pub fn run(
     let past = settings.history.as_deref().filter(|_| !queued);
     let past = past.and_then(|folder| history::read(folder, usize::MAX).ok());
     let started = humantime::format_rfc3339_micros(started).to_string();
-    let timers = past.as_ref().map(|past| timers::Judge {
+    let timers = past.as_ref().map(|past| timers::TimerJudge {
         past,
         time: &started,
         revision: &settings.revision,

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::items::{self, Checker};
-use super::reports::Page;
+use super::items::{self, BuildJudge};
+use super::reports::CheckPage;
 use super::timers;
 use crate::experiment::{Comparison, Experiment, Mode, Resolver, Variant};
 use crate::outcome::Status;
@@ -94,8 +94,8 @@ impl<'a> ExperimentPlan<'a> {
         runs: &[Run],
         first: Option<Item>,
         before: Freshness,
-        pages: &mut Vec<Page>,
-        timers: Option<&timers::Judge>,
+        pages: &mut Vec<CheckPage>,
+        timers: Option<&timers::TimerJudge>,
         runner: &Runner,
     ) -> Section {
         let experiment = self.experiment;
@@ -115,7 +115,7 @@ impl<'a> ExperimentPlan<'a> {
             let recipe = Resolver::new(experiment).preview(&Variant::default());
             notes.extend(recipe.ok().and_then(|recipe| recipe.unseen_model()).map(str::to_owned));
         }
-        let checker = Checker::new(experiment, &notes, self.rerun.then_some(runner));
+        let checker = BuildJudge::new(experiment, &notes, self.rerun.then_some(runner));
         let checks = self.builds.iter().zip(builds);
         let mut checks: Vec<_> =
             checks.map(|(&build, run)| checker.check(build, run, pages)).collect();

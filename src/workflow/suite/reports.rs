@@ -28,13 +28,13 @@ pub fn folder(platform: Option<&str>) -> String {
 }
 
 /// The page of one check.
-pub struct Page {
+pub struct CheckPage {
     /// Its file's name, which needs no escaping in a link or a shell.
     pub name: String,
     html: String,
 }
 
-impl Page {
+impl CheckPage {
     pub(super) fn new(experiment: &str, build: &str, html: String) -> Self {
         let safe = |name: &str| {
             let kept = name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
@@ -77,7 +77,7 @@ pub fn clear(folder: &Path) -> Result<()> {
 }
 
 /// Writes every report, the index after the pages that it links.
-pub fn write(folder: &Path, suite: &Suite, pages: &[Page], history: &History) -> Result<()> {
+pub fn write(folder: &Path, suite: &Suite, pages: &[CheckPage], history: &History) -> Result<()> {
     // Where the file system can lock, two suites leave the whole set of one of them.
     let _lock = File::open(folder).and_then(|held| held.lock().map(|()| held));
     clear(folder)?;

@@ -18,13 +18,13 @@ use crate::workflow::timers::{self, TIMER_SLACK, Times, WALL_SLACK};
 const SHARE_OF_LONGEST: f64 = 0.02;
 
 /// Judges the timers of one suite.
-pub(super) struct Judge<'a> {
+pub(super) struct TimerJudge<'a> {
     pub past: &'a History,
     pub time: &'a str,
     pub revision: &'a str,
 }
 
-impl Judge<'_> {
+impl TimerJudge<'_> {
     /// `None` unless the check passed. Any other run may have left out work, and its times would
     /// become a false standard.
     pub fn item(&self, experiment: &Experiment, check: &Item, run: &Run) -> Option<Item> {

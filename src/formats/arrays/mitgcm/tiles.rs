@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 
 use super::{Meta, pair};
 use crate::formats::Region;
-use crate::formats::arrays::Records;
+use crate::formats::arrays::RecordStore;
 use crate::formats::arrays::flat::Flat;
 
 pub(super) struct Tile {
@@ -81,7 +81,7 @@ impl Tiled {
     }
 }
 
-impl Records for Tiled {
+impl RecordStore for Tiled {
     fn read(&self, path: &Path, region: &Region, bytes: &mut [u8]) -> Result<()> {
         let mut stored = Vec::new();
         for (place, records) in &self.0 {

@@ -10,14 +10,14 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::codecs::{Codecs, add_checksum, checked};
-use crate::formats::arrays::Records;
+use crate::formats::arrays::RecordStore;
 use crate::formats::{Buffer, Region, files};
 
 /// In place of the offset and the length of a chunk that a shard does not have.
 const ABSENT: [u64; 2] = [u64::MAX; 2];
 const MOST_CHUNKS: usize = 1 << 26;
 
-pub struct Grid {
+pub struct ChunkGrid {
     pub shape: Vec<usize>,
     pub chunk: Vec<usize>,
     pub shards: Option<Shards>,
@@ -39,7 +39,7 @@ pub struct Shards {
 pub struct Chunks {
     /// Within the store.
     folder: String,
-    grid: Grid,
+    grid: ChunkGrid,
     /// The files that exist. Zarr writes none for a chunk that holds only the fill value.
     keys: HashSet<String>,
 }
@@ -49,7 +49,7 @@ thread_local! {
     static BUFFERS: RefCell<[Buffer; 2]> = RefCell::default();
 }
 
-impl Grid {
+impl ChunkGrid {
     /// The shape of what one file holds.
     fn file(&self) -> &[usize] {
         self.shards.as_ref().map_or(&self.chunk, |shards| &shards.shape)
@@ -126,7 +126,7 @@ impl Grid {
 }
 
 impl Chunks {
-    pub fn new(folder: &str, grid: Grid, keys: HashSet<String>) -> Result<Self> {
+    pub fn new(folder: &str, grid: ChunkGrid, keys: HashSet<String>) -> Result<Self> {
         if let Some(stray) = keys.iter().filter(|key| !grid.has_key(key)).min() {
             bail!("the file {stray} is none of its chunks; remove it, or write the array anew");
         }
@@ -197,7 +197,7 @@ impl Chunks {
     }
 }
 
-impl Records for Chunks {
+impl RecordStore for Chunks {
     fn unit(&self) -> Option<Vec<usize>> {
         Some(self.grid.chunk.clone())
     }

@@ -12,12 +12,12 @@ use crate::formats::arrays::flat::transpose;
 
 /// The codecs of an array, in the order in which they are applied.
 pub struct Codecs {
-    steps: Vec<Step>,
+    steps: Vec<Codec>,
     /// Set if the values were rounded to so many bits, which leaves nothing to undo.
     pub kept_bits: Option<u8>,
 }
 
-enum Step {
+enum Codec {
     Transpose(Vec<usize>),
     Shuffle(usize),
     Checksum,
@@ -48,10 +48,10 @@ impl Codecs {
                     let order: Vec<usize> = serde_json::from_value(settings["order"].clone())?;
                     let is_whole = order.len() == rank && (0..rank).all(|d| order.contains(&d));
                     ensure!(is_whole && steps.is_empty(), "its codec transpose is corrupt");
-                    Step::Transpose(order)
+                    Codec::Transpose(order)
                 }
-                "shuffle" => Step::Shuffle(number("elementsize", 4).max(1) as usize),
-                "crc32c" if settings["location"] != "start" => Step::Checksum,
+                "shuffle" => Codec::Shuffle(number("elementsize", 4).max(1) as usize),
+                "crc32c" if settings["location"] != "start" => Codec::Checksum,
                 "blosc" => {
                     ensure!(
                         settings["cname"] != "snappy",
@@ -59,7 +59,7 @@ impl Codecs {
                     );
                     let mut kinds = ["noshuffle", "shuffle", "bitshuffle"].into_iter();
                     let named = kinds.position(|kind| settings["shuffle"] == kind);
-                    Step::Blosc {
+                    Codec::Blosc {
                         name: CString::new(settings["cname"].as_str().unwrap_or("lz4"))?,
                         level: number("clevel", 5),
                         // -1 leaves the choice to the writer.
@@ -67,12 +67,13 @@ impl Codecs {
                             .map_or(number("shuffle", 1).saturating_abs(), |at| at as i32),
                     }
                 }
-                "zstd" => {
-                    Step::Zstd { level: number("level", 0), checksum: settings["checksum"] == true }
-                }
-                "gzip" => Step::Gzip(number("level", 1)),
-                "zlib" => Step::Zlib(number("level", 1)),
-                "lz4" => Step::Lz4,
+                "zstd" => Codec::Zstd {
+                    level: number("level", 0),
+                    checksum: settings["checksum"] == true,
+                },
+                "gzip" => Codec::Gzip(number("level", 1)),
+                "zlib" => Codec::Zlib(number("level", 1)),
+                "lz4" => Codec::Lz4,
                 _ => bail!(
                     "probe does not know its codec '{name}' in that place; write it with zstd, \
                      blosc, gzip, zlib or lz4"
@@ -85,7 +86,7 @@ impl Codecs {
     /// Whether the index of a shard, which has these codecs, ends in a checksum.
     pub fn of_index(&self) -> Result<bool> {
         ensure!(
-            matches!(self.steps[..], [] | [Step::Checksum]),
+            matches!(self.steps[..], [] | [Codec::Checksum]),
             "probe does not know the codecs of its shards' index"
         );
         Ok(!self.steps.is_empty())
@@ -142,7 +143,7 @@ fn reordered(input: &[u8], shape: &[usize], order: &[usize], output: &mut [u8]) 
     Ok(input.len())
 }
 
-impl Step {
+impl Codec {
     /// Gives the number of bytes that it wrote to `output`.
     fn decode(&self, input: &[u8], shape: &[usize], output: &mut [u8]) -> Result<usize> {
         let (from, to, room) = (input.as_ptr(), output.as_mut_ptr(), output.len());

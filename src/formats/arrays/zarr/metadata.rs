@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use super::chunks::{Grid, Shards};
+use super::chunks::{ChunkGrid, Shards};
 use super::codecs::Codecs;
 use super::name_and_settings;
 use crate::formats::arrays::{Attributes, Element, Member, bytes_of, json, unnamed};
@@ -127,14 +127,14 @@ impl Node {
     }
 }
 
-pub struct Layout {
+pub struct ArrayLayout {
     pub element: Element,
     pub dimensions: Vec<Dimension>,
     pub attributes: Attributes,
-    pub grid: Grid,
+    pub grid: ChunkGrid,
 }
 
-impl Layout {
+impl ArrayLayout {
     /// `None` for a type that has no fixed size, or that probe does not know.
     pub fn of(node: &Node) -> Result<Option<Self>> {
         let json = &node.json;
@@ -165,7 +165,7 @@ impl Layout {
             attributes.push(("quantization_nsb".into(), Attribute::Integers(vec![bits.into()])));
         }
         let codecs = codecs.map_err(|error| error.to_string());
-        let grid = Grid { shape, chunk, shards, codecs, fill, prefix, separator };
+        let grid = ChunkGrid { shape, chunk, shards, codecs, fill, prefix, separator };
         Ok(Some(Self { element, dimensions, attributes, grid }))
     }
 }

@@ -16,12 +16,12 @@ use serde_json::Value;
 use twox_hash::XxHash3_64;
 use walkdir::WalkDir;
 
-use super::{Arrays, Element, Records, json, unnamed};
+use super::{Arrays, Element, RecordStore, json, unnamed};
 use crate::formats::netcdf::matters;
 use crate::formats::statements::Statements;
 use crate::formats::{Attribute, Dataset, Region, Scalar};
 use chunks::Chunks;
-use metadata::{Layout, Node};
+use metadata::{ArrayLayout, Node};
 
 const MAX_DEPTH: usize = 32;
 const METADATA: [&str; 5] = ["zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"];
@@ -117,14 +117,14 @@ impl Store<'_> {
 
     fn add_array(&mut self, folder: &str, name: &str, node: &Node) -> Result<()> {
         let keys = chunk_files(&self.root.join(folder))?;
-        let Some(layout) = Layout::of(node)? else {
+        let Some(layout) = ArrayLayout::of(node)? else {
             let mut files = Vec::from_iter(keys.into_iter().map(|key| format!("{folder}{key}")));
             files.sort();
             let digest = Digest { description: node.meaning().to_string(), files };
             self.arrays.add(name, &unnamed(&[8]), &Vec::new(), &Element::byte(), digest);
             return Ok(());
         };
-        let Layout { element, dimensions, attributes, grid } = layout;
+        let ArrayLayout { element, dimensions, attributes, grid } = layout;
         let chunks = Chunks::new(folder, grid, keys)?;
         self.arrays.add(name, &dimensions, &attributes, &element, chunks);
         Ok(())
@@ -157,7 +157,7 @@ struct Digest {
     files: Vec<String>,
 }
 
-impl Records for Digest {
+impl RecordStore for Digest {
     fn unit(&self) -> Option<Vec<usize>> {
         Some(vec![8])
     }

@@ -18,11 +18,11 @@ use crate::formats::files;
 use crate::runner::log;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Slot(pub PathBuf);
+pub struct RunFolder(pub PathBuf);
 
 /// How an attempt ended.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct RunRecord {
     pub key: String,
     pub attempt: String,
     pub call: String,
@@ -30,7 +30,7 @@ pub(super) struct Record {
     pub confirmed: bool,
     /// The patterns for what its table leaves out.
     pub ignored: Vec<String>,
-    /// See [`Slot::digests`].
+    /// See [`RunFolder::digests`].
     pub tables: [Option<u64>; 2],
     pub state: State,
 }
@@ -41,7 +41,7 @@ pub(super) fn unique() -> String {
     format!("{:016x}", std::hash::RandomState::new().hash_one(SystemTime::now()))
 }
 
-impl Slot {
+impl RunFolder {
     pub fn log(&self) -> PathBuf {
         self.0.join("log")
     }
@@ -60,7 +60,7 @@ impl Slot {
         self.0.join("run")
     }
 
-    pub fn run_folder(&self, attempt: &str) -> PathBuf {
+    pub fn attempt_folder(&self, attempt: &str) -> PathBuf {
         self.0.join(format!("run.{attempt}"))
     }
 
@@ -77,18 +77,18 @@ impl Slot {
         self.0.join("record.json")
     }
 
-    pub(super) fn record(&self) -> Option<Record> {
+    pub(super) fn record(&self) -> Option<RunRecord> {
         read(&self.record_file())
     }
 
-    pub(super) fn write_record(&self, record: &Record) -> Result<()> {
+    pub(super) fn write_record(&self, record: &RunRecord) -> Result<()> {
         files::write(&self.record_file(), serde_json::to_vec_pretty(record)?)
     }
 
     /// Records that the run is known to come from the same model as the reference.
     pub fn confirm(&self) -> Result<()> {
         match self.record().filter(|record| !record.confirmed) {
-            Some(record) => self.write_record(&Record { confirmed: true, ..record }),
+            Some(record) => self.write_record(&RunRecord { confirmed: true, ..record }),
             None => Ok(()),
         }
     }
@@ -109,8 +109,8 @@ impl Slot {
     }
 
     /// What `record` says, unless a table of a finished run is not there in full.
-    pub(super) fn state(&self, record: Record, reused: bool) -> Option<State> {
-        let Record { call, confirmed, tables, state, .. } = record;
+    pub(super) fn state(&self, record: RunRecord, reused: bool) -> Option<State> {
+        let RunRecord { call, confirmed, tables, state, .. } = record;
         match state {
             State::Done(done) => (tables[0].is_some() && tables == self.digests()).then(|| {
                 State::Done(Done { table: self.table(), reused, call, confirmed, ..done })
