@@ -32,7 +32,6 @@ mod platform;
 mod pool;
 mod reading;
 mod search;
-mod stored;
 
 use std::process::ExitCode;
 

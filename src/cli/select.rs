@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Exit;
 use super::output::FormatArg;
 use super::pool::PoolArgs;
-use super::stored::StoredReport;
+
 use crate::report::{self, text::line};
 use crate::store::baseline;
 use crate::workflow::derive;
@@ -50,8 +50,7 @@ impl Args {
         }
         if let Some(output) = &self.output {
             let derived = ensemble.derive_selected(&selection)?;
-            let stored = derive::write_to(output, &derived, experiment.as_ref())?;
-            next += &StoredReport::new(stored, &derived.baseline).render();
+            next += &derive::write_to(output, &derived, experiment.as_ref())?.render();
         }
         self.format
             .print(&selection, |selection| report::baseline::selection(selection) + &next)?;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Exit;
 use super::output::FormatArg;
 use super::pool::PoolArgs;
-use super::stored::StoredReport;
+
 use crate::experiment::Experiment;
 use crate::report;
 use crate::store::baseline;
@@ -34,7 +34,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct ToleranceReport {
     #[serde(flatten)]
-    stored: StoredReport,
+    stored: derive::Destination,
     #[serde(flatten)]
     assessment: Assessment,
 }
@@ -55,10 +55,7 @@ impl Args {
             (None, Some(own)) => derive::keep_for(own, &derived, Some(own), None)?,
             (None, None) => bail!(NO_PLACE),
         };
-        let summary = ToleranceReport {
-            stored: StoredReport::new(stored, &derived.baseline),
-            assessment: derived.baseline.assessment(),
-        };
+        let summary = ToleranceReport { stored, assessment: derived.baseline.assessment() };
         self.format.print(&summary, |ToleranceReport { stored, assessment }| {
             report::baseline::assessment(assessment) + &stored.render()
         })?;

@@ -5,8 +5,6 @@
 //! that is slow, it reads with more threads. No result depends on their number.
 
 use std::cell::OnceCell;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -86,7 +84,7 @@ fn is_slow(path: &Path) -> bool {
     let started = Instant::now();
     // Opening a pipe would wait for a writer. Whoever reads the file next reports any trouble.
     if path.is_file() {
-        let _ = File::open(path).and_then(|mut file| file.read(&mut [0]));
+        let _ = super::files::head(path, 1);
     }
     started.elapsed() > SLOW
 }

@@ -92,12 +92,11 @@ impl Baseline {
     /// else, and only proposes a change to an experiment's accepted baseline, which is an error.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         let stored = derive::write_to(folder.as_ref(), &self.0, None).or_kind(ErrorKind::Write)?;
-        match stored.owner.filter(|_| stored.kept == Kept::Proposed) {
+        match stored.next {
             None => Ok(()),
-            Some(owner) => Err(anyhow::anyhow!(
-                "{} is an experiment's accepted baseline, so the new one waits for {}",
-                folder.as_ref().display(),
-                proposal::command(&owner)
+            Some(command) => Err(anyhow::anyhow!(
+                "{} is an experiment's accepted baseline, so the new one waits for {command}",
+                folder.as_ref().display()
             ))
             .or_kind(ErrorKind::Write),
         }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
 
 use super::origin;
 use super::proposal::{self, against_accepted};
@@ -12,8 +13,9 @@ use crate::experiment::acceptance::DEFAULT_FACTOR;
 use crate::experiment::{Experiment, Noise};
 use crate::formats::files::has_entries;
 use crate::formats::run::Reading;
+use crate::outcome::changes::Changes;
 use crate::report::changes;
-use crate::report::text::some_of;
+use crate::report::text::{line, some_of};
 use crate::stats::Table;
 use crate::store;
 use crate::store::baseline::{self, Keeping};
@@ -141,7 +143,7 @@ pub(super) fn ensure_noise_suits(
 }
 
 /// What became of a newly derived baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kept {
     /// There was none before.
@@ -153,14 +155,37 @@ pub enum Kept {
 }
 
 /// Where a newly derived baseline has gone.
+#[derive(Serialize)]
 pub struct Destination {
     /// The baseline's folder, or the proposal's.
-    pub place: PathBuf,
+    baseline: PathBuf,
     pub kept: Kept,
-    /// The experiment whose baseline it is, or is proposed to be.
-    pub owner: Option<Experiment>,
     /// Where the other baseline that it replaced is now.
-    pub previous: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    previous: Option<PathBuf>,
+    /// What a proposal would change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    /// The command that accepts a proposal.
+    #[serde(skip)]
+    pub next: Option<String>,
+}
+
+impl Destination {
+    pub fn render(&self) -> String {
+        let place = self.baseline.display();
+        let outcome = match (self.kept, &self.previous) {
+            (Kept::Written, None) => format!("written to {place}"),
+            (Kept::Written, Some(previous)) => {
+                format!("written to {place}; the one before it is in {}", previous.display())
+            }
+            (Kept::Unchanged, _) => format!("{place} has these numbers already"),
+            (Kept::Proposed, _) => format!("differs from the accepted one, and waits in {place}"),
+        };
+        let changes = self.changes.as_ref().map(|changes| changes::render(changes, changes::BRIEF));
+        let next = self.next.as_ref().map(|command| line("next", command));
+        line("baseline", &outcome) + &changes.unwrap_or_default() + &next.unwrap_or_default()
+    }
 }
 
 /// Stores a baseline as the experiment's, or as a proposal for it. `source` has made its runs.
@@ -174,11 +199,14 @@ pub fn keep_for(
     let origin = source.map(origin::of).transpose()?;
     let keeping = Keeping { origin, store: owner.definition.baseline.store.clone() };
     let kept = keep(&owner.baseline_folder(), derived, keeping, lost)?;
-    let place = match kept {
-        Kept::Proposed => proposal::folder(owner),
-        _ => owner.baseline_folder(),
-    };
-    Ok(Destination { place, kept, owner: Some(owner.clone()), previous: None })
+    let proposed = (kept == Kept::Proposed).then_some(owner);
+    Ok(Destination {
+        baseline: shown(&proposed.map_or(owner.baseline_folder(), proposal::folder)).to_owned(),
+        kept,
+        previous: None,
+        changes: proposed.map(|own| against_accepted(&own.baseline_folder(), &derived.baseline)),
+        next: proposed.map(proposal::command),
+    })
 }
 
 /// Stores a baseline in a folder that the user has named. An experiment's accepted numbers stay.
@@ -198,7 +226,8 @@ pub fn write_to(
     let previous = is_other.then(|| proposal::with_suffix(place, ".previous"));
     previous.iter().try_for_each(|previous| baseline::copy(place, previous))?;
     baseline::write(place, derived, &keeping)?;
-    Ok(Destination { place: place.to_owned(), kept: Kept::Written, owner: None, previous })
+    let baseline = shown(place).to_owned();
+    Ok(Destination { baseline, kept: Kept::Written, previous, changes: None, next: None })
 }
 
 /// Stores a baseline in `place`, without ever changing the numbers of an accepted one.

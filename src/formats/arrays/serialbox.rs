@@ -11,14 +11,14 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::flat::Flat;
 use super::{Arrays, Attributes, Element, bytes_of, json};
 use crate::formats::known::Known;
 use crate::formats::netcdf::matters;
-use crate::formats::{Attribute, Dataset, Dimension, HALO, Scalar};
+use crate::formats::{Attribute, Dataset, Dimension, HALO, Scalar, Variable};
 
 /// Serialbox's names for a field's dimensions, the fastest first.
 const LETTERS: [&str; 4] = ["i", "j", "k", "l"];
@@ -49,13 +49,13 @@ struct FieldHeader {
 
 #[derive(Default, Deserialize)]
 struct Savepoints {
-    savepoints: Vec<Savepoint>,
+    savepoints: Vec<SavepointHeader>,
     /// Under each savepoint's name, the number of each field's record.
     fields_per_savepoint: Vec<HashMap<String, Option<BTreeMap<String, usize>>>>,
 }
 
 #[derive(Deserialize)]
-struct Savepoint {
+struct SavepointHeader {
     name: String,
     meta_info: MetaInfo,
 }
@@ -67,21 +67,31 @@ struct ArchiveIndex {
     fields_table: Option<BTreeMap<String, Vec<(u64, String)>>>,
 }
 
-/// What one savepoint holds.
-pub struct SavepointContents {
+/// A place in a model at which it wrote some fields.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Savepoint {
+    /// As the model calls it. Several savepoints may have the same name.
     pub name: String,
-    /// The group of its variables.
+    /// As reports call it, such as `flux@step=2`. No other savepoint has the same label.
     pub label: String,
+    /// What the model says of it, such as the step.
     pub meta_info: BTreeMap<String, Value>,
-    pub fields: Vec<SavedField>,
+    /// In the order of their names.
+    pub fields: Vec<Field>,
 }
 
-/// A field at one savepoint.
-pub struct SavedField {
+/// One field at one [`Savepoint`].
+#[derive(Clone, Debug, Serialize)]
+pub struct Field {
+    /// As the model calls it.
     pub name: String,
-    /// Its position in the dataset.
-    pub variable: usize,
-    pub is_boolean: bool,
+    /// `bool`, `int32`, `int64`, `float32` or `float64`. A `bool` is read as `u8`.
+    pub element: String,
+    /// In Serialbox's order, which is Fortran's, and with the halo.
+    pub shape: Vec<usize>,
+    #[serde(skip)]
+    pub(crate) variable: usize,
 }
 
 /// The names of one archive's files.
@@ -134,7 +144,7 @@ impl Archive {
         [self.metadata(), self.index()].into_iter().chain(data).collect()
     }
 
-    fn describe(&self, qualifier: &str, arrays: &mut Arrays) -> Result<Vec<SavepointContents>> {
+    fn describe(&self, qualifier: &str, arrays: &mut Arrays) -> Result<Vec<Savepoint>> {
         let metadata: MetaData = json::read(&self.metadata())?;
         let table = json::read::<ArchiveIndex>(&self.index())?.fields_table.unwrap_or_default();
         let fields = metadata.field_map.unwrap_or_default();
@@ -165,13 +175,13 @@ impl Archive {
                 let (element, (dimensions, attributes)) = (field.element()?, field.header());
                 let shape = dimensions.iter().map(|dimension| dimension.len).collect();
                 let records = Flat { file, offset, shape, record_size: element.size };
-                let (variable, is_boolean) = (arrays.0.len(), field.type_id == BOOLEAN);
-                places.push(SavedField { name: name.clone(), variable, is_boolean });
+                let variable = arrays.0.len();
                 arrays.add(&format!("{group}{name}"), &dimensions, &attributes, &element, records);
+                places.push(field.listed(name, variable, &arrays.0[variable].0));
                 unused.remove(&(name, record));
             }
             arrays.check_count()?;
-            contents.push(SavepointContents {
+            contents.push(Savepoint {
                 name: savepoint.name.clone(),
                 label: format!("{qualifier}{label}"),
                 meta_info: meta_info
@@ -272,7 +282,7 @@ pub fn open(path: &Path) -> Result<Dataset> {
 }
 
 /// The savepoints of each archive come in the order of execution.
-pub fn open_with_savepoints(path: &Path) -> Result<(Dataset, Vec<SavepointContents>)> {
+pub fn open_with_savepoints(path: &Path) -> Result<(Dataset, Vec<Savepoint>)> {
     let (mut arrays, mut savepoints) = (Arrays::default(), Vec::new());
     for (qualifier, archive) in qualified(path) {
         savepoints.extend(archive.describe(&qualifier, &mut arrays)?);
@@ -321,7 +331,7 @@ type Written<'a> = Option<&'a BTreeMap<String, usize>>;
 
 impl Savepoints {
     /// Each with a name that no other has, and with its fields' records.
-    fn labelled(&self) -> Result<impl Iterator<Item = (&Savepoint, String, Written<'_>)>> {
+    fn labelled(&self) -> Result<impl Iterator<Item = (&SavepointHeader, String, Written<'_>)>> {
         let pairs = self.savepoints.iter().zip(&self.fields_per_savepoint);
         ensure!(
             self.savepoints.len() == self.fields_per_savepoint.len()
@@ -335,9 +345,9 @@ impl Savepoints {
 
 /// Where a name repeats, it gains the meta-info that tells the savepoints apart: `flux@step=2`.
 /// Real numbers are left out, since rounding may change them, and a count stands in: `flux#2`.
-fn labels(savepoints: &[Savepoint]) -> Vec<String> {
+fn labels(savepoints: &[SavepointHeader]) -> Vec<String> {
     let (mut firsts, mut varying) = (HashMap::new(), HashSet::new());
-    for Savepoint { name, meta_info } in savepoints {
+    for SavepointHeader { name, meta_info } in savepoints {
         let first = *firsts.entry(name).or_insert(meta_info);
         let differs = |(key, typed): &(&String, &Typed)| {
             first.as_ref().and_then(|first| first.get(*key)) != Some(typed)
@@ -345,7 +355,7 @@ fn labels(savepoints: &[Savepoint]) -> Vec<String> {
         varying.extend(meta_info.iter().flatten().filter(differs).map(|(key, _)| (name, key)));
     }
     let (mut labels, mut counts) = (Vec::new(), HashMap::<_, usize>::new());
-    for Savepoint { name, meta_info } in savepoints {
+    for SavepointHeader { name, meta_info } in savepoints {
         let mut label = name.clone();
         for (key, typed) in meta_info.iter().flatten() {
             if varying.contains(&(name, key)) && !typed.is_float() {
@@ -407,6 +417,16 @@ impl FieldHeader {
                 Dimension::named("y", len)
             }
             _ => Dimension::named(&format!("phony_dim_{d}"), len),
+        }
+    }
+
+    fn listed(&self, name: &str, variable: usize, own: &Variable) -> Field {
+        let element = if self.type_id == BOOLEAN { "bool".into() } else { own.scalar.to_string() };
+        Field {
+            name: name.into(),
+            element,
+            shape: own.shape().into_iter().rev().collect(),
+            variable,
         }
     }
 

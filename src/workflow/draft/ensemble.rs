@@ -1,6 +1,6 @@
 //! The `[ensemble]` table of a draft: the likeliest way to perturb the model, and the others as comments.
 
-use std::collections::HashMap;
+use indexmap::IndexMap;
 
 use super::fields::FloatFields;
 use super::setup::Setup;
@@ -56,9 +56,9 @@ pub(super) fn table(setup: &Setup, inputs: &[&str], raw: &RawFiles, output: &Tab
 
 /// In the order of each kind's first name.
 fn by_template<'a>(names: &[&'a str]) -> Vec<Vec<&'a str>> {
-    let mut kinds = HashMap::<_, Vec<_>>::new();
+    let mut kinds = IndexMap::<_, Vec<_>>::new();
     names.iter().for_each(|&name| kinds.entry(template(name)).or_default().push(name));
-    names.iter().filter_map(|name| kinds.remove(&template(name))).collect()
+    kinds.into_values().collect()
 }
 
 /// Text is the last choice, since its long lists are as often a grid or a forcing.

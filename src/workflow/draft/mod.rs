@@ -65,17 +65,7 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
     };
     let written = || opened.streams.iter().flat_map(|stream| &stream.files).map(|file| &file.name);
     let outputs: HashSet<_> = written().flat_map(|name| parts_of(folder, name)).collect();
-    let listed = walkdir::WalkDir::new(folder)
-        .max_depth(4)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry.path().is_file());
-    let mut all: BTreeSet<_> = listed
-        .filter_map(|entry| {
-            Some(entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned())
-        })
-        .collect();
+    let mut all = files_in(folder);
     all.retain(|name| !outputs.contains(name));
     all.extend(written().cloned());
 
@@ -99,37 +89,8 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
         };
         let stream = &opened.streams[found];
         let patterns = patterns(stream, &all);
-        let named = if let [only] = &patterns[..] {
-            only.replace(ANY_NUMBER, "")
-        } else {
-            stream.name.clone()
-        };
-        let stem = word(named.replace("[0-9]", "").trim_end_matches(".nc"), "output");
-        let name = (1..)
-            .map(|n| if n == 1 { stem.clone() } else { format!("{stem}_{n}") })
-            .find(|name| names.insert(name.clone()));
-        let mut fields: Vec<_> = series.iter().filter(|one| one.role == Role::Field).collect();
-        fields.sort_by_key(|field| field.timing == Timing::Static);
-        let variables: Vec<_> = fields.iter().map(|field| field.variable.as_str()).collect();
-        writeln!(
-            text,
-            "\n# {}: {}",
-            counted(stream.files.len(), "file"),
-            plain(&some_of(&variables, 6))
-        )?;
-        writeln!(text, "[output.{}]\nfiles = {}", name.unwrap_or_default(), list(&patterns))?;
-        let given = Output { files: Vec::new(), ..reading.inferred.clone() };
-        for (key, value) in toml::Table::try_from(&given)? {
-            writeln!(text, "{key} = {value}")?;
-        }
-        if let (None, [time]) = (&given.time, &times(&table, series)[..]) {
-            writeln!(text, "# time = {}  # inferred", toml::Value::from(*time))?;
-        }
-        if stream.files.iter().all(|file| free::is_free_text(&file.dataset)) {
-            text += "# If the model prints this, end the command with > and the file's name.\n";
-        } else if given.horizontal.is_empty() {
-            text += &horizontal_hint(series);
-        }
+        let name = table_name(stream, &patterns, &mut names);
+        text += &output_table(&name, &patterns, stream, &table, series, &reading.inferred)?;
     }
     if !reading.raw.is_empty() {
         write!(text, "\n[raw]\n{}", toml::to_string(&reading.raw)?)?;
@@ -144,6 +105,58 @@ pub fn experiment(run: &Path, reading: &Reading, home: &Path) -> Result<(String,
     text += "\n# Another machine or compiler, with a baseline of its own: probe suite --platform cluster\n\
              # [platforms.cluster]\n# executor = \"slurm\"\n";
     Ok((text, table))
+}
+
+fn files_in(folder: &Path) -> BTreeSet<String> {
+    let entries = walkdir::WalkDir::new(folder).max_depth(4).into_iter().flatten();
+    let files = entries.filter(|entry| entry.path().is_file());
+    files
+        .filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_string_lossy().into()))
+        .collect()
+}
+
+fn table_name(stream: &Stream, patterns: &[String], taken: &mut HashSet<String>) -> String {
+    let named = match patterns {
+        [only] => only.replace(ANY_NUMBER, ""),
+        _ => stream.name.clone(),
+    };
+    let stem = word(named.replace("[0-9]", "").trim_end_matches(".nc"), "output");
+    let mut names = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}_{n}") });
+    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+}
+
+fn output_table(
+    name: &str,
+    patterns: &[String],
+    stream: &Stream,
+    table: &Table,
+    series: &[Series],
+    inferred: &Output,
+) -> Result<String> {
+    let mut text = String::new();
+    let mut fields: Vec<_> = series.iter().filter(|one| one.role == Role::Field).collect();
+    fields.sort_by_key(|field| field.timing == Timing::Static);
+    let variables: Vec<_> = fields.iter().map(|field| field.variable.as_str()).collect();
+    writeln!(
+        text,
+        "\n# {}: {}",
+        counted(stream.files.len(), "file"),
+        plain(&some_of(&variables, 6))
+    )?;
+    writeln!(text, "[output.{name}]\nfiles = {}", list(patterns))?;
+    let given = Output { files: Vec::new(), ..inferred.clone() };
+    for (key, value) in toml::Table::try_from(&given)? {
+        writeln!(text, "{key} = {value}")?;
+    }
+    if let (None, [time]) = (&given.time, &times(table, series)[..]) {
+        writeln!(text, "# time = {}  # inferred", toml::Value::from(*time))?;
+    }
+    if stream.files.iter().all(|file| free::is_free_text(&file.dataset)) {
+        text += "# If the model prints this, end the command with > and the file's name.\n";
+    } else if given.horizontal.is_empty() {
+        text += &horizontal_hint(series);
+    }
+    Ok(text)
 }
 
 /// The number in the name of an unnamed dimension changes when another dataset is added.

@@ -21,7 +21,7 @@ use crate::workflow::derive::{Kept, ensure_noise_suits, keep_for, measure_runs};
 use crate::workflow::explain::{self, JudgedRun};
 use crate::workflow::freshness::{Freshness, ensemble};
 use crate::workflow::judge;
-use crate::workflow::proposal::{self, against_accepted, argument};
+use crate::workflow::proposal::{self, argument};
 use crate::workflow::rerun::JudgedBuild;
 use crate::workflow::runs::{Run, Runner, State, argument_of};
 use crate::workflow::{identity, twin};
@@ -214,7 +214,8 @@ fn derive(
     ensure_noise_suits(experiment, &ensemble)?;
     let derived = ensemble.derive()?;
     let passed = |summary: String| Item::new(REFRESH, Status::Passed, &summary);
-    Ok(match (keep_for(experiment, &derived, Some(experiment), lost)?.kept, before) {
+    let stored = keep_for(experiment, &derived, Some(experiment), lost)?;
+    Ok(match (stored.kept, before) {
         (Kept::Written, _) => {
             let members = counted(runs.len() - 2, "member");
             passed(format!("derived the first baseline, from {members}"))
@@ -233,7 +234,7 @@ fn derive(
             Item::new(REFRESH, Status::Pending, summary).with_next(proposal::command(experiment))
         }
         (Kept::Proposed, _) => {
-            let changes = against_accepted(&experiment.baseline_folder(), &derived.baseline);
+            let changes = stored.changes.unwrap_or_default();
             let summary = format!(
                 "a new baseline with other numbers waits for probe bless: {}",
                 changes.headline()
