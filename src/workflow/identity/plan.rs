@@ -49,12 +49,11 @@ impl<'a> ModePlan<'a> {
         let (resolver, executor) = (Resolver::new(experiment), options.executor_of(experiment));
         let mut planner = Planner { experiment, resolver, executor, requests: Vec::new() };
         let items = Vec::from_iter(modes.map(|(mode, build)| {
-            let runs = planner.request(&mode, build.as_deref());
-            PlannedMode {
-                runs: runs.unwrap_or_else(|error| Err(Finding::error(&error))),
-                mode,
-                build,
-            }
+            let runs = match planner.request(&mode, build.as_deref()) {
+                Ok(runs) => runs,
+                Err(error) => Err(Finding::error(&error)),
+            };
+            PlannedMode { runs, mode, build }
         }));
         let (requests, reference, twins) = (planner.requests, OnceCell::new(), OnceCell::new());
         Self { experiment, requests, items, reference, twins }

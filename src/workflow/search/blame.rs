@@ -149,6 +149,6 @@ impl Oracle for SetTester<'_, '_, '_> {
     }
 
     fn found(&mut self, group: &[usize]) {
-        self.tester.search.note(&format!("suspect: {}", some_of(&pick(self.names, group), 4)));
+        self.tester.search.note(&format!("suspect: {}", some_of(pick(self.names, group), 4)));
     }
 }
