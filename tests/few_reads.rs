@@ -100,7 +100,7 @@ fn a_classic_file_of_tiny_records_is_read_once() {
 }
 
 #[test]
-fn diff_finds_one_cell_in_a_late_band() {
+fn diff_finds_one_cell_in_a_late_batch() {
     for kinds in
         [[Kind::Classic; 2], [Kind::Classic, Kind::Deflated], [Kind::Chunked, Kind::Classic]]
     {

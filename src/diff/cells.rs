@@ -2,7 +2,7 @@
 
 use super::Allowance;
 use super::figures::{Cell, Tally, Value};
-use super::kernel::{self, BLOCK, LANES, Stored};
+use super::kernel::{self, BLOCK, LANES, Ordinal};
 use crate::formats::{Missing, Number, Packing, Variable, unformatted};
 
 /// The markers that models do not declare, and libnetcdf's fill, all lie beyond this.
@@ -20,7 +20,7 @@ pub struct Meaning<T> {
     payloads: bool,
 }
 
-impl<T: Stored> Meaning<T> {
+impl<T: Ordinal> Meaning<T> {
     pub fn of(variable: &Variable, declared: &[f64]) -> Self {
         let missing = Missing::<T>::of(variable, declared);
         let stated = ["_FillValue", "missing_value"].iter().filter_map(|key| variable.number(key));
@@ -67,7 +67,7 @@ pub struct Comparer<T> {
     cleaned: [Vec<T>; 2],
 }
 
-impl<T: Stored> Comparer<T> {
+impl<T: Ordinal> Comparer<T> {
     pub fn new(sides: [Meaning<T>; 2], allowance: Allowance) -> Self {
         let mut small_markers = Vec::new();
         for &marker in sides.iter().flat_map(|side| &side.missing.markers) {

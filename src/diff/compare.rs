@@ -10,12 +10,12 @@ use rayon::prelude::*;
 use super::cells::{Comparer, Meaning};
 use super::figures::Tally;
 use super::file_pair::FilePair;
-use super::kernel::Stored;
+use super::kernel::Ordinal;
 use super::outline::{Outline, Piece};
 use super::step_cache::StepCache;
 use super::{Allowance, Allowances, Diff, Differing, Evidence, structure};
 use crate::formats::run::{Field, RunFiles};
-use crate::formats::{Bands, Buffer, Packing, Reader, Region, Scalar, crew, parallel};
+use crate::formats::{Buffer, Packing, Reader, Region, Scalar, StepBatches, crew, parallel};
 use crate::stats::{MismatchKind, ROUNDING, Series};
 use crate::with_scalar;
 
@@ -176,30 +176,34 @@ fn fields_of<'a>(works: &[&Work<'a>], side: usize) -> Vec<&'a Field> {
 
 /// Works that all read the same two files.
 fn in_two_files<'a>(works: &[&'a Work<'a>], readers: [&dyn Reader; 2]) -> Result<Done<'a>> {
-    let bands = [0, 1].map(|side| Bands::of(readers[side], &fields_of(works, side)));
-    // If both files have small records, those of the first set the bands.
-    let side = usize::from(bands[0].variables.is_empty());
-    let (banded, others): (Vec<_>, Vec<_>) =
-        works.iter().copied().partition(|work| bands[side].has(work.file_pair.pieces[side].field));
-    let steps = cover(banded.iter().map(|work| work.file_pair.range(side))).unwrap_or(0..0);
-    let mut done: Done = banded.iter().map(|&work| (work, Tally::default())).collect();
-    let cut = bands[side].cut(steps);
-    for tallies in parallel::in_groups(&cut, |steps| in_band(&banded, side, steps, &bands, readers))
+    let batches = [0, 1].map(|side| StepBatches::of(readers[side], &fields_of(works, side)));
+    // If both files have small records, those of the first set the batches.
+    let side = usize::from(batches[0].variables.is_empty());
+    let (batched, others): (Vec<_>, Vec<_>) = works
+        .iter()
+        .copied()
+        .partition(|work| batches[side].has(work.file_pair.pieces[side].field));
+    let steps = cover(batched.iter().map(|work| work.file_pair.range(side))).unwrap_or(0..0);
+    let mut done: Done = batched.iter().map(|&work| (work, Tally::default())).collect();
+    let cut = batches[side].cut(steps);
+    for tallies in
+        parallel::in_groups(&cut, |steps| in_batch(&batched, side, steps, &batches, readers))
     {
         done.iter_mut().zip(tallies?).for_each(|((_, total), tally)| total.add(tally));
     }
-    let held = [0, 1].map(|side| Bands::hold_untimed(readers[side], &fields_of(&others, side)));
+    let held =
+        [0, 1].map(|side| StepBatches::hold_untimed(readers[side], &fields_of(&others, side)));
     let readers = [0, 1].map(|side| held[side].as_deref().unwrap_or(readers[side]));
     done.extend(each(&others, |&work| Ok((work, work.tally(readers)?)))?);
     Ok(done)
 }
 
 /// The tally of each work within `steps` of the file on `side`.
-fn in_band(
+fn in_batch(
     works: &[&Work],
     side: usize,
     steps: &Range<usize>,
-    bands: &[Bands; 2],
+    batches: &[StepBatches; 2],
     readers: [&dyn Reader; 2],
 ) -> Result<Vec<Tally>> {
     let part = |work: &&Work<'_>| {
@@ -207,9 +211,9 @@ fn in_band(
     };
     let held = [0, 1].map(|side| {
         let wanted = cover(works.iter().filter_map(part).map(|ranges| ranges[side].clone()))?;
-        // Variables whose steps pair up in different ways have no band in common.
+        // Variables whose steps pair up in different ways have no batch in common.
         (wanted.len() <= 2 * steps.len())
-            .then(|| readers[side].holding(&bands[side].variables, wanted))?
+            .then(|| readers[side].holding(&batches[side].variables, wanted))?
     });
     let readers = [0, 1].map(|side| held[side].as_deref().unwrap_or(readers[side]));
     parallel::each(works, |&work| match work.file_pair.within(side, steps) {
@@ -251,7 +255,7 @@ impl Work<'_> {
         Ok(total)
     }
 
-    fn stored<T: Stored>(&self, readers: [&dyn Reader; 2], slabs: &[Region]) -> Result<Tally> {
+    fn stored<T: Ordinal>(&self, readers: [&dyn Reader; 2], slabs: &[Region]) -> Result<Tally> {
         let meaning = |piece: &Piece| Meaning::<T>::of(piece.variable(), &piece.stream.missing);
         let mut comparer = Comparer::new(self.file_pair.pieces.map(meaning), self.allowance);
         let ([mut ours, mut theirs], mut total) = (BUFFERS.take(), Tally::default());

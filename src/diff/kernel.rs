@@ -14,7 +14,7 @@ pub const LANES: usize = 8;
 const FACTORS: usize = 15;
 
 /// A stored type, seen as a line of neighbouring values.
-pub trait Stored: Number {
+pub trait Ordinal: Number {
     type Distance: Copy + Ord + Default + Into<u64>;
     /// How many values lie from here to `other`. +0 and −0 are neighbours.
     fn distance(self, other: Self) -> Self::Distance;
@@ -22,7 +22,7 @@ pub trait Stored: Number {
 
 macro_rules! stored {
     ($($type:ty: $distance:ty $(, $signed:ty)?;)*) => {$(
-        impl Stored for $type {
+        impl Ordinal for $type {
             type Distance = $distance;
             #[inline(always)]
             fn distance(self, other: Self) -> $distance {
@@ -45,13 +45,13 @@ stored! {
 
 /// |a − b| in physical units. Large integers would lose it if they were widened first.
 #[inline(always)]
-pub fn difference<T: Stored>(a: T, b: T, packing: Packing) -> f64 {
+pub fn difference<T: Ordinal>(a: T, b: T, packing: Packing) -> f64 {
     let stored = if T::FLOAT { a.widen() - b.widen() } else { a.distance(b).into() as f64 };
     (stored * packing.scale).abs()
 }
 
 #[inline(always)]
-pub fn size<T: Stored>(value: T, packing: Packing) -> f64 {
+pub fn size<T: Ordinal>(value: T, packing: Packing) -> f64 {
     packing.unpack(value.widen()).abs()
 }
 
@@ -63,7 +63,7 @@ fn larger(a: f64, b: f64) -> f64 {
 
 /// Whether all values lie strictly within ±`limit` and none is one of `markers`.
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn ordinary<T: Stored>(values: &[T], limit: f64, markers: &[T]) -> bool {
+pub fn ordinary<T: Ordinal>(values: &[T], limit: f64, markers: &[T]) -> bool {
     let (low, high) = (T::narrow(-limit), T::narrow(limit));
     let within = || values.iter().fold(true, |all, &value| all & (value > low) & (value < high));
     let absent = |&marker: &T| values.iter().fold(true, |all, &value| all & (value != marker));
@@ -73,7 +73,7 @@ pub fn ordinary<T: Stored>(values: &[T], limit: f64, markers: &[T]) -> bool {
 /// Copies two blocks, with zeros where both hold their fill, and counts those cells. A NaN fill
 /// matches any NaN.
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn without_fill<T: Stored>(from: [&[T]; 2], fills: [T; 2], to: [&mut [T]; 2]) -> usize {
+pub fn without_fill<T: Ordinal>(from: [&[T]; 2], fills: [T; 2], to: [&mut [T]; 2]) -> usize {
     let is_nan = |value: T| value.partial_cmp(&value).is_none();
     let is = |value: T, fill: T| (value == fill) | (is_nan(value) & is_nan(fill));
     let ([a, b], [to_a, to_b], mut count) = (from, to, 0u32);
@@ -88,7 +88,7 @@ pub fn without_fill<T: Stored>(from: [&[T]; 2], fills: [T; 2], to: [&mut [T]; 2]
 
 /// Σ |value|
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn magnitude<T: Stored>(values: &[T], packing: Packing) -> f64 {
+pub fn magnitude<T: Ordinal>(values: &[T], packing: Packing) -> f64 {
     let (chunks, rest) = values.as_chunks::<{ 4 * LANES }>();
     let mut sums = [0.0; 4 * LANES];
     for chunk in chunks {
@@ -114,7 +114,7 @@ fn fold<const N: usize>(mut lanes: [f64; N], combine: impl Fn(f64, f64) -> f64) 
 
 /// The number of cells whose bits differ, and the largest distance.
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn distances<T: Stored>(a: &[T], b: &[T]) -> (u64, u64) {
+pub fn distances<T: Ordinal>(a: &[T], b: &[T]) -> (u64, u64) {
     let (mut count, mut largest) = (0u32, T::Distance::default());
     for (&a, &b) in a.iter().zip(b) {
         let distance = a.distance(b);
@@ -126,7 +126,7 @@ pub fn distances<T: Stored>(a: &[T], b: &[T]) -> (u64, u64) {
 
 /// The number of cells that `allowance` does not cover.
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn beyond<T: Stored>(a: &[T], b: &[T], packing: Packing, allowance: Allowance) -> u64 {
+pub fn beyond<T: Ordinal>(a: &[T], b: &[T], packing: Packing, allowance: Allowance) -> u64 {
     let exceeded = allowance.exceeded();
     // A loop, since a closure here is called for each cell instead of being vectorised.
     let mut count = 0;
@@ -150,7 +150,7 @@ pub struct Spread {
 
 /// The blocks hold a whole number of [`LANES`].
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn spread<T: Stored>(a: &[T], b: &[T], packing: Packing) -> Spread {
+pub fn spread<T: Ordinal>(a: &[T], b: &[T], packing: Packing) -> Spread {
     let [mut sizes, mut squares, mut largest, mut relative, mut unequal] = [[0.0; LANES]; 5];
     // A logarithm for each cell would cost more than all the rest. The ratios are multiplied
     // instead, and the products' exponents are moved out before they can underflow.

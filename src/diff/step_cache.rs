@@ -12,7 +12,7 @@ use super::file_pair::FilePair;
 use super::outline::Piece;
 use crate::formats::{Buffer, Reader, Region};
 
-const LARGEST_BAND_BYTES: usize = 1 << 28;
+const LARGEST_BATCH_BYTES: usize = 1 << 28;
 
 pub struct StepCache {
     region: Region,
@@ -28,7 +28,7 @@ impl StepCache {
         let step_bytes =
             piece.field.region.cells() / piece.steps() * piece.variable().scalar.size();
         let steps =
-            reader.unit(piece.field.variable)?[time].min(LARGEST_BAND_BYTES / step_bytes.max(1));
+            reader.unit(piece.field.variable)?[time].min(LARGEST_BATCH_BYTES / step_bytes.max(1));
         (2 * file_pair.steps <= steps).then(|| file_pair.offsets[side] / steps)
     }
 

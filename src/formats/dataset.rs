@@ -60,7 +60,7 @@ pub trait Reader: Sync {
     fn read(&self, variable: usize, region: &Region, bytes: &mut [u8]) -> Result<()>;
 
     /// Set if the variable has a small record for each index of its first dimension, with those of
-    /// other variables between them: the bytes of one record. See [`super::Bands`].
+    /// other variables between them: the bytes of one record. See [`super::StepBatches`].
     fn small_record(&self, _variable: usize) -> Option<usize> {
         None
     }

@@ -1,7 +1,7 @@
 //! File formats: model output behind one reader interface, and Fortran namelists.
 
 pub mod arrays;
-mod bands;
+mod batches;
 mod cells;
 pub(crate) mod crew;
 mod dataset;
@@ -27,7 +27,7 @@ pub mod unformatted;
 pub(crate) mod watch;
 pub mod yuprtest;
 
-pub use bands::Bands;
+pub use batches::StepBatches;
 pub use cells::{Missing, Packing};
 pub use dataset::{
     Attribute, Axis, Dataset, Dimension, Encoding, HALO, Reader, Source, UNNAMED, Variable,

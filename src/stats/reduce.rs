@@ -14,7 +14,7 @@ use crate::formats::run::{Field, File, Reading, RunFiles, Stream, Unscanned};
 use crate::formats::statements::Statements;
 use crate::formats::text::{self, free};
 use crate::formats::{
-    Axis, Bands, Dataset, Encoding, Packing, Reader, Scalar, parallel, unformatted,
+    Axis, Dataset, Encoding, Packing, Reader, Scalar, StepBatches, parallel, unformatted,
 };
 
 /// The most rows that a table may have. Each takes 128 bytes.
@@ -188,10 +188,10 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
     });
     let coordinates: HashSet<_> = describing.flatten().flat_map(str::split_whitespace).collect();
     let fields: Vec<_> = file.fields.iter().collect();
-    let mut banded = reduce_in_bands(stream, file, &*reader, &fields)?;
-    let untimed = Bands::hold_untimed(&*reader, &fields);
+    let mut batched = reduce_in_batches(stream, file, &*reader, &fields)?;
+    let untimed = StepBatches::hold_untimed(&*reader, &fields);
     let reader = untimed.as_deref().unwrap_or(&*reader);
-    let reduce = |(field, banded): (&Field, Option<Rows>)| {
+    let reduce = |(field, batched): (&Field, Option<Rows>)| {
         let variable = &variables[field.variable];
         let role = match () {
             () if matches!(variable.encoding, Encoding::Unsupported(_)) => Role::Bytes,
@@ -209,7 +209,7 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
             () => Role::Field,
         };
         let unreadable = || unreadable(file, field);
-        let rows = match banded {
+        let rows = match batched {
             Some(rows) => rows,
             None => {
                 let rows = Rows::new(field, variable, &stream.missing);
@@ -226,7 +226,7 @@ fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
         let is_in_time = text::is_in_time(variable);
         Ok(Part { name: &variable.name, series, is_stamp, is_in_time, text })
     };
-    let with_rows = |field: &'a Field| (field, banded.remove(&field.variable));
+    let with_rows = |field: &'a Field| (field, batched.remove(&field.variable));
     parallel::each(Vec::from_iter(file.fields.iter().map(with_rows)), reduce)
 }
 
@@ -235,20 +235,20 @@ fn unreadable(file: &File, field: &Field) -> String {
 }
 
 /// The rows of the fields that are best read together, by the position of their variable.
-fn reduce_in_bands<'a>(
+fn reduce_in_batches<'a>(
     stream: &'a Stream,
     file: &'a File,
     reader: &dyn Reader,
     fields: &[&'a Field],
 ) -> Result<BTreeMap<usize, Rows<'a>>> {
-    let bands = Bands::of(reader, fields);
-    let own: Vec<_> = fields.iter().filter(|field| bands.has(field)).collect();
+    let batches = StepBatches::of(reader, fields);
+    let own: Vec<_> = fields.iter().filter(|field| batches.has(field)).collect();
     let steps = own.iter().map(|field| field.region.end(0)).max().unwrap_or(0);
     let all = parallel::each(own, |field| {
         Ok(Rows::new(field, &file.dataset.variables[field.variable], &stream.missing))
     })?;
-    parallel::each(bands.cut(0..steps), |steps| {
-        let held = reader.holding(&bands.variables, steps.clone());
+    parallel::each(batches.cut(0..steps), |steps| {
+        let held = reader.holding(&batches.variables, steps.clone());
         let reader = held.as_deref().unwrap_or(reader);
         parallel::each(&all, |rows| {
             rows.fill_steps(reader, &steps).with_context(|| unreadable(file, rows.field))

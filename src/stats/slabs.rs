@@ -156,15 +156,15 @@ impl<'a> SlabLayout<'a> {
         // A slab that two tasks share is read by both, so a task is several slabs long.
         let slab_cells: usize = self.horizontal.iter().map(|&d| self.slab[d]).product();
         let span = (4 * slab_cells).next_multiple_of(SEGMENT);
-        let mut band = self.slab.clone();
-        self.horizontal.iter().for_each(|&d| band[d] = whole.end(d));
+        let mut all_cells = self.slab.clone();
+        self.horizontal.iter().for_each(|&d| all_cells[d] = whole.end(d));
         let spans = |region: Region| {
             (0..cells).step_by(span).map(move |first| Task {
                 region: region.clone(),
                 cells: first..cells.min(first + span),
             })
         };
-        whole.tiles(&band).flat_map(|tile| spans(tile.intersection(whole))).collect()
+        whole.tiles(&all_cells).flat_map(|tile| spans(tile.intersection(whole))).collect()
     }
 
     /// The row-major position of `index` in the field, counting only `dimensions`.

@@ -14,14 +14,14 @@ const SLAB_CELLS: usize = 1 << 16;
 
 /// A field with nothing unpacked, in which only `fill` marks a missing cell, and NaN and infinity
 /// spread as in arithmetic. Its rows go step by step, with levels varying fastest.
-pub struct Stored<'a> {
+pub struct RawField<'a> {
     pub reader: &'a dyn Reader,
     pub field: &'a Field,
     pub scalar: Scalar,
     pub fill: Option<f64>,
 }
 
-impl Stored<'_> {
+impl RawField<'_> {
     /// The mean, minimum and maximum of each row.
     pub fn statistics(&self) -> Result<Vec<[f64; 3]>> {
         with_scalar!(self.scalar, T => statistics::<T>(self))
@@ -44,7 +44,7 @@ impl Stored<'_> {
 
 /// `last` is the dimension that varies fastest.
 fn running_means<T: Number>(
-    &Stored { reader, field, fill, .. }: &Stored,
+    &RawField { reader, field, fill, .. }: &RawField,
     last: usize,
 ) -> Result<Vec<f64>> {
     let mut strides = vec![0; field.axes.len()];
@@ -77,7 +77,9 @@ fn running_means<T: Number>(
     Ok(sums.iter().map(|(sum, count)| sum / count).collect())
 }
 
-fn statistics<T: Number>(&Stored { reader, field, fill, .. }: &Stored) -> Result<Vec<[f64; 3]>> {
+fn statistics<T: Number>(
+    &RawField { reader, field, fill, .. }: &RawField,
+) -> Result<Vec<[f64; 3]>> {
     let reduce = |also: &[f64]| {
         let mut markers: Vec<_> = fill.iter().chain(also).copied().collect();
         let nan = markers.extract_if(.., |marker| marker.is_nan()).count() > 0;

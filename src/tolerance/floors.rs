@@ -37,14 +37,15 @@ pub struct Floors {
 impl Floors {
     pub fn of(series: &Series, amplitude: f64) -> Self {
         let suspect = Marker::suspected(series);
-        let mut floors = Self::beside(suspect.filter(|own| own.is_evident), series, amplitude);
+        let mut floors =
+            Self::without_marker(suspect.filter(|own| own.is_evident), series, amplitude);
         // Output that rounds the noise away does not show how large the moving cells are.
         floors.marked = suspect.filter(|_| shows(series, amplitude)).map(|mut marker| {
             if marker.may_be_cap {
                 let step = series.rows.iter().map(|row| row.resolution).fold(0.0, f64::max);
                 marker.rest = marker.rest.max(step / amplitude.max(ROUNDING));
             }
-            (marker, Self::beside(Some(marker), series, amplitude).reached)
+            (marker, Self::without_marker(Some(marker), series, amplitude).reached)
         });
         if is_whole_text(series) {
             let share = WHOLE_NUMBER_LIMIT / DEFAULT_FACTOR;
@@ -53,7 +54,7 @@ impl Floors {
         floors
     }
 
-    fn beside(marker: Option<Marker>, series: &Series, amplitude: f64) -> Self {
+    fn without_marker(marker: Option<Marker>, series: &Series, amplitude: f64) -> Self {
         let largest = series.rows.iter().map(Row::magnitude).fold(0.0, f64::max);
         let largest = marker.map_or(largest, |marker| marker.rest);
         let variation =

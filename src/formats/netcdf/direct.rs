@@ -217,7 +217,7 @@ impl Reader for Open<'_> {
                 }
             }
         }
-        Some(Box::new(Band { open: self, held: Held::read(&self.file, pieces).ok()? }))
+        Some(Box::new(BatchReader { open: self, held: Held::read(&self.file, pieces).ok()? }))
     }
 
     fn placement(&self, variable: usize) -> Result<Option<Placement>> {
@@ -235,12 +235,12 @@ impl Reader for Open<'_> {
 }
 
 /// An open file, with some of its records in memory.
-struct Band<'a> {
+struct BatchReader<'a> {
     open: &'a Open<'a>,
     held: Held,
 }
 
-impl Reader for Band<'_> {
+impl Reader for BatchReader<'_> {
     fn unit(&self, variable: usize) -> Option<Vec<usize>> {
         self.open.unit(variable)
     }

@@ -22,7 +22,7 @@ const BLOCKS: u64 = 64;
 const BLOCK: u64 = 1 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Stored")]
+#[serde(from = "SampleOnDisk")]
 pub struct Sample {
     /// The least hashes of all the pieces of the ends, at any offset, in ascending order (Broder, 1997).
     /// Files that share a part share its hashes, even where a longer stamp has moved it.
@@ -35,16 +35,16 @@ pub struct Sample {
 /// Older tables have only the ends.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Stored {
+enum SampleOnDisk {
     Ends(Vec<u32>),
     Whole { ends: Vec<u32>, middle: Option<u32> },
 }
 
-impl From<Stored> for Sample {
-    fn from(stored: Stored) -> Self {
+impl From<SampleOnDisk> for Sample {
+    fn from(stored: SampleOnDisk) -> Self {
         match stored {
-            Stored::Ends(ends) => Self { ends, middle: None },
-            Stored::Whole { ends, middle } => Self { ends, middle },
+            SampleOnDisk::Ends(ends) => Self { ends, middle: None },
+            SampleOnDisk::Whole { ends, middle } => Self { ends, middle },
         }
     }
 }

@@ -28,7 +28,7 @@ pub fn gather(files: &mut Vec<Listed>) {
         }
         parts.iter().for_each(|(at, _)| listed[*at] = None);
         if let Some((at, part)) = parts.first().cloned() {
-            let (name, path) = (beside(&part, &store[0]), store[0].clone());
+            let (name, path) = (sibling_name(&part, &store[0]), store[0].clone());
             let parts = parts.into_iter().map(|(_, name)| name).collect();
             listed[at] = Some(Listed { name, path, class: None, parts });
         }
@@ -46,7 +46,7 @@ pub fn parts_of(folder: &Path, name: &str) -> Vec<String> {
         .or_else(|| mitgcm::tile_files(&path))
         .or_else(archive)
         .unwrap_or_else(|| vec![path.clone()]);
-    parts.iter().map(|part| beside(name, part)).collect()
+    parts.iter().map(|part| sibling_name(name, part)).collect()
 }
 
 /// Whether this is the inventory of an older probe, which judged array files as bytes or as text.
@@ -66,7 +66,7 @@ pub fn has_unread_arrays(inventory: &Inventory) -> bool {
 }
 
 /// The relative name of `file`, which lies in the same folder as `name`.
-fn beside(name: &str, file: &Path) -> String {
+fn sibling_name(name: &str, file: &Path) -> String {
     let own = Path::new(name).with_file_name(file.file_name().unwrap_or_default());
     own.to_string_lossy().into_owned()
 }

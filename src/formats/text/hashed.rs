@@ -18,7 +18,7 @@ use super::words::{NUMBER, Split};
 use crate::formats::known;
 
 /// A label is looked for among this many bytes before its number.
-const REACH: usize = 40;
+const LABEL_BYTES: usize = 40;
 
 pub fn is_hashed(name: &str) -> bool {
     static NAME: LazyLock<Regex> =
@@ -73,7 +73,7 @@ impl Lines for HashedSeries {
 }
 
 fn last_word(before: &[u8]) -> String {
-    let near = &before[before.len().saturating_sub(REACH)..];
+    let near = &before[before.len().saturating_sub(LABEL_BYTES)..];
     let mut words = near.rsplit(|&c| !(c.is_ascii_alphabetic() || c == b'_'));
     String::from_utf8_lossy(words.find(|word| !word.is_empty()).unwrap_or(b"number")).into_owned()
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 /// C's `%g` prints this many digits, and no writer that drops trailing zeros prints fewer.
 const FEWEST_FREE_DIGITS: i32 = 6;
 /// No power of ten in float64 is further from 0.
-const REACH: i32 = 400;
+const LARGEST_POWER: i32 = 400;
 /// So many decimal digits always fit into 64 bits.
 const MOST_DIGITS: usize = 19;
 
@@ -174,7 +174,7 @@ pub struct Digits(i16);
 
 impl From<&Printed> for Digits {
     fn from(number: &Printed) -> Self {
-        let first = (number.last + number.digits).clamp(-REACH, 2 * REACH) as i16;
+        let first = (number.last + number.digits).clamp(-LARGEST_POWER, 2 * LARGEST_POWER) as i16;
         Self(first << 2 | i16::from(number.digits > 0) << 1 | i16::from(number.shows_format()))
     }
 }
@@ -239,9 +239,10 @@ impl Tally {
 }
 
 fn power_of_ten(power: i32) -> f64 {
-    static POWERS: LazyLock<Vec<f64>> =
-        LazyLock::new(|| (-REACH..=REACH).map(|power| libm::exp10(power.into())).collect());
-    POWERS[(power.clamp(-REACH, REACH) + REACH) as usize]
+    static POWERS: LazyLock<Vec<f64>> = LazyLock::new(|| {
+        (-LARGEST_POWER..=LARGEST_POWER).map(|power| libm::exp10(power.into())).collect()
+    });
+    POWERS[(power.clamp(-LARGEST_POWER, LARGEST_POWER) + LARGEST_POWER) as usize]
 }
 
 fn non_finite(word: &[u8]) -> Option<f64> {

@@ -12,7 +12,7 @@ use crate::formats::parallel;
 use crate::formats::run::{Field, File, NoOutput, Output, Reading, RunFiles, Stream};
 use crate::formats::{Axis, Buffer, Dataset, Packing, Reader, Region, Scalar, Variable};
 use crate::probtest::tables::{MEAN, MIN};
-use crate::stats::{self, Role, Series, Stored};
+use crate::stats::{self, RawField, Role, Series};
 
 #[derive(Deserialize)]
 pub struct Fields {
@@ -133,7 +133,7 @@ impl Fields {
         series: &Series,
     ) -> Result<()> {
         let fill = self.fill_value_key.as_ref().and_then(|key| variable.number(key));
-        let view = Stored { reader, field, scalar: variable.scalar, fill };
+        let view = RawField { reader, field, scalar: variable.scalar, fill };
         let is_plain = Packing::of(variable).is_none()
             && series.rows.iter().all(|row| row.missing + row.nonfinite == 0);
         let mut rows = if is_plain { piece.physical.clone() } else { view.statistics()? };

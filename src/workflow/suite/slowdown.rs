@@ -13,8 +13,8 @@ pub const IN_A_ROW: usize = 3;
 const FEWEST: usize = 5;
 /// The runs that a timer needs in all.
 pub const NEEDED: usize = FEWEST + IN_A_ROW;
-/// The most runs in a stretch. A quiet week is less than half of it, and so sets no standard.
-const STRETCH: usize = 15;
+/// The most runs in a window. A quiet week is less than half of it, and so sets no standard.
+const MOST_IN_WINDOW: usize = 15;
 /// The latest runs that show the scatter, and the most that a rise is fitted to.
 const SEASON: usize = 90;
 /// How many standard deviations the limit is above the usual time, where that is over the bound.
@@ -78,12 +78,12 @@ fn median(values: &[f64]) -> f64 {
     stats::median(values.iter().copied()).unwrap_or(f64::NAN)
 }
 
-/// The start and the median of the fastest stretch. A level that followed the times would follow a
+/// The start and the median of the fastest window. A level that followed the times would follow a
 /// creep too, and the first level would hide the loss of a later gain.
 fn usual(logs: &[f64]) -> (usize, f64) {
-    // The first stretches are short and stay, so that a slowdown never becomes usual by lasting.
-    let stretches = (FEWEST..=logs.len()).map(|end| end.saturating_sub(STRETCH)..end);
-    let medians = stretches.map(|stretch| (stretch.start, median(&logs[stretch])));
+    // The first windows are short and stay, so that a slowdown never becomes usual by lasting.
+    let windows = (FEWEST..=logs.len()).map(|end| end.saturating_sub(MOST_IN_WINDOW)..end);
+    let medians = windows.map(|window| (window.start, median(&logs[window])));
     medians.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A NetCDF file holds one step of every variable, then the next step. If the steps are small,
 //! reading one variable after the other takes a pass over the whole file for each, or a call for
-//! each step. So all such variables are read together, a band of steps at a time.
+//! each step. So all such variables are read together, a batch of steps at a time.
 
 use std::ops::Range;
 
@@ -11,25 +11,25 @@ use rayon::prelude::*;
 use super::run::Field;
 use super::{Axis, Reader};
 
-/// A band of this size is still in the core's cache when its last variable is read.
-const BAND_BYTES: usize = 1 << 19;
-/// With very many variables a band grows, so that each has this much, up to [`LARGEST_BAND_BYTES`].
+/// A batch of this size is still in the core's cache when its last variable is read.
+const BATCH_BYTES: usize = 1 << 19;
+/// With very many variables a batch grows, so that each has this much, up to [`LARGEST_BATCH_BYTES`].
 const VARIABLE_BYTES: usize = 1 << 12;
-const LARGEST_BAND_BYTES: usize = 1 << 22;
+const LARGEST_BATCH_BYTES: usize = 1 << 22;
 /// This bounds what is read of the variables that lie between the wanted ones.
 const MOST_STEPS: usize = 2048;
 /// Records that are not steps cannot be taken apart, and are held all at once up to this size.
 const LARGEST_HELD_BYTES: usize = 1 << 26;
 
 /// The variables of one file that are best read together.
-pub struct Bands {
+pub struct StepBatches {
     /// Their positions in the dataset, in ascending order.
     pub variables: Vec<usize>,
     /// Of one step of all of them.
     step_bytes: usize,
 }
 
-impl Bands {
+impl StepBatches {
     /// Those of `fields` whose steps are small records, if there are several.
     pub fn of(reader: &dyn Reader, fields: &[&Field]) -> Self {
         Self::among(reader, fields, true)
@@ -68,9 +68,9 @@ impl Bands {
         self.variables.binary_search(&field.variable).is_ok()
     }
 
-    /// The bands that cover `steps`.
+    /// The batches that cover `steps`.
     pub fn cut(&self, steps: Range<usize>) -> Vec<Range<usize>> {
-        let bytes = (self.variables.len() * VARIABLE_BYTES).clamp(BAND_BYTES, LARGEST_BAND_BYTES);
+        let bytes = (self.variables.len() * VARIABLE_BYTES).clamp(BATCH_BYTES, LARGEST_BATCH_BYTES);
         let len = (bytes / self.step_bytes.max(1)).clamp(1, MOST_STEPS);
         steps.clone().step_by(len).map(|first| first..steps.end.min(first + len)).collect()
     }
