@@ -163,6 +163,23 @@ fn a_sound_build_may_state_other_settings_and_the_report_names_them() {
 }
 
 #[test]
+fn a_seed_among_settings_makes_no_answer_of_a_text() {
+    let scratch = Scratch::new();
+    let write = |run: &str, seed, tasks: u32, version: &str| {
+        let command = format!("\"mpirun -np {tasks} model --dt 0.123456 --lat -30 --seed {seed}\"");
+        let stated = [(":command", command), (":version", version.to_owned())];
+        CLASSIC.write(&scratch, run, seed, &stated.into());
+    };
+    RUNS.into_iter().for_each(|(run, seed)| write(run, seed, 4, "4.60001"));
+    scratch.probe(DERIVE).exits(0);
+    write("new", 0, 64, "4.60001");
+    assert_eq!(names(&check(&scratch).exits(0).json()["changed"], "name"), ["@command"]);
+    write("new", 0, 64, "4.60002");
+    let failed = scratch.probe("check --baseline baseline --candidate new").exits(1);
+    failed.says("\"out.nc:@version\" = \"REASON\"");
+}
+
+#[test]
 fn without_a_twin_only_rounding_marks_an_answer() {
     let scratch = CLASSIC.ensemble();
     scratch.probe(&DERIVE.replace("--twin twin", "")).exits(0);
@@ -247,10 +264,10 @@ fn every_file_of_a_stream_has_its_attributes_judged() {
 }
 
 #[test]
-fn zarr_states_its_layout_and_compiler_as_netcdf_does() {
+fn zarr_states_its_compiler_and_has_every_number_judged() {
     let scratch = Scratch::new();
     let write = |run: &str, seed: u32, edit: Value| {
-        let mut stated = json!({"tasks": 4, "compiler": "gcc", "dt": 0.5, "clipped": 30 + seed});
+        let mut stated = json!({"hours": 4, "compiler": "gcc", "dt": 0.5, "clipped": 30 + seed});
         stated.as_object_mut().unwrap().extend(edit.as_object().unwrap().clone());
         let array = json!({"zarr_format": 2, "shape": [12], "chunks": [12], "dtype": "<f8",
             "compressor": null, "filters": null, "fill_value": null, "order": "C"});
@@ -262,11 +279,11 @@ fn zarr_states_its_layout_and_compiler_as_netcdf_does() {
     };
     RUNS.into_iter().for_each(|(run, seed)| write(run, seed, json!({})));
     scratch.probe(DERIVE).exits(0);
-    write("new", 6, json!({"tasks": 64, "compiler": "nvc"}));
+    write("new", 6, json!({"compiler": "nvc"}));
     let verdict = check(&scratch).exits(0).json();
-    assert_eq!(names(&verdict["changed"], "name"), ["@compiler", "@tasks"]);
+    assert_eq!(names(&verdict["changed"], "name"), ["@compiler"]);
     assert_eq!(verdict["unchecked"], json!([]));
-    for (name, value) in [("dt", json!(0.25)), ("clipped", json!(900))] {
+    for (name, value) in [("dt", json!(0.25)), ("clipped", json!(900)), ("hours", json!(5))] {
         write("new", 6, json!({name: value}));
         assert_eq!(failures(&check(&scratch).exits(1).json()), [format!("@{name}")]);
     }
@@ -275,9 +292,9 @@ fn zarr_states_its_layout_and_compiler_as_netcdf_does() {
     probe::internal::write_table(&scratch.path("older.csv"), &older).unwrap();
     scratch.probe("diff baseline older.csv").exits(0);
     scratch.probe("diff older.csv twin").exits(0);
-    write("new", 0, json!({"tasks": 64}));
+    write("new", 0, json!({"hours": 5}));
     for a in ["ref", "baseline"] {
-        scratch.probe(&format!("diff {a} new")).exits(1).says("@tasks");
+        scratch.probe(&format!("diff {a} new")).exits(1).says("@hours");
         scratch.probe(&format!("diff {a} twin")).exits(0);
     }
 }

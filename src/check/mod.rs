@@ -104,6 +104,7 @@ pub fn judge(
         &verdict.mismatches,
         &alignment.renamed,
     ));
+    verdict.notes.extend(text::advice_on_attributes(reference, &verdict));
     verdict.changed = reference.unjudged_changes(candidate)?;
     verdict.unchecked = alignment.extras.into_iter().map(Unchecked::Added).collect();
     let known: BTreeSet<_> = reference.left_out().into_iter().collect();

@@ -109,6 +109,9 @@ fn table_of(run: &RunFiles) -> Result<Table> {
         }
     }
     series.sort_by(|a, b| (&a.stream, &a.variable).cmp(&(&b.stream, &b.variable)));
+    // An attribute may be a number in one file and text in the next. Its series must stay.
+    let taken = HashSet::<_>::from_iter(series.iter().map(|own| (&*own.stream, &*own.variable)));
+    inventory.retain_stated(|stream, name, _| !taken.contains(&(stream, name)));
     let mut table = Table { reading: run.reading.clone(), series, inventory };
     // The variables of free text are known only now.
     let ignores = Ignores::new(&run.reading.ignored)?;

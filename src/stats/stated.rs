@@ -210,21 +210,12 @@ impl Table {
         series.retain(|own| inventory.find_stated(&own.stream, &own.variable).is_none());
     }
 
-    /// Marks the stated values that `measured` judges. An attribute of HDF5 or Zarr has a series
-    /// too, which stays only if `measured` has kept it.
+    /// Marks the stated values that `measured` judges.
     pub fn state_like(&mut self, measured: &Self) {
         let judged = measured.inventory.judged_names();
-        let kept: HashSet<_> = measured.series.iter().map(|own| &*own.variable).collect();
-        let Self { series, inventory, .. } = self;
-        if inventory.stated.is_none() {
-            // An older table has only the series.
-            series
-                .retain(|own| measured.inventory.find_stated(&own.stream, &own.variable).is_none());
-        }
-        let own: HashSet<_> = series.iter().map(|own| (&*own.stream, &*own.variable)).collect();
-        inventory.retain_stated(|stream, name, stated| {
+        self.inventory.retain_stated(|_, name, stated| {
             stated.is_judged = judged.contains(name);
-            stated.is_judged || !(kept.contains(name) && own.contains(&(stream, name)))
+            true
         });
         self.drop_stated_series();
     }
@@ -232,9 +223,7 @@ impl Table {
     /// Whether [`Self::prepare_for`] would change its series.
     pub fn is_unprepared_for(&self, reference: &Self) -> bool {
         let judged = reference.inventory.judged_names();
-        self.inventory.all_stated().any(|(stream, name, own)| {
-            !own.is_judged && (judged.contains(name) || self.find(stream, name).is_some())
-        })
+        self.inventory.all_stated().any(|(_, name, own)| !own.is_judged && judged.contains(name))
     }
 
     /// Gives it a series for each stated value that the reference of a baseline judges.

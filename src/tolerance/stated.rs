@@ -59,14 +59,7 @@ pub(super) fn compare_twin(reference: &mut Table, twin: &Table, drift: f64) -> R
         })
     });
     let volatile: HashSet<_> = volatile.iter().map(|(key, _)| (&*key.0, &*key.1)).collect();
-    // An attribute that has a series of its own is settled as that.
-    let series = &reference.series;
-    let kept: HashSet<_> = series.iter().map(|own| (&*own.stream, &*own.variable)).collect();
-    let inventory = &mut reference.inventory;
-    inventory.retain_stated(|stream, name, _| {
-        !(volatile.contains(&(stream, name)) && kept.contains(&(stream, name)))
-    });
-    inventory.omit_stated(|stream, name, _| {
+    reference.inventory.omit_stated(|stream, name, _| {
         volatile.contains(&(stream, name)).then_some(Omission::DiffersInTwin)
     });
     Ok(wavering.into_iter().map(|(key, _)| key).collect())
@@ -152,22 +145,6 @@ pub(super) fn settle(
     Ok(answers.collect())
 }
 
-/// An integer attribute of HDF5 or Zarr has a series too. That stays if some member moves it, and
-/// else the stated value does. Tells for each series whether it stays.
-pub(super) fn settle_doubles(reference: &mut Table, members: &[&Moved]) -> Vec<bool> {
-    let Table { series, inventory, .. } = reference;
-    let stays = series.iter().map(|Series { stream, variable, .. }| {
-        let key = (stream.clone(), variable.clone());
-        let may_move = |own: &&Moved| own.is_unknown || own.values.contains_key(&key);
-        inventory.find_stated(stream, variable).is_none() || members.iter().any(may_move)
-    });
-    let stays = Vec::from_iter(stays);
-    crate::stats::keep(series, &stays);
-    let kept: HashSet<_> = series.iter().map(|own| (&*own.stream, &*own.variable)).collect();
-    inventory.retain_stated(|stream, name, _| !kept.contains(&(stream, name)));
-    stays
-}
-
 /// What the runs have of one stated value.
 struct Evidence<'a> {
     stream: &'a str,
@@ -216,12 +193,20 @@ impl Evidence<'_> {
         let Answer { reference, members } = &*answer;
         let moved = Vec::from_iter(members.iter().filter(|own| own.rows != reference.rows));
         let far = moved.iter().filter(|own| is_beyond_rounding(reference, own, 0.0)).count();
+        // A command line or a namelist has the member's seed among many settings, which tell nothing.
+        let mut telling = reference.clone();
+        if self.stated.kind == Kind::Text {
+            let is_moved =
+                |&(at, row): &(usize, _)| moved.iter().any(|own| own.rows.get(at) != Some(row));
+            telling.rows =
+                reference.rows.iter().enumerate().filter(is_moved).map(|(_, row)| *row).collect();
+        }
         let is_answer = match self.stated.kind {
             _ if moved.is_empty() => false,
             Kind::Integers => true,
             Kind::Printed => is_count_beyond_chance(&answer),
-            _ if 2 * far <= moved.len() || !could_be_times(reference) => true,
-            _ => self.is_repeated && is_beyond_chance(&reference.rows),
+            _ if 2 * far <= moved.len() || !could_be_times(&telling) => true,
+            _ => self.is_repeated && is_beyond_chance(&telling.rows),
         };
         match () {
             () if is_answer => Finding::Answer(answer),

@@ -212,8 +212,6 @@ impl Survey {
         let unmoved = Vec::from_iter(unmoved);
         crate::stats::keep(&mut reference.series, &is_moved);
         let moved = Vec::from_iter(members.iter().chain(twin).map(|member| &member.stated));
-        let mut are_kept = stated::settle_doubles(reference, &moved).into_iter();
-        stays.iter_mut().filter(|own| **own).for_each(|own| *own = are_kept.next() == Some(true));
         let answers = stated::settle(reference, &moved, &self.twin.wavering)?;
         if let Some(all) = &mut reference.inventory.stated {
             for (stream, name, stated) in unmoved {

@@ -113,13 +113,18 @@ pub fn list(
     let mut statements = tree.statements;
     for (owner, numbers) in tree.numbers {
         // Plain HDF5 has no coordinates and keeps times and grid spacings in attributes, so those
-        // are variables. A few integers may be a layout, which only an ensemble can tell.
-        let Numbers { name, scalar, bytes } = &numbers;
-        if tree.is_netcdf || !scalar.is_float() && bytes.len() / scalar.size() <= MOST_UNRELATED {
-            let value = decode_attribute(*scalar, bytes.clone(), false);
-            statements.add_attribute(&owner, name, *scalar, &value);
+        // are variables. No ensemble can tell an integer time from a layout.
+        if tree.is_netcdf {
+            let Numbers { name, scalar, bytes } = numbers;
+            statements.add_attribute(
+                &owner,
+                &name,
+                scalar,
+                &decode_attribute(scalar, bytes, false),
+            );
+        } else {
+            found.push(of_attribute(&owner, numbers));
         }
-        found.extend((!tree.is_netcdf).then(|| of_attribute(&owner, numbers)));
     }
     make_unique(found.iter_mut().map(|(variable, _)| &mut variable.name));
     tree.groups.sort(&mut found);

@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 use super::{Arrays, Element, RecordStore, json, unnamed};
 use crate::formats::netcdf::matters;
 use crate::formats::statements::Statements;
-use crate::formats::{Attribute, Dataset, Region, Scalar};
+use crate::formats::{Dataset, Region, Scalar};
 use chunks::Chunks;
 use metadata::{ArrayLayout, Node};
 
@@ -101,16 +101,13 @@ impl Store<'_> {
         lost.map_or(Ok(()), |lost| Err(anyhow::anyhow!(stale(&lost))))
     }
 
-    /// As in plain HDF5, numbers are variables, and text and integers are stated.
+    /// As in plain HDF5, numbers are variables, and text is stated.
     fn add_attribute(&mut self, holder: &str, key: &str, value: &Value) {
         if value.is_string() && json::float(value).is_none() {
             self.statements.add_attribute(holder, key, Scalar::Char, &json::attribute(value));
         }
         for (key, numbers) in json::numbers(key.to_owned(), value) {
             let key = key.replace('/', "_");
-            if matches!(numbers, Attribute::Integers(_)) {
-                self.statements.add_attribute(holder, &key, Scalar::I64, &numbers);
-            }
             self.arrays.add_known(json::variable(format!("{holder}@{key}"), numbers));
         }
     }
