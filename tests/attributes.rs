@@ -300,7 +300,7 @@ fn zarr_states_its_compiler_and_has_every_number_judged() {
 }
 
 #[test]
-fn a_real_attribute_of_plain_hdf5_is_judged_although_nothing_moves_it() {
+fn a_number_in_an_attribute_of_plain_hdf5_is_judged_although_nothing_moves_it() {
     let scratch = Scratch::new();
     for (run, seed, dt) in
         RUNS.map(|(run, seed)| (run, seed, 0.5)).into_iter().chain([("new", 6, 1.0)])
@@ -308,9 +308,12 @@ fn a_real_attribute_of_plain_hdf5_is_judged_although_nothing_moves_it() {
         let file = Writer::create(&scratch.path(&format!("{run}/out.h5")));
         file.doubles("t", &[12], Storage::Contiguous, &field(seed));
         file.attribute("/", "dt", &[dt]);
+        file.integer_attribute("/", "time", (7200.0 * dt) as i32);
     }
     scratch.probe(DERIVE).exits(0);
-    assert_eq!(failures(&check(&scratch).exits(1).json()), ["@dt"]);
+    let mut failed = failures(&check(&scratch).exits(1).json());
+    failed.sort();
+    assert_eq!(failed, ["@dt", "@time"]);
 }
 
 /// A log in which the noise moves the solver's iterations, and a file of settings.

@@ -128,6 +128,14 @@ impl Writer {
     }
 
     pub fn attribute(&self, object: &str, name: &str, values: &[f64]) {
+        self.attribute_as(*H5T_NATIVE_DOUBLE, object, name, values);
+    }
+
+    pub fn integer_attribute(&self, object: &str, name: &str, value: i32) {
+        self.attribute_as(*H5T_NATIVE_INT, object, name, &[value.into()]);
+    }
+
+    fn attribute_as(&self, stored: hid_t, object: &str, name: &str, values: &[f64]) {
         let (object, name, double) = (c(object), c(name), *H5T_NATIVE_DOUBLE);
         unsafe {
             let space = ok(h5s::H5Screate_simple(1, &(values.len() as _), null()));
@@ -135,7 +143,7 @@ impl Writer {
                 self.file,
                 object.as_ptr(),
                 name.as_ptr(),
-                double,
+                stored,
                 space,
                 0,
                 0,
