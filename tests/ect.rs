@@ -344,3 +344,67 @@ fn long_tails_are_not_taken_for_runs_far_out() {
     // Three runs at this rate would add 0.2% to the false alarms.
     assert!(far_out * 1500 <= runs, "{far_out} of {runs}");
 }
+
+/// Beside a run's fields: a table with a constant column and a timer, a log, two unreadable files, and text.
+fn write_side_output(scratch: &Scratch, run: &str, seed: u64, timer: f64) {
+    let rows = (1..4).map(|step| format!("{step},5.1234{step},{:.3}\n", timer * f64::from(step)));
+    scratch.write(
+        &format!("{run}/budget.csv"),
+        format!("step,mass,wall\n{}", String::from_iter(rows)),
+    );
+    scratch.write(
+        &format!("{run}/run.log"),
+        format!("Run {seed} is done.\nIt took {timer:.3} s in all\n"),
+    );
+    scratch.write(&format!("{run}/mask.bin"), [0, 1, 2, 0, 255]);
+    scratch.write(&format!("{run}/state.bin"), [0, 255, 0, seed as u8]);
+    write_text(scratch, run, "upwind");
+}
+
+fn write_text(scratch: &Scratch, run: &str, scheme: &str) {
+    let mut file = netcdf::create(scratch.path(&format!("{run}/about.nc"))).unwrap();
+    for (name, text) in [("scheme", scheme), ("case", run)] {
+        file.add_string_variable(name, &[]).unwrap().put_string(text, ..).unwrap();
+    }
+}
+
+#[test]
+fn output_without_a_mean_is_judged_in_what_all_members_agree_on() {
+    let case = Case::new(40);
+    let scratch = &case.scratch;
+    (0..40).for_each(|seed| {
+        write_side_output(scratch, &format!("m{seed}"), seed, 9.0 + seed as f64 / 70.0)
+    });
+    // The new build is far faster.
+    (0..3).for_each(|run| write_side_output(scratch, &format!("c{run}"), 100 + run, 0.512));
+    let sound = case.test("--format json", |_, means| means).exits(0).json();
+    let unchecked = sound["unchecked"].to_string();
+    for (name, is_listed) in [
+        ("wall", true),
+        ("state.bin", true),
+        ("case", true),
+        ("run.log", true),
+        ("mass", false),
+        ("mask.bin", false),
+        ("scheme", false),
+    ] {
+        assert_eq!(unchecked.contains(name), is_listed, "{name} in {unchecked}");
+    }
+
+    let table = std::fs::read_to_string(scratch.path("c1/budget.csv")).unwrap();
+    for (file, content, status, says) in [
+        ("run.log", "Other words, and 7.5 more\n", 0, "run.log"),
+        ("budget.csv", &table.replace("5.12342", "5.12343"), 0, "wall"),
+        ("budget.csv", &table.replace("5.12342", "5.12442"), 1, "mass has changed"),
+        ("budget.csv", &table.replace("1.024", "NaN"), 1, "wall has NaN"),
+        ("budget.csv", &table.replace("3,5.12343,1.536\n", ""), 1, "2 of 3 steps"),
+        ("mask.bin", "\0\x01\x03\0", 1, "mask.bin has other bytes"),
+    ] {
+        scratch.write(&format!("c1/{file}"), content);
+        case.ect("c0 c1 c2").exits(status).says(says);
+        write_side_output(scratch, "c1", 101, 0.512);
+    }
+    write_text(scratch, "c1", "centred");
+    case.ect("c0 c1 c2").exits(1).says("scheme has changed");
+    case.ect("c0 c1 c2 --waive scheme=renamed").exits(0).says("renamed");
+}

@@ -8,7 +8,7 @@ use super::Exit;
 use super::output::{FormatArg, painted};
 use super::reading::ReadingArgs;
 use crate::check::Selector;
-use crate::ect::{GivenParameters, MemberMeans, RunMeans};
+use crate::ect::{GivenParameters, MemberMeans, RunMeans, SideOutput, with_means};
 use crate::experiment::acceptance::Waiver;
 use crate::formats::parallel;
 use crate::formats::run::NoOutput;
@@ -85,8 +85,8 @@ fn waive(waiver: &Waiver, members: &mut [RunMeans], candidates: &mut [RunMeans])
 /// Reads every run as the first member was read.
 struct Loader {
     step: Option<usize>,
-    /// The first member's table, unless it is PyCECT's.
-    first: Option<Table>,
+    /// None if it is PyCECT's.
+    first: Option<FirstMember>,
     /// If it is: its variables.
     summarised: Vec<String>,
 }
@@ -104,10 +104,9 @@ impl Loader {
             self.summarised = runs[0].means.keys().cloned().collect();
             return Ok(runs);
         }
-        let mut table = store::load(path, &flags.for_run(path)?)?;
-        let run = means(path, &mut table, None, self.step)?;
-        self.first = Some(table);
-        Ok(vec![run])
+        let table = store::load(path, &flags.for_run(path)?)?;
+        let first = self.first.insert(FirstMember::new(table.clone()));
+        Ok(vec![first.means(path, table, self.step)?])
     }
 
     fn load(&self, path: &Path) -> Result<Vec<RunMeans>> {
@@ -122,23 +121,36 @@ impl Loader {
             }
         }
         let first = self.first.as_ref();
-        let reading = first.map(|first| first.reading.clone()).unwrap_or_default();
-        let step = self.step.or(first.is_none().then_some(0));
-        let run = means(path, &mut store::load(path, &reading)?, first, step);
+        let reading = first.map(|first| first.whole.reading.clone()).unwrap_or_default();
+        let table = store::load(path, &reading)?;
+        let run = match first {
+            Some(first) => first.means(path, table, self.step),
+            None => FirstMember::new(table.clone()).means(path, table, self.step.or(Some(0))),
+        };
         Ok(vec![run.with_context(|| format!("cannot use {}", path.display()))?])
     }
 }
 
-/// Without `first`, this is the first member.
-fn means(
-    path: &Path,
-    table: &mut Table,
-    first: Option<&Table>,
-    step: Option<usize>,
-) -> Result<RunMeans> {
-    let without_mean = crate::ect::keep_means(table);
-    let run = RunMeans::of_table(path.display().to_string(), table, first.unwrap_or(table), step)?;
-    Ok(RunMeans { without_mean, ..run })
+/// The first member's table, and the part of it that has global means.
+struct FirstMember {
+    whole: Table,
+    with_means: Table,
+}
+
+impl FirstMember {
+    fn new(mut whole: Table) -> Self {
+        // All members may have run on one day or host.
+        whole.omit_stamps();
+        Self { with_means: with_means(whole.clone()), whole }
+    }
+
+    fn means(&self, path: &Path, table: Table, step: Option<usize>) -> Result<RunMeans> {
+        let (name, side) = (path.display().to_string(), SideOutput::of(&table, &self.whole)?);
+        Ok(RunMeans {
+            side,
+            ..RunMeans::of_table(name, &with_means(table), &self.with_means, step)?
+        })
+    }
 }
 
 fn load_all(

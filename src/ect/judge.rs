@@ -33,7 +33,9 @@ impl MemberMeans {
         // A stray breaks its relations too, which would only point at its partners.
         let relations =
             if strays.is_empty() { self.broken_relations(&complete) } else { Vec::new() };
-        let breaches = [gaps.concat(), strays, relations].concat();
+        let (side_breaches, side_unchecked): (Vec<_>, Vec<_>) =
+            candidates.iter().map(|run| self.judge_side_output(run)).unzip();
+        let breaches = [gaps.concat(), strays, relations, side_breaches.concat()].concat();
         let mut notes = self.notes.clone();
         if breaches.is_empty() {
             notes.extend(self.repeats(candidates)?);
@@ -57,8 +59,8 @@ impl MemberMeans {
                 .map(|variable| format!("variable {variable}"))
                 .chain(run.extras.iter().cloned())
                 .chain(run.unread.iter().map(ToString::to_string))
-                .chain(run.without_mean.iter().cloned())
         });
+        let unchecked = unchecked.chain(side_unchecked.concat());
         Ok(EctVerdict {
             passed: consistent && breaches.is_empty(),
             members: self.members.len(),

@@ -15,11 +15,13 @@ mod ensemble;
 mod judge;
 mod outliers;
 mod run;
+mod side;
 mod triples;
 mod verdict;
 
 pub use calibration::{FALSE_ALARM_GOAL, GivenParameters};
 pub use ensemble::MemberMeans;
-pub use run::{Averaging, Mean, RunMeans, keep_means};
+pub use run::{Averaging, Mean, RunMeans};
+pub use side::{SideOutput, with_means};
 pub use triples::{COMPONENTS_TO_FAIL, FAILING_SHARE};
 pub use verdict::{Breach, Component, EctVerdict, Suspect};

@@ -11,7 +11,7 @@ use crate::tolerance::ratio;
 
 /// A candidate may be this many times further out than any member. The components find the small
 /// changes, so this is wide enough to add next to no false alarms.
-const MARGIN: f64 = 10.0;
+pub(super) const MARGIN: f64 = 10.0;
 /// Nearly all candidates together may be this many times further out than nine members in ten.
 /// For normal means that is five standard deviations.
 const SHARED_MARGIN: f64 = 3.0;

@@ -1,12 +1,12 @@
 //! A run as the consistency test sees it: one mean per variable.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
 
-use super::Breach;
+use super::{Breach, SideOutput};
 use crate::check::Selector;
-use crate::stats::{LeftOut, Mismatch, ROUNDING, Role, Series, Storage, Table, align};
+use crate::stats::{LeftOut, Mismatch, ROUNDING, Role, Series, Table, align};
 
 /// One run's global means.
 #[derive(Clone, Debug, Default)]
@@ -22,8 +22,8 @@ pub struct RunMeans {
     pub extras: Vec<String>,
     /// Its files and variables that were not read.
     pub unread: Vec<LeftOut>,
-    /// The names of those that were read, but have no global mean.
-    pub without_mean: Vec<String>,
+    /// What was read, but has no global mean.
+    pub side: SideOutput,
 }
 
 /// How cells were weighted. Means of one kind cannot be set against those of the other.
@@ -72,25 +72,6 @@ impl Mean {
             nonfinite: series.rows.iter().map(|row| row.nonfinite).sum(),
         }
     }
-}
-
-/// Takes out what has no global mean. The test has no twin to tell it a timer from an answer, so
-/// tables of text count only where there is no other output. Gives the names of all that.
-pub fn keep_means(table: &mut Table) -> Vec<String> {
-    let is_text = |series: &Series| series.storage == Storage::Text;
-    let has_fields = table.series.iter().any(|own| own.role == Role::Field && !is_text(own));
-    let side_tables = table.series.iter().filter(|series| has_fields && is_text(series));
-    let side_tables: HashSet<_> = side_tables.map(|series| series.stream.clone()).collect();
-    let dropped = table
-        .series
-        .extract_if(.., |own| own.role.may_be_volatile() || side_tables.contains(&own.stream));
-    let mut names: Vec<_> =
-        dropped.map(|own| if own.role.is_digest() { own.variable } else { own.stream }).collect();
-    names.extend(
-        table.inventory.files.extract_if(.., |file| file.has_digest()).map(|file| file.name),
-    );
-    names.dedup();
-    names
 }
 
 impl RunMeans {
@@ -148,7 +129,8 @@ impl RunMeans {
             None => selector.matches("", name),
         };
         self.breaches.retain(|breach| !matches(&breach.variable));
-        self.means.extract_if(.., |name, _| matches(name)).map(|(name, _)| name).collect()
+        let means = self.means.extract_if(.., |name, _| matches(name)).map(|(name, _)| name);
+        means.chain(self.side.waive(selector)).collect()
     }
 
     /// Equal only for runs with the same means.
