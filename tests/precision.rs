@@ -162,3 +162,52 @@ fn a_marker_does_not_set_the_rounding_of_float32() {
         case.probe("check --baseline loud --candidate new --precision single").exits(status);
     }
 }
+
+/// All in float64: a field with noise from `seed`, its times, and the constants `g`, `area` and `date`.
+fn write_timed(case: &Case, run: &str, seed: f64, units: &str, times: &[f64], constants: [f64; 3]) {
+    let mut file = netcdf::create(case.path(&format!("{run}/out.nc"))).unwrap();
+    file.add_unlimited_dimension("time").unwrap();
+    file.add_dimension("ncells", 50).unwrap();
+    let mut time = file.add_variable::<f64>("time", &["time"]).unwrap();
+    time.put_attribute("units", units).unwrap();
+    time.put_values(times, 0..times.len()).unwrap();
+    let cells = (0..50 * times.len()).map(|at| (at % 50) as f64);
+    let cells = cells.map(|at| (290.0 + at.sin()) * (1.0 + 1e-6 * (seed * at).sin()));
+    let mut field = file.add_variable::<f64>("T", &["time", "ncells"]).unwrap();
+    field.put_values(&Vec::from_iter(cells), (0..times.len(), ..)).unwrap();
+    for (name, value) in ["g", "area", "date"].into_iter().zip(constants) {
+        file.add_variable::<f64>(name, &["ncells"]).unwrap().put_values(&[value; 50], ..).unwrap();
+    }
+}
+
+#[test]
+fn times_and_constants_may_come_from_float32_but_steps_may_not_move() {
+    let exact = [9.80665, 5.100_644_719e14, 20_241_230.0];
+    let single = exact.map(|value| f64::from(value as f32));
+    // A float32 clock after that many time steps of 0.1.
+    let clock = |steps: &[usize]| {
+        Vec::from_iter(steps.iter().map(|&count| f64::from((0..count).fold(0f32, |t, _| t + 0.1))))
+    };
+    for units in ["seconds since 2000-01-01", "1"] {
+        let case = Case::of("");
+        for (seed, run) in (0..).zip(["ref", "m1", "m2", "m3"]) {
+            write_timed(&case, run, seed.into(), units, &[0.0, 30.0, 60.0, 90.0], exact);
+        }
+        case.probe("tolerance --reference ref --members m1 m2 m3 --amplitude 1e-6 -o loud")
+            .exits(0);
+        let check = |times: &[f64], constants, flags: &str| {
+            write_timed(&case, "new", 4.0, units, times, constants);
+            case.probe(&format!("check --baseline loud --candidate new {flags}"))
+        };
+        let (sound, declared) = (clock(&[0, 300, 600, 900]), "--precision single");
+        check(&sound, single, declared).exits(0);
+        check(&sound, exact, "").exits(1);
+        check(&[0.0, 30.0, 60.0, 90.0], single, "").exits(1);
+        for steps in [&[0, 300, 600, 901][..], &[0, 300, 900], &[300, 600, 900, 1200]] {
+            check(&clock(steps), single, declared).exits(1);
+        }
+        check(&[0.0, 30.0, 60.0, 90.0001], single, declared).exits(1);
+        check(&sound, [9.807_f32.into(), single[1], single[2]], declared).exits(1);
+        check(&sound, [single[0], single[1], 20_241_228.0], declared).exits(1).says("date");
+    }
+}

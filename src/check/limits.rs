@@ -3,12 +3,16 @@
 use anyhow::Result;
 
 use super::StepVerdict;
+use crate::experiment::Precision;
 use crate::experiment::acceptance::{Acceptance, Override};
+use crate::formats::Scalar;
 use crate::formats::run::Patterns;
-use crate::stats::{Series, Storage};
+use crate::stats::{Series, Storage, has_single_digits};
 use crate::tolerance::{Marker, Measures, Scale, uniform};
 
 const SINGLE_EPSILON: f64 = f32::EPSILON as f64;
+/// Beyond this, a date or a count hardly ever fits a float32 by chance.
+const LARGEST_COUNT: f64 = 1e10;
 
 /// A pattern for `VARIABLE` or `STREAM:VARIABLE`.
 pub struct Selector(Patterns, bool);
@@ -25,6 +29,7 @@ impl Selector {
 
 pub struct LimitRules<'a> {
     factor: f64,
+    precision: Precision,
     waived: Vec<Selector>,
     single_precision: Vec<Selector>,
     overrides: Vec<(Selector, &'a Override)>,
@@ -38,6 +43,7 @@ impl<'a> LimitRules<'a> {
             acceptance.overrides.iter().map(|own| Ok((Selector::new(&own.variable)?, own)));
         Ok(Self {
             factor,
+            precision: acceptance.precision,
             waived: waived.collect::<Result<_>>()?,
             single_precision: single.collect::<Result<_>>()?,
             overrides: overrides.collect::<Result<_>>()?,
@@ -64,10 +70,20 @@ impl<'a> LimitRules<'a> {
             Storage::Plain(scalar) if theirs.storage != ours.storage => {
                 scalar.epsilon().max(SINGLE_EPSILON)
             }
+            _ if self.precision == Precision::Single && is_widened(theirs) => SINGLE_EPSILON,
             _ => 0.0,
         };
         LimitRule { factor, absolute, relative, rounding }
     }
+}
+
+/// Whether the values were computed in float32 and written as float64.
+fn is_widened(series: &Series) -> bool {
+    let valid = series.rows.iter().filter(|row| row.valid > 0);
+    let mut extremes = valid.flat_map(|row| [row.min, row.max]);
+    series.storage == Storage::Plain(Scalar::F64)
+        && extremes.clone().all(|value| f64::from(value as f32) == value)
+        && extremes.any(|value| has_single_digits(value) || value.abs() > LARGEST_COUNT)
 }
 
 /// How one variable's spread becomes a limit.
@@ -122,6 +138,5 @@ pub fn within_single_precision(ours: &Series, scales: &[Scale], steps: &[StepVer
             .1
             <= 1.0
     };
-    ours.storage == Storage::Plain(crate::formats::Scalar::F32)
-        && steps.iter().zip(scales).all(within)
+    ours.storage == Storage::Plain(Scalar::F32) && steps.iter().zip(scales).all(within)
 }

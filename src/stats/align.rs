@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::Accounts;
 use super::pairing::{find, pair_streams};
-use super::steps::StepPairing;
+use super::steps::{StepPairing, clock_error};
 use super::{Role, Series, Storage, Table, Timing};
 use crate::experiment::Precision;
 use crate::formats::run::{same_units, split_calendar, with_calendar};
@@ -192,7 +192,7 @@ fn compare(
     }
     let pairing = StepPairing::of(ours, theirs);
     let mut has_our_times = true;
-    for (kind, detail) in pairing.mismatches() {
+    for (kind, detail) in pairing.mismatches(precision) {
         has_our_times &= kind != MismatchKind::Times;
         note(kind, detail);
     }
@@ -314,7 +314,10 @@ fn other_labels(ours: &Series, theirs: &Series, precision: Precision) -> Option<
                     .max(resolution(theirs, b.resolution))
                     .max(ROUNDING * a.magnitude())
                     .max(match precision {
-                        Precision::Single => single_rounding(a.mean, b.mean),
+                        Precision::Single => {
+                            let times = (0..ours.steps.len()).map(|step| ours.at(step)[level].mean);
+                            single_rounding(a.mean, b.mean).max(clock_error(a.mean, b.mean, times))
+                        }
                         Precision::Reference => 0.0,
                     });
                 let same =

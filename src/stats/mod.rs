@@ -27,5 +27,6 @@ pub use pairing::pair_streams;
 pub use quantile::{median, quantile};
 pub use reduce::{MAX_ROWS, reduce, reduce_run};
 pub use stated::{Change, contrast};
+pub use steps::has_single_digits;
 pub use stored::RawField;
 pub use table::{Extent, Role, Row, SKETCH, Series, Step, Storage, Table, Timing, show_time};

@@ -6,7 +6,26 @@
 use std::cmp::Ordering;
 
 use super::{MismatchKind, ROUNDING, Role, Series, Timing, show_time};
+use crate::experiment::Precision;
+use crate::formats::Scalar;
 use crate::formats::run::{Conversion, measures_time, split_calendar};
+
+/// A float32 clock that adds up a thousand time steps is off by about this share of its running time.
+const CLOCK_DRIFT: f64 = 1e-5;
+
+/// Whether a value has a float32's digits. Whole numbers and quarters, as dates are, have them by chance.
+pub fn has_single_digits(value: f64) -> bool {
+    f64::from(value as f32) == value && (4.0 * value).fract() != 0.0
+}
+
+/// How far a float32 clock that shows `theirs` may be from `ours`, which is one of the reference's `times`.
+pub(super) fn clock_error(ours: f64, theirs: f64, mut times: impl Iterator<Item = f64>) -> f64 {
+    let first = times.next().unwrap_or(ours);
+    // The clock may have started one output interval before the first step.
+    let running = (ours - first).abs() + times.next().map_or(0.0, |second| (second - first).abs());
+    let error = Scalar::F32.epsilon() * ours.abs() + CLOCK_DRIFT * running.min(ours.abs());
+    if has_single_digits(theirs) { error } else { 0.0 }
+}
 
 impl Series {
     /// Whether this is a static field whose one step stands for each of the other's.
@@ -58,9 +77,11 @@ impl<'a> StepPairing<'a> {
     }
 
     /// The steps that they lack, and those that they have at other times.
-    pub fn mismatches(&self) -> impl Iterator<Item = (MismatchKind, String)> {
+    pub fn mismatches(&self, precision: Precision) -> impl Iterator<Item = (MismatchKind, String)> {
         let lacking = self.lacking().map(|detail| (MismatchKind::Steps, detail));
-        lacking.into_iter().chain(self.other_times().map(|detail| (MismatchKind::Times, detail)))
+        lacking
+            .into_iter()
+            .chain(self.other_times(precision).map(|detail| (MismatchKind::Times, detail)))
     }
 
     fn lacking(&self) -> Option<String> {
@@ -74,7 +95,7 @@ impl<'a> StepPairing<'a> {
         Some(format!("{count}: it lacks step {step} ({}){more}", show(self.ours.steps[step].time)))
     }
 
-    fn other_times(&self) -> Option<String> {
+    fn other_times(&self, precision: Precision) -> Option<String> {
         let Timing::Timed { units, .. } = &self.ours.timing else { return None };
         let Timing::Timed { units: their_units, .. } = &self.theirs.timing else {
             return Some("has no times".into());
@@ -87,8 +108,10 @@ impl<'a> StepPairing<'a> {
             if their != number {
                 return Some(format!("has a further step, at {}", shown(number)));
             }
-            let differs =
-                clocks.order(time, self.theirs.steps[their].time) != Some(Ordering::Equal);
+            let their_time = self.theirs.steps[their].time;
+            let differs = clocks.order(time, their_time) != Some(Ordering::Equal)
+                && !(precision == Precision::Single
+                    && clocks.has_drifted(self.ours, our, their_time));
             differs.then(|| format!("has {} instead of {} at step {our}", shown(their), show(time)))
         })?;
         Some(match clocks.conversion == Conversion::NONE {
@@ -130,6 +153,14 @@ impl Clocks {
 
     fn converted(&self, theirs: Option<f64>) -> Option<f64> {
         theirs.map(|time| self.conversion.apply(time))
+    }
+
+    /// Whether their time is that of our `step`, as a float32 clock would show it.
+    fn has_drifted(&self, ours: &Series, step: usize, theirs: Option<f64>) -> bool {
+        ours.steps[step].time.zip(theirs).is_some_and(|(time, theirs)| {
+            let error = clock_error(time, theirs, ours.times().flatten());
+            (time - self.conversion.apply(theirs)).abs() <= error.min(self.half_gap)
+        })
     }
 
     /// Whether our step comes before theirs. None if only one has a time.
