@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack, cast
 
 from . import _native
 from ._diff import Difference, assert_identical
 from ._native import Error
 from ._table import Reading, StrPath, Table, is_path, layouts_of, names, reading, reduce
 from ._verdict import Verdict
+
+if TYPE_CHECKING:
+    from ._inputs import Inputs
 
 
 class Override(NamedTuple):
@@ -54,11 +58,14 @@ class Settings(Reading, total=False):
     members: int
     """How many perturbed runs to make. The default is 10."""
     amplitude: float
-    """The size of the noise. The default is 1e-14, or 1e-6 if a perturbed input is float32."""
+    """The size of the noise. The default is 1e-14, or 1e-6 if the kernel needs float32 inputs."""
     noise: Literal["uniform", "normal", "ulps"]
     """How values are moved."""
     factor: float
     """How many times the spread a deviation may be. The default is 5."""
+
+
+_ENSEMBLE_KEYS = Settings.__annotations__.keys() - Reading.__annotations__.keys()
 
 
 class Baseline:
@@ -111,27 +118,81 @@ def derive(
 ) -> Baseline:
     """Calls `kernel(**inputs)` twice as it is, and for each member with noise in the last digits.
 
-    Each call gets its own copy of the inputs.
+    Each call gets its own copy of the inputs. If they are float32 but the kernel computes in
+    float64, the members are made again, from float64 copies with finer noise.
     """
-    from ._inputs import Inputs, copied
+    from ._inputs import Inputs
 
-    recorded = describe(settings)
-    perturb, factor = settings.pop("perturb", None), settings.pop("factor", None)
-    amplitude, noise = settings.pop("amplitude", None), settings.pop("noise", "uniform")
-    seeds = range(1, settings.pop("members", 10) + 1)
-    given, dims = Inputs(inputs, None if perturb is None else names(perturb)), settings.get("dims")
-
-    reference = reduce(
-        kernel(**copied(given.arguments)), reading(settings, of_files=False), {}, dims
-    )
-    how, members, relative = reference.reading(), [], 1e-14
-    for seed in seeds:
-        noisy, relative = given.noisy(seed, amplitude, noise, settings.get("missing", []))
-        members.append(reduce(kernel(**noisy), how, {}, dims))
-    twin = reduce(kernel(**copied(given.arguments)), how, {}, dims)
-    native = _native.Baseline.derive(reference, twin, members, relative, factor, recorded)
-    _vet(native, reference, twin)
+    perturb = settings.get("perturb")
+    given = Inputs(inputs, None if perturb is None else names(perturb))
+    ensemble = _Ensemble(kernel, given, settings)
+    native = ensemble.derive()
+    if settings.get("amplitude") is None and native.finer_than_noise() and ensemble.refine():
+        # Some results allow only coarse limits, such as those with a huge undeclared marker.
+        with contextlib.suppress(Error):
+            native = ensemble.derive()
+    _vet(native, ensemble.reference, ensemble.twin)
     return Baseline(native)
+
+
+class _Ensemble:
+    """The tables of a kernel's calls."""
+
+    def __init__(self, kernel: Callable[..., Any], given: Inputs, settings: Settings) -> None:
+        self._kernel, self._given, self._settings = kernel, given, settings
+        options = {key: own for key, own in settings.items() if key not in _ENSEMBLE_KEYS}
+        self._reading = reading(cast(Reading, options), of_files=False)
+        self.reference = self._run(given.plain())
+        self._reading = self.reference.reading()
+        self._members, self._relative = self._run_members(given)
+        self.twin = self._run(given.plain())
+
+    def derive(self) -> _native.Baseline:
+        factor, recorded = self._settings.get("factor"), describe(self._settings)
+        return _native.Baseline.derive(
+            self.reference, self.twin, self._members, self._relative, factor, recorded
+        )
+
+    def refine(self) -> bool:
+        """Replaces the members by ones with float64 inputs, if the kernel computes in float64.
+
+        It does if such inputs give the reference's bits, and their noise moves the same fields.
+        """
+        try:
+            widened = self._given.widened()
+            if not _compare(self.reference, self._run(widened.plain())):
+                return False
+            members, relative = self._run_members(widened)
+        except Exception:
+            # A kernel may accept only float32, and refuse in any way.
+            return False
+        if not self._moved_by(members) >= self._moved_by(self._members):
+            return False
+        self._members, self._relative = members, relative
+        return True
+
+    def _moved_by(self, members: list[_native.Table]) -> set[str]:
+        """The fields that every member changes. Coarse noise may flip a threshold in a few."""
+        return set.intersection(*(set(_differing(self.reference, own)) for own in members))
+
+    def _run_members(self, given: Inputs) -> tuple[list[_native.Table], float]:
+        settings, members, relative = self._settings, [], 1e-14
+        amplitude, noise = settings.get("amplitude"), settings.get("noise", "uniform")
+        for seed in range(1, settings.get("members", 10) + 1):
+            noisy, relative = given.noisy(seed, amplitude, noise, settings.get("missing", []))
+            members.append(self._run(noisy))
+        return members, relative
+
+    def _run(self, arguments: Mapping[str, Any]) -> _native.Table:
+        return reduce(self._kernel(**arguments), self._reading, {}, self._settings.get("dims"))
+
+
+def _compare(reference: _native.Table, other: _native.Table) -> Difference:
+    return Difference(*_native.diff(reference, other, reference.reading(), None, None, None))
+
+
+def _differing(reference: _native.Table, other: _native.Table) -> list[str]:
+    return [own["variable"] for own in _compare(reference, other).to_dict()["variables"]]
 
 
 def _vet(baseline: _native.Baseline, reference: _native.Table, twin: _native.Table) -> None:
@@ -141,9 +202,8 @@ def _vet(baseline: _native.Baseline, reference: _native.Table, twin: _native.Tab
             f"two calls with the same inputs gave very different {', '.join(volatile)}. Make the "
             f"kernel repeat itself, or if it is a timer, give ignore={{{volatile[0]!r}: REASON}}"
         )
-    repeated = Difference(*_native.diff(reference, twin, reference.reading(), None, None, None))
-    if not repeated:
-        differing = ", ".join(own["variable"] for own in repeated.to_dict()["variables"])
+    if not _compare(reference, twin):
+        differing = ", ".join(_differing(reference, twin))
         message = f"the kernel is not reproducible, so the limits of {differing} include that"
         warnings.warn(message, stacklevel=3)
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +35,32 @@ class Inputs:
         self._reals = list({_place(leaf): (leaf, array) for leaf, array in reals}.values())
         if not self._reals:
             raise Error("there is no floating-point array to perturb; name an input in `perturb`")
+        self._is_widened = False
+
+    def plain(self) -> dict[str, Any]:
+        """The arguments without noise."""
+        if self._is_widened:
+            return self._with([copy.deepcopy(array) for _, array in self._reals])
+        return copied(self.arguments)
+
+    def widened(self) -> Self:
+        """The same values, but those that get noise are float64."""
+        wide = copy.copy(self)
+        wide._is_widened = True
+        wide._reals = [
+            (leaf, array.astype(np.promote_types(array.dtype, np.float64)))
+            for leaf, array in self._reals
+        ]
+        return wide
 
     def noisy(
         self, seed: int, amplitude: float | None, noise: str, missing: Sequence[float]
     ) -> tuple[dict[str, Any], float]:
         """The arguments of a member, and the relative size of their noise."""
+        if self._is_widened:
+            # A marker such as -999.9 has other digits once it has been a float32.
+            with np.errstate(over="ignore"):
+                missing = [*missing, *(float(np.float32(marker)) for marker in missing)]
         copies = [copy.deepcopy(array) for _, array in self._reals]
         parts = [
             part
@@ -51,10 +72,14 @@ class Inputs:
         for (_, part), values in zip(parts, moved, strict=True):
             new = np.frombuffer(values, part.dtype.newbyteorder("=")).reshape(part.shape)
             np.copyto(np.asarray(part), new, where=~np.ma.getmask(part))
-        pairs = zip(self._reals, copies, strict=True)
-        noisy = {_place(leaf): _like(leaf, own) for (leaf, _), own in pairs}
-        numbers = {name: own for name, own in noisy.items() if isinstance(name, str)}
-        return copied(self.arguments, noisy) | numbers, relative
+        return self._with(copies), relative
+
+    def _with(self, arrays: list[NDArray[Any]]) -> dict[str, Any]:
+        """The arguments, with these arrays in place of those that get noise."""
+        pairs = zip(self._reals, arrays, strict=True)
+        new = {_place(leaf): _like(leaf, own) for (leaf, _), own in pairs}
+        numbers = {name: own for name, own in new.items() if isinstance(name, str)}
+        return copied(self.arguments, new) | numbers
 
 
 def copied(
@@ -113,7 +138,9 @@ def _like(leaf: Leaf, noisy: NDArray[Any]) -> Any:
     original = leaf.value
     if isinstance(original, np.ndarray):
         return noisy
-    if isinstance(original, float | complex | np.generic):
+    if isinstance(original, np.generic):
+        return noisy[()]
+    if isinstance(original, float | complex):
         return type(original)(noisy)
     if hasattr(original, "__array_namespace__"):
         return original.__array_namespace__().asarray(noisy, device=original.device)

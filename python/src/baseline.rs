@@ -39,6 +39,10 @@ impl Baseline {
         detached(py, || probe::Baseline::load(folder)).map(Self)
     }
 
+    fn finer_than_noise(&self) -> Vec<String> {
+        self.0.finer_than_noise()
+    }
+
     fn save(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
         detached(py, || self.0.save(folder))
     }

@@ -138,6 +138,42 @@ def test_a_float32_port_needs_a_declaration_and_coarser_noise(baseline):
     assert wrong(coarse.judge(port | {"T": port["T"] * 1.0001}, precision="single")) == {"T"}
 
 
+def float32_inputs():
+    return {name: own.astype(np.float32) for name, own in make_inputs().items()}
+
+
+def in_float64(T, q, heat=2500.0):
+    return np.sqrt(T.astype(np.float64) + heat * q.astype(np.float64))
+
+
+def test_a_float64_kernel_gets_fine_noise_although_its_inputs_are_float32():
+    inputs = float32_inputs()
+    baseline = probe.derive(in_float64, inputs)
+    baseline.assert_within(np.exp(np.log(in_float64(**inputs))))
+    bug = in_float64(**inputs, heat=2500.001)
+    assert not baseline.judge(bug).passed
+    assert probe.derive(in_float64, inputs, amplitude=1e-6).judge(bug).passed
+
+
+def partly_in_float32(T, q):
+    return np.sqrt((T + 2500 * q).astype(np.float64))
+
+
+def narrowing(T, q):
+    return partly_in_float32(T.astype(np.float32), q.astype(np.float32))
+
+
+def refusing(T, q):
+    assert T.dtype == np.float32
+    return partly_in_float32(T, q)
+
+
+@pytest.mark.parametrize("single", [partly_in_float32, narrowing, refusing])
+def test_a_float32_kernel_keeps_coarse_noise_although_it_returns_float64(single):
+    inputs = float32_inputs()
+    probe.derive(single, inputs).assert_within(in_float64(**inputs))
+
+
 def kernel_without_writes(T, q):
     T = T + 2500 * q
     return {"T": T, "flux": jnp.cumsum(q * T, axis=0)}

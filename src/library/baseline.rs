@@ -135,6 +135,12 @@ impl Baseline {
         left_out.filter(|own| own.omission.is_volatile()).map(|own| &*own.variable)
     }
 
+    /// The fields that have float64's digits, if the noise is of float32's size. Their limits may be
+    /// far wider than their rounding needs.
+    pub fn finer_than_noise(&self) -> Vec<String> {
+        self.0.baseline.assessment().finer_than_noise
+    }
+
     /// How the reference was read. Use it to read a candidate.
     pub fn reading(&self) -> Reading {
         Reading(self.0.baseline.reference.reading.clone())
