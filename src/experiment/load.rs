@@ -36,9 +36,9 @@ impl Experiment {
             };
             let files = Self::files_in(&root.join("experiments")).unwrap_or_default();
             let file_of = |name: &str| {
-                let beside = Some(root.join(format!("{name}.toml")));
-                let beside = beside.filter(|file| file.is_file() && is_experiment(file, true));
-                files.iter().find(|file| name_of(file) == name).cloned().or(beside)
+                let in_root = Some(root.join(format!("{name}.toml")));
+                let in_root = in_root.filter(|file| file.is_file() && is_experiment(file, true));
+                files.iter().find(|file| name_of(file) == name).cloned().or(in_root)
             };
             let name = place.file_name().unwrap_or_default().to_string_lossy();
             let mut names = name.match_indices('@').map(|(at, _)| &name[..at]).chain([&*name]);

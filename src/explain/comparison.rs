@@ -162,9 +162,10 @@ impl<'a> FailingVariable<'a> {
             (group(own) != group(self.expected), !own.is_integer(), own.steps.len() > 1)
         });
         let masks = known.into_iter().filter_map(|(own, found)| {
-            let is_beside =
+            let has_same_steps =
                 own.stream == self.expected.stream && own.steps.len() == self.expected.steps.len();
-            let step = if is_beside { self.step } else { (own.steps.len() == 1).then_some(0)? };
+            let step =
+                if has_same_steps { self.step } else { (own.steps.len() == 1).then_some(0)? };
             mask::may_be_mask(own, step).then(|| layer(&self.runs.reference, own, found, step))?
         });
         masks.filter(|own| own.grid.covers(&ours.grid)).take(mask::MOST_MASKS).collect()

@@ -108,8 +108,8 @@ pub fn remainder(marked: &Marked) -> Option<Pattern> {
     ends(&innermost).into_iter().filter(|_| marked.among == Among::Differing).find_map(|end| {
         let depths = Vec::from_iter(marked.columns.iter().map(|&column| end.depth(column)));
         // In a full band, the deepest cell lies a ninth beyond the quantile. Any further is a stray.
-        let reach = 1.25 * (1.0 + quantile(depths.iter().map(|&depth| depth as f64), INSIDE));
-        let held = Vec::from_iter(depths.into_iter().filter(|&depth| (depth as f64) < reach));
+        let depth_limit = 1.25 * (1.0 + quantile(depths.iter().map(|&depth| depth as f64), INSIDE));
+        let held = Vec::from_iter(depths.into_iter().filter(|&depth| (depth as f64) < depth_limit));
         let (width, len) = (held.iter().max()? + 1, end.direction.len());
         let is_band = width * REMAINDER_ONE_IN <= len
             && marked.fill_half(held.len(), grid.columns() / len * width, 1.0);

@@ -118,13 +118,13 @@ mod tests {
 
     #[test]
     fn the_peaks_of_a_wide_error_are_not_few_cells() {
-        let beside = |others| {
+        let peak_with = |others| {
             move |cell: [usize; 3]| {
                 at(&[[1, 9, 9]], cell)
                     + if cell[..2] == [0, 0] && cell[2] < others { 0.6 } else { 0.0 }
             }
         };
-        assert_eq!((found(beside(2)), found(beside(3))), ("few-cells".into(), String::new()));
+        assert_eq!((found(peak_with(2)), found(peak_with(3))), ("few-cells".into(), String::new()));
     }
 
     #[test]

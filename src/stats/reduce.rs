@@ -185,52 +185,71 @@ fn ensure_alike(series: &Series, next: &Series) -> Result<()> {
 
 fn reduce_file<'a>(stream: &Stream, file: &'a File) -> Result<Vec<Part<'a>>> {
     let reader = file.dataset.open().with_context(|| format!("cannot read {}", file.name))?;
-    let variables = &file.dataset.variables;
-    let describing = variables.iter().flat_map(|variable| {
-        ["coordinates", "bounds", "climatology"].map(|name| variable.text(name))
-    });
-    let coordinates: HashSet<_> = describing.flatten().flat_map(str::split_whitespace).collect();
+    let coordinates = named_coordinates(file);
     let fields: Vec<_> = file.fields.iter().collect();
     let mut batched = reduce_in_batches(stream, file, &*reader, &fields)?;
     let untimed = StepBatches::hold_untimed(&*reader, &fields);
     let reader = untimed.as_deref().unwrap_or(&*reader);
-    let reduce = |(field, batched): (&Field, Option<Rows>)| {
-        let variable = &variables[field.variable];
-        let role = match () {
-            () if matches!(variable.encoding, Encoding::Unsupported(_)) => Role::Bytes,
-            () if unformatted::is_record(variable) => Role::Bytes,
-            () if variable.scalar == Scalar::Char => Role::Text,
-            () if free::lines_of(variable) == Some(1) => Role::Printed,
-            () if file.is_label(field) => Role::Label,
-            // A pressure or a depth that the model computes is a field, whatever names it.
-            () if field.axes.contains(&Axis::Time) && field.axes.contains(&Axis::Horizontal) => {
-                Role::Field
-            }
-            () if variable.is_coordinate() || coordinates.contains(variable.short_name()) => {
-                Role::Coordinate
-            }
-            () => Role::Field,
-        };
-        let unreadable = || unreadable(file, field);
-        let rows = match batched {
-            Some(rows) => rows,
-            None => {
-                let rows = Rows::new(field, variable, &stream.missing);
-                rows.fill(reader).with_context(unreadable)?;
-                rows
-            }
-        };
-        let header = Series::header(stream, file, field, role);
-        let series = rows.finish(reader, header).with_context(unreadable)?;
-        let text = short_text(reader, field, &series).with_context(unreadable)?;
-        let is_stamp = is_stamp(file, field, &series, text.as_deref()).with_context(unreadable)?;
-        let text = text.map(|own| Vec::from_iter(own.split_whitespace()).join(" "));
-        let text = text.filter(|own| own.len() <= LONGEST_KEPT_TEXT);
-        let is_in_time = text::is_in_time(variable);
-        Ok(Part { name: &variable.name, series, is_stamp, is_in_time, text })
+    let with_rows = file.fields.iter().map(|field| (field, batched.remove(&field.variable)));
+    parallel::each(Vec::from_iter(with_rows), |(field, batched)| {
+        reduce_field(stream, file, reader, field, role_of(file, field, &coordinates), batched)
+    })
+}
+
+/// The variables that others name as their coordinates or bounds.
+fn named_coordinates(file: &File) -> HashSet<&str> {
+    let attributes = file.dataset.variables.iter().flat_map(|variable| {
+        ["coordinates", "bounds", "climatology"].map(|name| variable.text(name))
+    });
+    attributes.flatten().flat_map(str::split_whitespace).collect()
+}
+
+fn role_of(file: &File, field: &Field, coordinates: &HashSet<&str>) -> Role {
+    let variable = &file.dataset.variables[field.variable];
+    match () {
+        () if matches!(variable.encoding, Encoding::Unsupported(_)) => Role::Bytes,
+        () if unformatted::is_record(variable) => Role::Bytes,
+        () if variable.scalar == Scalar::Char => Role::Text,
+        () if free::lines_of(variable) == Some(1) => Role::Printed,
+        () if file.is_label(field) => Role::Label,
+        // A pressure or a depth that the model computes is a field, whatever names it.
+        () if field.axes.contains(&Axis::Time) && field.axes.contains(&Axis::Horizontal) => {
+            Role::Field
+        }
+        () if variable.is_coordinate() || coordinates.contains(variable.short_name()) => {
+            Role::Coordinate
+        }
+        () => Role::Field,
+    }
+}
+
+/// `batched` has the field's rows, if they were read together with those of others.
+fn reduce_field<'a>(
+    stream: &Stream,
+    file: &'a File,
+    reader: &dyn Reader,
+    field: &Field,
+    role: Role,
+    batched: Option<Rows>,
+) -> Result<Part<'a>> {
+    let variable = &file.dataset.variables[field.variable];
+    let unreadable = || unreadable(file, field);
+    let rows = match batched {
+        Some(rows) => rows,
+        None => {
+            let rows = Rows::new(field, variable, &stream.missing);
+            rows.fill(reader).with_context(unreadable)?;
+            rows
+        }
     };
-    let with_rows = |field: &'a Field| (field, batched.remove(&field.variable));
-    parallel::each(Vec::from_iter(file.fields.iter().map(with_rows)), reduce)
+    let header = Series::header(stream, file, field, role);
+    let series = rows.finish(reader, header).with_context(unreadable)?;
+    let text = short_text(reader, field, &series).with_context(unreadable)?;
+    let is_stamp = is_stamp(file, field, &series, text.as_deref()).with_context(unreadable)?;
+    let text = text.map(|own| Vec::from_iter(own.split_whitespace()).join(" "));
+    let text = text.filter(|own| own.len() <= LONGEST_KEPT_TEXT);
+    let is_in_time = text::is_in_time(variable);
+    Ok(Part { name: &variable.name, series, is_stamp, is_in_time, text })
 }
 
 fn unreadable(file: &File, field: &Field) -> String {

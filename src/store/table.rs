@@ -57,38 +57,52 @@ struct About {
 
 /// Writes CSV or Parquet, according to the name.
 pub fn write(path: &Path, table: &Table) -> Result<()> {
-    let mut about = About {
-        in_every_file: BTreeMap::new(),
+    let (about, starts) = (serde_json::to_value(about(table))?, first_rows(table));
+    let total = starts[table.series.len()];
+    SCHEMA.write(path, total, about, &|wanted| columns(&series_in_rows(table, &starts, wanted)))
+}
+
+/// All that a table holds beside its rows.
+fn about(table: &Table) -> About {
+    let mut in_every_file = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for series in &table.series {
+        if let Some(every) = series.in_every_file {
+            let stream = in_every_file.entry(series.stream.clone()).or_default();
+            stream.insert(series.variable.clone(), every);
+        }
+    }
+    About {
+        in_every_file,
         checksum: checksum(table),
         reading: table.reading.clone(),
         inventory: table.inventory.clone(),
         unread: Vec::new(),
         splits_lists: long_lists(table).next().is_some(),
-    };
-    for series in &table.series {
-        if let Some(every) = series.in_every_file {
-            let stream = about.in_every_file.entry(series.stream.clone()).or_default();
-            stream.insert(series.variable.clone(), every);
-        }
     }
+}
+
+/// The row of the file at which each series starts, and then the number of rows.
+fn first_rows(table: &Table) -> Vec<usize> {
     let mut starts = vec![0];
-    table
-        .series
-        .iter()
-        .for_each(|series| starts.push(starts[starts.len() - 1] + series.rows.len()));
-    let make = |wanted: Range<usize>| {
-        let touched = starts.partition_point(|&start| start <= wanted.start) - 1
-            ..starts.partition_point(|&start| start < wanted.end);
-        let within = |at: usize| {
-            (
-                &table.series[at],
-                wanted.start.saturating_sub(starts[at])
-                    ..wanted.end.min(starts[at + 1]) - starts[at],
-            )
-        };
-        columns(&Vec::from_iter(touched.map(within)))
-    };
-    SCHEMA.write(path, starts[table.series.len()], serde_json::to_value(about)?, &make)
+    for series in &table.series {
+        starts.push(starts[starts.len() - 1] + series.rows.len());
+    }
+    starts
+}
+
+/// The series that hold the `wanted` rows of the file, each with the range of its own rows.
+fn series_in_rows<'a>(
+    table: &'a Table,
+    starts: &[usize],
+    wanted: Range<usize>,
+) -> Vec<(&'a Series, Range<usize>)> {
+    let first = starts.partition_point(|&start| start <= wanted.start) - 1;
+    let end = starts.partition_point(|&start| start < wanted.end);
+    Vec::from_iter((first..end).map(|at| {
+        let rows =
+            wanted.start.saturating_sub(starts[at])..wanted.end.min(starts[at + 1]) - starts[at];
+        (&table.series[at], rows)
+    }))
 }
 
 fn columns(pieces: &[(&Series, Range<usize>)]) -> Vec<Column> {

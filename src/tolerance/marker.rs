@@ -190,7 +190,7 @@ mod tests {
     use crate::tolerance::made_up::{row, series};
 
     /// Two steps of 600 cells, of which every tenth holds `value`.
-    fn beside(value: f64, other: impl Fn(f64) -> f64) -> Option<Marker> {
+    fn suspected_among(value: f64, other: impl Fn(f64) -> f64) -> Option<Marker> {
         let cell = |step: usize, cell: usize| match cell % 10 {
             0 => value,
             _ => other(((cell * 37 + step * 11) % 101) as f64 / 101.0),
@@ -204,16 +204,16 @@ mod tests {
 
     #[test]
     fn a_marker_is_told_from_a_cap_by_the_gap_below_it() {
-        let land = beside(1e10, |share| 270.0 + 20.0 * share).unwrap();
+        let land = suspected_among(1e10, |share| 270.0 + 20.0 * share).unwrap();
         assert!((280.0..1200.0).contains(&land.rest) && !land.drowns_the_rest());
         assert!(land.blunts(ROUNDING) && !land.blunts(1e-6));
-        assert!(beside(1e15, |share| 270.0 + 20.0 * share).unwrap().drowns_the_rest());
-        assert!(beside(1e15, |_| 0.0).unwrap().drowns_the_rest());
-        assert!(!beside(-1.0, |share| 1e-12 * share).unwrap().drowns_the_rest());
-        assert_eq!(beside(-999.0, |share| 270.0 + 20.0 * share), None);
-        assert_eq!(beside(24135.0, |share| 1.0 + 2e4 * share), None);
-        assert!(beside(1e10, |share| 3e6 * share).is_some());
-        assert_eq!(beside(100.0, |_| 0.0), None);
+        assert!(suspected_among(1e15, |share| 270.0 + 20.0 * share).unwrap().drowns_the_rest());
+        assert!(suspected_among(1e15, |_| 0.0).unwrap().drowns_the_rest());
+        assert!(!suspected_among(-1.0, |share| 1e-12 * share).unwrap().drowns_the_rest());
+        assert_eq!(suspected_among(-999.0, |share| 270.0 + 20.0 * share), None);
+        assert_eq!(suspected_among(24135.0, |share| 1.0 + 2e4 * share), None);
+        assert!(suspected_among(1e10, |share| 3e6 * share).is_some());
+        assert_eq!(suspected_among(100.0, |_| 0.0), None);
     }
 
     #[test]

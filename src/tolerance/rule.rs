@@ -165,11 +165,11 @@ impl Prepared {
             |step| envelope[step].least_field.max(floors[step][Field]),
         );
         let at = |(step, floor): (usize, &Measures)| {
-            let ahead = (step + leads[step]).min(grown.len() - 1);
-            if self.is_integer && first_moved.is_none_or(|moved| ahead < moved) {
+            let later_step = (step + leads[step]).min(grown.len() - 1);
+            if self.is_integer && first_moved.is_none_or(|moved| later_step < moved) {
                 return Measures::default();
             }
-            let mut in_time = pooled(grown[ahead].max(*floor), mask_moves);
+            let mut in_time = pooled(grown[later_step].max(*floor), mask_moves);
             if first_moved.is_some_and(|moved| step < moved)
                 && let Some(&size) = self.sizes.get(step)
             {

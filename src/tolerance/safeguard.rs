@@ -220,11 +220,11 @@ mod tests {
 
     #[test]
     fn a_small_value_is_judged_by_itself_unless_it_is_rounding() {
-        let beside = |value: f64| scalars(&[&[1e30, value]]);
-        assert!(breach(&beside(2.0), &beside(2.00001), &beside(2.001)).is_some());
-        assert!(breach(&beside(2.0), &beside(2.00001), &beside(2.0004)).is_none());
-        assert!(breach(&beside(2.0), &beside(2.0), &beside(2.0004)).is_some());
-        assert!(breach(&beside(2.0), &beside(2.1), &beside(9.0)).is_none());
+        let with_marker = |value: f64| scalars(&[&[1e30, value]]);
+        assert!(breach(&with_marker(2.0), &with_marker(2.00001), &with_marker(2.001)).is_some());
+        assert!(breach(&with_marker(2.0), &with_marker(2.00001), &with_marker(2.0004)).is_none());
+        assert!(breach(&with_marker(2.0), &with_marker(2.0), &with_marker(2.0004)).is_some());
+        assert!(breach(&with_marker(2.0), &with_marker(2.1), &with_marker(9.0)).is_none());
         let from_rest = |value: f64| scalars(&[&[value], &[1.0]]);
         assert!(breach(&from_rest(1e-17), &from_rest(1e-17), &from_rest(3e-17)).is_none());
     }

@@ -133,7 +133,7 @@ pub fn ensemble(ensemble: &MeasuredEnsemble) -> Result<Vec<Weakness>> {
             nonfinite.push(series.variable.clone());
         }
     }
-    weaknesses.extend(reached(ensemble)?);
+    weaknesses.extend(check_noise_arrived(ensemble)?);
     weaknesses.extend(is_noise_fine(ensemble).then_some(Weakness::FineNoise));
     weaknesses.extend(irreproducible(ensemble));
     weaknesses.extend((!apart.is_empty()).then_some(Weakness::ReferenceApart { variables: apart }));
@@ -203,21 +203,10 @@ pub fn unreached(MeasuredEnsemble { reference, deviations, .. }: &MeasuredEnsemb
 }
 
 /// Whether the perturbation reached the model, and gave each member a run of its own.
-fn reached(ensemble: &MeasuredEnsemble) -> Result<Option<Weakness>> {
+fn check_noise_arrived(ensemble: &MeasuredEnsemble) -> Result<Option<Weakness>> {
     let MeasuredEnsemble { reference, provenance, deviations, .. } = ensemble;
-    let fields = dynamic(reference);
-    let varying = reference.series[fields[0]].timing != Timing::Static;
-    // A perturbed input moves whether or not the model reads it.
-    let inputs = reference.inventory.streams(|file| file.optional);
-    let counts = |at: &usize| {
-        reference.series[*at].role == Role::Field
-            && !inputs.contains(&*reference.series[*at].stream)
-            && (!varying || reference.series[*at].timing != Timing::Static)
-    };
-    let moved = |member: &ByStep<Deviation>| {
-        (0..member.len()).filter(counts).any(|at| member[at].iter().any(|step| step.bits_differ))
-    };
-    let any_moved = deviations.iter().any(moved);
+    let (fields, computed) = (dynamic(reference), computed_fields(reference));
+    let any_moved = deviations.iter().any(|member| moves_any(member, &computed));
     let should_move = |own: &Series| shows(own, provenance.amplitude) && !is_setting(own);
     if !fields.iter().any(|&at| should_move(&reference.series[at])) {
         return Ok((!any_moved).then_some(Weakness::CoarseOutput));
@@ -230,13 +219,33 @@ fn reached(ensemble: &MeasuredEnsemble) -> Result<Option<Weakness>> {
          --amplitude)",
         provenance.amplitude
     );
-    let repeats =
-        |&at: &usize| !moved(&deviations[at]) || deviations[..at].contains(&deviations[at]);
-    let members: Vec<_> = (0..deviations.len())
-        .filter(repeats)
-        .map(|at| provenance.members[at].name.clone())
-        .collect();
+    let members = repeated_members(ensemble, &computed);
     Ok((!members.is_empty()).then_some(Weakness::RepeatedMembers { members }))
+}
+
+/// The positions of the fields that only the model can move. A perturbed input moves whether or not
+/// the model reads it.
+fn computed_fields(reference: &Table) -> Vec<usize> {
+    let has_steps = reference.series[dynamic(reference)[0]].timing != Timing::Static;
+    let inputs = reference.inventory.streams(|file| file.optional);
+    let computed = reference.series.iter().enumerate().filter(|(_, own)| {
+        own.role == Role::Field
+            && !inputs.contains(&*own.stream)
+            && (!has_steps || own.timing != Timing::Static)
+    });
+    computed.map(|(at, _)| at).collect()
+}
+
+fn moves_any(member: &ByStep<Deviation>, fields: &[usize]) -> bool {
+    fields.iter().any(|&at| member[at].iter().any(|step| step.bits_differ))
+}
+
+/// The names of the members that equal the reference in `fields`, or equal an earlier member.
+fn repeated_members(ensemble: &MeasuredEnsemble, fields: &[usize]) -> Vec<String> {
+    let members = &ensemble.deviations;
+    let repeated = (0..members.len())
+        .filter(|&at| !moves_any(&members[at], fields) || members[..at].contains(&members[at]));
+    repeated.map(|at| ensemble.provenance.members[at].name.clone()).collect()
 }
 
 /// Refuses a spread so wide that no step of any field that the model computes can show a change.

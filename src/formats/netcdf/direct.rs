@@ -299,13 +299,12 @@ impl Open<'_> {
         first: usize,
         bytes: &mut [u8],
     ) -> Result<()> {
-        let (mut ahead, len) = (ReadAhead::new(input), layout.chunk_bytes());
+        let (mut read_ahead, len) = (ReadAhead::new(input), layout.chunk_bytes());
         for (number, record) in (first..).zip(bytes.chunks_exact_mut(len)) {
             match self.locate(variable, layout, number)? {
                 None => fill(record, &layout.as_stored(layout.unwritten.clone())),
-                Some(chunk) if len <= TINY => {
-                    record.copy_from_slice(ahead.bytes(chunk.address, len).context(UNREADABLE)?)
-                }
+                Some(chunk) if len <= TINY => record
+                    .copy_from_slice(read_ahead.bytes(chunk.address, len).context(UNREADABLE)?),
                 Some(chunk) => input.read_at(record, chunk.address).context(UNREADABLE)?,
             }
         }
@@ -326,7 +325,7 @@ impl Open<'_> {
         if written != *region {
             fill(bytes, &layout.as_stored(fill_bytes(&self.dataset.variables[variable])));
         }
-        let mut ahead = ReadAhead::new(input);
+        let mut read_ahead = ReadAhead::new(input);
         let chunk_bytes = layout.chunk_bytes();
         for tile in written.tiles(&layout.chunk) {
             let cut = (!written.contains(&tile)).then(|| tile.intersection(&written));
@@ -339,7 +338,7 @@ impl Open<'_> {
                     });
                 }
                 Some(chunk) if !layout.filters.is_empty() => {
-                    read_filtered(layout, chunk, &mut ahead, |decoded| {
+                    read_filtered(layout, chunk, &mut read_ahead, |decoded| {
                         part.runs(&tile, region, |from, to, len| {
                             decoded.copy(from, &mut bytes[to * size..][..len * size])
                         });
@@ -347,7 +346,8 @@ impl Open<'_> {
                     .with_context(|| format!("the chunk at {:?}", tile.start))?;
                 }
                 Some(chunk) if chunk_bytes <= TINY => {
-                    let stored = ahead.bytes(chunk.address, chunk_bytes).context(UNREADABLE)?;
+                    let stored =
+                        read_ahead.bytes(chunk.address, chunk_bytes).context(UNREADABLE)?;
                     part.copy(size, (&tile, stored), (region, bytes));
                 }
                 Some(chunk) => read_plain(input, chunk.address, size, &tile, part, region, bytes)
@@ -451,7 +451,7 @@ fn read_plain(
 fn read_filtered(
     layout: &Layout,
     chunk: Chunk,
-    ahead: &mut ReadAhead,
+    read_ahead: &mut ReadAhead,
     take: impl FnOnce(&Decoded),
 ) -> Result<()> {
     let applied = layout.filters.iter().zip(0..32).filter(|(_, bit)| chunk.skipped >> bit & 1 == 0);
@@ -461,9 +461,9 @@ fn read_filtered(
         if len <= TINY {
             decoder
                 .input(len)
-                .copy_from_slice(ahead.bytes(chunk.address, len).context(UNREADABLE)?);
+                .copy_from_slice(read_ahead.bytes(chunk.address, len).context(UNREADABLE)?);
         } else {
-            ahead.input.read_at(decoder.input(len), chunk.address).context(UNREADABLE)?;
+            read_ahead.input.read_at(decoder.input(len), chunk.address).context(UNREADABLE)?;
         }
         let decoded = decoder.decode(&filters, len, layout.chunk_bytes(), layout.unwritten.len());
         take(&decoded.map_err(|error| anyhow!("it is corrupt ({error}); write the file again"))?);

@@ -25,17 +25,17 @@ impl Held {
     pub fn read(file: &File, mut pieces: Vec<Range<u64>>) -> io::Result<Self> {
         pieces.sort_unstable_by_key(|piece| piece.start);
         let mut spare = MOST_GAP_BYTES;
-        pieces.dedup_by(|next, stretch| {
-            let gap = next.start.saturating_sub(stretch.end);
+        pieces.dedup_by(|next, byte_range| {
+            let gap = next.start.saturating_sub(byte_range.end);
             let is_near = gap <= spare.min(TINY as u64);
             if is_near {
-                (stretch.end, spare) = (stretch.end.max(next.end), spare - gap);
+                (byte_range.end, spare) = (byte_range.end.max(next.end), spare - gap);
             }
             is_near
         });
-        let read = |stretch: Range<u64>| {
-            let mut bytes = vec![0; (stretch.end - stretch.start) as usize];
-            file.read_exact_at(&mut bytes, stretch.start).map(|()| (stretch.start, bytes))
+        let read = |byte_range: Range<u64>| {
+            let mut bytes = vec![0; (byte_range.end - byte_range.start) as usize];
+            file.read_exact_at(&mut bytes, byte_range.start).map(|()| (byte_range.start, bytes))
         };
         pieces.into_par_iter().with_min_len(4).map(read).collect::<io::Result<_>>().map(Self)
     }
@@ -107,8 +107,9 @@ impl<'a> ReadAhead<'a> {
         if offset.saturating_add(len) <= self.window.len() {
             return Ok(&self.window[offset..][..len]);
         }
-        let ahead = if offset <= self.window.len() + TINY { WINDOW } else { 0 };
-        self.window.resize(len.max(ahead.min(self.input.len.saturating_sub(address)) as usize), 0);
+        let read_ahead = if offset <= self.window.len() + TINY { WINDOW } else { 0 };
+        self.window
+            .resize(len.max(read_ahead.min(self.input.len.saturating_sub(address)) as usize), 0);
         self.start = u64::MAX;
         self.input.file.read_exact_at(&mut self.window, address)?;
         self.start = address;

@@ -80,7 +80,7 @@ impl Plot {
             limit: across(&trace(&shown, |point| Some(point.limit))),
             line: shown
                 .split(|(_, point)| point.value.is_none())
-                .map(|stretch| polyline(&trace(stretch, |point| point.value)))
+                .map(|segment| polyline(&trace(segment, |point| point.value)))
                 .collect(),
             dots: if shown.len() <= MOST_DOTS { marks(false, "h0") } else { String::new() },
             crosses: marks(true, "m-3-3l6 6m0-6l-6 6"),

@@ -86,9 +86,9 @@ fn prefer_time_to_steps(tables: &mut [Table]) {
         }
         for (table, times) in tables.iter_mut().zip(runs) {
             table.series.retain(|own| (&own.stream, &own.variable) != (&stream, &name));
-            let is_beside =
+            let shares_clock =
                 |own: &&mut Series| own.stream == stream && own.steps.len() == times.len();
-            for series in table.series.iter_mut().filter(is_beside) {
+            for series in table.series.iter_mut().filter(shares_clock) {
                 series.set_times(&times);
                 series.timing = Timing::Timed { units: String::new(), scalar: Scalar::F64 };
             }

@@ -98,8 +98,8 @@ impl<'a> Stage<'a> {
         name: &str,
         make: impl FnOnce(&Path, &Path) -> Result<T>,
     ) -> Result<T> {
-        let beside = files::folder_of(self.folder);
-        let new = tempfile::Builder::new().prefix(".probe-").tempdir_in(beside)?;
+        let parent = files::folder_of(self.folder);
+        let new = tempfile::Builder::new().prefix(".probe-").tempdir_in(parent)?;
         let made = make(&self.folder.join(name), new.path())?;
         for entry in walkdir::WalkDir::new(new.path()).sort_by_file_name() {
             let file = entry?.into_path();
