@@ -100,6 +100,16 @@ fn a_classic_file_of_tiny_records_is_read_once() {
 }
 
 #[test]
+fn text_is_read_in_large_pieces() {
+    let scratch = Scratch::new();
+    let rows = String::from_iter((0..20_000).map(|row| format!("{row:>200}.5\n")));
+    scratch.write("table.txt", &rows);
+    let (ended, calls, _) = slowly(&scratch, "stats table.txt");
+    ended.exits(0);
+    assert!(calls < 100, "{calls} calls for 4 MB");
+}
+
+#[test]
 fn diff_finds_one_cell_in_a_late_batch() {
     for kinds in
         [[Kind::Classic; 2], [Kind::Classic, Kind::Deflated], [Kind::Chunked, Kind::Classic]]

@@ -1,7 +1,7 @@
 //! Reading text, and writing files so that a crash leaves the old one or the new one.
 
 use std::fs::{self, File, Permissions};
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -27,6 +27,11 @@ pub fn refuse_lfs_pointer(path: &Path) -> Result<()> {
     // Opening a pipe would wait for a writer.
     let is_pointer = path.is_file() && head(path, 64).is_ok_and(|head| is_lfs_pointer(&head));
     if is_pointer { Err(lfs_error(path)) } else { Ok(()) }
+}
+
+/// For reading a file from start to end, with few calls: each may take a millisecond.
+pub fn stream(path: &Path) -> std::io::Result<BufReader<File>> {
+    Ok(BufReader::with_capacity(1 << 18, File::open(path)?))
 }
 
 /// The first bytes of a file, at `most` so many.

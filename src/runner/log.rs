@@ -1,7 +1,7 @@
 //! Looking into logs, which may be huge and in any encoding.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -49,7 +49,7 @@ pub fn printable(line: &str) -> String {
 /// before a last line that has no end yet.
 pub fn scan(path: &Path, from: u64, mut visit: impl FnMut(&str)) -> Result<u64> {
     (|| {
-        let mut file = BufReader::new(File::open(path)?);
+        let mut file = crate::formats::files::stream(path)?;
         let mut offset = file.seek(SeekFrom::Start(from))?;
         let mut line = Vec::new();
         loop {

@@ -270,7 +270,7 @@ impl ZipEntry {
 
     /// Writes the archive again. The other members are copied as they are stored.
     fn rewrite(&self, path: &Path, edit: impl Fn(&mut [u8])) -> Result<()> {
-        let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
+        let mut archive = ZipArchive::new(crate::formats::files::stream(path)?)?;
         files::write_with(path, |out| {
             let mut copy = ZipWriter::new(out);
             for index in 0..archive.len() {

@@ -3,9 +3,8 @@
 //! Each line is split into `words` and numbers. Lines with the same words form a `series`, each place
 //! in them that holds a real number is a variable, and the `labels` beside it give its name.
 
-use std::fs::File;
 use std::hash::Hasher;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -115,7 +114,7 @@ pub fn digest(path: &Path) -> Result<(u64, bool)> {
 }
 
 fn read_lines(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<(u64, bool)> {
-    let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
+    let mut file = crate::formats::files::stream(path)?;
     let (mut hasher, mut line) = (XxHash3_64::new(), Vec::new());
     let (mut len, mut stray, mut is_binary) = (0, 0, false);
     while !is_binary && file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {

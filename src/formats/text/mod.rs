@@ -20,7 +20,7 @@ mod table;
 mod words;
 
 use std::fs::File;
-use std::io::{BufReader, Cursor, Read};
+use std::io::{Cursor, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -230,13 +230,13 @@ fn open_with(path: &Path, most_single_rows: usize) -> Result<Dataset> {
 }
 
 fn read_columns(path: &Path) -> Result<(Vec<Column>, Vec<Printed>)> {
-    let file = File::open(path)?;
+    let file = super::files::stream(path)?;
     let limit = LARGEST_TABLE >> 30;
     ensure!(
-        file.metadata()?.len() <= LARGEST_TABLE,
+        file.get_ref().metadata()?.len() <= LARGEST_TABLE,
         "it is over the limit of {limit} GB for a table"
     );
-    table::columns(BufReader::new(file))
+    table::columns(file)
 }
 
 fn holds_time(column: &Column) -> bool {

@@ -111,7 +111,8 @@ impl Rows<'_> {
 }
 
 pub fn first_block(file: &mut impl BufRead) -> Result<String> {
-    let ending = if file.fill_buf()?.contains(&b'\r') { b'\r' } else { b'\n' };
+    let head = file.fill_buf()?;
+    let ending = if head.contains(&b'\r') && !head.contains(&b'\n') { b'\r' } else { b'\n' };
     let mut bytes = Vec::new();
     read_block(file, FIRST_BLOCK, ending, &mut bytes)?;
     as_text(&bytes).map(str::to_owned)
@@ -120,10 +121,6 @@ pub fn first_block(file: &mut impl BufRead) -> Result<String> {
 /// At least `len` bytes and on to the end of that line.
 fn read_block(file: &mut impl BufRead, len: u64, ending: u8, bytes: &mut Vec<u8>) -> Result<()> {
     bytes.clear();
-    if !file.fill_buf()?.is_empty() {
-        // With room for all of it, one call reads it.
-        bytes.reserve(len as usize);
-    }
     file.by_ref().take(len).read_to_end(bytes)?;
     let further = file.take(super::LARGEST_FILE).read_until(ending, bytes)?;
     let limit = super::LARGEST_FILE >> 20;

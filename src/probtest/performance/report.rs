@@ -1,6 +1,6 @@
 //! The timer reports in an ICON log, and when and from what revision the run was made.
 
-use std::io::{BufRead, BufReader};
+use std::io::BufRead;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ const MONTHS: [&str; 12] =
 pub fn read(path: &Path) -> Result<Database> {
     let mut tables: Vec<(Vec<String>, Vec<Timer>)> = Vec::new();
     let (mut dates, mut revision, mut branch) = (Vec::new(), None, None);
-    for (number, line) in (1..).zip(BufReader::new(std::fs::File::open(path)?).split(b'\n')) {
+    for (number, line) in (1..).zip(crate::formats::files::stream(path)?.split(b'\n')) {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
         if let Some(columns) = heading(&line) {

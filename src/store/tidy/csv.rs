@@ -1,7 +1,7 @@
 //! Tidy tables as CSV: a comment line with the label, a header, then the rows.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, IoSlice, Read, Write};
+use std::io::{BufRead, BufWriter, IoSlice, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
@@ -131,7 +131,7 @@ pub fn read<T: Send>(
     take: &(dyn Fn(&dyn Batch) -> Result<T> + Sync),
     keep: &mut dyn FnMut(T),
 ) -> Result<Label> {
-    let mut input = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut input = crate::formats::files::stream(path)?;
     // A title or blank lines may have been put before the label.
     let (mut label, mut lines) = (None, 0);
     while label.is_none() && lines < 8 {
