@@ -99,13 +99,18 @@ impl Rows<'_> {
         lines: &mut usize,
     ) -> Result<()> {
         group.resize_with(BLOCKS_PER_THREAD * rayon::current_num_threads(), Block::default);
+        let mut filled = 0;
         for block in group.iter_mut() {
             read_block(file, BLOCK, self.ending, &mut block.bytes)?;
+            if block.bytes.is_empty() {
+                break;
+            }
+            filled += 1;
             block.line_ends = memchr::memchr_iter(self.ending, &block.bytes).count();
             block.lines_before = *lines;
             *lines += block.line_ends;
         }
-        group.retain(|block| !block.bytes.is_empty());
+        group.truncate(filled);
         Ok(())
     }
 }
